@@ -1,0 +1,149 @@
+"""Settings. The positional arguments are grouptok's; the keyword-only ones are kintok's own."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from . import _native
+
+PathLike = str | os.PathLike[str]
+
+
+def _set_fields(config: Any) -> dict[str, Any]:
+    return {own.name: value for own in fields(config) if (value := getattr(config, own.name)) is not None}
+
+
+def to_json(value: object) -> str:
+    def plain(item: Any) -> Any:
+        if hasattr(item, "_settings"):
+            return item._settings()
+        return item.item() if hasattr(item, "item") else os.fspath(item)
+
+    return json.dumps(value, default=plain, allow_nan=False)
+
+
+def find_onnx_runtime() -> None:
+    """Points the ONNX backend at this interpreter's wheel, which `python3` on the PATH may not see."""
+    spec = importlib.util.find_spec("onnxruntime")
+    if spec and spec.origin:
+        os.environ.setdefault("KINTOK_ONNX_WHEEL", str(Path(spec.origin).parent))
+
+
+@dataclass(frozen=True)
+class GroupingConfig:
+    """How links become groups: the most members, and the fewest links and lowest Dice score of a pair."""
+
+    max_group_size: int = 8
+    min_link_count: int = 5
+    min_dice: float = 0.1
+
+    def __post_init__(self) -> None:
+        _native.Trainer(to_json({"grouping": self}), None, False)
+
+    def _settings(self) -> dict[str, Any]:
+        return _set_fields(self)
+
+
+@dataclass(frozen=True)
+class AlignerConfig:
+    """A neural aligner. `docs/aligners.md` describes each setting and what `None` stands for."""
+
+    model: PathLike = "aneuraz/awesome-align-with-co"
+    layer: int | None = None
+    threshold: float | None = None
+    batch_tokens: int = 8192
+    max_length: int = 512
+    device: str | None = None
+    fp16: bool = True
+    _: KW_ONLY
+    batch_size: int | None = None
+    backend: str | None = None
+    precision: str | None = None
+    link_rule: str | None = None
+    plugin: PathLike | None = None
+    options: Mapping[str, Any] | None = field(default=None, hash=False)
+
+    def _settings(self) -> dict[str, Any]:
+        find_onnx_runtime()
+        settings = _set_fields(self)
+        return {**settings.pop("options", {}), **settings}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, the prefix of Moses files, or a Hub dataset. See `docs/sources.md`."""
+
+    path: PathLike
+    columns: Sequence[str] = ()
+    subset: str | None = None
+    split: str = "train"
+    rows: int | None = None
+    aligner: AlignerConfig | None = None
+    _: KW_ONLY
+    languages: Sequence[str] = ()
+    format: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    quoted: bool | None = None
+    delimiter: str | None = None
+    pivot: str | None = None
+    skip_bad: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.columns, str):
+            raise ValueError(f"columns must be a list of names, such as ('en', 'fr'), not {self.columns!r}")
+        if self.rows is not None and self.rows < 1:
+            raise ValueError("rows must be at least 1, or None for all")
+
+    def _settings(self) -> dict[str, Any]:
+        return {key: value for key, value in _set_fields(self).items() if key not in ("pivot", "skip_bad")}
+
+
+@dataclass(frozen=True)
+class TokenizerConfig:
+    """What to train. Each field is the flag of `kintok train` with the same name.
+
+    Without `aligner` the built-in statistical aligner links the pairs, unless `classic` is set.
+    `special_tokens` is (pad, bos, eos), `()` for none, or `None` for the defaults.
+    """
+
+    vocab_size: int = 8192
+    special_tokens: Sequence[str] | None = None
+    additional_tokens: Sequence[str] = ()
+    chat_template: str | None = None
+    model_max_length: int = 131072
+    grouping: GroupingConfig = field(default_factory=GroupingConfig)
+    aligner: AlignerConfig | None = None
+    _: KW_ONLY
+    classic: bool = False
+    algorithm: str = "byte-bpe"
+    split_digits: int | None = None
+    balance: float | None = None
+    score: str | None = None
+    min_pair_count: int | None = None
+    max_piece_length: int | None = None
+    pattern: str | None = None
+    unk_token: str | None = None
+    modifiers: PathLike | None = None
+    max_slots: int | None = None
+    max_values: int | None = None
+    links: PathLike | None = None
+    dictionary: Sequence[PathLike] = ()
+    always: PathLike | None = None
+    never: PathLike | None = None
+    sample: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        # The rest is checked by `train`, which knows whether a vocabulary is to be learned at all.
+        reserved = {"special_tokens": self.special_tokens, "additional_tokens": self.additional_tokens}
+        _native.Trainer(to_json({**reserved, "algorithm": "wordpiece"}), None, False)
+
+    def _settings(self) -> dict[str, Any]:
+        return _set_fields(self)

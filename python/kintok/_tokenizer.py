@@ -1,0 +1,269 @@
+from __future__ import annotations
+
+import dataclasses
+import json
+import tempfile
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from . import _corpus, _native
+from ._aligner import Adapter, Aligner, HFAligner
+from ._config import PathLike, TokenizerConfig, to_json
+from ._grouping import Grouping, check_id
+
+T = TypeVar("T", bound="_Tokenizer")
+
+
+def settings(config: TokenizerConfig, tokenizer: PathLike | None) -> str:
+    return to_json({**config._settings(), "tokenizer": tokenizer})
+
+
+def _as_list(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes):
+        raise TypeError("encode_batch takes a list of texts; for one text, use encode")
+    return list(texts)
+
+
+def _restore(kind: type[T], snapshot: list[tuple[str, bytes]]) -> T:
+    return kind._wrap(_native.Tokenizer.from_snapshot(snapshot))
+
+
+class _Tokenizer:
+    """What plain tokenizers and CoBPE share."""
+
+    _is_cobpe: ClassVar[bool] = False
+    source: PathLike | None = None
+
+    def _adopt(self, native: _native.Tokenizer) -> None:
+        facts = json.loads(native.facts())
+        if (facts["slots"] is not None) != self._is_cobpe:
+            raise ValueError("CoBPE tokenizers need CoBPETokenizer, and all others GroupedTokenizer")
+        self._native = native
+        self._facts: dict[str, Any] = facts
+        self.special_tokens: tuple[str, ...] = tuple(facts["special_tokens"])
+        self.additional_tokens: tuple[str, ...] = tuple(facts["additional_tokens"])
+        self.chat_template: str | None = facts["chat_template"]
+        self.model_max_length: int = facts["model_max_length"]
+
+    @classmethod
+    def _wrap(cls: type[T], native: _native.Tokenizer) -> T:
+        tokenizer = cls.__new__(cls)
+        tokenizer._adopt(native)
+        return tokenizer
+
+    @classmethod
+    def train(
+        cls: type[T],
+        pairs: _corpus.Pairs = (),
+        config: TokenizerConfig | None = None,
+        *,
+        tokenizer: PathLike | None = None,
+        aligner: Aligner | None = None,
+        progress: bool = True,
+        text: _corpus.Texts = (),
+    ) -> T:
+        """Trains on `pairs`: any iterable of (text, translation), of rows with two text fields, or of `Source`s.
+
+        `text` adds monolingual documents or files for the vocabulary. `tokenizer` names an existing one to
+        group, with its ids unchanged. `aligner` takes the place of the one in `config`.
+        """
+        config = config or TokenizerConfig()
+        if cls._is_cobpe and config.algorithm == "byte-bpe" and tokenizer is None:
+            config = dataclasses.replace(config, algorithm="cobpe")
+        if tokenizer is None and (config.algorithm == "cobpe") != cls._is_cobpe:
+            raise ValueError("train CoBPE with CoBPETokenizer.train, and all others with GroupedTokenizer.train")
+        if type(aligner) is HFAligner:
+            config, aligner = dataclasses.replace(config, aligner=aligner.config), None
+        trainer = _native.Trainer(settings(config, tokenizer), None if aligner is None else Adapter(aligner), progress)
+        return cls._wrap(trainer.train(_corpus.read(pairs, text, progress)))
+
+    @classmethod
+    def from_pretrained(cls: type[T], path: PathLike, *, require_groups: bool = True) -> T:
+        """Loads a saved folder or a Hub name. Without `require_groups`, any tokenizer loads, ungrouped."""
+        tokenizer = cls._wrap(_native.Tokenizer.load(path, require_groups))
+        tokenizer.source = path
+        return tokenizer
+
+    def save_pretrained(self, path: PathLike) -> None:
+        """Saves into the folder `path` as one step."""
+        self._current().save(path)
+
+    def _current(self) -> _native.Tokenizer:
+        """The native tokenizer, with any attributes that were assigned since."""
+        return self._native.edited(self.grouping._native, self.chat_template, self.model_max_length)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self._current().snapshot())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(vocab_size={self.vocab_size}, num_groups={self.grouping.num_groups})"
+
+    def __len__(self) -> int:
+        return self.vocab_size
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        return Grouping._wrap(self._native.grouping())
+
+    @property
+    def vocab_size(self) -> int:
+        return self._facts["vocab_size"]
+
+    @property
+    def pad_id(self) -> int | None:
+        return self._facts["role_ids"][0]
+
+    @property
+    def bos_id(self) -> int | None:
+        return self._facts["role_ids"][1]
+
+    @property
+    def eos_id(self) -> int | None:
+        return self._facts["role_ids"][2]
+
+    def token_to_id(self, token: str) -> int | None:
+        """The id of a token as it is stored, such as `'Ġking'`."""
+        return self._native.token_to_id(token)
+
+    def id_to_token(self, token_id: int) -> str | None:
+        """A token as it is stored, or `None` if there is none."""
+        return self._native.id_to_token(token_id) if 0 <= token_id < self.vocab_size else None
+
+    def token_language(self, token_id: int) -> str | None:
+        """The language that a token mostly occurs in."""
+        check_id(token_id, self.vocab_size)
+        return self._native.token_language(token_id)
+
+    def tokenize(self, text: str) -> list[str]:
+        """The tokens of `text` as they are stored, or for CoBPE each position, readably."""
+        return self._native.tokenize(text)
+
+    def offsets(self, text: str) -> list[tuple[int, int]]:
+        """The characters of `text` that each item of `encode(text)` covers."""
+        return self._native.offsets(text)
+
+    def pairs(self, ids: Iterable[int]) -> list[tuple[int, int]]:
+        """The (group, member) pair of each id."""
+        return [self.grouping.pair(token) for token in ids]
+
+    def group_of(self, token: str | int) -> list[str]:
+        """The members of a token's group, as text. The token is an id, a text (`' king'`) or as stored."""
+        return self._native.texts(self.grouping.members(self._native.find(token) if isinstance(token, str) else token))
+
+    def readable_groups(self, min_size: int = 2) -> list[list[str]]:
+        """Every group of at least `min_size` members, as text."""
+        return [self._native.texts(members) for members in self.grouping.groups() if len(members) >= min_size]
+
+
+class GroupedTokenizer(_Tokenizer):
+    """An ordinary tokenizer, and a one-to-one map between its ids and (group, member) pairs."""
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        grouping: Grouping,
+        *,
+        special_tokens: Sequence[str] = (),
+        additional_tokens: Sequence[str] = (),
+        chat_template: str | None = None,
+        model_max_length: int = 131072,
+        source: PathLike | None = None,
+    ) -> None:
+        """Joins a `tokenizers.Tokenizer` and a grouping. `source` is a folder whose other files come along."""
+        config = TokenizerConfig(8192, special_tokens, additional_tokens, chat_template, model_max_length)
+        self._adopt(_native.Tokenizer(tokenizer.to_str(), grouping._native, settings(config, source)))
+        self.source = source
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """A copy as a `tokenizers.Tokenizer`. It needs the extra `hf`."""
+        from tokenizers import Tokenizer
+
+        return Tokenizer.from_str(self._native.to_json())
+
+    def to_hf(self) -> Any:
+        """A transformers tokenizer that gives the same ids. It needs the extra `hf`."""
+        from transformers import AutoTokenizer
+
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in self._current().snapshot():
+                Path(folder, name).write_bytes(content)
+            return AutoTokenizer.from_pretrained(folder)
+
+    def encode(self, text: str, *, bos: bool = False, eos: bool = False) -> list[int]:
+        """The ids of `text`. Reserved tokens in it are recognised."""
+        return self._native.encode(text, (bos, eos, False))
+
+    def encode_ordinary(self, text: str, *, bos: bool = False, eos: bool = False) -> list[int]:
+        """The ids of `text`, in which reserved tokens are plain text. Use it for text that you do not trust."""
+        return self._native.encode(text, (bos, eos, True))
+
+    def encode_batch(self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False) -> list[list[int]]:
+        """The ids of each text, on all cores."""
+        return self._native.encode_batch(_as_list(texts), (bos, eos, ordinary))
+
+    def decode(self, ids: Iterable[int], *, skip_special: bool = True) -> str:
+        """The text of `ids`. Additional tokens are always kept."""
+        return self._native.decode(ids, skip_special)
+
+    def nbest(self, text: str, count: int) -> list[tuple[list[int], float]]:
+        """Unigram: the likeliest segmentations, with their probabilities."""
+        return self._native.nbest(text, count)
+
+    def encode_sampled(self, text: str, alpha: float, seed: int) -> list[int]:
+        """Unigram: a segmentation drawn by its probability to the power `alpha`."""
+        return self._native.encode_sampled(text, alpha, seed)
+
+    def encode_with_dropout(self, text: str, probability: float, seed: int) -> list[int]:
+        """BPE: encodes while skipping each merge with the given probability."""
+        return self._native.encode_with_dropout(text, probability, seed)
+
+    def extend(self, text: _corpus.Texts, count: int, *, progress: bool = True) -> tuple[GroupedTokenizer, list[list[int]]]:
+        """BPE: a tokenizer with up to `count` more tokens, and the old ids that spell each new one."""
+        native, pieces = self._current().extend(_corpus.read((), text, progress), count)
+        return GroupedTokenizer._wrap(native), pieces
+
+
+class Position(NamedTuple):
+    """A base token's id, and the value of each slot, with 0 for none."""
+
+    base: int
+    modifiers: tuple[int, ...]
+
+
+class CoBPETokenizer(_Tokenizer):
+    """Compositional BPE: spaces, capitals, small words and punctuation ride on a base token."""
+
+    _is_cobpe = True
+
+    @property
+    def slots(self) -> list[dict[str, Any]]:
+        """The slots, as `modifiers.json` lists them."""
+        return self._facts["slots"]
+
+    @property
+    def slot_sizes(self) -> tuple[int, ...]:
+        """How many values each slot has, with none."""
+        return tuple(self._facts["slot_sizes"])
+
+    @property
+    def modifier_translations(self) -> list[tuple[str, str]]:
+        """The values that translate each other, the surest first."""
+        return [(first, second) for first, second in self._facts["modifier_translations"]]
+
+    def encode(self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False) -> list[Position]:
+        """The positions of `text`. With `ordinary`, reserved tokens in it are plain text."""
+        return [Position(base, tuple(values)) for base, values in self._native.positions(text, (bos, eos, ordinary))]
+
+    def encode_ordinary(self, text: str, *, bos: bool = False, eos: bool = False) -> list[Position]:
+        return self.encode(text, bos=bos, eos=eos, ordinary=True)
+
+    def encode_batch(self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False) -> list[list[Position]]:
+        return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary) for text in _as_list(texts)]
+
+    def decode(self, positions: Iterable[tuple[int, Sequence[int]]], *, skip_special: bool = True) -> str:
+        """The text of any positions in range."""
+        listed = list(positions)
+        return self._native.decode_positions([base for base, _ in listed], [list(values) for _, values in listed], skip_special)

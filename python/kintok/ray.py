@@ -1,0 +1,107 @@
+"""Linking a corpus on a Ray cluster.
+
+The driver reads the corpus, trains the vocabulary and fits whatever the workers must share. Ray Data
+then counts shards of chunks, and the driver adds each shard's counts exactly once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+
+from . import _corpus, _native
+from ._aligner import Adapter, Aligner
+from ._config import PathLike, TokenizerConfig, find_onnx_runtime
+from ._tokenizer import CoBPETokenizer, GroupedTokenizer, settings
+
+MAX_CHUNKS_A_SHARD = 64
+
+
+class _Worker:
+    """Loads its model once, and then counts shard after shard."""
+
+    def __init__(self, config: str, plan: list[Any], aligner: Aligner | None) -> None:
+        find_onnx_runtime()
+        trainer = _native.Trainer(config, None if aligner is None else Adapter(aligner), False)
+        self.counter = trainer.counter(ray.get(plan[0]))
+
+    def __call__(self, batch: Any) -> dict[str, list[Any]]:
+        shards: dict[int, list[bytes]] = {}
+        for row in batch.to_pylist():
+            shards.setdefault(row["shard"], []).append(row["chunk"])
+        return {"shard": list(shards), "counts": [self.counter.count(chunks) for chunks in shards.values()]}
+
+
+def _shards(corpus: _native.Corpus, size: int) -> list[Any]:
+    """Puts each shard in the object store as one block, which Ray spills to disk if it must."""
+    import pyarrow
+
+    blocks: list[Any] = []
+    chunks: list[bytes] = []
+
+    def store() -> None:
+        blocks.append(ray.put(pyarrow.table({"shard": [len(blocks)] * len(chunks), "chunk": chunks})))
+        chunks.clear()
+
+    def add(chunk: bytes) -> None:
+        chunks.append(chunk)
+        if len(chunks) == size:
+            store()
+
+    corpus.for_each_chunk(add)
+    if chunks:
+        store()
+    return blocks
+
+
+def train(
+    pairs: _corpus.Pairs,
+    config: TokenizerConfig | None = None,
+    *,
+    workers: int = 2,
+    cpus_per_worker: float = 1,
+    gpus_per_worker: float = 0,
+    tokenizer: PathLike | None = None,
+    aligner: Aligner | None = None,
+    text: _corpus.Texts = (),
+    progress: bool = True,
+    remote_args: Mapping[str, Any] | None = None,
+) -> GroupedTokenizer | CoBPETokenizer:
+    """As `GroupedTokenizer.train`, with the linking spread over `workers`. The groups are the same.
+
+    Only the driver reads the sources. `remote_args` go to each worker's actor, as in `map_batches`.
+    """
+    if workers < 1:
+        raise ValueError("workers must be at least 1")
+    config = config or TokenizerConfig()
+    if config.links is not None:
+        raise ValueError("imported links need no cluster; use GroupedTokenizer.train")
+    json = settings(config, tokenizer)
+    trainer = _native.Trainer(json, None if aligner is None else Adapter(aligner), progress)
+    corpus = _corpus.read(pairs, text, progress)
+    plan, tally = trainer.plan(corpus)
+
+    # Several shards for each worker, so that losing one costs little.
+    blocks = _shards(corpus, min(max(corpus.chunk_count() // (8 * workers), 1), MAX_CHUNKS_A_SHARD))
+    missing = set(range(len(blocks)))
+    if blocks:
+        threads = {"env_vars": {"RAYON_NUM_THREADS": str(max(int(cpus_per_worker), 1))}}
+        resources = {"num_cpus": cpus_per_worker, "num_gpus": gpus_per_worker, "runtime_env": threads}
+        counted = ray.data.from_arrow_refs(blocks).map_batches(
+            _Worker,
+            fn_constructor_args=(json, [ray.put(plan)], aligner),
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=workers),
+            **{**resources, "max_restarts": -1, "max_task_retries": -1, **(remote_args or {})},
+        )
+        for row in counted.iter_rows():
+            if row["shard"] in missing:
+                missing.remove(row["shard"])
+                tally.add(row["counts"])
+    if missing:
+        raise RuntimeError(f"the cluster returned no counts for the shards {sorted(missing)}; run the job again")
+    native = tally.finish()
+    return CoBPETokenizer._wrap(native) if config.algorithm == "cobpe" else GroupedTokenizer._wrap(native)

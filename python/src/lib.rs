@@ -1,0 +1,29 @@
+//! `kintok._native`. The Python package around it holds the public names, types and documentation.
+
+mod aligner;
+mod calls;
+mod regex;
+mod tokenizer;
+mod training;
+
+use pyo3::prelude::*;
+
+#[pyfunction]
+fn run_cli(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| kintok::cli::run_with(arguments))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        aligner::ModelAligner,
+        regex::Regex,
+        run_cli,
+        tokenizer::{Grouping, Tokenizer},
+        training::{Corpus, Counter, Tally, Trainer},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

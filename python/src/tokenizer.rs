@@ -1,0 +1,232 @@
+use std::path::PathBuf;
+
+use kintok::vocab::cobpe::Position;
+use kintok::{EncodeOptions, GroupedTokenizer, Snapshot, TokenizerConfig, char_spans};
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyInt, PyList};
+use rayon::prelude::*;
+use serde_json::json;
+
+use crate::calls::{OrRaise, Watch, from_json, ids, pool};
+use crate::training::Corpus;
+
+/// A batch is encoded in parts of about this size, with a look for Ctrl-C between them.
+const WAVE_BYTES: usize = 8 << 20;
+const TEXTS_A_TASK: usize = 64;
+
+#[pyclass(frozen)]
+pub struct Grouping(kintok::Grouping);
+
+#[pymethods]
+impl Grouping {
+    #[new]
+    fn new(token_group: Vec<u32>, token_member: Vec<u32>, max_group_size: usize) -> PyResult<Self> {
+        kintok::Grouping::new(token_group, token_member, Some(max_group_size)).or_raise().map(Self)
+    }
+
+    #[staticmethod]
+    fn from_groups(groups: Vec<Vec<u32>>, max_group_size: Option<usize>) -> PyResult<Self> {
+        kintok::Grouping::from_groups(&groups, max_group_size).or_raise().map(Self)
+    }
+
+    #[staticmethod]
+    fn load(path: PathBuf) -> PyResult<Self> {
+        kintok::Grouping::load(path).or_raise().map(Self)
+    }
+
+    fn save(&self, path: PathBuf, extra: &str) -> PyResult<()> {
+        self.0.save_with(path, from_json(extra)?).or_raise()
+    }
+
+    fn parts(&self) -> (&[u32], &[u32], usize) {
+        (self.0.token_group(), self.0.token_member(), self.0.max_group_size())
+    }
+
+    fn groups(&self) -> &[Vec<u32>] {
+        self.0.groups()
+    }
+
+    fn members(&self, group: u32) -> Option<&[u32]> {
+        self.0.members(group)
+    }
+
+    fn token(&self, group: u32, member: u32) -> Option<u32> {
+        self.0.token(group, member)
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Tokenizer {
+    pub inner: GroupedTokenizer,
+    /// One Python integer for each id, so that a list of ids allocates none.
+    integers: PyOnceLock<Vec<Py<PyInt>>>,
+}
+
+impl From<GroupedTokenizer> for Tokenizer {
+    fn from(inner: GroupedTokenizer) -> Self {
+        Self { inner, integers: PyOnceLock::new() }
+    }
+}
+
+fn options((bos, eos, ordinary): (bool, bool, bool)) -> EncodeOptions {
+    EncodeOptions::default().with_bos(bos).with_eos(eos).with_ordinary(ordinary)
+}
+
+impl Tokenizer {
+    fn list<'py>(&self, py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
+        let integers = self.integers.get_or_init(py, || (0..self.inner.vocab_size()).map(|id| PyInt::new(py, id).unbind()).collect());
+        PyList::new(py, ids.iter().map(|&id| &integers[id as usize]))
+    }
+}
+
+#[pymethods]
+impl Tokenizer {
+    #[new]
+    fn new(json: String, grouping: &Grouping, config: &str) -> PyResult<Self> {
+        let config = TokenizerConfig::from_json(from_json(config)?).or_raise()?;
+        kintok::Tokenizer::from_json(json).and_then(|tokenizer| GroupedTokenizer::new(tokenizer, grouping.0.clone(), &config)).or_raise().map(Self::from)
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, name: PathBuf, needs_groups: bool) -> PyResult<Self> {
+        let watch = Watch::new(true);
+        watch.run(py, || if needs_groups { GroupedTokenizer::from_pretrained(name) } else { GroupedTokenizer::open(name, &watch.progress) }).map(Self::from)
+    }
+
+    #[staticmethod]
+    fn from_snapshot(snapshot: Snapshot) -> PyResult<Self> {
+        GroupedTokenizer::from_snapshot(&snapshot).or_raise().map(Self::from)
+    }
+
+    fn snapshot(&self) -> PyResult<Snapshot> {
+        self.inner.snapshot(false).or_raise()
+    }
+
+    fn save(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
+        py.detach(|| self.inner.save_pretrained(folder)).or_raise()
+    }
+
+    fn facts(&self) -> String {
+        let own = &self.inner;
+        let slots = own.tokenizer().modifiers().map(|modifiers| modifiers.slots());
+        let facts = json!({
+            "vocab_size": own.vocab_size(), "role_ids": [own.pad_id(), own.bos_id(), own.eos_id()], "special_tokens": own.special_tokens(),
+            "additional_tokens": own.additional_tokens(), "chat_template": own.chat_template(), "model_max_length": own.model_max_length(),
+            "slots": slots, "slot_sizes": slots.map(|slots| Vec::from_iter(slots.iter().map(|slot| slot.size()))),
+            "modifier_translations": own.modifier_translations(),
+        });
+        facts.to_string()
+    }
+
+    fn to_json(&self) -> &str {
+        self.inner.tokenizer().to_json()
+    }
+
+    fn grouping(&self) -> Grouping {
+        Grouping(self.inner.grouping().clone())
+    }
+
+    fn encode<'py>(&self, py: Python<'py>, text: &str, flags: (bool, bool, bool)) -> PyResult<Bound<'py, PyList>> {
+        let encode = || self.inner.encode_with(text, options(flags));
+        // For a short text, taking the GIL back would cost more than the work.
+        self.list(py, &if text.len() < 4096 { encode() } else { py.detach(encode) }.or_raise()?)
+    }
+
+    fn encode_batch<'py>(&self, py: Python<'py>, texts: Vec<PyBackedStr>, flags: (bool, bool, bool)) -> PyResult<Bound<'py, PyList>> {
+        let encode = |texts: &[PyBackedStr]| {
+            let mut ids = Vec::new();
+            let ends = texts.iter().map(|text| self.inner.encode_into(text, options(flags), &mut ids).map(|()| ids.len())).collect::<kintok::Result<Vec<_>>>()?;
+            Ok((ids, ends))
+        };
+        let (pool, lists, mut bytes) = (pool(py)?, PyList::empty(py), 0);
+        let is_full = |text: &PyBackedStr| {
+            bytes = if bytes > WAVE_BYTES { 0 } else { bytes + text.len() };
+            bytes > WAVE_BYTES
+        };
+        for wave in texts.split_inclusive(is_full) {
+            let size = wave.len().div_ceil(pool.current_num_threads()).min(TEXTS_A_TASK);
+            for (ids, ends) in py.detach(|| pool.install(|| wave.par_chunks(size).map(encode).collect::<kintok::Result<Vec<_>>>())).or_raise()? {
+                ends.into_iter().try_fold(0, |start, end| lists.append(self.list(py, &ids[start..end])?).map(|()| end))?;
+            }
+            py.check_signals()?;
+        }
+        Ok(lists)
+    }
+
+    fn positions(&self, py: Python<'_>, text: &str, flags: (bool, bool, bool)) -> PyResult<Vec<(u32, Vec<u16>)>> {
+        let positions = py.detach(|| self.inner.encode_positions(text, options(flags))).or_raise()?;
+        Ok(positions.iter().map(|position| (position.base, position.modifiers().to_vec())).collect())
+    }
+
+    fn offsets(&self, text: &str) -> PyResult<Vec<(usize, usize)>> {
+        let positions = self.inner.encode_positions(text, EncodeOptions::default()).or_raise()?;
+        Ok(char_spans(text, positions.into_iter().map(|position| position.span)).into_iter().map(|span| (span.start, span.end)).collect())
+    }
+
+    fn tokenize(&self, text: &str) -> PyResult<Vec<String>> {
+        let positions = self.inner.encode_positions(text, EncodeOptions::default()).or_raise()?;
+        Ok(positions.iter().map(|position| self.inner.tokenizer().describe(position)).collect())
+    }
+
+    fn decode(&self, values: &Bound<'_, PyAny>, skip_special: bool) -> PyResult<String> {
+        let ids = ids(values)?;
+        if skip_special { self.inner.decode(&ids) } else { self.inner.decode_with_special(&ids) }.or_raise()
+    }
+
+    fn decode_positions(&self, bases: &Bound<'_, PyAny>, modifiers: Vec<Vec<i64>>, skip_special: bool) -> PyResult<String> {
+        let position = |(index, (base, values)): (usize, (u32, Vec<i64>))| {
+            let values: Option<Vec<u16>> = values.into_iter().map(|value| value.try_into().ok()).collect();
+            values.and_then(|values| Position::new(base, &values).ok()).ok_or_else(|| PyIndexError::new_err(format!("position {index}: its modifiers are out of range")))
+        };
+        let positions = ids(bases)?.into_iter().zip(modifiers).enumerate().map(position).collect::<PyResult<Vec<_>>>()?;
+        self.inner.decode_positions(&positions, skip_special).or_raise()
+    }
+
+    fn edited(&self, grouping: &Grouping, chat_template: Option<&str>, model_max_length: u64) -> PyResult<Self> {
+        let mut edited = self.inner.clone();
+        edited.set_grouping(grouping.0.clone()).or_raise()?;
+        edited.set_chat_template(chat_template);
+        edited.set_model_max_length(model_max_length);
+        Ok(edited.into())
+    }
+
+    fn find(&self, text: &str) -> PyResult<u32> {
+        self.inner.tokenizer().find(text).or_raise()
+    }
+
+    fn texts(&self, ids: Vec<u32>) -> Vec<String> {
+        ids.into_iter().filter_map(|id| self.inner.tokenizer().token_text(id)).collect()
+    }
+
+    fn token_to_id(&self, token: &str) -> Option<u32> {
+        self.inner.token_to_id(token)
+    }
+
+    fn id_to_token(&self, id: u32) -> Option<&str> {
+        self.inner.id_to_token(id)
+    }
+
+    fn token_language(&self, id: u32) -> Option<&str> {
+        self.inner.token_language(id)
+    }
+
+    fn nbest(&self, text: &str, count: usize) -> PyResult<Vec<(Vec<u32>, f64)>> {
+        Ok(self.inner.tokenizer().nbest(text, count).or_raise()?.into_iter().map(|found| (found.ids, found.probability)).collect())
+    }
+
+    fn encode_sampled(&self, text: &str, alpha: f64, seed: u64) -> PyResult<Vec<u32>> {
+        self.inner.tokenizer().encode_sampled(text, alpha, seed).or_raise()
+    }
+
+    fn encode_with_dropout(&self, text: &str, probability: f64, seed: u64) -> PyResult<Vec<u32>> {
+        self.inner.tokenizer().encode_with_dropout(text, probability, seed).or_raise()
+    }
+
+    fn extend(&self, py: Python<'_>, corpus: &Corpus, count: usize) -> PyResult<(Self, Vec<Vec<u32>>)> {
+        let (extended, added) = corpus.watch.run(py, || self.inner.extend(&corpus.inner, count, &corpus.watch.progress))?;
+        Ok((extended.into(), added.into_iter().map(|token| token.pieces).collect()))
+    }
+}

@@ -1,0 +1,137 @@
+use kintok::{GroupedTokenizer, LinkCounts, ReadOptions, Shard, Source, TokenizerConfig, train};
+use pyo3::prelude::*;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
+
+use crate::aligner::PythonAligner;
+use crate::calls::{OrRaise, Watch, exception, from_json};
+use crate::tokenizer::Tokenizer;
+
+#[pyclass]
+pub struct Corpus {
+    pub inner: kintok::Corpus,
+    pub watch: Watch,
+}
+
+/// Either side's error, so that one from the user's iterable keeps its type.
+struct Raised(PyErr);
+
+impl From<kintok::Error> for Raised {
+    fn from(error: kintok::Error) -> Self {
+        Self(exception(error))
+    }
+}
+
+#[pymethods]
+impl Corpus {
+    #[new]
+    fn new(progress: bool) -> Self {
+        Self { inner: kintok::Corpus::default(), watch: Watch::new(progress) }
+    }
+
+    fn add_source(&mut self, py: Python<'_>, source: &str, pivot: Option<String>, skip_bad: bool) -> PyResult<()> {
+        let (source, mut options) = (from_json::<Source>(source)?.or_hub_dataset(), ReadOptions::default());
+        (options.pivot, options.skip_bad) = (pivot, skip_bad);
+        self.watch.run(py, || self.inner.add_sources(&[source], &options, &self.watch.progress))
+    }
+
+    fn add_text_file(&mut self, py: Python<'_>, source: &str) -> PyResult<()> {
+        let source = from_json(source)?;
+        self.watch.run(py, || self.inner.add_text_file(&source, &self.watch.progress))
+    }
+
+    fn add_pairs(&mut self, pairs: &Bound<'_, PyAny>, languages: Option<(String, String)>) -> PyResult<()> {
+        let languages = languages.as_ref().map(|(first, second)| [first.as_str(), second.as_str()]);
+        let mut writer = self.inner.pair_writer(languages);
+        for pair in pairs.try_iter()? {
+            let (first, second): (PyBackedStr, PyBackedStr) = pair?.extract()?;
+            writer.push(&first, &second).or_raise()?;
+        }
+        writer.finish().or_raise()
+    }
+
+    fn add_texts(&mut self, texts: &Bound<'_, PyAny>) -> PyResult<()> {
+        let text = |item: PyResult<Bound<'_, PyAny>>| texts.py().check_signals().and_then(|()| item?.extract::<String>()).map_err(Raised);
+        self.inner.add_texts(None, texts.try_iter()?.map(text)).map_err(|Raised(error)| error)
+    }
+
+    fn chunk_count(&self) -> usize {
+        self.inner.chunk_messages().len()
+    }
+
+    /// Hands each chunk of pairs to `visit`.
+    fn for_each_chunk(&self, visit: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.inner.chunk_messages().try_for_each(|message| visit.call1((message.or_raise()?,)).map(drop))
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Trainer {
+    inner: train::Trainer,
+    config: TokenizerConfig,
+    watch: Watch,
+}
+
+#[pymethods]
+impl Trainer {
+    #[new]
+    fn new(config: &str, aligner: Option<Py<PyAny>>, progress: bool) -> PyResult<Self> {
+        let (config, watch) = (TokenizerConfig::from_json(from_json(config)?).or_raise()?, Watch::new(progress));
+        let mut inner = train::Trainer::new(config.clone()).or_raise()?.with_progress(watch.progress.clone());
+        if let Some(aligner) = aligner {
+            inner = inner.with_aligner(PythonAligner(aligner));
+        }
+        Ok(Self { inner, config, watch })
+    }
+
+    fn train(&self, py: Python<'_>, corpus: &Corpus) -> PyResult<Tokenizer> {
+        self.watch.run(py, || self.inner.train(&corpus.inner)).map(Tokenizer::from)
+    }
+
+    /// Trains the vocabulary, and returns the plan for workers with the tally for their counts.
+    fn plan(&self, py: Python<'_>, corpus: &Corpus) -> PyResult<(String, Tally)> {
+        self.watch.run(py, || {
+            let tokenizer = self.inner.vocabulary(&corpus.inner)?;
+            let plan = self.inner.plan(&corpus.inner, tokenizer.tokenizer())?;
+            Ok((plan.to_message(), Tally { counts: plan.empty_counts(Shard::ALL), config: self.config.clone(), tokenizer }))
+        })
+    }
+
+    fn counter(&self, py: Python<'_>, plan: &str) -> PyResult<Counter> {
+        let inner = self.watch.run(py, || self.inner.counter(train::Plan::from_message(plan)?))?;
+        Ok(Counter { inner, watch: self.watch.clone() })
+    }
+}
+
+#[pyclass(frozen)]
+pub struct Counter {
+    inner: train::Counter,
+    watch: Watch,
+}
+
+#[pymethods]
+impl Counter {
+    fn count(&self, py: Python<'_>, chunks: Vec<PyBackedBytes>) -> PyResult<String> {
+        let mut counts = LinkCounts::default();
+        self.watch.run(py, || chunks.iter().try_for_each(|chunk| counts.add(&self.inner.count_chunk(chunk)?)))?;
+        Ok(counts.to_json())
+    }
+}
+
+#[pyclass]
+pub struct Tally {
+    tokenizer: GroupedTokenizer,
+    config: TokenizerConfig,
+    counts: LinkCounts,
+}
+
+#[pymethods]
+impl Tally {
+    fn add(&mut self, py: Python<'_>, counts: &str) -> PyResult<()> {
+        py.detach(|| self.counts.add(&LinkCounts::from_json(counts)?)).or_raise()
+    }
+
+    fn finish(&mut self, py: Python<'_>) -> PyResult<Tokenizer> {
+        py.detach(|| self.tokenizer.regroup(std::mem::take(&mut self.counts), &self.config.grouping, self.config.classic)).or_raise()?;
+        Ok(self.tokenizer.clone().into())
+    }
+}

@@ -1,0 +1,144 @@
+//! What the neural backends share, which is all but the forward pass: finding a model, its weights and
+//! its word pieces, and cutting texts into windows and batches.
+#![cfg_attr(not(all(feature = "candle", feature = "onnx")), allow(dead_code, unused_imports))]
+
+mod layers;
+mod model;
+mod pickle;
+mod pieces;
+pub mod tiny;
+mod weights;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, ensure};
+
+pub use layers::{Affine, Layer, Ops, Padding, forward};
+pub use model::{Embeddings, Model, Shape};
+use pieces::Pieces;
+pub use weights::Tensor;
+
+use super::{Device, Precision};
+use crate::{Aligner, BatchLimits, Encoding};
+
+/// Pieces in one forward pass. On a CPU, more would leave the cache; a GPU wants all that it can get.
+const CPU_BATCH: usize = 1024;
+const GPU_BATCH: usize = 16_384;
+
+/// A backend's forward pass.
+pub trait Network: Send + Sync {
+    /// The vectors of all the sequences' pieces, one after another, with no padding.
+    fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>>;
+}
+
+/// An [`Aligner`] over any [`Network`].
+pub struct Encoder {
+    pieces: Pieces,
+    network: Box<dyn Network>,
+    name: String,
+    stamp: String,
+    on_cpu: bool,
+    /// Halved for good when a batch does not fit in memory.
+    batch_pieces: AtomicUsize,
+}
+
+impl Encoder {
+    /// Loads the word pieces while `network` loads the weights.
+    pub fn load(model: &Model, backend: &str, network: impl FnOnce() -> Result<Box<dyn Network>>) -> Result<Box<dyn Aligner>> {
+        ensure!(model.precision != Precision::Int8 || (backend == "onnx" && model.device == Device::Cpu), "int8 needs --backend onnx and --device cpu");
+        let (pieces, network) = std::thread::scope(|scope| {
+            let pieces = scope.spawn(|| Pieces::load(model));
+            let network = network();
+            (pieces.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), network)
+        });
+        let Model { name, layer, device, precision, .. } = model;
+        let on_cpu = *device == Device::Cpu;
+        Ok(Box::new(Self {
+            network: network?,
+            pieces: pieces?,
+            name: format!("{name}, layer {layer}, {backend} on {device}, {precision}"),
+            stamp: format!("{} {} {}", crate::files::stamp(&model.weights_path), model.max_length, model.classic),
+            on_cpu,
+            batch_pieces: AtomicUsize::new(if on_cpu { CPU_BATCH } else { GPU_BATCH }),
+        }))
+    }
+}
+
+fn is_out_of_memory(error: &anyhow::Error) -> bool {
+    let message = format!("{error:#}").to_lowercase().replace('_', " ");
+    ["out of memory", "failed to allocate", "alloc failed"].iter().any(|sign| message.contains(sign))
+}
+
+/// Runs `sequences`, which come longest first, in batches of at most `limit` padded pieces.
+fn run_batches(network: &dyn Network, mut sequences: &[&[u32]], limit: &AtomicUsize) -> Result<Vec<f32>> {
+    let mut vectors = Vec::new();
+    while let Some(longest) = sequences.first() {
+        let most = (limit.load(Ordering::Relaxed) / longest.len()).max(1);
+        // Even batches, so that the last is not a small and slow one.
+        let count = sequences.len().div_ceil(sequences.len().div_ceil(most));
+        match network.forward(&sequences[..count]) {
+            Ok(mut batch) => {
+                vectors.append(&mut batch);
+                sequences = &sequences[count..];
+            }
+            Err(error) if count > 1 && is_out_of_memory(&error) => _ = limit.fetch_min(count / 2 * longest.len(), Ordering::Relaxed),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(vectors)
+}
+
+impl Aligner for Encoder {
+    fn encode(&self, texts: &[&str]) -> Result<Encoding> {
+        let mut windows = Vec::new();
+        for (row, text) in texts.iter().enumerate() {
+            windows.extend(self.pieces.windows(text)?.into_iter().map(|window| (row, window)));
+        }
+        windows.sort_by_key(|(_, window)| std::cmp::Reverse(window.ids.len()));
+        let sequences: Vec<&[u32]> = windows.iter().map(|(_, window)| window.ids.as_slice()).collect();
+        let vectors = run_batches(self.network.as_ref(), &sequences, &self.batch_pieces)?;
+        let mut rows = vec![Vec::new(); texts.len()];
+        let mut each = vectors.chunks(self.pieces.dim);
+        let count: usize = sequences.iter().map(|ids| ids.len()).sum();
+        ensure!(vectors.len() == count * self.pieces.dim, "wrong shape: {} values for {count} pieces of {}", vectors.len(), self.pieces.dim);
+        for (row, window) in &windows {
+            rows[*row].extend(window.spans.iter().cloned().zip(&mut each));
+        }
+        Ok(Encoding::from_pieces(texts, self.pieces.dim, rows)?)
+    }
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn fingerprint(&self) -> String {
+        format!("{} {}", self.name, self.stamp)
+    }
+
+    fn batch_limits(&self) -> BatchLimits {
+        BatchLimits { texts: usize::MAX, tokens: 2 * if self.on_cpu { CPU_BATCH } else { GPU_BATCH }, concurrent: true }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Small;
+
+    impl Network for Small {
+        fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
+            ensure!(sequences.concat().len() <= 4, "CUDA_ERROR_OUT_OF_MEMORY");
+            Ok(sequences.concat().iter().map(|&id| id as f32).collect())
+        }
+    }
+
+    #[test]
+    fn running_out_of_memory_halves_the_batch_and_loses_nothing() {
+        let limit = AtomicUsize::new(100);
+        let vectors = run_batches(&Small, &[&[1, 2], &[3, 4], &[5, 6], &[7], &[8]], &limit).unwrap();
+        assert_eq!(vectors, [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]);
+        assert_eq!(limit.into_inner(), 4);
+        assert!(run_batches(&Small, &[&[1, 2, 3, 4, 5]], &AtomicUsize::new(100)).is_err());
+    }
+}

@@ -1,0 +1,94 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::random::Random;
+use crate::registry::Backend;
+use crate::text::is_letter;
+use crate::{Aligner, Encoding, Progress};
+
+const DIM: usize = 256;
+
+/// English, French and German words that mean the same. Model-written.
+const LEXICON: &str = "king roi könig,queen reine königin,house maison haus,water eau wasser,bread pain brot,dog chien hund,\
+    cat chat katze,book livre buch,child enfant kind,children enfants kinder,man homme mann,woman femme frau,day jour tag,\
+    night nuit nacht,city ville stadt,friend ami freund,mother mère mutter,father père vater,sister sœur schwester,\
+    brother frère bruder,garden jardin garten,door porte tür,window fenêtre fenster,school école schule,train zug,\
+    river rivière fluss,tree arbre baum,sun soleil sonne,sea mer meer,letter lettre brief,morning matin morgen,\
+    evening soir abend,god dieu gott,earth terre erde,people peuple volk,and et und,with avec mit,we nous wir,is est ist";
+
+/// An aligner for tests: deterministic, offline, and able to find real translations.
+///
+/// Each word is one piece. Words of one entry in its lexicon get the same vector, as do words that are
+/// spelled alike; all others are far apart.
+#[derive(Debug, Clone)]
+pub struct MockAligner {
+    meanings: BTreeMap<String, u64>,
+}
+
+impl Default for MockAligner {
+    fn default() -> Self {
+        Self::with_lexicon(LEXICON.split(',').map(|entry| entry.split(' ')))
+    }
+}
+
+impl MockAligner {
+    /// Knows some forty common words in English, French and German.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Knows only `entries`, each a list of words that translate each other.
+    pub fn with_lexicon(entries: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>) -> Self {
+        let entries = (0..).zip(entries).flat_map(|(meaning, words)| words.into_iter().map(move |word| (word.as_ref().to_lowercase(), meaning)));
+        Self { meanings: entries.collect() }
+    }
+
+    fn vector(&self, word: &str) -> Vec<f32> {
+        let mut random = Random::new(self.meanings.get(word).copied().unwrap_or_else(|| xxh3_64(word.as_bytes())));
+        (0..DIM).map(|_| if random.unit() < 0.5 { -0.5 } else { 0.5 }).collect()
+    }
+}
+
+impl Aligner for MockAligner {
+    fn encode(&self, texts: &[&str]) -> anyhow::Result<Encoding> {
+        let pieces = |text: &&str| {
+            let characters: Vec<char> = text.chars().collect();
+            let in_word = |character: char| is_letter(character) || character.is_numeric();
+            let (mut pieces, mut start) = (Vec::new(), 0);
+            for word in characters.chunk_by(|&a, &b| in_word(a) && in_word(b)) {
+                if !word[0].is_whitespace() {
+                    pieces.push((start..start + word.len(), self.vector(&String::from_iter(word).to_lowercase())));
+                }
+                start += word.len();
+            }
+            pieces
+        };
+        Ok(Encoding::from_pieces(texts, DIM, texts.iter().map(pieces))?)
+    }
+
+    fn name(&self) -> String {
+        "mock".into()
+    }
+
+    fn fingerprint(&self) -> String {
+        format!("mock {:?}", self.meanings)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct MockBackend {
+    lexicon: Option<Vec<Vec<String>>>,
+}
+
+#[typetag::serde(name = "mock")]
+impl Backend for MockBackend {
+    fn build(&self, _: &Progress) -> anyhow::Result<Box<dyn Aligner>> {
+        Ok(Box::new(self.lexicon.as_ref().map_or_else(MockAligner::new, MockAligner::with_lexicon)))
+    }
+
+    fn devices(&self) -> anyhow::Result<Vec<super::Device>> {
+        Ok(vec![super::Device::Cpu])
+    }
+}

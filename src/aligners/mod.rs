@@ -1,0 +1,24 @@
+//! The built-in aligners, their configuration, and the checks that every aligner should pass.
+
+#[cfg(feature = "candle")]
+mod candle;
+mod config;
+pub mod conformance;
+#[cfg(feature = "neural")]
+mod encoder;
+#[cfg(feature = "libtorch")]
+mod libtorch;
+mod mock;
+#[cfg(feature = "onnx")]
+mod onnx;
+pub mod plugin;
+
+pub use config::{AlignerConfig, Device, Precision};
+#[cfg(feature = "neural")]
+pub use encoder::tiny::{Family, write_tiny_model};
+pub use mock::MockAligner;
+
+/// The model used where a neural one is wanted and none is named.
+pub const DEFAULT_MODEL: &str = "aneuraz/awesome-align-with-co";
+/// A small multilingual model that makes good groups.
+pub const SMALL_MODEL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";

@@ -1,0 +1,59 @@
+//! The C interface, as `plugins/include/kintok_plugin.h` declares it.
+//!
+//! The table only ever grows: new fields go at its end, and `size` says which a plugin has.
+
+use std::ffi::{c_char, c_void};
+
+/// The version of the interface.
+pub const VERSION: u32 = 1;
+/// The name of the function that returns a plugin's [`Table`].
+pub const ENTRY_POINT: &str = "kintok_plugin";
+/// A flag: `encode` may be called from several threads at once.
+pub const THREAD_SAFE: u64 = 1;
+
+/// UTF-8 text, with no NUL at its end.
+#[repr(C)]
+pub struct Text {
+    /// The first byte.
+    pub bytes: *const u8,
+    /// The number of bytes.
+    pub length: usize,
+}
+
+/// What `encode` fills in. It stays the plugin's until `free_output`.
+#[repr(C)]
+pub struct Output {
+    /// The number of texts.
+    pub batch: usize,
+    /// The positions of each.
+    pub length: usize,
+    /// The values of each vector.
+    pub dim: usize,
+    /// `[batch, length, dim]`.
+    pub vectors: *const f32,
+    /// `[batch, length, 2]`, in Unicode scalar values. Padding has empty spans.
+    pub spans: *const u32,
+    /// For the plugin's own use.
+    pub owner: *mut c_void,
+}
+
+/// A plugin's functions. One that fails may set `*error` to a message, which goes back to `free_error`.
+#[repr(C)]
+pub struct Table {
+    /// [`VERSION`].
+    pub version: u32,
+    /// The size of this table in bytes.
+    pub size: u32,
+    /// [`THREAD_SAFE`], or 0.
+    pub flags: u64,
+    /// Makes an aligner from a JSON object of options, or returns null.
+    pub create: Option<unsafe extern "C" fn(options: *const c_char, error: *mut *mut c_char) -> *mut c_void>,
+    /// Frees an aligner.
+    pub destroy: Option<unsafe extern "C" fn(aligner: *mut c_void)>,
+    /// Encodes `count` texts, and returns 0 if that worked.
+    pub encode: Option<unsafe extern "C" fn(aligner: *mut c_void, texts: *const Text, count: usize, output: *mut Output, error: *mut *mut c_char) -> i32>,
+    /// Frees the output of an `encode` that worked.
+    pub free_output: Option<unsafe extern "C" fn(output: *mut Output)>,
+    /// Frees a message.
+    pub free_error: Option<unsafe extern "C" fn(error: *mut c_char)>,
+}

@@ -1,0 +1,79 @@
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::options::AlignerFlags;
+use super::output::{Output, table};
+use crate::aligners::{Device, Precision, conformance, plugin};
+use crate::{AlignerConfig, Progress, TokenizerConfig, registry};
+
+#[derive(Args)]
+pub struct Backends {
+    /// Run the conformance checks on the aligner that the flags name, or on every backend with a tiny model
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    aligner: AlignerFlags,
+}
+
+impl Backends {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        let mut settings = json!({});
+        self.aligner.apply(&mut settings);
+        let config = TokenizerConfig::from_json(settings)?.aligner;
+        if self.check { check(&config, output) } else { list(&config, output) }
+    }
+}
+
+fn list(config: &AlignerConfig, output: &mut Output) -> Result<()> {
+    let backends = registry::backends(config);
+    let mut rows = vec![vec!["statistical".to_owned(), "cpu".to_owned()]];
+    for backend in &backends {
+        let devices = Some(Vec::from_iter(backend.devices.iter().map(Device::to_string)).join(", ")).filter(|devices| !devices.is_empty());
+        let state = backend.unavailable.as_ref().map(|reason| format!("unavailable: {reason}"));
+        rows.push(vec![backend.name.into(), state.or(devices).unwrap_or_else(|| "available".into())]);
+    }
+    // Listing a plugin does not load it. Only one that the user names is.
+    let mut plugins: Vec<_> = plugin::installed().into_iter().map(|(name, path)| (name, format!("{} (not loaded)", path.display()))).collect();
+    if let Some(name) = &config.plugin {
+        plugins.push((name.clone(), registry::build(config, &Progress::default()).map_or_else(|error| format!("unavailable: {error}"), |_| "available".into())));
+    }
+    rows.extend(plugins.iter().map(|(name, state)| vec![format!("plugin {name}"), state.clone()]));
+    let plugins = Vec::from_iter(plugins.iter().map(|(name, state)| json!({"name": name, "state": state})));
+    output.report(&json!({"backends": backends, "plugins": plugins}), table(&rows))
+}
+
+fn check(config: &AlignerConfig, output: &mut Output) -> Result<()> {
+    let mut configs = vec![config.clone()];
+    if !config.names_one() {
+        let can_run = |name: &str| config.precision != Some(Precision::Int8) || name == "onnx";
+        let present = registry::backends(config).into_iter().filter(|backend| !backend.devices.is_empty() && can_run(backend.name));
+        configs = present.map(|backend| AlignerConfig { backend: Some(backend.name.into()), ..config.clone() }).collect();
+    }
+    let (mut results, mut lines, mut failed) = (Vec::new(), Vec::new(), 0);
+    for mut config in configs {
+        let _folder = with_tiny_model(&mut config)?;
+        let aligner = registry::build(&config, &output.progress)?;
+        let precision = config.precision.unwrap_or(if aligner.name().ends_with("f16") { Precision::F16 } else { Precision::F32 });
+        let checks = conformance::check(aligner.as_ref(), precision);
+        failed += checks.iter().filter(|check| check.failure.is_some()).count();
+        lines.push(aligner.name());
+        lines.extend(checks.iter().map(|check| check.failure.as_ref().map_or(format!("  ok      {}", check.name), |why| format!("  FAILED  {}: {why}", check.name))));
+        results.push(json!({"aligner": aligner.name(), "checks": checks}));
+    }
+    output.report(&results, lines)?;
+    output.flush()?;
+    ensure!(failed == 0, "{failed} conformance checks failed");
+    Ok(())
+}
+
+/// Gives a built-in neural backend that has no model a generated one, which lasts as long as the folder.
+fn with_tiny_model(config: &mut AlignerConfig) -> Result<tempfile::TempDir> {
+    let folder = tempfile::tempdir()?;
+    if config.model.is_none() && matches!(config.backend.as_deref(), Some("candle" | "onnx" | "libtorch")) {
+        #[cfg(feature = "neural")]
+        crate::aligners::write_tiny_model(&folder, crate::aligners::Family::Bert)?;
+        config.model = Some(folder.path().display().to_string());
+    }
+    Ok(folder)
+}

@@ -1,0 +1,130 @@
+//! The command line, which only parses arguments and prints. A program that registers its own backend
+//! gets all of it by calling [`run`] from `main`.
+
+mod align;
+mod backends;
+mod encode;
+mod explain;
+mod inspect;
+mod options;
+mod output;
+mod pairs;
+mod stats;
+mod train;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::Error;
+use output::Output;
+
+/// Train multilingual tokenizers whose tokens are grouped with their translations.
+#[derive(Parser)]
+#[command(name = "kintok", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print results as JSON
+    #[arg(long, global = true, help_heading = "General")]
+    json: bool,
+    /// Print no progress or notes; warnings stay
+    #[arg(long, short, global = true, help_heading = "General")]
+    quiet: bool,
+    /// Use N threads [default: all cores]
+    #[arg(long, global = true, value_name = "N", help_heading = "General", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train a tokenizer, and group the tokens that translate each other
+    Train(Box<train::Train>),
+    /// Show a tokenizer's groups, and the evidence for them
+    Inspect(inspect::Inspect),
+    /// Turn text into tokens
+    Encode(encode::Encode),
+    /// Turn ids into text
+    Decode(encode::Decode),
+    /// Print the pairs that sources hold, to check them before a long run
+    Pairs(pairs::Pairs),
+    /// Print word links in Pharaoh format, one line for each pair
+    Align(Box<align::Align>),
+    /// Count the links in one shard of a corpus
+    Count(Box<train::Count>),
+    /// Make the groups anew from saved link counts
+    Regroup(train::Regroup),
+    /// Add tokens for a new language or domain to a BPE tokenizer
+    Extend(train::Extend),
+    /// Encode documents into arrays that numpy can map
+    Pack(encode::Pack),
+    /// Compare tokenizers on each language
+    Stats(stats::Stats),
+    /// Show, step by step, how an algorithm learns from a short text
+    Explain(Box<explain::Explain>),
+    /// Score groups or word links against a reference
+    #[command(subcommand)]
+    Eval(Eval),
+    /// List the backends and plugins with their devices, or check them
+    Backends(Box<backends::Backends>),
+}
+
+#[derive(Subcommand)]
+enum Eval {
+    /// Precision, recall and F1 of the groups against a dictionary
+    Groups(inspect::EvalGroups),
+    /// AER, precision and recall of word links against gold ones
+    Alignment(Box<align::EvalAlignment>),
+}
+
+impl Command {
+    fn run(self, output: &mut Output) -> anyhow::Result<()> {
+        match self {
+            Self::Train(command) => command.run(output),
+            Self::Inspect(command) => command.run(output),
+            Self::Encode(command) => command.run(output),
+            Self::Decode(command) => command.run(output),
+            Self::Pairs(command) => command.run(output),
+            Self::Align(command) => command.run(output),
+            Self::Count(command) => command.run(output),
+            Self::Regroup(command) => command.run(output),
+            Self::Extend(command) => command.run(output),
+            Self::Pack(command) => command.run(output),
+            Self::Stats(command) => command.run(output),
+            Self::Explain(command) => command.run(output),
+            Self::Eval(Eval::Groups(command)) => command.run(output),
+            Self::Eval(Eval::Alignment(command)) => command.run(output),
+            Self::Backends(command) => command.run(output),
+        }?;
+        Ok(output.flush()?)
+    }
+}
+
+/// Runs the command line on the process's arguments.
+pub fn run() -> ExitCode {
+    ExitCode::from(run_with(std::env::args_os()))
+}
+
+/// Runs the command line on `arguments`, the program's name first. Returns 0, or 2 for bad usage, or 1.
+pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return error.exit_code() as u8;
+        }
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).build();
+    let outcome = pool.map_err(anyhow::Error::from).and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet))));
+    match outcome {
+        Ok(()) => 0,
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) => 0,
+        Err(error) => {
+            output::to_stderr(&format!("error: {error:#}"));
+            if matches!(error.downcast_ref(), Some(Error::Config(_))) { 2 } else { 1 }
+        }
+    }
+}
+
+pub use output::terminal_progress;

@@ -1,0 +1,143 @@
+//! gettext catalogues.
+
+use std::collections::VecDeque;
+
+use super::{Fields, Record, Records};
+use crate::Result;
+use crate::corpus::limits;
+use crate::corpus::lines::Lines;
+
+pub fn starts_entry(line: &str) -> bool {
+    line.starts_with("msgid \"") || line.starts_with("msgctxt \"")
+}
+
+#[derive(Default)]
+struct Entry {
+    line: u64,
+    is_fuzzy: bool,
+    /// Each keyword, with its text.
+    parts: Vec<(String, String)>,
+    broken: Option<(u64, String)>,
+}
+
+impl Entry {
+    fn get(&self, keyword: &str) -> Option<&str> {
+        self.parts.iter().find(|(own, _)| own == keyword).map(|(_, text)| text.as_str())
+    }
+
+    fn has_translation(&self) -> bool {
+        self.parts.last().is_some_and(|(keyword, _)| keyword.starts_with("msgstr"))
+    }
+
+    fn add(&mut self, line: &str) -> Result<(), String> {
+        let (keyword, literal) = line.split_at(line.find('"').unwrap_or(line.len()));
+        let text = unescape(literal).ok_or("expected a text in double quotes; repair the entry")?;
+        let has_room = self.parts.len() < 64;
+        match (keyword.trim(), self.parts.last_mut()) {
+            ("", Some((_, earlier))) if earlier.len() <= limits::LINE_BYTES => earlier.push_str(&text),
+            ("", Some(_)) => return Err(limits::line_too_long()),
+            (keyword, _) if keyword.starts_with("msg") && has_room => self.parts.push((keyword.to_owned(), text)),
+            _ => return Err("expected msgid or msgstr; repair the entry".into()),
+        }
+        Ok(())
+    }
+}
+
+fn unescape(literal: &str) -> Option<String> {
+    let mut characters = literal.strip_prefix('"')?.strip_suffix('"')?.chars();
+    let mut text = String::new();
+    while let Some(character) = characters.next() {
+        text.push(match character {
+            '"' => return None,
+            '\\' => match characters.next()? {
+                'n' => '\n',
+                't' => '\t',
+                'r' => '\r',
+                'a' => '\x07',
+                'b' => '\x08',
+                'f' => '\x0c',
+                'v' => '\x0b',
+                plain @ ('"' | '\\' | '\'' | '?') => plain,
+                _ => return None,
+            },
+            _ => character,
+        });
+    }
+    Some(text)
+}
+
+pub struct Catalogue {
+    lines: Lines,
+    /// The names of the two sides: languages, once the header has given them.
+    sides: [String; 2],
+    entry: Entry,
+    ready: VecDeque<Record>,
+}
+
+impl Catalogue {
+    pub fn new(lines: Lines) -> Self {
+        Self { lines, sides: ["msgid".into(), "msgstr".into()], entry: Entry::default(), ready: VecDeque::new() }
+    }
+
+    fn end_entry(&mut self) {
+        let entry = std::mem::take(&mut self.entry);
+        let mut push = |line, fields| self.ready.push_back(Record { line, fields });
+        let translation = entry.get("msgstr").or(entry.get("msgstr[0]"));
+        match (entry.get("msgid"), translation, &entry.broken) {
+            (.., Some((line, cause))) => push(*line, Fields::Broken(cause.clone())),
+            (Some(""), Some(header), _) => {
+                let value = |key| header.lines().find_map(|line| line.strip_prefix(key)).map(str::trim).filter(|value| !value.is_empty());
+                if let Some(target) = value("Language:") {
+                    // By gettext's convention the messages are English.
+                    let source = value("X-Source-Language:").unwrap_or(if target == "en" { "msgid" } else { "en" });
+                    self.sides = [source.into(), target.into()];
+                }
+            }
+            (Some(_), Some(_), _) if entry.is_fuzzy => push(entry.line, Fields::Skipped("fuzzy")),
+            (Some(message), Some(translation), _) => {
+                let plural = entry.get("msgid_plural").zip(entry.get("msgstr[1]"));
+                for texts in [(message, translation)].into_iter().chain(plural) {
+                    let texts = [texts.0, texts.1].map(|text| Ok(text.to_owned()));
+                    push(entry.line, Fields::Named(self.sides.clone().into_iter().zip(texts).collect()));
+                }
+            }
+            _ if entry.parts.is_empty() => {}
+            _ => push(entry.line, Fields::Broken("the entry lacks its msgid or msgstr; repair it".into())),
+        }
+    }
+}
+
+impl Records for Catalogue {
+    fn next_record(&mut self) -> Result<Option<Record>> {
+        while self.ready.is_empty() {
+            let Some(line) = self.lines.next_line()? else {
+                self.end_entry();
+                break;
+            };
+            let text = line.as_deref().map_or("", str::trim);
+            let repeats_message = text.starts_with("msgid ") && self.entry.get("msgid").is_some();
+            let is_complete = self.entry.has_translation() || self.entry.broken.is_some();
+            if repeats_message || (is_complete && (text.starts_with('#') || starts_entry(text))) {
+                self.end_entry();
+            }
+            if self.entry.parts.is_empty() {
+                self.entry.line = self.lines.number;
+            }
+            // An obsolete entry takes its flags with it.
+            self.entry.is_fuzzy = (self.entry.is_fuzzy || (text.starts_with("#,") && text.contains("fuzzy"))) && !text.starts_with("#~");
+            let added = match text {
+                _ if text.starts_with('#') => Ok(()),
+                "" => line.map(drop),
+                _ => self.entry.add(text),
+            };
+            if let Err(cause) = added {
+                self.entry.broken.get_or_insert((self.lines.number, cause));
+            }
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    fn encoding(&self) -> Option<&'static encoding_rs::Encoding> {
+        self.lines.encoding
+    }
+}

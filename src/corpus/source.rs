@@ -1,0 +1,119 @@
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// How a file is laid out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Format {
+    /// One JSON object or array a line.
+    Jsonl,
+    /// One JSON array of records.
+    Json,
+    /// Fields between tabs.
+    Tsv,
+    /// Fields between commas or semicolons.
+    Csv,
+    /// Lines of `a ||| b`.
+    Bars,
+    /// One file for each language, parallel line by line.
+    Moses,
+    /// A TMX translation memory.
+    Tmx,
+    /// XLIFF 1.2 or 2.
+    Xliff,
+    /// A gettext catalogue.
+    Po,
+    /// Apache Parquet.
+    Parquet,
+    /// An Excel workbook.
+    Xlsx,
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// One file or dataset, and how to read it. Whatever is left unset is worked out from the content.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Source {
+    /// A file, the prefix of Moses files, `hf://datasets/OWNER/NAME`, or `-` for standard input.
+    pub path: String,
+    /// The fields that hold the sentences, by name or by number from 1. Dots reach into objects.
+    pub columns: Vec<String>,
+    /// The language of each column, where its name does not tell.
+    pub languages: Vec<String>,
+    /// Reads at most this many rows that hold a pair.
+    pub rows: Option<u64>,
+    /// A Hub dataset's subset, or a workbook's sheet.
+    pub subset: Option<String>,
+    /// A Hub dataset's split; `train` if unset.
+    pub split: Option<String>,
+    /// The file's format.
+    pub format: Option<Format>,
+    /// The text encoding, by its WHATWG label.
+    pub encoding: Option<String>,
+    /// Whether a table has a header.
+    pub header: Option<bool>,
+    /// Whether a table's quotes enclose fields, as in CSV, or are part of the text.
+    pub quoted: Option<bool>,
+    /// What stands between a table's fields.
+    pub delimiter: Option<char>,
+    /// Fields of [`AlignerConfig`](crate::AlignerConfig) that differ for this source.
+    pub aligner: Option<serde_json::Map<String, serde_json::Value>>,
+}
+
+impl Source {
+    /// Reads `PATH` or `PATH:A,B`. A file whose own name holds the colon is taken as it is.
+    pub fn new(text: &str) -> Self {
+        let columns = text.rsplit_once(':').filter(|(path, columns)| {
+            !path.is_empty() && !columns.contains(['/', '\\']) && !Path::new(text).exists()
+        });
+        match columns {
+            Some((path, columns)) => {
+                let columns = columns.split(',').map(|column| column.trim().to_owned()).collect();
+                Self { path: path.to_owned(), columns, ..Self::default() }
+            }
+            None => Self { path: text.to_owned(), ..Self::default() },
+        }
+    }
+}
+
+impl Source {
+    /// Takes a bare `OWNER/NAME` that is nothing on this machine for a Hub dataset, as grouptok does.
+    pub fn or_hub_dataset(self) -> Self {
+        let path = Path::new(&self.path);
+        let is_bare = path.components().count() == 2 && path.is_relative() && !path.parent().is_some_and(Path::exists);
+        let is_file = path.extension().is_some_and(|suffix| suffix.to_string_lossy().chars().all(|c| c.is_ascii_lowercase()));
+        if is_bare && !is_file { Self { path: format!("hf://datasets/{}", self.path), ..self } } else { self }
+    }
+}
+
+impl FromStr for Source {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(Self::new(text))
+    }
+}
+
+/// Settings that hold for all sources of a run.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// Reads at most this many rows that hold a pair, in all, source by source.
+    pub limit: Option<u64>,
+    /// Reports a broken record and goes on.
+    pub skip_bad: bool,
+    /// Pairs every column with this language only.
+    pub pivot: Option<String>,
+}

@@ -1,0 +1,257 @@
+//! A corpus that has been read and checked once, and is kept in fixed chunks for the passes over it.
+
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::reader::check_length;
+use super::{Documents, ReadOptions, Reader, Report, Source, Spool, language};
+use crate::error::fail;
+use crate::{Error, Progress, Result};
+
+/// A chunk ends at either bound. They depend on the text alone, so every run batches alike.
+const CHUNK_ROWS: usize = 256;
+const CHUNK_BYTES: usize = 96 << 10;
+
+pub(crate) fn has_text(text: &str) -> bool {
+    !text.trim_start().is_empty()
+}
+
+/// The columns that form each pair of a row: every two, or the pivot with each other.
+pub(crate) fn column_pairs(name: &str, languages: &[Option<String>], pivot: Option<&str>) -> Result<Vec<[usize; 2]>> {
+    let count = languages.len();
+    let Some(pivot) = pivot.map(language::normalized) else {
+        return Ok((0..count).flat_map(|first| (first + 1..count).map(move |second| [first, second])).collect());
+    };
+    let Some(centre) = languages.iter().position(|language| language.as_ref() == Some(&pivot)) else {
+        fail!(Config, "{name} has no column in the pivot language {pivot}; name its languages, as in FILE:{pivot},fr");
+    };
+    Ok((0..count).filter(|&other| other != centre).map(|other| [centre, other]).collect())
+}
+
+/// What one source added to a corpus. Monolingual text has one column and no pairs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub name: String,
+    pub languages: Vec<Option<String>>,
+    pub pairs: Vec<[usize; 2]>,
+    pub aligner: Option<serde_json::Map<String, serde_json::Value>>,
+    /// The rows that hold a pair.
+    pub rows: u64,
+    /// The bytes of each column.
+    pub bytes: Vec<u64>,
+}
+
+impl Part {
+    pub fn holds_pair(&self, row: &[impl AsRef<str>]) -> bool {
+        self.pairs.iter().any(|pair| pair.iter().all(|&side| has_text(row[side].as_ref())))
+    }
+}
+
+/// Consecutive rows of one part.
+#[derive(Clone, Message)]
+pub(crate) struct Chunk {
+    #[prost(uint32, tag = "1")]
+    pub part: u32,
+    /// The number of the first pair, counting those that are skipped.
+    #[prost(uint64, tag = "2")]
+    pub first_pair: u64,
+    /// The number of the first row among those that hold a pair.
+    #[prost(uint64, tag = "3")]
+    pub first_row: u64,
+    /// The rows, one after another.
+    #[prost(string, repeated, tag = "4")]
+    pub texts: Vec<String>,
+}
+
+/// Sentence pairs and monolingual text to train on. What does not fit a small buffer goes to a
+/// temporary file, so a source is read only once and memory does not grow with it.
+#[derive(Default)]
+pub struct Corpus {
+    pub(crate) parts: Vec<Part>,
+    /// The part of each chunk.
+    pub(crate) chunk_parts: Vec<usize>,
+    /// The pairs of each chunk, counting those that are skipped.
+    pub(crate) chunk_pairs: Vec<u64>,
+    /// All pairs, counting those that are skipped.
+    pub(crate) pair_slots: u64,
+    /// Whether a limit may have left rows unread.
+    pub(crate) is_cut: bool,
+    reports: Vec<Report>,
+    spool: Spool,
+    hash: Xxh3,
+}
+
+impl Corpus {
+    /// Reads `sources`, stopping at the first fault.
+    pub fn read(sources: &[Source], options: &ReadOptions, progress: &Progress) -> Result<Self> {
+        let mut corpus = Self::default();
+        corpus.add_sources(sources, options, progress)?;
+        Ok(corpus)
+    }
+
+    /// Holds `pairs`, whose languages are not named.
+    pub fn from_pairs(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Result<Self> {
+        let mut corpus = Self::default();
+        let mut writer = corpus.pair_writer(None);
+        pairs.into_iter().try_for_each(|(first, second)| writer.push(first.as_ref(), second.as_ref()))?;
+        writer.finish()?;
+        Ok(corpus)
+    }
+
+    /// Adds the pairs of `sources`.
+    pub fn add_sources(&mut self, sources: &[Source], options: &ReadOptions, progress: &Progress) -> Result<()> {
+        self.is_cut |= options.limit.is_some() || sources.iter().any(|source| source.rows.is_some());
+        let reports = Reader::for_each(sources, options, progress, |source, reader| {
+            let step = progress.step(format!("reading {}", source.path), "rows", None);
+            let (languages, pairs) = (reader.languages().to_vec(), reader.column_pairs().to_vec());
+            let mut writer = self.writer(Part { name: source.path.clone(), languages, pairs, aligner: source.aligner.clone(), ..Part::default() });
+            while let Some(row) = reader.next_row()? {
+                if let Some(rows) = writer.push_row(row)? {
+                    step.advance(rows)?;
+                }
+            }
+            writer.finish()
+        })?;
+        self.reports.extend(reports);
+        Ok(())
+    }
+
+    /// Starts a list of pairs that the caller supplies one at a time. Names that are no language, such as
+    /// `source`, count as none.
+    pub fn pair_writer(&mut self, languages: Option<[&str; 2]>) -> PairWriter<'_> {
+        let languages = (0..2).map(|side| languages.and_then(|names| language::of_column(names[side]))).collect();
+        self.writer(Part { name: "pairs".into(), languages, pairs: vec![[0, 1]], ..Part::default() })
+    }
+
+    /// Adds a file of monolingual text, which only the vocabulary learns from.
+    pub fn add_text_file(&mut self, source: &Source, progress: &Progress) -> Result<()> {
+        let documents = Documents::open(source)?;
+        let step = progress.step(format!("reading {}", source.path), "documents", None);
+        let languages = vec![documents.language().map(String::from)];
+        let mut writer = self.writer(Part { name: source.path.clone(), languages, ..Part::default() });
+        let mut count = 0;
+        for document in documents {
+            count += 1;
+            if let Some(rows) = writer.push_row(vec![document?])? {
+                step.advance(rows)?;
+            }
+        }
+        progress.note(format!("{}: text, {count} documents read", source.path));
+        writer.finish()
+    }
+
+    /// Adds monolingual documents, which only the vocabulary learns from.
+    pub fn add_texts<E: From<Error>>(&mut self, language: Option<&str>, documents: impl IntoIterator<Item = Result<String, E>>) -> Result<(), E> {
+        let languages = vec![language.map(language::normalized)];
+        let mut writer = self.writer(Part { name: "text".into(), languages, ..Part::default() });
+        for document in documents {
+            writer.push_row(vec![document?])?;
+        }
+        Ok(writer.finish()?)
+    }
+
+    /// What was read from each source.
+    pub fn reports(&self) -> &[Report] {
+        &self.reports
+    }
+
+    /// The number of rows that hold a pair.
+    pub fn rows(&self) -> u64 {
+        self.parts.iter().map(|part| part.rows).sum()
+    }
+
+    /// Identifies the pairs, whatever files they came from.
+    pub(crate) fn fingerprint(&self) -> String {
+        format!("{:032x}", self.hash.digest128())
+    }
+
+    pub(crate) fn has_pair_sources(&self) -> bool {
+        self.parts.iter().any(|part| !part.pairs.is_empty())
+    }
+
+    /// The indices of the chunks that belong to sources of pairs.
+    pub(crate) fn pair_chunks(&self) -> Vec<usize> {
+        (0..self.spool.len()).filter(|&index| !self.parts[self.chunk_parts[index]].pairs.is_empty()).collect()
+    }
+
+    pub(crate) fn chunk(&self, index: usize) -> Result<Chunk> {
+        Ok(Chunk::decode(self.spool.get(index)?.as_slice()).expect("the spool returns what it was given"))
+    }
+
+    /// Visits each text that the vocabulary learns from, with its part and column.
+    pub(crate) fn for_each_text(&self, progress: &Progress, mut visit: impl FnMut(usize, usize, &str) -> Result<()>) -> Result<()> {
+        let step = progress.step("scanning the text", "chunks", Some(self.spool.len() as u64));
+        for (index, &number) in self.chunk_parts.iter().enumerate() {
+            let part = &self.parts[number];
+            for row in self.chunk(index)?.texts.chunks(part.languages.len()) {
+                if part.pairs.is_empty() || part.holds_pair(row) {
+                    row.iter().enumerate().try_for_each(|(column, text)| visit(number, column, text))?;
+                }
+            }
+            step.advance(1)?;
+        }
+        Ok(())
+    }
+
+    fn writer(&mut self, mut part: Part) -> PairWriter<'_> {
+        part.bytes = vec![0; part.languages.len()];
+        self.parts.push(part);
+        PairWriter { chunk: self.empty_chunk(), corpus: self, bytes: 0 }
+    }
+
+    fn empty_chunk(&self) -> Chunk {
+        Chunk { part: self.parts.len() as u32 - 1, first_pair: self.pair_slots, first_row: self.rows(), texts: Vec::new() }
+    }
+}
+
+/// Adds pairs to a [`Corpus`].
+#[must_use = "the last pairs are stored by `finish`"]
+pub struct PairWriter<'a> {
+    corpus: &'a mut Corpus,
+    chunk: Chunk,
+    bytes: usize,
+}
+
+impl PairWriter<'_> {
+    /// Adds one pair. One with an empty side is skipped.
+    pub fn push(&mut self, first: &str, second: &str) -> Result<()> {
+        let pair = check_length([first, second]).map_err(Error::Invalid)?;
+        self.push_row(pair.map(String::from).into()).map(drop)
+    }
+
+    /// Stores what is left.
+    pub fn finish(mut self) -> Result<()> {
+        if self.chunk.texts.is_empty() { Ok(()) } else { self.store() }
+    }
+
+    /// If the row completes a chunk, returns the number of rows in it.
+    fn push_row(&mut self, row: Vec<String>) -> Result<Option<u64>> {
+        let part = &mut self.corpus.parts[self.chunk.part as usize];
+        part.rows += u64::from(part.holds_pair(&row));
+        self.corpus.pair_slots += part.pairs.len() as u64;
+        for (bytes, text) in part.bytes.iter_mut().zip(&row) {
+            *bytes += text.len() as u64;
+            self.bytes += text.len();
+        }
+        self.chunk.texts.extend(row);
+        let rows = self.chunk.texts.len() / part.languages.len();
+        if rows < CHUNK_ROWS && self.bytes < CHUNK_BYTES {
+            return Ok(None);
+        }
+        self.store().map(|()| Some(rows as u64))
+    }
+
+    fn store(&mut self) -> Result<()> {
+        let part = self.chunk.part as usize;
+        self.corpus.chunk_pairs.push(self.corpus.pair_slots - self.chunk.first_pair);
+        let block = std::mem::replace(&mut self.chunk, self.corpus.empty_chunk()).encode_to_vec();
+        if !self.corpus.parts[part].pairs.is_empty() {
+            self.corpus.hash.update(&block);
+        }
+        self.bytes = 0;
+        self.corpus.spool.push(&block)?;
+        self.corpus.chunk_parts.push(part);
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! Files from the Hugging Face Hub, kept in the cache that Python's `huggingface_hub` uses.
+//!
+//! One small client serves models and datasets, because both need what `hf-hub` leaves out: offline
+//! mode, the system's certificates without OpenSSL, paging and a check for cut downloads.
+
+#[cfg(feature = "hub")]
+mod client;
+#[cfg(not(feature = "hub"))]
+#[path = "absent.rs"]
+mod client;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::error::fail;
+use crate::{Error, Progress, Result, files};
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The user's folder for caches.
+pub(crate) fn user_cache() -> PathBuf {
+    variable("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap_or_else(env::temp_dir).join(".cache"), PathBuf::from)
+}
+
+fn home() -> PathBuf {
+    variable("HF_HOME").map_or_else(|| user_cache().join("huggingface"), PathBuf::from)
+}
+
+fn is_offline() -> bool {
+    variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+}
+
+fn is_plain_name(part: &str) -> bool {
+    !part.is_empty() && !part.starts_with('.') && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+/// A model or dataset on the Hub.
+#[derive(Clone)]
+pub(crate) struct Repo {
+    name: String,
+    is_dataset: bool,
+}
+
+impl Repo {
+    fn new(name: &str, is_dataset: bool) -> Option<Self> {
+        let is_valid = name.split('/').count() <= 2 && name.split('/').all(is_plain_name);
+        is_valid.then(|| Self { name: name.to_owned(), is_dataset })
+    }
+
+    pub fn dataset(name: &str) -> Option<Self> {
+        Self::new(name, true)
+    }
+
+    /// Datasets are read from the branch on which the Hub converts them to Parquet.
+    fn revision(&self) -> &'static str {
+        if self.is_dataset { "refs/convert/parquet" } else { "main" }
+    }
+
+    fn folder(&self) -> PathBuf {
+        let cache = variable("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
+        let kind = if self.is_dataset { "datasets" } else { "models" };
+        cache.join(format!("{kind}--{}", self.name.replace('/', "--")))
+    }
+
+    fn reference(&self) -> PathBuf {
+        self.folder().join("refs").join(self.revision())
+    }
+
+    /// The commit that the cache holds. Further files come from it too, so that they belong together.
+    fn commit(&self) -> Option<String> {
+        let commit = files::read_text(&self.reference()).ok()?.trim().to_owned();
+        is_plain_name(&commit).then_some(commit)
+    }
+
+    fn cached(&self, part: &str, file: &str) -> Option<PathBuf> {
+        Some(self.folder().join(part).join(self.commit()?).join(file)).filter(|path| path.is_file())
+    }
+
+    /// The file's path in the cache, downloaded if need be, or `None` if the repository lacks it.
+    pub fn file(&self, file: &str, progress: &Progress) -> Result<Option<PathBuf>> {
+        if let Some(path) = self.cached("snapshots", file) {
+            return Ok(Some(path));
+        }
+        if self.cached(".no_exist", file).is_some() || (is_offline() && self.commit().is_some()) {
+            return Ok(None);
+        }
+        self.require_network()?;
+        client::download(self, file, progress)
+    }
+
+    /// The paths of all files.
+    pub fn list(&self) -> Result<Vec<String>> {
+        self.require_network()?;
+        client::list(self)
+    }
+
+    fn require_network(&self) -> Result<()> {
+        if is_offline() {
+            fail!(Hub, "{} is not in the cache and HF_HUB_OFFLINE is set; unset it, or name a local path", self.name);
+        }
+        Ok(())
+    }
+}
+
+/// A folder, or a model on the Hub.
+#[derive(Clone)]
+pub(crate) enum Location {
+    Folder(PathBuf),
+    Hub(Repo),
+}
+
+impl Location {
+    pub fn find(name: &Path) -> Result<Self> {
+        if name.is_dir() {
+            return Ok(Self::Folder(name.to_owned()));
+        }
+        // A missing folder inside one that exists is a typing mistake, not a Hub name.
+        let looks_local = name.exists() || name.parent().is_some_and(Path::is_dir);
+        let repo = name.to_str().filter(|_| !looks_local).and_then(|name| Repo::new(name, false));
+        repo.map(Self::Hub).ok_or_else(|| Error::in_file(name, "no such folder; give a folder, or a Hub name as OWNER/NAME"))
+    }
+
+    /// A file that is on this machine already.
+    pub fn local(&self, file: &str) -> Option<PathBuf> {
+        match self {
+            Self::Folder(folder) => Some(files::saved_file(folder, file)).filter(|path| path.is_file()),
+            Self::Hub(repo) => repo.cached("snapshots", file),
+        }
+    }
+
+    /// The first of `names` that exists. Those on this machine go first, so a cached model needs no network.
+    pub fn first_of(&self, names: &[&str], progress: &Progress) -> Result<Option<PathBuf>> {
+        let local = names.iter().find_map(|name| self.local(name));
+        match self {
+            Self::Hub(repo) if local.is_none() => names.iter().find_map(|name| repo.file(name, progress).transpose()).transpose(),
+            _ => Ok(local),
+        }
+    }
+
+    pub fn require(&self, names: &[&str], progress: &Progress) -> Result<PathBuf> {
+        let missing = || Error::in_file(self.to_string(), format!("has no {}; check the name", names.join(" or ")));
+        self.first_of(names, progress)?.ok_or_else(missing)
+    }
+
+    /// A file that can be done without, also when the network is down.
+    pub fn optional(&self, name: &str, progress: &Progress) -> Option<PathBuf> {
+        self.first_of(&[name], progress).ok().flatten()
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(formatter),
+            Self::Hub(repo) => repo.name.fmt(formatter),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `kintok` command.
+
+fn main() -> std::process::ExitCode {
+    kintok::cli::run()
+}

@@ -1,0 +1,34 @@
+"use strict";
+const data = JSON.parse(document.getElementById("data").textContent);
+const main = document.querySelector("main");
+
+/** Strings among the children become text nodes. */
+function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.flat(3).filter((child) => child !== null));
+  return node;
+}
+
+function coloured(node, index) {
+  node.style.setProperty("--hue", (215 + index * 67) % 360);
+  return node;
+}
+
+const token = (text, colour = 0, extra = "") => coloured(element("bdi", { className: `token ${extra}` }, text), colour);
+const faint = (text) => element("small", {}, text);
+const section = (title, ...children) => element("section", {}, element("h2", {}, title), children);
+const columns = (...children) => element("div", { className: "columns" }, children);
+const controls = (...children) => element("div", { className: "controls" }, children);
+const labelled = (text, control) => element("label", {}, `${text} `, control);
+const options = (texts) => texts.map((text, value) => element("option", { value }, text));
+
+function table(headings, rows, classOf = () => "") {
+  const row = (cells, index) => element("tr", { className: classOf(index) }, cells.map((cell) => element("td", {}, cell)));
+  return element("table", {}, element("tr", {}, headings.map((text) => element("th", { scope: "col" }, text))), rows.map(row));
+}
+
+function bar(share, label, colour = 0) {
+  const node = coloured(element("span", { className: "bar" }), colour);
+  node.style.width = `${Math.max(0.1, 12 * share)}rem`;
+  return [node, label];
+}

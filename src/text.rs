@@ -1,0 +1,107 @@
+//! Facts about characters and words that several stages share.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex_syntax::hir::{Class, HirKind};
+
+/// The classes that split patterns tell apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Symbol,
+    Letter,
+    /// A combining mark, or one of the two joiners that stand inside Persian and Indic words.
+    Mark,
+    Number,
+    Space,
+}
+
+/// The kind of every character, from the regex engine's own tables so that the two cannot disagree.
+pub(crate) static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    let mut kinds = vec![Kind::Symbol; char::MAX as usize + 1];
+    let classes =
+        [(r"\p{L}", Kind::Letter), (r"[\p{M}\x{200C}\x{200D}]", Kind::Mark), (r"\p{N}", Kind::Number), (r"\s", Kind::Space)];
+    for (class, kind) in classes {
+        let parsed = regex_syntax::parse(class).expect("a valid class").into_kind();
+        let HirKind::Class(Class::Unicode(class)) = parsed else { unreachable!("a Unicode class") };
+        for range in class.ranges() {
+            kinds[range.start() as usize..=range.end() as usize].fill(kind);
+        }
+    }
+    kinds
+});
+
+pub(crate) fn kind(character: char) -> Kind {
+    KINDS[character as usize]
+}
+
+pub(crate) fn is_letter(character: char) -> bool {
+    matches!(kind(character), Kind::Letter | Kind::Mark)
+}
+
+/// Whether the character's script is written without spaces between words.
+pub(crate) fn is_unspaced(character: char) -> bool {
+    matches!(character,
+        '\u{0E00}'..='\u{109F}'     // Thai, Lao, Tibetan, Myanmar
+        | '\u{1780}'..='\u{17FF}'   // Khmer
+        | '\u{3005}'..='\u{30FF}'   // kana
+        | '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{323AF}' // Han
+        | '\u{FF66}'..='\u{FF9F}')  // half-width kana
+}
+
+/// The byte ranges of the words between white space.
+pub(crate) fn word_spans(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.split_whitespace().map(move |word| {
+        let start = word.as_ptr() as usize - text.as_ptr() as usize;
+        start..start + word.len()
+    })
+}
+
+/// `span` widened to whole characters, then without the white space at its ends.
+pub(crate) fn trimmed(text: &str, span: &Range<usize>) -> Range<usize> {
+    let (start, end) = (text.floor_char_boundary(span.start), text.ceil_char_boundary(span.end));
+    let rest = text[start..end].trim_start();
+    let start = end - rest.len();
+    start..start + rest.trim_end().len()
+}
+
+/// Whether the token at `span` is only a part of a word. Without spaces no token can be called one.
+pub(crate) fn is_fragment(text: &str, span: &Range<usize>) -> bool {
+    let span = trimmed(text, span);
+    let is_inside_word = |at: usize| {
+        let joins = |side: Option<char>| side.is_some_and(|side| is_letter(side) && !is_unspaced(side));
+        joins(text[..at].chars().next_back()) && joins(text[at..].chars().next())
+    };
+    is_inside_word(span.start) || is_inside_word(span.end)
+}
+
+/// Turns byte ranges of `text` into ranges of characters. A part of a character counts as all of it.
+pub fn char_spans(text: &str, spans: impl IntoIterator<Item = Range<usize>>) -> Vec<Range<usize>> {
+    if text.is_ascii() {
+        return spans.into_iter().collect();
+    }
+    let starts: Vec<usize> = text.char_indices().map(|(at, _)| at).collect();
+    let before = |at: usize| starts.partition_point(|&start| start < at);
+    spans.into_iter().map(|span| before(text.floor_char_boundary(span.start))..before(span.end)).collect()
+}
+
+/// The start of `text`, quoted for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    let end = text.floor_char_boundary(60);
+    format!("{:?}{}", &text[..end], if end < text.len() { "..." } else { "" })
+}
+
+/// `text` as a literal in a message, with only quotes, backslashes and control characters escaped.
+pub(crate) fn quoted(text: &str) -> String {
+    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let mut literal = String::from(quote);
+    for character in text.chars() {
+        if character == quote || character == '\\' || character.is_control() {
+            literal.extend(character.escape_default());
+        } else {
+            literal.push(character);
+        }
+    }
+    literal.push(quote);
+    literal
+}

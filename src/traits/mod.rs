@@ -1,0 +1,10 @@
+//! The three seams: [`Aligner`], [`Linker`] and [`Tokenize`].
+
+mod aligner;
+mod linker;
+mod tokenize;
+
+pub use aligner::{Aligner, BatchLimits, Encoding};
+pub(crate) use aligner::encode_checked;
+pub use linker::{Batch, Link, Linked, Linker, Pair, Sentence};
+pub use tokenize::{Token, Tokenize};

@@ -1,0 +1,177 @@
+//! `tokenizer.json`: the parts that kintok reads itself, and how it writes one.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+/// Ids fit in 24 bits, which the word cache relies on.
+pub const MAX_VOCAB_SIZE: usize = 1 << 24;
+/// The version of kintok's own kinds of file. The `tokenizers` library refuses it, as it should.
+pub const OWN_VERSION: &str = "kintok-1";
+pub const CLASSIC_BPE: &str = "KintokClassicBPE";
+pub const COBPE: &str = "KintokCoBPE";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AddedToken {
+    pub id: u32,
+    pub content: String,
+    pub single_word: bool,
+    pub lstrip: bool,
+    pub rstrip: bool,
+    pub normalized: bool,
+    pub special: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct File<'a> {
+    pub version: String,
+    pub added_tokens: Vec<AddedToken>,
+    pub normalizer: Value,
+    pub pre_tokenizer: Value,
+    pub decoder: Value,
+    #[serde(borrow)]
+    pub model: ModelFile<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ModelFile<'a> {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    #[serde(borrow)]
+    vocab: Option<&'a RawValue>,
+    #[serde(borrow)]
+    merges: Option<&'a RawValue>,
+    pub unk_token: Option<String>,
+    pub unk_id: Option<u32>,
+    pub continuing_subword_prefix: Option<String>,
+    pub end_of_word_suffix: Option<String>,
+    pub byte_fallback: bool,
+    pub ignore_merges: bool,
+    pub modifiers: Value,
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl File<'_> {
+    /// Each token's id, with the added tokens'.
+    pub fn ids(&self) -> anyhow::Result<FxHashMap<String, u32>> {
+        let vocab = self.model.vocab.ok_or_else(|| anyhow::anyhow!("it has no model.vocab"))?;
+        let mut ids: FxHashMap<String, u32> = match self.model.kind() {
+            "Unigram" => self.model.pieces()?.into_iter().map(|(token, _)| token).zip(0..).collect(),
+            _ => serde_json::from_str(vocab.get())?,
+        };
+        for added in &self.added_tokens {
+            anyhow::ensure!(!added.content.is_empty(), "an added token is empty");
+            ids.entry(added.content.clone()).or_insert(added.id);
+        }
+        Ok(ids)
+    }
+}
+
+impl ModelFile<'_> {
+    /// Older files leave the type out.
+    pub fn kind(&self) -> &str {
+        match &self.kind {
+            Some(kind) => kind,
+            None if self.merges.is_some() => "BPE",
+            None if self.vocab.is_some_and(|vocab| vocab.get().starts_with('[')) => "Unigram",
+            None => "WordPiece",
+        }
+    }
+
+    /// A Unigram model's pieces and their log-probabilities.
+    pub fn pieces(&self) -> serde_json::Result<Vec<(String, f64)>> {
+        serde_json::from_str(self.vocab.map_or("", RawValue::get))
+    }
+
+    /// Whether a merge's result is just its two tokens joined.
+    pub fn joins_plainly(&self) -> bool {
+        [&self.continuing_subword_prefix, &self.end_of_word_suffix].iter().all(|affix| affix.as_deref().is_none_or(str::is_empty))
+    }
+
+    /// Each merge as the ids `[left, right, result]`.
+    pub fn merges(&self, ids: &FxHashMap<String, u32>) -> anyhow::Result<Vec<[u32; 3]>> {
+        let json = self.merges.map_or("[]", RawValue::get);
+        let mut joined = String::new();
+        let mut resolve = |left: &str, right: &str| {
+            joined.clear();
+            joined.extend([left, right]);
+            match [left, right, &joined].map(|token| ids.get(token)) {
+                [Some(&left), Some(&right), Some(&result)] => Ok([left, right, result]),
+                _ => anyhow::bail!("the merge of {left:?} and {right:?} names a token that the vocabulary lacks"),
+            }
+        };
+        if let Ok(pairs) = serde_json::from_str::<Vec<[Text; 2]>>(json) {
+            return pairs.iter().map(|[left, right]| resolve(&left.0, &right.0)).collect();
+        }
+        let lines: Vec<Text> = serde_json::from_str(json)?;
+        lines.iter().map(|line| line.0.split_once(' ').unwrap_or((&line.0, ""))).map(|(left, right)| resolve(left, right)).collect()
+    }
+}
+
+pub fn vocab_json(tokens: &[String]) -> Value {
+    Value::Object(tokens.iter().zip(0u32..).map(|(token, id)| (token.clone(), id.into())).collect::<Map<_, _>>())
+}
+
+/// Merges are written as strings, which old and new versions of transformers both load.
+pub fn bpe_json(kind: &str, tokens: &[String], merges: &[[u32; 3]]) -> Value {
+    let merges: Vec<String> = merges.iter().map(|&[left, right, _]| format!("{} {}", tokens[left as usize], tokens[right as usize])).collect();
+    json!({
+        "type": kind, "dropout": null, "unk_token": null, "continuing_subword_prefix": null, "end_of_word_suffix": null,
+        "fuse_unk": false, "byte_fallback": false, "vocab": vocab_json(tokens), "merges": merges,
+    })
+}
+
+/// The stages around a model.
+#[derive(Default)]
+pub struct Pipeline {
+    pub normalizer: Value,
+    pub pre_tokenizer: Value,
+    pub decoder: Value,
+}
+
+impl Pipeline {
+    pub fn to_json(&self, added: &[AddedToken], model: &Value) -> String {
+        let is_own = model["type"] == CLASSIC_BPE || model["type"] == COBPE;
+        let file = json!({
+            "version": if is_own { OWN_VERSION } else { "1.0" }, "truncation": null, "padding": null, "added_tokens": added,
+            "normalizer": self.normalizer, "pre_tokenizer": self.pre_tokenizer, "post_processor": null,
+            "decoder": self.decoder, "model": model,
+        });
+        format!("{file:#}")
+    }
+}
+
+pub fn replace(pattern: &str, content: &str) -> Value {
+    json!({"type": "Replace", "pattern": {"Regex": pattern}, "content": content})
+}
+
+/// Marks spaces and does nothing else. This spelling of it also tells that a literal `▁` is to be kept
+/// apart from a space, which other people's tokenizers do not do.
+pub fn exact_space_normalizer() -> Value {
+    replace(r"\x20", "▁")
+}
+
+pub fn space_mark_decoder(strips_first_space: bool) -> Value {
+    let mut decoders = vec![replace("▁", " "), json!({"type": "ByteFallback"}), json!({"type": "Fuse"})];
+    if strips_first_space {
+        decoders.push(json!({"type": "Strip", "content": " ", "start": 1, "stop": 0}));
+    }
+    json!({"type": "Sequence", "decoders": decoders})
+}
+
+pub fn word_piece(tokens: &[String]) -> (Pipeline, Value) {
+    let decoder = json!({"type": "WordPiece", "prefix": "##", "cleanup": false});
+    let model = json!({
+        "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100,
+        "vocab": vocab_json(tokens),
+    });
+    (Pipeline { normalizer: Value::Null, pre_tokenizer: json!({"type": "BertPreTokenizer"}), decoder }, model)
+}

@@ -1,0 +1,389 @@
+//! The one interface to every kind of tokenizer.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use anyhow::{Context, ensure};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::byte_level::{self, Split, WordEncoder};
+use super::cobpe::Cobpe;
+use super::file::{self, AddedToken, File};
+use super::merges::Merges;
+use super::regex::Chunker;
+use super::standard::{self, Standard};
+use super::{END_OF_WORD, SPACE_MARK, classic_bpe, fallback_byte, fallback_token};
+use crate::error::fail;
+use crate::traits::{Token, Tokenize};
+use crate::{Error, Result};
+
+pub(super) enum Model {
+    ByteBpe(Split, WordEncoder),
+    ClassicBpe(Merges),
+    Regex(Chunker),
+    Cobpe(Cobpe),
+    Standard(Standard),
+}
+
+/// How a token as stored becomes the bytes that it spells.
+#[derive(Clone, Copy, PartialEq)]
+enum Notation {
+    ByteLevel,
+    /// `▁` is a space. If `exact`, a literal `▁` in the text is encoded as its bytes.
+    SpaceMark { exact: bool },
+    Continuations,
+    EndOfWord,
+    Plain,
+}
+
+pub(super) struct Inner {
+    json: String,
+    pub model: Model,
+    notation: Notation,
+    pub tokens: Vec<String>,
+    pub ids: FxHashMap<String, u32>,
+    pub added: Vec<AddedToken>,
+    added_matcher: AhoCorasick,
+    is_added: Vec<bool>,
+    unk_id: Option<u32>,
+    byte_fallback: bool,
+    spellings: OnceLock<Vec<Vec<u8>>>,
+    /// Parsed when sampling first needs them.
+    pub merges: OnceLock<Option<Merges>>,
+    pub scores: OnceLock<Option<Vec<f64>>>,
+}
+
+/// A tokenizer of any kind, without groups. Cloning is cheap.
+#[derive(Clone)]
+pub struct Tokenizer(pub(super) Arc<Inner>);
+
+impl std::fmt::Debug for Tokenizer {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Tokenizer({} tokens)", self.vocab_size())
+    }
+}
+
+fn choose_model(file: &File, json: &str, ids: &FxHashMap<String, u32>) -> anyhow::Result<(Model, Notation)> {
+    let is_known = !file.version.starts_with("kintok-") || file.version == file::OWN_VERSION;
+    ensure!(is_known, "it has the format {}: upgrade kintok", file.version);
+    let merges = || file.model.merges(ids).map(|merges| Merges::new(&merges));
+    let words = || anyhow::Ok(WordEncoder::new(|token| ids.get(token).copied(), merges()?));
+    let has_plain_added = file.added_tokens.iter().all(|token| !(token.lstrip || token.rstrip || token.single_word));
+    let is_plain = file.normalizer.is_null() && has_plain_added && file.model.joins_plainly() && !file.model.ignore_merges;
+    match (file.model.kind(), Split::from_json(&file.pre_tokenizer), Chunker::from_json(&file.pre_tokenizer)) {
+        (file::CLASSIC_BPE, ..) => return Ok((Model::ClassicBpe(merges()?), Notation::EndOfWord)),
+        (file::COBPE, ..) => {
+            let cobpe = Cobpe::new(serde_json::from_value(file.model.modifiers.clone())?, words()?.context("a byte is missing")?, ids)?;
+            return Ok((Model::Cobpe(cobpe), Notation::ByteLevel));
+        }
+        ("WordLevel", _, Some(chunker)) if is_plain => return Ok((Model::Regex(chunker?), Notation::Plain)),
+        ("BPE", Some(split), _) if is_plain => {
+            if let Some(words) = words()? {
+                return Ok((Model::ByteBpe(split, words), Notation::ByteLevel));
+            }
+        }
+        _ => {}
+    }
+    let notation = match file.model.kind() {
+        _ if file.decoder["type"] == "ByteLevel" => Notation::ByteLevel,
+        "WordPiece" => Notation::Continuations,
+        _ => Notation::SpaceMark { exact: file.normalizer == file::exact_space_normalizer() && file.model.byte_fallback },
+    };
+    Ok((Model::Standard(Standard::new(json)?), notation))
+}
+
+impl Tokenizer {
+    /// Loads the text of a `tokenizer.json`.
+    pub fn from_json(json: String) -> Result<Self> {
+        Self::parse(json).map_err(|error| Error::Invalid(format!("{error:#}")))
+    }
+
+    fn parse(json: String) -> anyhow::Result<Self> {
+        let file: File = serde_json::from_str(&json)?;
+        let ids = file.ids()?;
+        let size = ids.values().max().map_or(0, |&last| last as usize + 1);
+        ensure!(size <= file::MAX_VOCAB_SIZE.min(ids.len() * 2 + 1024), "its ids run up to {size}, far past its {} tokens", ids.len());
+        let mut tokens = vec![String::new(); size];
+        for (token, &id) in &ids {
+            ensure!(tokens[id as usize].is_empty(), "two tokens have the id {id}");
+            tokens[id as usize].clone_from(token);
+        }
+        let (model, notation) = choose_model(&file, &json, &ids)?;
+        let unk_id = file.model.unk_id.or_else(|| ids.get(file.model.unk_token.as_ref()?).copied()).filter(|&id| (id as usize) < size);
+        let (mut added, byte_fallback) = (file.added_tokens, file.model.byte_fallback);
+        let mut is_added = vec![false; size];
+        for token in &mut added {
+            token.id = ids[&token.content];
+            is_added[token.id as usize] = true;
+        }
+        let added_matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(added.iter().map(|token| &token.content))?;
+        let (spellings, merges, scores) = Default::default();
+        let inner = Inner { json, model, notation, tokens, ids, added, added_matcher, is_added, unk_id, byte_fallback, spellings, merges, scores };
+        Ok(Self(Arc::new(inner)))
+    }
+
+    /// The text of its `tokenizer.json`.
+    pub fn to_json(&self) -> &str {
+        &self.0.json
+    }
+
+    pub(super) fn file(&self) -> File<'_> {
+        serde_json::from_str(&self.0.json).expect("it was parsed when it was loaded")
+    }
+
+    /// Identifies the tokens and their ids, however the file is laid out.
+    pub fn vocab_hash(&self) -> String {
+        crate::files::hash(crate::files::to_json(&self.0.tokens))
+    }
+
+    /// The number of ids.
+    pub fn vocab_size(&self) -> usize {
+        self.0.tokens.len()
+    }
+
+    /// The id of a token as it is stored, such as `Ġking`.
+    pub fn token_to_id(&self, token: &str) -> Option<u32> {
+        self.0.ids.get(token).copied()
+    }
+
+    /// A token as it is stored.
+    pub fn id_to_token(&self, id: u32) -> Option<&str> {
+        self.0.tokens.get(id as usize).map(String::as_str)
+    }
+
+    /// The id that stands for unknown text, if there is one.
+    pub fn unk_id(&self) -> Option<u32> {
+        self.0.unk_id
+    }
+
+    /// Whether the token is a special or an additional one.
+    pub fn is_reserved(&self, id: u32) -> bool {
+        self.0.is_added.get(id as usize) == Some(&true)
+    }
+
+    /// The reserved tokens, each with whether it is special.
+    pub(crate) fn reserved(&self) -> impl Iterator<Item = (u32, bool)> {
+        self.0.added.iter().map(|token| (token.id, token.special))
+    }
+
+    /// The bytes that a token spells. One that starts a word has its space.
+    pub fn token_bytes(&self, id: u32) -> Option<&[u8]> {
+        self.spellings().get(id as usize).map(Vec::as_slice)
+    }
+
+    /// What a token spells, with U+FFFD for a part of a character.
+    pub fn token_text(&self, id: u32) -> Option<String> {
+        self.token_bytes(id).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    pub(super) fn spellings(&self) -> &[Vec<u8>] {
+        let spell = |(token, &is_added): (&String, &bool)| match self.0.notation {
+            _ if is_added => token.clone().into_bytes(),
+            Notation::ByteLevel => byte_level::to_bytes(token).unwrap_or_else(|| token.clone().into_bytes()),
+            Notation::SpaceMark { .. } => match fallback_byte(token).filter(|_| self.0.byte_fallback) {
+                Some(byte) => vec![byte],
+                None => token.replace(SPACE_MARK, " ").into_bytes(),
+            },
+            Notation::Continuations => token.strip_prefix("##").map_or_else(|| format!(" {token}"), String::from).into_bytes(),
+            Notation::EndOfWord => token.strip_suffix(END_OF_WORD).map_or_else(|| token.clone(), |word| format!("{word} ")).into_bytes(),
+            Notation::Plain => token.clone().into_bytes(),
+        };
+        self.0.spellings.get_or_init(|| self.0.tokens.iter().zip(&self.0.is_added).map(spell).collect())
+    }
+
+    /// The id of a text that is one token (`" king"`), or of a token as it is stored (`"Ġking"`).
+    pub fn find(&self, text: &str) -> Result<u32> {
+        let ids = match self.0.model {
+            Model::Cobpe(_) => self.encode_positions(text)?.iter().map(|position| position.base).collect(),
+            _ => self.encode(text)?,
+        };
+        // `é` is also how the byte E9 is stored, but nobody who writes it means that.
+        let is_whole = |&id: &u32| self.token_bytes(id).is_some_and(|bytes| str::from_utf8(bytes).is_ok()) || fallback_byte(text).is_some();
+        match (ids.as_slice(), self.token_to_id(text).filter(is_whole)) {
+            (&[only], _) if Some(only) != self.0.unk_id => Ok(only),
+            (_, Some(stored)) => Ok(stored),
+            _ => {
+                let pieces: Vec<String> = ids.iter().take(20).filter_map(|&id| self.token_text(id)).collect();
+                fail!(UnknownToken, "{text:?} is not one token but {pieces:?}; a word in a sentence starts with a space")
+            }
+        }
+    }
+
+    /// The ids of `text`. Reserved tokens in it are recognised.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        self.ids_of(text, true)
+    }
+
+    /// The ids of `text`, in which reserved tokens are plain text. Use it for text that you do not trust.
+    pub fn encode_ordinary(&self, text: &str) -> Result<Vec<u32>> {
+        self.ids_of(text, false)
+    }
+
+    /// [`encode`](Self::encode) for each text, on all cores.
+    pub fn encode_batch(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<Vec<u32>>> {
+        texts.par_iter().map(|text| self.encode(text.as_ref())).collect()
+    }
+
+    /// [`encode`](Self::encode), with the bytes of `text` that each token covers.
+    pub fn encode_with_offsets(&self, text: &str) -> Result<Vec<Token>> {
+        self.tokens(text, true)
+    }
+
+    fn ids_of(&self, text: &str, reserved: bool) -> Result<Vec<u32>> {
+        let mut ids = Vec::with_capacity(text.len() / 3 + 4);
+        self.encode_into(text, reserved, &mut ids).map(|()| ids)
+    }
+
+    pub(crate) fn encode_into(&self, text: &str, reserved: bool, ids: &mut Vec<u32>) -> Result<()> {
+        let Model::ByteBpe(split, words) = &self.0.model else {
+            ids.extend(self.tokens(text, reserved)?.iter().map(|token| token.id));
+            return Ok(());
+        };
+        for (span, id) in self.segments(text, reserved) {
+            match id {
+                Some(id) => ids.push(id),
+                None => words.encode_text(*split, &text[span], ids),
+            }
+        }
+        Ok(())
+    }
+
+    /// Stretches of plain text, and between them the reserved tokens with their ids.
+    pub(super) fn segments<'a>(&'a self, text: &'a str, reserved: bool) -> impl Iterator<Item = (Range<usize>, Option<u32>)> + 'a {
+        let found = self.0.added_matcher.find_iter(if reserved { text } else { "" });
+        let found = found.map(|found| (found.range(), Some(self.0.added[found.pattern()].id)));
+        let mut start = 0;
+        found
+            .chain([(text.len()..text.len(), None)])
+            .flat_map(move |(span, id)| [(std::mem::replace(&mut start, span.end)..span.start, None), (span, id)])
+            .filter(|(span, _)| !span.is_empty())
+    }
+
+    pub(crate) fn tokens(&self, text: &str, reserved: bool) -> Result<Vec<Token>> {
+        let mut tokens = Vec::new();
+        let mut append = |start: usize, found: Vec<Token>| {
+            tokens.extend(found.into_iter().map(|Token { id, span }| Token { id, span: start + span.start..start + span.end }));
+        };
+        if let (Model::Standard(standard), false) = (&self.0.model, self.keeps_literal_mark()) {
+            return standard.tokens(text, reserved, |id| self.is_reserved(id));
+        }
+        for (span, id) in self.segments(text, reserved) {
+            append(span.start, id.map_or_else(|| self.plain_tokens(&text[span.clone()]), |id| Ok(vec![Token { id, span: 0..span.len() }]))?);
+        }
+        Ok(tokens)
+    }
+
+    fn plain_tokens(&self, text: &str) -> Result<Vec<Token>> {
+        let ids = match &self.0.model {
+            Model::ClassicBpe(merges) => return Ok(classic_bpe::tokens(self, merges, text)),
+            Model::Regex(chunker) => return chunker.tokens(text, |chunk| self.token_to_id(chunk).filter(|&id| !self.is_reserved(id)).or(self.0.unk_id)),
+            Model::Cobpe(_) => fail!(Invalid, "CoBPE gives positions, not plain ids; use encode_positions"),
+            Model::ByteBpe(..) => self.encode_ordinary(text)?,
+            Model::Standard(standard) => {
+                let mut ids = Vec::new();
+                for (index, part) in text.split(SPACE_MARK).enumerate() {
+                    ids.extend(self.fallback(SPACE_MARK).filter(|_| index > 0));
+                    ids.extend(standard.tokens(part, false, |id| self.is_reserved(id))?.iter().map(|token| token.id));
+                }
+                ids
+            }
+        };
+        // These kinds lose nothing, so each token's length gives its place.
+        let (spellings, mut start) = (self.spellings(), 0);
+        let place = |id: u32| {
+            let end = (start + spellings.get(id as usize).map_or(0, Vec::len)).min(text.len());
+            Token { id, span: std::mem::replace(&mut start, end)..end }
+        };
+        Ok(ids.into_iter().map(place).collect())
+    }
+
+    fn keeps_literal_mark(&self) -> bool {
+        self.0.notation == Notation::SpaceMark { exact: true }
+    }
+
+    /// The ids of a character that the vocabulary lacks.
+    pub(super) fn fallback(&self, character: char) -> impl Iterator<Item = u32> + use<> {
+        let by_byte = |byte| self.token_to_id(&fallback_token(byte)).filter(|_| self.0.byte_fallback);
+        let bytes: Option<Vec<u32>> = character.to_string().bytes().map(by_byte).collect();
+        bytes.unwrap_or_else(|| Vec::from_iter(self.0.unk_id)).into_iter()
+    }
+
+    /// Visits the words that merges and pieces stay inside, as the vocabulary writes them. `None` is a
+    /// literal `▁`.
+    pub(super) fn for_each_word(&self, text: &str, mut visit: impl FnMut(Option<&str>)) -> Result<()> {
+        match &self.0.model {
+            Model::ByteBpe(split, _) => split.for_each_word(text, |word| visit(Some(&byte_level::to_token(word.as_bytes())))),
+            Model::ClassicBpe(_) => text.split_whitespace().map(Some).for_each(visit),
+            Model::Standard(standard) => {
+                for (index, part) in text.split(|character| character == SPACE_MARK && self.keeps_literal_mark()).enumerate() {
+                    if index > 0 {
+                        visit(None);
+                    }
+                    standard.for_each_word(part, |word| visit(Some(word)))?;
+                }
+            }
+            Model::Regex(_) | Model::Cobpe(_) => fail!(Config, "this applies to BPE and Unigram tokenizers, not to regex or CoBPE"),
+        }
+        Ok(())
+    }
+
+    /// A word's ids before any merge.
+    pub(super) fn symbols(&self, word: &str) -> Vec<u32> {
+        let mut symbols = Vec::with_capacity(word.len());
+        for character in word.chars() {
+            match self.token_to_id(character.encode_utf8(&mut [0; 4])) {
+                Some(id) => symbols.push(id),
+                None => symbols.extend(self.fallback(character)),
+            }
+        }
+        symbols.extend(self.token_to_id(END_OF_WORD).filter(|_| self.0.notation == Notation::EndOfWord));
+        symbols
+    }
+
+    /// The text of `ids`, reserved tokens included. Invalid UTF-8 becomes U+FFFD.
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        self.check_ids(ids.iter().copied())?;
+        let spelled = || ids.iter().map(|&id| self.spellings()[id as usize].as_slice()).collect::<Vec<_>>();
+        let bytes = match (&self.0.model, self.0.notation) {
+            (_, Notation::ByteLevel | Notation::SpaceMark { exact: true }) => spelled().concat(),
+            (Model::Standard(standard), _) => return standard.0.decode(ids, false).map_err(standard::failed),
+            (_, Notation::EndOfWord) => spelled().concat().trim_ascii_end().to_vec(),
+            _ => spelled().join(&b' '),
+        };
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(crate) fn check_ids(&self, ids: impl Iterator<Item = u32>) -> Result<()> {
+        match ids.enumerate().find(|&(_, id)| id as usize >= self.vocab_size()) {
+            Some((position, id)) => fail!(OutOfRange, "position {position}: the id {id} is out of range; there are {} tokens", self.vocab_size()),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Tokenize for Tokenizer {
+    fn units(&self, text: &str) -> Result<Vec<Token>> {
+        match &self.0.model {
+            Model::Cobpe(cobpe) => Ok(cobpe.units(text, self.spellings())),
+            _ => self.tokens(text, false),
+        }
+    }
+
+    fn vocab_size(&self) -> usize {
+        self.0.tokens.len()
+    }
+
+    fn unit_count(&self) -> usize {
+        self.vocab_size() + self.cobpe().map_or(0, |cobpe| cobpe.values().count())
+    }
+
+    fn unit_text(&self, id: u32) -> Option<&str> {
+        match self.token_bytes(id) {
+            Some(_) if self.is_reserved(id) || Some(id) == self.0.unk_id => None,
+            Some(bytes) => str::from_utf8(bytes).ok().filter(|text| !text.is_empty()),
+            None => self.cobpe()?.values().nth(id as usize - self.vocab_size()),
+        }
+    }
+}
