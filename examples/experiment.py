@@ -21,11 +21,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-
 from kintok import CoBPETokenizer, GroupedTokenizer, Grouping, TokenizerConfig
 from kintok.torch import CoBPEEmbedding, CoBPEHead, GroupedEmbedding, GroupedHead
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class Size(NamedTuple):
@@ -62,12 +61,19 @@ class Block(nn.Module):
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.heads = max(dim // 32, 1)
-        self.project, self.mix = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 3 * dim)), nn.Linear(dim, dim)
-        self.feed = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 4 * dim), nn.GELU(), nn.Linear(4 * dim, dim))
+        self.project, self.mix = (
+            nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 3 * dim)),
+            nn.Linear(dim, dim),
+        )
+        self.feed = nn.Sequential(
+            nn.LayerNorm(dim), nn.Linear(dim, 4 * dim), nn.GELU(), nn.Linear(4 * dim, dim)
+        )
 
     def forward(self, hidden: Tensor) -> Tensor:
         query, key, value = self.project(hidden).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        hidden = hidden + self.mix(F.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2).flatten(2))
+        hidden = hidden + self.mix(
+            F.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2).flatten(2)
+        )
         return hidden + self.feed(hidden)
 
 
@@ -76,26 +82,44 @@ class Model(nn.Module):
         super().__init__()
         self.places = nn.Parameter(torch.randn(size.context, size.dim) * 0.02)
         self.body = nn.Sequential(*(Block(size.dim) for _ in range(size.layers)), nn.LayerNorm(size.dim))
-        self.embedding: Any = CoBPEEmbedding(grouping, slots, size.dim, members) if slots else GroupedEmbedding(grouping, size.dim, members)
-        self.head: Any = CoBPEHead(grouping, slots, size.dim, members) if slots else GroupedHead(grouping, size.dim, members)
+        self.embedding: Any = (
+            CoBPEEmbedding(grouping, slots, size.dim, members)
+            if slots
+            else GroupedEmbedding(grouping, size.dim, members)
+        )
+        self.head: Any = (
+            CoBPEHead(grouping, slots, size.dim, members)
+            if slots
+            else GroupedHead(grouping, size.dim, members)
+        )
 
     def forward(self, windows: Tensor) -> Tensor:
         """The log-probability of each position but the first. The last axis holds the id, then any modifiers."""
         parts = [windows[..., 0], windows[..., 1:]] if windows.shape[-1] > 1 else [windows[..., 0]]
         hidden = self.embedding(*(part[:, :-1] for part in parts))
-        return self.head.log_prob(self.body(hidden + self.places[: hidden.shape[1]]), *(part[:, 1:] for part in parts))
+        return self.head.log_prob(
+            self.body(hidden + self.places[: hidden.shape[1]]), *(part[:, 1:] for part in parts)
+        )
 
 
 def encode(tokenizer: Tokenizer, lines: list[str]) -> Tensor:
     if isinstance(tokenizer, CoBPETokenizer):
-        return torch.tensor([(base, *values) for line in tokenizer.encode_batch(["", *lines], eos=True) for base, values in line])
+        return torch.tensor(
+            [
+                (base, *values)
+                for line in tokenizer.encode_batch(["", *lines], eos=True)
+                for base, values in line
+            ]
+        )
     return torch.tensor(list(itertools.chain(*tokenizer.encode_batch(["", *lines], eos=True)))).unsqueeze(1)
 
 
 def choose_grouping(learned: Grouping, kind: str, seed: int) -> Grouping:
     if kind == "random":
         ids = iter(random.Random(seed).sample(range(learned.vocab_size), learned.vocab_size))
-        return Grouping.from_groups([[next(ids) for _ in members] for members in learned.groups()], learned.max_group_size)
+        return Grouping.from_groups(
+            [[next(ids) for _ in members] for members in learned.groups()], learned.max_group_size
+        )
     return learned if kind == "learned" else Grouping.flat(learned.vocab_size)
 
 
@@ -105,7 +129,9 @@ def fit(model: Model, stream: Tensor, size: Size, seed: int) -> None:
     order = torch.cat([torch.randperm(len(windows), generator=generator) for _ in range(size.passes)])
     optimizer = torch.optim.AdamW(model.parameters(), size.rate, (0.9, 0.95), weight_decay=0.1, fused=True)
     for step, batch in enumerate(order.tensor_split(min(size.steps, len(order)))):
-        optimizer.param_groups[0]["lr"] = size.rate * min((step + 1) / (0.05 * size.steps), 1 - step / size.steps)
+        optimizer.param_groups[0]["lr"] = size.rate * min(
+            (step + 1) / (0.05 * size.steps), 1 - step / size.steps
+        )
         optimizer.zero_grad()
         (-model(windows[batch]).mean()).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -115,7 +141,10 @@ def fit(model: Model, stream: Tensor, size: Size, seed: int) -> None:
 def bits(model: Model, stream: Tensor, context: int) -> float:
     """Scores every position once."""
     whole = (len(stream) - 1) // context * context
-    batches = [*stream[: whole + 1].unfold(0, context + 1, context).transpose(1, 2).split(64), stream[whole:].unsqueeze(0)]
+    batches = [
+        *stream[: whole + 1].unfold(0, context + 1, context).transpose(1, 2).split(64),
+        stream[whole:].unsqueeze(0),
+    ]
     with torch.no_grad():
         return -sum(model(batch).sum().item() for batch in batches if batch.shape[1] > 1) / math.log(2)
 
@@ -131,8 +160,12 @@ def run(pairs: list[tuple[str, str]], size: Size, seeds: int, device: str) -> li
         lines = [*itertools.chain(*parallel), *english]
         random.Random(0).shuffle(lines)
         tokenizers: dict[str, Tokenizer] = {
-            "bpe": GroupedTokenizer.train(parallel, TokenizerConfig(size.vocabulary), text=english, progress=False),
-            "cobpe": CoBPETokenizer.train(parallel, TokenizerConfig(size.vocabulary, modifiers="en,fr"), text=english, progress=False),
+            "bpe": GroupedTokenizer.train(
+                parallel, TokenizerConfig(size.vocabulary), text=english, progress=False
+            ),
+            "cobpe": CoBPETokenizer.train(
+                parallel, TokenizerConfig(size.vocabulary, modifiers="en,fr"), text=english, progress=False
+            ),
         }
         for (variant, (name, groups, members)), seed in itertools.product(VARIANTS.items(), range(seeds)):
             tokenizer = tokenizers[name]
@@ -141,11 +174,18 @@ def run(pairs: list[tuple[str, str]], size: Size, seeds: int, device: str) -> li
             model = Model(size, grouping, getattr(tokenizer, "slot_sizes", ()), members).to(device)
             stream, started = encode(tokenizer, lines).to(device), time.perf_counter()
             fit(model, stream, size, seed)
-            result = {"setting": setting, "variant": variant, "seed": seed, "seconds": time.perf_counter() - started}
+            result = {
+                "setting": setting,
+                "variant": variant,
+                "seed": seed,
+                "seconds": time.perf_counter() - started,
+            }
             result["parameters"] = sum(parameter.numel() for parameter in model.parameters())
             result["grouped"] = sum(len(members) for members in grouping.groups() if len(members) > 1)
             for language, text in held_out.items():
-                result[language] = bits(model, encode(tokenizer, text).to(device), size.context) / sum(len(line.encode()) + 1 for line in text)
+                result[language] = bits(model, encode(tokenizer, text).to(device), size.context) / sum(
+                    len(line.encode()) + 1 for line in text
+                )
             print(json.dumps(result), flush=True)
             results.append(result)
     return results
@@ -155,7 +195,9 @@ def report(results: list[dict[str, Any]], out: Path) -> None:
     from matplotlib.figure import Figure
 
     def spread(setting: str, variant: str, key: str) -> tuple[float, float]:
-        values = [result[key] for result in results if (result["setting"], result["variant"]) == (setting, variant)]
+        values = [
+            result[key] for result in results if (result["setting"], result["variant"]) == (setting, variant)
+        ]
         return statistics.mean(values), statistics.stdev(values) if len(values) > 1 else 0.0
 
     rows = ["| Text | Model | English | French | Tokens grouped | Parameters | Seconds |", "|---" * 7 + "|"]
@@ -165,23 +207,37 @@ def report(results: list[dict[str, Any]], out: Path) -> None:
         rows.append(f"| {' | '.join([setting, variant, *scores, *counts])} |")
     (out / "experiment.md").write_text("\n".join(rows) + "\n", encoding="utf-8")
     figure = Figure(figsize=(11, 2.8), layout="constrained")
-    for axes, (setting, language) in zip(figure.subplots(1, 4, sharey=True), itertools.product(SETTINGS, ("en", "fr")), strict=True):
-        means, errors = zip(*(spread(setting, variant, language) for variant in reversed(VARIANTS)), strict=True)
+    for axes, (setting, language) in zip(
+        figure.subplots(1, 4, sharey=True), itertools.product(SETTINGS, ("en", "fr")), strict=True
+    ):
+        means, errors = zip(
+            *(spread(setting, variant, language) for variant in reversed(VARIANTS)), strict=True
+        )
         axes.errorbar(means, list(reversed(VARIANTS)), xerr=errors, fmt="o", capsize=3)
         axes.set(title=f"{setting}: {language}", xlabel="bits per byte")
     figure.savefig(out / "experiment.png", dpi=110)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("prefix", help="PREFIX.en and PREFIX.fr, parallel line by line")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--size", choices=SIZES, default="cpu")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    english, french = (Path(f"{arguments.prefix}.{suffix}").read_text(encoding="utf-8").rstrip("\n").split("\n") for suffix in ("en", "fr"))
+    english, french = (
+        Path(f"{arguments.prefix}.{suffix}").read_text(encoding="utf-8").rstrip("\n").split("\n")
+        for suffix in ("en", "fr")
+    )
     arguments.out.mkdir(parents=True, exist_ok=True)
-    results = run(list(zip(english, french, strict=True)), SIZES[arguments.size], arguments.seeds, "cuda" if arguments.size == "gpu" else "cpu")
+    results = run(
+        list(zip(english, french, strict=True)),
+        SIZES[arguments.size],
+        arguments.seeds,
+        "cuda" if arguments.size == "gpu" else "cpu",
+    )
     (arguments.out / "experiment.json").write_text(json.dumps(results, indent=1))
     report(results, arguments.out)
 

@@ -112,7 +112,8 @@ impl TokenizerConfig {
     /// Reads a JSON object. Fields that it lacks get the defaults of its algorithm.
     pub fn from_json(json: serde_json::Value) -> Result<Self> {
         let has_size = json.get("vocab_size").is_some();
-        let mut config: Self = serde_json::from_value(json).map_err(|error| Error::Config(error.to_string()))?;
+        let mut config: Self =
+            serde_json::from_value(json).map_err(|error| Error::Config(error.to_string()))?;
         if !has_size {
             config.vocab_size = Self::new(config.algorithm).vocab_size;
         }
@@ -122,7 +123,9 @@ impl TokenizerConfig {
     /// The pad, bos and eos tokens of a new vocabulary.
     pub(crate) fn new_special_tokens(&self) -> Vec<String> {
         let defaults = if self.algorithm == Algorithm::Regex { &[][..] } else { &DEFAULT_SPECIAL_TOKENS };
-        self.special_tokens.clone().unwrap_or_else(|| defaults.iter().map(|&token| token.to_owned()).collect())
+        self.special_tokens
+            .clone()
+            .unwrap_or_else(|| defaults.iter().map(|&token| token.to_owned()).collect())
     }
 
     /// Checks all that can be checked without the corpus.
@@ -161,7 +164,9 @@ impl TokenizerConfig {
             fail!(Config, "a reserved token is empty; remove it");
         }
         for (index, token) in self.additional_tokens.iter().enumerate() {
-            if self.additional_tokens[..index].contains(token) || (special.contains(token) && self.tokenizer.is_none()) {
+            if self.additional_tokens[..index].contains(token)
+                || (special.contains(token) && self.tokenizer.is_none())
+            {
                 fail!(Config, "the token {token:?} is reserved twice; remove one");
             }
         }
@@ -174,11 +179,23 @@ impl TokenizerConfig {
         let is_auto = self.modifiers.as_deref() == Some("auto");
         let options = [
             ("--algorithm", algorithm != ByteBpe, true),
-            ("--split-digits", self.split_digits.is_some(), matches!(algorithm, ByteBpe | Wordpiece | Unigram | SpBpe | SpUnigram)),
+            (
+                "--split-digits",
+                self.split_digits.is_some(),
+                matches!(algorithm, ByteBpe | Wordpiece | Unigram | SpBpe | SpUnigram),
+            ),
             ("--balance", self.balance.is_some(), algorithm != Regex),
             ("--score", self.score.is_some(), algorithm == Wordpiece),
-            ("--min-pair-count", self.min_pair_count.is_some(), !matches!(algorithm, Regex | Unigram | SpUnigram)),
-            ("--max-piece-length", self.max_piece_length.is_some(), matches!(algorithm, Unigram | SpBpe | SpUnigram)),
+            (
+                "--min-pair-count",
+                self.min_pair_count.is_some(),
+                !matches!(algorithm, Regex | Unigram | SpUnigram),
+            ),
+            (
+                "--max-piece-length",
+                self.max_piece_length.is_some(),
+                matches!(algorithm, Unigram | SpBpe | SpUnigram),
+            ),
             ("--pattern", self.pattern.is_some(), algorithm == Regex),
             ("--unk-token", self.unk_token.is_some(), algorithm == Regex),
             ("--modifiers", self.modifiers.is_some(), algorithm == Cobpe),
@@ -187,7 +204,10 @@ impl TokenizerConfig {
         ];
         for (option, _, applies) in options.into_iter().filter(|&(_, is_set, _)| is_set) {
             if self.tokenizer.is_some() {
-                fail!(Config, "{option} does not apply with --tokenizer, which keeps its vocabulary; remove one");
+                fail!(
+                    Config,
+                    "{option} does not apply with --tokenizer, which keeps its vocabulary; remove one"
+                );
             }
             if !applies {
                 fail!(Config, "{option} does not apply to the algorithm {algorithm}; remove it");

@@ -63,6 +63,10 @@ impl Error {
         move |cause| Self::Io { path: path.as_ref().to_owned(), cause }
     }
 
+    pub(crate) fn missing(path: impl AsRef<Path>, message: impl ToString) -> Self {
+        Self::io(path)(std::io::Error::new(std::io::ErrorKind::NotFound, message.to_string()))
+    }
+
     pub(crate) fn in_file(file: impl AsRef<Path>, message: impl ToString) -> Self {
         Self::Input { file: file.as_ref().display().to_string(), line: None, message: message.to_string() }
     }

@@ -55,9 +55,3 @@ pub use train::Trainer;
 pub use traits::{Aligner, BatchLimits, Encoding, Linker, Token, Tokenize};
 pub use vocab::{Algorithm, RegexTokenizer, Tokenizer};
 pub use {anyhow, typetag};
-
-//TUNE
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    static VARS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?))).collect());
-    VARS.iter().find(|(k, _)| k == name).map_or(default, |v| v.1)
-}

@@ -77,10 +77,14 @@ impl Array {
 
     fn finish(mut self, rows: u64) -> Result<()> {
         let columns = self.columns.map(|columns| columns.to_string()).unwrap_or_default();
-        let header = format!("{{'descr': '<u{}', 'fortran_order': False, 'shape': ({rows}, {columns})}}", self.width);
+        let header =
+            format!("{{'descr': '<u{}', 'fortran_order': False, 'shape': ({rows}, {columns})}}", self.width);
         let length = HEADER_BYTES - 10;
         self.file.writer.rewind().map_err(Error::io(&self.path))?;
-        self.file.write(&[b"\x93NUMPY\x01\x00", &[length as u8, 0][..], format!("{header:0$}\n", length - 1).as_bytes()].concat())?;
+        self.file.write(
+            &[b"\x93NUMPY\x01\x00", &[length as u8, 0][..], format!("{header:0$}\n", length - 1).as_bytes()]
+                .concat(),
+        )?;
         self.file.commit()
     }
 }
@@ -110,11 +114,22 @@ fn blocks(sources: &[Source]) -> impl Iterator<Item = Result<Vec<String>>> + Sen
 
 /// Encodes `sources` in order, on all cores, into `PREFIX.ids.npy` and its companions. Reserved tokens in
 /// the text are plain text, and empty documents are left out.
-pub fn pack(tokenizer: &GroupedTokenizer, sources: &[Source], prefix: impl AsRef<Path>, options: &PackOptions, progress: &Progress) -> Result<Packed> {
+pub fn pack(
+    tokenizer: &GroupedTokenizer,
+    sources: &[Source],
+    prefix: impl AsRef<Path>,
+    options: &PackOptions,
+    progress: &Progress,
+) -> Result<Packed> {
     let end_id = options.end_token.as_ref().map_or(tokenizer.eos_id(), |token| tokenizer.token_to_id(token));
-    let end_id = end_id.ok_or_else(|| Error::Config("the tokenizer has no such end token; name one of its tokens with --end-token".into()))?;
+    let end_id = end_id.ok_or_else(|| {
+        Error::Config("the tokenizer has no such end token; name one of its tokens with --end-token".into())
+    })?;
     let sizes = sources.iter().map(|source| std::fs::metadata(&source.path).map_err(Error::io(&source.path)));
-    sources.iter().zip(sizes).try_for_each(|(source, size)| if source.path == "-" { Ok(()) } else { size.map(drop) })?;
+    sources
+        .iter()
+        .zip(sizes)
+        .try_for_each(|(source, size)| if source.path == "-" { Ok(()) } else { size.map(drop) })?;
     let (grouping, slots) = (tokenizer.grouping(), tokenizer.tokenizer().slots());
     let mut packed = Packed {
         format_version: FORMAT_VERSION,
@@ -131,8 +146,14 @@ pub fn pack(tokenizer: &GroupedTokenizer, sources: &[Source], prefix: impl AsRef
     };
     let is_cobpe = tokenizer.tokenizer().modifiers().is_some();
     let mut layout = vec![("ids", width(packed.vocab_size).max(2), None)];
-    layout.extend(is_cobpe.then(|| ("modifiers", width(packed.slot_sizes.iter().copied().max().unwrap_or(0)), Some(slots.len()))));
-    layout.extend([("groups", width(packed.num_groups).max(2), None), ("members", width(packed.max_group_size), None)].iter().filter(|_| options.pairs));
+    layout.extend(is_cobpe.then(|| {
+        ("modifiers", width(packed.slot_sizes.iter().copied().max().unwrap_or(0)), Some(slots.len()))
+    }));
+    layout.extend(
+        [("groups", width(packed.num_groups).max(2), None), ("members", width(packed.max_group_size), None)]
+            .iter()
+            .filter(|_| options.pairs),
+    );
     let mut arrays = Vec::new();
     for &(name, width, columns) in &layout {
         let path = prefix.as_ref().with_added_extension(format!("{name}.npy"));
@@ -140,7 +161,10 @@ pub fn pack(tokenizer: &GroupedTokenizer, sources: &[Source], prefix: impl AsRef
         arrays.push(Array::create(path, width, columns)?);
     }
     let metadata = prefix.as_ref().with_added_extension("json");
-    if sources.iter().any(|source| std::fs::canonicalize(&source.path).is_ok_and(|path| metadata.canonicalize().is_ok_and(|own| own == path))) {
+    if sources.iter().any(|source| {
+        std::fs::canonicalize(&source.path)
+            .is_ok_and(|path| metadata.canonicalize().is_ok_and(|own| own == path))
+    }) {
         return Err(Error::in_file(metadata, "is an input and would be overwritten; choose another --out"));
     }
 
@@ -151,7 +175,13 @@ pub fn pack(tokenizer: &GroupedTokenizer, sources: &[Source], prefix: impl AsRef
             if is_cobpe {
                 let positions = tokenizer.encode_positions(document, ordinary)?;
                 ids.extend(positions.iter().map(|position| position.base));
-                modifiers.extend(positions.iter().flat_map(|position| position.modifiers()).chain(slots.iter().map(|_| &0)).map(|&value| u32::from(value)));
+                modifiers.extend(
+                    positions
+                        .iter()
+                        .flat_map(|position| position.modifiers())
+                        .chain(slots.iter().map(|_| &0))
+                        .map(|&value| u32::from(value)),
+                );
             } else {
                 tokenizer.encode_into(document, ordinary, &mut ids)?;
             }
@@ -163,12 +193,16 @@ pub fn pack(tokenizer: &GroupedTokenizer, sources: &[Source], prefix: impl AsRef
             "members" => to_bytes(ids.iter().map(|&id| grouping.token_member()[id as usize]), width),
             _ => to_bytes(ids.iter().copied(), width),
         };
-        Ok((Vec::from_iter(layout.iter().map(column)), [block.len(), block.iter().map(String::len).sum(), ids.len()].map(|count| count as u64)))
+        Ok((
+            Vec::from_iter(layout.iter().map(column)),
+            [block.len(), block.iter().map(String::len).sum(), ids.len()].map(|count| count as u64),
+        ))
     };
     let step = progress.step("packing", "bytes", None);
     ordered_map(blocks(sources), encode, |(columns, [documents, bytes, tokens])| {
         arrays.iter_mut().zip(&columns).try_for_each(|(array, bytes)| array.file.write(bytes))?;
-        (packed.documents, packed.bytes, packed.tokens) = (packed.documents + documents, packed.bytes + bytes, packed.tokens + tokens);
+        (packed.documents, packed.bytes, packed.tokens) =
+            (packed.documents + documents, packed.bytes + bytes, packed.tokens + tokens);
         step.advance(bytes)
     })?;
     arrays.into_iter().try_for_each(|array| array.finish(packed.tokens))?;

@@ -12,7 +12,8 @@ pub(crate) fn widest<T>(work: impl FnOnce() -> T) -> T {
 /// The sum of `term` over the pairs of `a` and `b`.
 #[inline(always)]
 pub(crate) fn sum_of(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    let ((blocks_a, rest_a), (blocks_b, rest_b)) = (a.as_chunks::<LANES>(), b[..a.len()].as_chunks::<LANES>());
+    let ((blocks_a, rest_a), (blocks_b, rest_b)) =
+        (a.as_chunks::<LANES>(), b[..a.len()].as_chunks::<LANES>());
     let mut sums = [0.0; LANES];
     for (a, b) in blocks_a.iter().zip(blocks_b) {
         for lane in 0..LANES {
@@ -44,13 +45,16 @@ pub(crate) fn exp(x: f32) -> f32 {
     let shifted = x * std::f32::consts::LOG2_E + ROUND;
     let power = shifted - ROUND;
     let rest = (x - power * 0.693_359_4) + power * 2.121_944_4e-4;
-    let series = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0].iter().fold(1.0 / 720.0, |sum, term| sum * rest + term);
+    let series = [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0]
+        .iter()
+        .fold(1.0 / 720.0, |sum, term| sum * rest + term);
     f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
 #[inline(always)]
 pub(crate) fn softmax(values: &mut [f32]) {
-    let largest = values.iter().fold(f32::MIN, |largest, &value| if value > largest { value } else { largest });
+    let largest =
+        values.iter().fold(f32::MIN, |largest, &value| if value > largest { value } else { largest });
     values.iter_mut().for_each(|value| *value = exp(*value - largest));
     let scale = 1.0 / sum(values);
     values.iter_mut().for_each(|value| *value *= scale);
@@ -62,7 +66,9 @@ pub(crate) fn softmax(values: &mut [f32]) {
 pub(crate) fn gelu(x: f32) -> f32 {
     let z = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
     let t = 1.0 / (1.0 + 0.327_591_1 * z);
-    let series = [-1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6].iter().fold(1.061_405_4, |sum, term| sum * t + term);
+    let series = [-1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6]
+        .iter()
+        .fold(1.061_405_4, |sum, term| sum * t + term);
     // The floor keeps the result clear of denormal numbers, which are slow.
     let tail = 0.5 * series * t * exp(if z < 6.0 { -z * z } else { -36.0 });
     x * if x > 0.0 { 1.0 - tail } else { tail }

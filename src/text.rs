@@ -19,8 +19,12 @@ pub(crate) enum Kind {
 /// The kind of every character, from the regex engine's own tables so that the two cannot disagree.
 pub(crate) static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     let mut kinds = vec![Kind::Symbol; char::MAX as usize + 1];
-    let classes =
-        [(r"\p{L}", Kind::Letter), (r"[\p{M}\x{200C}\x{200D}]", Kind::Mark), (r"\p{N}", Kind::Number), (r"\s", Kind::Space)];
+    let classes = [
+        (r"\p{L}", Kind::Letter),
+        (r"[\p{M}\x{200C}\x{200D}]", Kind::Mark),
+        (r"\p{N}", Kind::Number),
+        (r"\s", Kind::Space),
+    ];
     for (class, kind) in classes {
         let parsed = regex_syntax::parse(class).expect("a valid class").into_kind();
         let HirKind::Class(Class::Unicode(class)) = parsed else { unreachable!("a Unicode class") };
@@ -46,7 +50,7 @@ pub(crate) fn is_unspaced(character: char) -> bool {
         | '\u{1780}'..='\u{17FF}'   // Khmer
         | '\u{3005}'..='\u{30FF}'   // kana
         | '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{323AF}' // Han
-        | '\u{FF66}'..='\u{FF9F}')  // half-width kana
+        | '\u{FF66}'..='\u{FF9F}') // half-width kana
 }
 
 /// The byte ranges of the words between white space.

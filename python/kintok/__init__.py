@@ -8,6 +8,17 @@ from ._regex import RegexTokenizer, SpecialTokens
 from ._tokenizer import CoBPETokenizer, GroupedTokenizer, Position
 
 __all__ = [
-    "Aligner", "AlignerConfig", "CoBPETokenizer", "GroupedTokenizer", "Grouping", "GroupingConfig", "HFAligner", "Position",
-    "RegexTokenizer", "Source", "SpecialTokens", "TokenizerConfig", "__version__",
+    "Aligner",
+    "AlignerConfig",
+    "CoBPETokenizer",
+    "GroupedTokenizer",
+    "Grouping",
+    "GroupingConfig",
+    "HFAligner",
+    "Position",
+    "RegexTokenizer",
+    "Source",
+    "SpecialTokens",
+    "TokenizerConfig",
+    "__version__",
 ]

@@ -47,7 +47,9 @@ class Adapter:
 
     def __init__(self, aligner: Aligner) -> None:
         if isinstance(aligner, str) or not callable(getattr(aligner, "encode", None)):
-            raise TypeError("aligner= takes an object with encode(texts); name a model with TokenizerConfig(aligner=AlignerConfig(...))")
+            raise TypeError(
+                "aligner= takes an object with encode(texts); name a model with TokenizerConfig(aligner=AlignerConfig(...))"
+            )
         self.aligner = aligner
         self.name = type(aligner).__qualname__
 
@@ -59,7 +61,9 @@ class Adapter:
             result = self.aligner.encode(texts)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ValueError(f"aligner {self.name}: encode must return (vectors, spans)")
-        vectors, spans = (np.asarray(part.detach().cpu().float() if hasattr(part, "detach") else part) for part in result)
+        vectors, spans = (
+            np.asarray(part.detach().cpu().float() if hasattr(part, "detach") else part) for part in result
+        )
         if vectors.ndim != 3 or len(vectors) != len(texts) or spans.shape != (*vectors.shape[:2], 2):
             raise ValueError(
                 f"aligner {self.name}: wrong shape: vectors {vectors.shape} and spans {spans.shape} for {len(texts)} texts; "
@@ -68,4 +72,9 @@ class Adapter:
         spans = np.where(spans[..., :1] == spans[..., 1:], 0, spans)
         if not ((spans >= 0) & (spans < 2**32)).all():
             raise ValueError(f"aligner {self.name}: a span is negative or outside its text")
-        return vectors.shape[1], vectors.shape[2], vectors.astype(np.float32).tobytes(), spans.astype(np.uint32).tobytes()
+        return (
+            vectors.shape[1],
+            vectors.shape[2],
+            vectors.astype(np.float32).tobytes(),
+            spans.astype(np.uint32).tobytes(),
+        )

@@ -22,7 +22,9 @@ def _as_pair(item: Any) -> tuple[tuple[str, str] | None, tuple[str, str]]:
         names = [name for name, value in row.items() if value is None or isinstance(value, str)]
         names = [name for name in names if name != "id"] if len(names) > 2 else names
         if len(names) != 2:
-            raise ValueError(f"a row has the text fields {names}; keep two, as with dataset.select_columns(['en', 'fr'])")
+            raise ValueError(
+                f"a row has the text fields {names}; keep two, as with dataset.select_columns(['en', 'fr'])"
+            )
         languages, item = (names[0], names[1]), [row[name] for name in names]
     sides = list(item) if isinstance(item, Iterable) and not isinstance(item, str | bytes) else []
     if len(sides) != 2 or not all(side is None or isinstance(side, str) for side in sides):
@@ -40,7 +42,9 @@ def _add_pairs(corpus: _native.Corpus, items: Iterator[Any]) -> None:
             if own != languages and own and own[::-1] == languages:
                 pair = pair[::-1]
             elif own != languages and languages:
-                raise ValueError(f"the rows' fields change from {languages} to {own}; pass plain pairs, or one Source for each")
+                raise ValueError(
+                    f"the rows' fields change from {languages} to {own}; pass plain pairs, or one Source for each"
+                )
             yield pair
 
     corpus.add_pairs(sides(), languages)
@@ -48,9 +52,13 @@ def _add_pairs(corpus: _native.Corpus, items: Iterator[Any]) -> None:
 
 def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
     if isinstance(pairs, str | bytes | os.PathLike | Mapping):
-        raise TypeError(f"pairs must be an iterable of (text, translation), not a {type(pairs).__name__}; for a file, pass Source(path)")
+        raise TypeError(
+            f"pairs must be an iterable of (text, translation), not a {type(pairs).__name__}; for a file, pass Source(path)"
+        )
     if isinstance(texts, str | bytes):
-        raise TypeError("text must be an iterable of documents, not one string; for a file, pass Source(path)")
+        raise TypeError(
+            "text must be an iterable of documents, not one string; for a file, pass Source(path)"
+        )
     corpus = _native.Corpus(progress)
     items: Iterable[Any] = [pairs] if isinstance(pairs, Source) else pairs
     for is_source, run in itertools.groupby(items, lambda item: isinstance(item, Source)):

@@ -23,12 +23,19 @@ class SpecialTokens:
 class RegexTokenizer:
     """Numbers the matches of a pattern in the order first seen. Text between matches is dropped."""
 
-    def __init__(self, pattern: str, vocab: Mapping[str, int] | Iterable[str] = (), special_tokens: SpecialTokens | None = None) -> None:
+    def __init__(
+        self,
+        pattern: str,
+        vocab: Mapping[str, int] | Iterable[str] = (),
+        special_tokens: SpecialTokens | None = None,
+    ) -> None:
         if isinstance(vocab, Mapping):
             if sorted(vocab.values()) != list(range(len(vocab))):
                 raise ValueError("the vocabulary's ids must run from 0 without gaps")
             vocab = sorted(vocab, key=vocab.__getitem__)
-        special = {f"{role}_token": token for role, token in asdict(special_tokens or SpecialTokens()).items()}
+        special = {
+            f"{role}_token": token for role, token in asdict(special_tokens or SpecialTokens()).items()
+        }
         special["additional_special_tokens"] = special.pop("additional_token")
         self._native = _native.Regex(pattern, list(vocab), json.dumps(special))
 

@@ -73,10 +73,14 @@ class _Tokenizer:
         if cls._is_cobpe and config.algorithm == "byte-bpe" and tokenizer is None:
             config = dataclasses.replace(config, algorithm="cobpe")
         if tokenizer is None and (config.algorithm == "cobpe") != cls._is_cobpe:
-            raise ValueError("train CoBPE with CoBPETokenizer.train, and all others with GroupedTokenizer.train")
+            raise ValueError(
+                "train CoBPE with CoBPETokenizer.train, and all others with GroupedTokenizer.train"
+            )
         if type(aligner) is HFAligner:
             config, aligner = dataclasses.replace(config, aligner=aligner.config), None
-        trainer = _native.Trainer(settings(config, tokenizer), None if aligner is None else Adapter(aligner), progress)
+        trainer = _native.Trainer(
+            settings(config, tokenizer), None if aligner is None else Adapter(aligner), progress
+        )
         return cls._wrap(trainer.train(_corpus.read(pairs, text, progress)))
 
     @classmethod
@@ -150,7 +154,9 @@ class _Tokenizer:
 
     def group_of(self, token: str | int) -> list[str]:
         """The members of a token's group, as text. The token is an id, a text (`' king'`) or as stored."""
-        return self._native.texts(self.grouping.members(self._native.find(token) if isinstance(token, str) else token))
+        return self._native.texts(
+            self.grouping.members(self._native.find(token) if isinstance(token, str) else token)
+        )
 
     def readable_groups(self, min_size: int = 2) -> list[list[str]]:
         """Every group of at least `min_size` members, as text."""
@@ -200,7 +206,9 @@ class GroupedTokenizer(_Tokenizer):
         """The ids of `text`, in which reserved tokens are plain text. Use it for text that you do not trust."""
         return self._native.encode(text, (bos, eos, True))
 
-    def encode_batch(self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False) -> list[list[int]]:
+    def encode_batch(
+        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False
+    ) -> list[list[int]]:
         """The ids of each text, on all cores."""
         return self._native.encode_batch(_as_list(texts), (bos, eos, ordinary))
 
@@ -220,7 +228,9 @@ class GroupedTokenizer(_Tokenizer):
         """BPE: encodes while skipping each merge with the given probability."""
         return self._native.encode_with_dropout(text, probability, seed)
 
-    def extend(self, text: _corpus.Texts, count: int, *, progress: bool = True) -> tuple[GroupedTokenizer, list[list[int]]]:
+    def extend(
+        self, text: _corpus.Texts, count: int, *, progress: bool = True
+    ) -> tuple[GroupedTokenizer, list[list[int]]]:
         """BPE: a tokenizer with up to `count` more tokens, and the old ids that spell each new one."""
         native, pieces = self._current().extend(_corpus.read((), text, progress), count)
         return GroupedTokenizer._wrap(native), pieces
@@ -253,17 +263,26 @@ class CoBPETokenizer(_Tokenizer):
         """The values that translate each other, the surest first."""
         return [(first, second) for first, second in self._facts["modifier_translations"]]
 
-    def encode(self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False) -> list[Position]:
+    def encode(
+        self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False
+    ) -> list[Position]:
         """The positions of `text`. With `ordinary`, reserved tokens in it are plain text."""
-        return [Position(base, tuple(values)) for base, values in self._native.positions(text, (bos, eos, ordinary))]
+        return [
+            Position(base, tuple(values))
+            for base, values in self._native.positions(text, (bos, eos, ordinary))
+        ]
 
     def encode_ordinary(self, text: str, *, bos: bool = False, eos: bool = False) -> list[Position]:
         return self.encode(text, bos=bos, eos=eos, ordinary=True)
 
-    def encode_batch(self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False) -> list[list[Position]]:
+    def encode_batch(
+        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False
+    ) -> list[list[Position]]:
         return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary) for text in _as_list(texts)]
 
     def decode(self, positions: Iterable[tuple[int, Sequence[int]]], *, skip_special: bool = True) -> str:
         """The text of any positions in range."""
         listed = list(positions)
-        return self._native.decode_positions([base for base, _ in listed], [list(values) for _, values in listed], skip_special)
+        return self._native.decode_positions(
+            [base for base, _ in listed], [list(values) for _, values in listed], skip_special
+        )

@@ -102,6 +102,8 @@ def train(
                 missing.remove(row["shard"])
                 tally.add(row["counts"])
     if missing:
-        raise RuntimeError(f"the cluster returned no counts for the shards {sorted(missing)}; run the job again")
+        raise RuntimeError(
+            f"the cluster returned no counts for the shards {sorted(missing)}; run the job again"
+        )
     native = tally.finish()
     return CoBPETokenizer._wrap(native) if config.algorithm == "cobpe" else GroupedTokenizer._wrap(native)

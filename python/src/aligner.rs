@@ -14,8 +14,10 @@ pub struct PythonAligner(pub Py<PyAny>);
 
 impl Aligner for PythonAligner {
     fn encode(&self, texts: &[&str]) -> anyhow::Result<Encoding> {
-        let (length, dim, vectors, spans): Padded<PyBackedBytes> = Python::attach(|py| self.0.call_method1(py, "encode_padded", (texts,))?.extract(py))?;
-        let vectors: Vec<f32> = vectors.as_chunks().0.iter().map(|bytes| f32::from_ne_bytes(*bytes)).collect();
+        let (length, dim, vectors, spans): Padded<PyBackedBytes> =
+            Python::attach(|py| self.0.call_method1(py, "encode_padded", (texts,))?.extract(py))?;
+        let vectors: Vec<f32> =
+            vectors.as_chunks().0.iter().map(|bytes| f32::from_ne_bytes(*bytes)).collect();
         let ends: Vec<u32> = spans.as_chunks().0.iter().map(|bytes| u32::from_ne_bytes(*bytes)).collect();
         Ok(Encoding::new(texts, length, dim, &vectors, ends.as_chunks().0)?)
     }
@@ -44,8 +46,16 @@ impl ModelAligner {
 
     fn encode(&self, py: Python<'_>, texts: Vec<String>) -> PyResult<Padded<Vec<u8>>> {
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-        let encoding = py.detach(|| self.0.encode(&texts)).map_err(|cause| kintok::Error::Aligner { name: self.0.name(), cause }).or_raise()?;
+        let encoding = py
+            .detach(|| self.0.encode(&texts))
+            .map_err(|cause| kintok::Error::Aligner { name: self.0.name(), cause })
+            .or_raise()?;
         let (length, vectors, spans) = encoding.to_padded();
-        Ok((length, encoding.dim(), vectors.iter().flat_map(|value| value.to_ne_bytes()).collect(), spans.as_flattened().iter().flat_map(|end| end.to_ne_bytes()).collect()))
+        Ok((
+            length,
+            encoding.dim(),
+            vectors.iter().flat_map(|value| value.to_ne_bytes()).collect(),
+            spans.as_flattened().iter().flat_map(|end| end.to_ne_bytes()).collect(),
+        ))
     }
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use kintok::{Error, Progress};
-use pyo3::exceptions::{PyConnectionError, PyIndexError, PyKeyError, PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{
+    PyConnectionError, PyIndexError, PyKeyError, PyKeyboardInterrupt, PyRuntimeError, PyValueError,
+};
 use pyo3::prelude::*;
 use rayon::ThreadPool;
 
@@ -14,7 +16,9 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         // The user's own exception comes through unchanged.
-        Error::Aligner { cause, .. } => cause.downcast::<PyErr>().unwrap_or_else(|_| PyValueError::new_err(message)),
+        Error::Aligner { cause, .. } => {
+            cause.downcast::<PyErr>().unwrap_or_else(|_| PyValueError::new_err(message))
+        }
         Error::Io { cause, .. } => std::io::Error::new(cause.kind(), message).into(),
         Error::UnknownToken(_) => PyKeyError::new_err(message),
         Error::OutOfRange(_) => PyIndexError::new_err(message),
@@ -43,9 +47,11 @@ pub fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
 pub fn ids(values: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
     let id = |(position, value): (usize, PyResult<Bound<'_, PyAny>>)| {
         let value = value?;
-        value.extract().map_err(|error: PyErr| match error.is_instance_of::<pyo3::exceptions::PyOverflowError>(value.py()) {
-            true => PyIndexError::new_err(format!("position {position}: the id {value} is out of range")),
-            false => error,
+        value.extract().map_err(|error: PyErr| {
+            match error.is_instance_of::<pyo3::exceptions::PyOverflowError>(value.py()) {
+                true => PyIndexError::new_err(format!("position {position}: the id {value} is out of range")),
+                false => error,
+            }
         })
     };
     values.try_iter()?.enumerate().map(id).collect()
@@ -58,7 +64,9 @@ pub fn pool(_attached: Python<'_>) -> PyResult<&'static ThreadPool> {
     if let Some((_, pool)) = slot.filter(|(process, _)| *process == std::process::id()) {
         return Ok(pool);
     }
-    let pool = rayon::ThreadPoolBuilder::new().build().map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+    let pool = rayon::ThreadPoolBuilder::new()
+        .build()
+        .map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
     Ok(slot.insert((std::process::id(), Box::leak(Box::new(pool)))).1)
 }
 
@@ -71,20 +79,33 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(shows_progress: bool) -> Self {
-        let (show, stopped) = (kintok::cli::terminal_progress(!shows_progress), Arc::new(AtomicBool::new(false)));
+        let (show, stopped) =
+            (kintok::cli::terminal_progress(!shows_progress), Arc::new(AtomicBool::new(false)));
         let seen = stopped.clone();
-        Self { progress: Progress::new(move |event| if seen.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { show(event) }), stopped }
+        Self {
+            progress: Progress::new(move |event| {
+                if seen.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { show(event) }
+            }),
+            stopped,
+        }
     }
 
     /// Runs `work` without the GIL, while this thread looks out for signals.
-    pub fn run<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> kintok::Result<T> + Send) -> PyResult<T> {
+    pub fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce() -> kintok::Result<T> + Send,
+    ) -> PyResult<T> {
         let pool = pool(py)?;
         py.detach(|| {
             std::thread::scope(|scope| {
                 let (done, finished) = mpsc::channel::<()>();
                 let worker = scope.spawn(move || (pool.install(work), drop(done)).0);
                 let mut signal = Ok(());
-                while signal.is_ok() && finished.recv_timeout(Duration::from_millis(50)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                while signal.is_ok()
+                    && finished.recv_timeout(Duration::from_millis(50))
+                        == Err(mpsc::RecvTimeoutError::Timeout)
+                {
                     signal = Python::attach(|py| py.check_signals());
                     self.stopped.store(signal.is_err(), Ordering::Relaxed);
                 }

@@ -12,7 +12,12 @@ pub struct Regex(RegexTokenizer);
 impl Regex {
     #[new]
     fn new(pattern: &str, tokens: Vec<String>, special: &str) -> PyResult<Self> {
-        Ok(Self(RegexTokenizer::new(pattern).and_then(|tokenizer| tokenizer.with_vocab(tokens)).or_raise()?.with_special_tokens(from_json(special)?)))
+        Ok(Self(
+            RegexTokenizer::new(pattern)
+                .and_then(|tokenizer| tokenizer.with_vocab(tokens))
+                .or_raise()?
+                .with_special_tokens(from_json(special)?),
+        ))
     }
 
     #[staticmethod]
@@ -22,8 +27,11 @@ impl Regex {
 
     fn trained(&self, corpus: &Bound<'_, PyAny>, vocab_size: usize) -> PyResult<Self> {
         let (mut tokenizer, mut failure) = (self.0.clone(), Ok(()));
-        let text = |item: PyResult<Bound<'_, PyAny>>| corpus.py().check_signals().and_then(|()| item?.extract::<String>());
-        let texts = corpus.try_iter()?.map_while(|item| text(item).map_err(|error| failure = Err(error)).ok());
+        let text = |item: PyResult<Bound<'_, PyAny>>| {
+            corpus.py().check_signals().and_then(|()| item?.extract::<String>())
+        };
+        let texts =
+            corpus.try_iter()?.map_while(|item| text(item).map_err(|error| failure = Err(error)).ok());
         tokenizer.train(texts, vocab_size).or_raise()?;
         failure.map(|()| Self(tokenizer))
     }

@@ -77,7 +77,9 @@ fn options((bos, eos, ordinary): (bool, bool, bool)) -> EncodeOptions {
 
 impl Tokenizer {
     fn list<'py>(&self, py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
-        let integers = self.integers.get_or_init(py, || (0..self.inner.vocab_size()).map(|id| PyInt::new(py, id).unbind()).collect());
+        let integers = self
+            .integers
+            .get_or_init(py, || (0..self.inner.vocab_size()).map(|id| PyInt::new(py, id).unbind()).collect());
         PyList::new(py, ids.iter().map(|&id| &integers[id as usize]))
     }
 }
@@ -87,13 +89,24 @@ impl Tokenizer {
     #[new]
     fn new(json: String, grouping: &Grouping, config: &str) -> PyResult<Self> {
         let config = TokenizerConfig::from_json(from_json(config)?).or_raise()?;
-        kintok::Tokenizer::from_json(json).and_then(|tokenizer| GroupedTokenizer::new(tokenizer, grouping.0.clone(), &config)).or_raise().map(Self::from)
+        kintok::Tokenizer::from_json(json)
+            .and_then(|tokenizer| GroupedTokenizer::new(tokenizer, grouping.0.clone(), &config))
+            .or_raise()
+            .map(Self::from)
     }
 
     #[staticmethod]
     fn load(py: Python<'_>, name: PathBuf, needs_groups: bool) -> PyResult<Self> {
         let watch = Watch::new(true);
-        watch.run(py, || if needs_groups { GroupedTokenizer::from_pretrained(name) } else { GroupedTokenizer::open(name, &watch.progress) }).map(Self::from)
+        watch
+            .run(py, || {
+                if needs_groups {
+                    GroupedTokenizer::from_pretrained(name)
+                } else {
+                    GroupedTokenizer::open(name, &watch.progress)
+                }
+            })
+            .map(Self::from)
     }
 
     #[staticmethod]
@@ -129,16 +142,29 @@ impl Tokenizer {
         Grouping(self.inner.grouping().clone())
     }
 
-    fn encode<'py>(&self, py: Python<'py>, text: &str, flags: (bool, bool, bool)) -> PyResult<Bound<'py, PyList>> {
+    fn encode<'py>(
+        &self,
+        py: Python<'py>,
+        text: &str,
+        flags: (bool, bool, bool),
+    ) -> PyResult<Bound<'py, PyList>> {
         let encode = || self.inner.encode_with(text, options(flags));
         // For a short text, taking the GIL back would cost more than the work.
         self.list(py, &if text.len() < 4096 { encode() } else { py.detach(encode) }.or_raise()?)
     }
 
-    fn encode_batch<'py>(&self, py: Python<'py>, texts: Vec<PyBackedStr>, flags: (bool, bool, bool)) -> PyResult<Bound<'py, PyList>> {
+    fn encode_batch<'py>(
+        &self,
+        py: Python<'py>,
+        texts: Vec<PyBackedStr>,
+        flags: (bool, bool, bool),
+    ) -> PyResult<Bound<'py, PyList>> {
         let encode = |texts: &[PyBackedStr]| {
             let mut ids = Vec::new();
-            let ends = texts.iter().map(|text| self.inner.encode_into(text, options(flags), &mut ids).map(|()| ids.len())).collect::<kintok::Result<Vec<_>>>()?;
+            let ends = texts
+                .iter()
+                .map(|text| self.inner.encode_into(text, options(flags), &mut ids).map(|()| ids.len()))
+                .collect::<kintok::Result<Vec<_>>>()?;
             Ok((ids, ends))
         };
         let (pool, lists, mut bytes) = (pool(py)?, PyList::empty(py), 0);
@@ -148,22 +174,36 @@ impl Tokenizer {
         };
         for wave in texts.split_inclusive(is_full) {
             let size = wave.len().div_ceil(pool.current_num_threads()).min(TEXTS_A_TASK);
-            for (ids, ends) in py.detach(|| pool.install(|| wave.par_chunks(size).map(encode).collect::<kintok::Result<Vec<_>>>())).or_raise()? {
-                ends.into_iter().try_fold(0, |start, end| lists.append(self.list(py, &ids[start..end])?).map(|()| end))?;
+            for (ids, ends) in py
+                .detach(|| {
+                    pool.install(|| wave.par_chunks(size).map(encode).collect::<kintok::Result<Vec<_>>>())
+                })
+                .or_raise()?
+            {
+                ends.into_iter()
+                    .try_fold(0, |start, end| lists.append(self.list(py, &ids[start..end])?).map(|()| end))?;
             }
             py.check_signals()?;
         }
         Ok(lists)
     }
 
-    fn positions(&self, py: Python<'_>, text: &str, flags: (bool, bool, bool)) -> PyResult<Vec<(u32, Vec<u16>)>> {
+    fn positions(
+        &self,
+        py: Python<'_>,
+        text: &str,
+        flags: (bool, bool, bool),
+    ) -> PyResult<Vec<(u32, Vec<u16>)>> {
         let positions = py.detach(|| self.inner.encode_positions(text, options(flags))).or_raise()?;
         Ok(positions.iter().map(|position| (position.base, position.modifiers().to_vec())).collect())
     }
 
     fn offsets(&self, text: &str) -> PyResult<Vec<(usize, usize)>> {
         let positions = self.inner.encode_positions(text, EncodeOptions::default()).or_raise()?;
-        Ok(char_spans(text, positions.into_iter().map(|position| position.span)).into_iter().map(|span| (span.start, span.end)).collect())
+        Ok(char_spans(text, positions.into_iter().map(|position| position.span))
+            .into_iter()
+            .map(|span| (span.start, span.end))
+            .collect())
     }
 
     fn tokenize(&self, text: &str) -> PyResult<Vec<String>> {
@@ -176,16 +216,29 @@ impl Tokenizer {
         if skip_special { self.inner.decode(&ids) } else { self.inner.decode_with_special(&ids) }.or_raise()
     }
 
-    fn decode_positions(&self, bases: &Bound<'_, PyAny>, modifiers: Vec<Vec<i64>>, skip_special: bool) -> PyResult<String> {
+    fn decode_positions(
+        &self,
+        bases: &Bound<'_, PyAny>,
+        modifiers: Vec<Vec<i64>>,
+        skip_special: bool,
+    ) -> PyResult<String> {
         let position = |(index, (base, values)): (usize, (u32, Vec<i64>))| {
             let values: Option<Vec<u16>> = values.into_iter().map(|value| value.try_into().ok()).collect();
-            values.and_then(|values| Position::new(base, &values).ok()).ok_or_else(|| PyIndexError::new_err(format!("position {index}: its modifiers are out of range")))
+            values.and_then(|values| Position::new(base, &values).ok()).ok_or_else(|| {
+                PyIndexError::new_err(format!("position {index}: its modifiers are out of range"))
+            })
         };
-        let positions = ids(bases)?.into_iter().zip(modifiers).enumerate().map(position).collect::<PyResult<Vec<_>>>()?;
+        let positions =
+            ids(bases)?.into_iter().zip(modifiers).enumerate().map(position).collect::<PyResult<Vec<_>>>()?;
         self.inner.decode_positions(&positions, skip_special).or_raise()
     }
 
-    fn edited(&self, grouping: &Grouping, chat_template: Option<&str>, model_max_length: u64) -> PyResult<Self> {
+    fn edited(
+        &self,
+        grouping: &Grouping,
+        chat_template: Option<&str>,
+        model_max_length: u64,
+    ) -> PyResult<Self> {
         let mut edited = self.inner.clone();
         edited.set_grouping(grouping.0.clone()).or_raise()?;
         edited.set_chat_template(chat_template);
@@ -214,7 +267,14 @@ impl Tokenizer {
     }
 
     fn nbest(&self, text: &str, count: usize) -> PyResult<Vec<(Vec<u32>, f64)>> {
-        Ok(self.inner.tokenizer().nbest(text, count).or_raise()?.into_iter().map(|found| (found.ids, found.probability)).collect())
+        Ok(self
+            .inner
+            .tokenizer()
+            .nbest(text, count)
+            .or_raise()?
+            .into_iter()
+            .map(|found| (found.ids, found.probability))
+            .collect())
     }
 
     fn encode_sampled(&self, text: &str, alpha: f64, seed: u64) -> PyResult<Vec<u32>> {
@@ -226,7 +286,8 @@ impl Tokenizer {
     }
 
     fn extend(&self, py: Python<'_>, corpus: &Corpus, count: usize) -> PyResult<(Self, Vec<Vec<u32>>)> {
-        let (extended, added) = corpus.watch.run(py, || self.inner.extend(&corpus.inner, count, &corpus.watch.progress))?;
+        let (extended, added) =
+            corpus.watch.run(py, || self.inner.extend(&corpus.inner, count, &corpus.watch.progress))?;
         Ok((extended.into(), added.into_iter().map(|token| token.pieces).collect()))
     }
 }

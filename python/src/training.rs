@@ -28,7 +28,13 @@ impl Corpus {
         Self { inner: kintok::Corpus::default(), watch: Watch::new(progress) }
     }
 
-    fn add_source(&mut self, py: Python<'_>, source: &str, pivot: Option<String>, skip_bad: bool) -> PyResult<()> {
+    fn add_source(
+        &mut self,
+        py: Python<'_>,
+        source: &str,
+        pivot: Option<String>,
+        skip_bad: bool,
+    ) -> PyResult<()> {
         let (source, mut options) = (from_json::<Source>(source)?.or_hub_dataset(), ReadOptions::default());
         (options.pivot, options.skip_bad) = (pivot, skip_bad);
         self.watch.run(py, || self.inner.add_sources(&[source], &options, &self.watch.progress))
@@ -50,7 +56,9 @@ impl Corpus {
     }
 
     fn add_texts(&mut self, texts: &Bound<'_, PyAny>) -> PyResult<()> {
-        let text = |item: PyResult<Bound<'_, PyAny>>| texts.py().check_signals().and_then(|()| item?.extract::<String>()).map_err(Raised);
+        let text = |item: PyResult<Bound<'_, PyAny>>| {
+            texts.py().check_signals().and_then(|()| item?.extract::<String>()).map_err(Raised)
+        };
         self.inner.add_texts(None, texts.try_iter()?.map(text)).map_err(|Raised(error)| error)
     }
 
@@ -75,7 +83,8 @@ pub struct Trainer {
 impl Trainer {
     #[new]
     fn new(config: &str, aligner: Option<Py<PyAny>>, progress: bool) -> PyResult<Self> {
-        let (config, watch) = (TokenizerConfig::from_json(from_json(config)?).or_raise()?, Watch::new(progress));
+        let (config, watch) =
+            (TokenizerConfig::from_json(from_json(config)?).or_raise()?, Watch::new(progress));
         let mut inner = train::Trainer::new(config.clone()).or_raise()?.with_progress(watch.progress.clone());
         if let Some(aligner) = aligner {
             inner = inner.with_aligner(PythonAligner(aligner));
@@ -92,7 +101,10 @@ impl Trainer {
         self.watch.run(py, || {
             let tokenizer = self.inner.vocabulary(&corpus.inner)?;
             let plan = self.inner.plan(&corpus.inner, tokenizer.tokenizer())?;
-            Ok((plan.to_message(), Tally { counts: plan.empty_counts(Shard::ALL), config: self.config.clone(), tokenizer }))
+            Ok((
+                plan.to_message(),
+                Tally { counts: plan.empty_counts(Shard::ALL), config: self.config.clone(), tokenizer },
+            ))
         })
     }
 
@@ -112,7 +124,8 @@ pub struct Counter {
 impl Counter {
     fn count(&self, py: Python<'_>, chunks: Vec<PyBackedBytes>) -> PyResult<String> {
         let mut counts = LinkCounts::default();
-        self.watch.run(py, || chunks.iter().try_for_each(|chunk| counts.add(&self.inner.count_chunk(chunk)?)))?;
+        self.watch
+            .run(py, || chunks.iter().try_for_each(|chunk| counts.add(&self.inner.count_chunk(chunk)?)))?;
         Ok(counts.to_json())
     }
 }
@@ -131,7 +144,14 @@ impl Tally {
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<Tokenizer> {
-        py.detach(|| self.tokenizer.regroup(std::mem::take(&mut self.counts), &self.config.grouping, self.config.classic)).or_raise()?;
+        py.detach(|| {
+            self.tokenizer.regroup(
+                std::mem::take(&mut self.counts),
+                &self.config.grouping,
+                self.config.classic,
+            )
+        })
+        .or_raise()?;
         Ok(self.tokenizer.clone().into())
     }
 }

@@ -156,11 +156,17 @@ impl AlignerConfig {
             ("--link-rule", self.link_rule.is_some()),
             ("--precision", self.precision.is_some()),
             ("--plugin", self.plugin.is_some()),
-            ("--backend", self.backend.as_deref().is_some_and(|name| !matches!(name, "auto" | "statistical"))),
+            (
+                "--backend",
+                self.backend.as_deref().is_some_and(|name| !matches!(name, "auto" | "statistical")),
+            ),
             ("this --device", !matches!(self.device, None | Some(Device::Auto | Device::Cpu))),
         ];
         if let Some((flag, _)) = neural.iter().find(|(_, is_set)| *is_set) {
-            fail!(Config, "{flag} does not apply to the statistical aligner; name a neural model with --aligner, or remove it");
+            fail!(
+                Config,
+                "{flag} does not apply to the statistical aligner; name a neural model with --aligner, or remove it"
+            );
         }
         self.refuse_options().map(|()| true)
     }
@@ -175,7 +181,9 @@ impl AlignerConfig {
 
     /// The keys that are set.
     pub fn to_json(&self) -> Map<String, Value> {
-        let Value::Object(mut fields) = serde_json::json!(self) else { unreachable!("a struct is an object") };
+        let Value::Object(mut fields) = serde_json::json!(self) else {
+            unreachable!("a struct is an object")
+        };
         fields.retain(|key, value| !value.is_null() && (key != "classic" || self.classic));
         fields
     }
@@ -185,7 +193,8 @@ impl AlignerConfig {
         let is_statistical = overrides.get("model").is_some_and(|model| model == "statistical");
         let mut fields = if is_statistical { Map::new() } else { self.to_json() };
         fields.extend(overrides.clone());
-        let config: Self = serde_json::from_value(fields.into()).map_err(|error| Error::Config(format!("a source's aligner: {error}")))?;
+        let config: Self = serde_json::from_value(fields.into())
+            .map_err(|error| Error::Config(format!("a source's aligner: {error}")))?;
         config.validate().map(|()| config)
     }
 }

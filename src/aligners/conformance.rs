@@ -34,17 +34,28 @@ pub fn check(aligner: &dyn Aligner, precision: Precision) -> Vec<Check> {
     let (short, longer) = ("the king", "the king and the queen are in the old house by the water");
     let shapes = || {
         let (one, two) = (encode(&[short])?, encode(&[short, longer])?);
-        ensure!(one.dim() == two.dim(), "vectors had {} values in one call and {} in another", one.dim(), two.dim());
+        ensure!(
+            one.dim() == two.dim(),
+            "vectors had {} values in one call and {} in another",
+            one.dim(),
+            two.dim()
+        );
         covers_last_word(&encode(&["the house"])?, "the house")
     };
     let padding = || {
         let spans = |encoding: Encoding| Vec::from_iter(encoding.pieces(0).map(|(span, _)| span));
         let (alone, padded) = (spans(encode(&[short])?), spans(encode(&[short, longer])?));
-        ensure!(alone == padded, "a text has the spans {alone:?} alone and {padded:?} beside a longer one; give padding empty spans");
+        ensure!(
+            alone == padded,
+            "a text has the spans {alone:?} alone and {padded:?} beside a longer one; give padding empty spans"
+        );
         Ok(())
     };
     let empty = || {
-        ensure!(encode(&["", short])?.pieces(0).len() + encode(&[""])?.pieces(0).len() == 0, "an empty text has pieces");
+        ensure!(
+            encode(&["", short])?.pieces(0).len() + encode(&[""])?.pieces(0).len() == 0,
+            "an empty text has pieces"
+        );
         encode(&[]).and(encode(&[" "])).map(drop)
     };
     let batches = || {
@@ -52,7 +63,10 @@ pub fn check(aligner: &dyn Aligner, precision: Precision) -> Vec<Check> {
         for ((span, a), (_, b)) in alone.pieces(0).zip(among.pieces(1)).filter(|((_, a), (_, b))| a != b) {
             ensure!(a.len() == b.len(), "the vectors at {span:?} differ in length");
             let cosine = dot(a, b) / (dot(a, a) * dot(b, b)).sqrt();
-            ensure!(cosine >= tolerance(precision), "the vector at {span:?} changes with the batch: cosine {cosine}");
+            ensure!(
+                cosine >= tolerance(precision),
+                "the vector at {span:?} changes with the batch: cosine {cosine}"
+            );
         }
         Ok(())
     };
@@ -66,7 +80,10 @@ pub fn check(aligner: &dyn Aligner, precision: Precision) -> Vec<Check> {
         ("long texts", ends_in_house(&long)),
         ("independence of the batch", batches()),
     ];
-    results.into_iter().map(|(name, result)| Check { name, failure: result.err().map(|error| format!("{error:#}")) }).collect()
+    results
+        .into_iter()
+        .map(|(name, result)| Check { name, failure: result.err().map(|error| format!("{error:#}")) })
+        .collect()
 }
 
 /// Spans in bytes or UTF-16 units, or a text cut short, show at its last word.
@@ -74,6 +91,10 @@ fn covers_last_word(encoding: &Encoding, text: &str) -> Result<()> {
     let end = text.chars().count();
     let start = end - " house".len();
     let covers = |at: usize| encoding.pieces(0).any(|(span, _)| span.start >= start && span.contains(&at));
-    ensure!((start + 1..end).all(covers), "no pieces cover the last word, characters {}..{end}; spans count Unicode scalar values", start + 1);
+    ensure!(
+        (start + 1..end).all(covers),
+        "no pieces cover the last word, characters {}..{end}; spans count Unicode scalar values",
+        start + 1
+    );
     Ok(())
 }

@@ -40,13 +40,18 @@ impl MockAligner {
     }
 
     /// Knows only `entries`, each a list of words that translate each other.
-    pub fn with_lexicon(entries: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>) -> Self {
-        let entries = (0..).zip(entries).flat_map(|(meaning, words)| words.into_iter().map(move |word| (word.as_ref().to_lowercase(), meaning)));
+    pub fn with_lexicon(
+        entries: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>,
+    ) -> Self {
+        let entries = (0..).zip(entries).flat_map(|(meaning, words)| {
+            words.into_iter().map(move |word| (word.as_ref().to_lowercase(), meaning))
+        });
         Self { meanings: entries.collect() }
     }
 
     fn vector(&self, word: &str) -> Vec<f32> {
-        let mut random = Random::new(self.meanings.get(word).copied().unwrap_or_else(|| xxh3_64(word.as_bytes())));
+        let mut random =
+            Random::new(self.meanings.get(word).copied().unwrap_or_else(|| xxh3_64(word.as_bytes())));
         (0..DIM).map(|_| if random.unit() < 0.5 { -0.5 } else { 0.5 }).collect()
     }
 }
@@ -59,7 +64,10 @@ impl Aligner for MockAligner {
             let (mut pieces, mut start) = (Vec::new(), 0);
             for word in characters.chunk_by(|&a, &b| in_word(a) && in_word(b)) {
                 if !word[0].is_whitespace() {
-                    pieces.push((start..start + word.len(), self.vector(&String::from_iter(word).to_lowercase())));
+                    pieces.push((
+                        start..start + word.len(),
+                        self.vector(&String::from_iter(word).to_lowercase()),
+                    ));
                 }
                 start += word.len();
             }

@@ -42,14 +42,20 @@ impl Linking {
         let mut config = job.config()?;
         config.aligner.classic |= config.classic;
         if (self.save_aligner.is_some() || self.load_aligner.is_some()) && !config.aligner.is_statistical()? {
-            return Err(Error::Config("--save-aligner and --load-aligner apply only to the statistical aligner".into()).into());
+            return Err(Error::Config(
+                "--save-aligner and --load-aligner apply only to the statistical aligner".into(),
+            )
+            .into());
         }
         drop(self.save_aligner.as_deref().map(files::AtomicFile::create).transpose()?);
         let saved = self.load_aligner.as_ref().map(StatisticalLinker::load).transpose()?;
         let trainer = Trainer::new(config)?.with_progress(progress.clone());
         let corpus = job.read(&trainer, progress)?;
         let aligner = trainer.word_aligner(&corpus, saved)?;
-        self.save_aligner.iter().zip(aligner.statistical()).try_for_each(|(path, linker)| linker.save(path))?;
+        self.save_aligner
+            .iter()
+            .zip(aligner.statistical())
+            .try_for_each(|(path, linker)| linker.save(path))?;
         aligner.for_each(visit)
     }
 }
@@ -79,7 +85,10 @@ impl Align {
             match &self.html.html {
                 Some(_) => shown.extend((count <= PAGE_PAIRS).then(|| to_json(&pair))),
                 None if output.json => output.line(to_json(&pair))?,
-                None => output.line(Vec::from_iter(pair.links.iter().map(|link| format!("{}-{}", link.first, link.second))).join(" "))?,
+                None => output.line(
+                    Vec::from_iter(pair.links.iter().map(|link| format!("{}-{}", link.first, link.second)))
+                        .join(" "),
+                )?,
             }
             Ok(())
         })?;
@@ -109,11 +118,17 @@ impl EvalAlignment {
         match &self.links {
             Some(path) => found = read_links(path)?,
             None => self.linking.for_each(&output.progress, |pair| {
-                found.extend((found.len() < gold.pairs()).then(|| pair.links.iter().map(|link| [link.first, link.second]).collect()));
+                found.extend(
+                    (found.len() < gold.pairs())
+                        .then(|| pair.links.iter().map(|link| [link.first, link.second]).collect()),
+                );
                 Ok(())
             })?,
         }
         let score @ AlignmentScore { aer, precision, recall, pairs } = gold.score(&found)?;
-        output.report(&score, [format!("AER {aer:.1}  precision {precision:.1}  recall {recall:.1}  ({pairs} pairs)")])
+        output.report(
+            &score,
+            [format!("AER {aer:.1}  precision {precision:.1}  recall {recall:.1}  ({pairs} pairs)")],
+        )
     }
 }

@@ -29,14 +29,22 @@ fn list(config: &AlignerConfig, output: &mut Output) -> Result<()> {
     let backends = registry::backends(config);
     let mut rows = vec![vec!["statistical".to_owned(), "cpu".to_owned()]];
     for backend in &backends {
-        let devices = Some(Vec::from_iter(backend.devices.iter().map(Device::to_string)).join(", ")).filter(|devices| !devices.is_empty());
+        let devices = Some(Vec::from_iter(backend.devices.iter().map(Device::to_string)).join(", "))
+            .filter(|devices| !devices.is_empty());
         let state = backend.unavailable.as_ref().map(|reason| format!("unavailable: {reason}"));
         rows.push(vec![backend.name.into(), state.or(devices).unwrap_or_else(|| "available".into())]);
     }
     // Listing a plugin does not load it. Only one that the user names is.
-    let mut plugins: Vec<_> = plugin::installed().into_iter().map(|(name, path)| (name, format!("{} (not loaded)", path.display()))).collect();
+    let mut plugins: Vec<_> = plugin::installed()
+        .into_iter()
+        .map(|(name, path)| (name, format!("{} (not loaded)", path.display())))
+        .collect();
     if let Some(name) = &config.plugin {
-        plugins.push((name.clone(), registry::build(config, &Progress::default()).map_or_else(|error| format!("unavailable: {error}"), |_| "available".into())));
+        plugins.push((
+            name.clone(),
+            registry::build(config, &Progress::default())
+                .map_or_else(|error| format!("unavailable: {error}"), |_| "available".into()),
+        ));
     }
     rows.extend(plugins.iter().map(|(name, state)| vec![format!("plugin {name}"), state.clone()]));
     let plugins = Vec::from_iter(plugins.iter().map(|(name, state)| json!({"name": name, "state": state})));
@@ -47,18 +55,31 @@ fn check(config: &AlignerConfig, output: &mut Output) -> Result<()> {
     let mut configs = vec![config.clone()];
     if !config.names_one() {
         let can_run = |name: &str| config.precision != Some(Precision::Int8) || name == "onnx";
-        let present = registry::backends(config).into_iter().filter(|backend| !backend.devices.is_empty() && can_run(backend.name));
-        configs = present.map(|backend| AlignerConfig { backend: Some(backend.name.into()), ..config.clone() }).collect();
+        let present = registry::backends(config)
+            .into_iter()
+            .filter(|backend| !backend.devices.is_empty() && can_run(backend.name));
+        configs = present
+            .map(|backend| AlignerConfig { backend: Some(backend.name.into()), ..config.clone() })
+            .collect();
     }
     let (mut results, mut lines, mut failed) = (Vec::new(), Vec::new(), 0);
     for mut config in configs {
         let _folder = with_tiny_model(&mut config)?;
         let aligner = registry::build(&config, &output.progress)?;
-        let precision = config.precision.unwrap_or(if aligner.name().ends_with("f16") { Precision::F16 } else { Precision::F32 });
+        let precision = config.precision.unwrap_or(if aligner.name().ends_with("f16") {
+            Precision::F16
+        } else {
+            Precision::F32
+        });
         let checks = conformance::check(aligner.as_ref(), precision);
         failed += checks.iter().filter(|check| check.failure.is_some()).count();
         lines.push(aligner.name());
-        lines.extend(checks.iter().map(|check| check.failure.as_ref().map_or(format!("  ok      {}", check.name), |why| format!("  FAILED  {}: {why}", check.name))));
+        lines.extend(checks.iter().map(|check| {
+            check
+                .failure
+                .as_ref()
+                .map_or(format!("  ok      {}", check.name), |why| format!("  FAILED  {}: {why}", check.name))
+        }));
         results.push(json!({"aligner": aligner.name(), "checks": checks}));
     }
     output.report(&results, lines)?;

@@ -17,13 +17,21 @@ use crate::{EncodeOptions, Error, GroupedTokenizer, Source, char_spans};
 const BLOCK_BYTES: u64 = 256 << 10;
 
 /// Converts each line of a file, on all cores. Only LF ends a line, and a last line without one stays so.
-fn convert_lines(path: &Path, output: &mut Output, convert: impl Fn(&str, u64, &mut String) -> Result<(), Error> + Sync) -> Result<()> {
+fn convert_lines(
+    path: &Path,
+    output: &mut Output,
+    convert: impl Fn(&str, u64, &mut String) -> Result<(), Error> + Sync,
+) -> Result<()> {
     let input = Input::open(path)?;
     let (name, mut bytes, mut next_line) = (input.name.clone(), input.into_bytes(), 1);
     let mut next_block = || {
         let mut block = Vec::with_capacity(BLOCK_BYTES as usize + 4096);
         bytes.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).map_err(Error::io(&name))?;
-        let rest = bytes.by_ref().take(limits::LINE_BYTES as u64).read_until(b'\n', &mut block).map_err(Error::io(&name))?;
+        let rest = bytes
+            .by_ref()
+            .take(limits::LINE_BYTES as u64)
+            .read_until(b'\n', &mut block)
+            .map_err(Error::io(&name))?;
         let first = next_line;
         next_line += memchr::memchr_iter(b'\n', &block).count() as u64;
         if rest == limits::LINE_BYTES {
@@ -33,15 +41,23 @@ fn convert_lines(path: &Path, output: &mut Output, convert: impl Fn(&str, u64, &
     };
     let work = |(first, block): (u64, Vec<u8>)| {
         let (mut converted, mut start) = (String::with_capacity(block.len() * 2), 0);
-        for (number, end) in (first..).zip(memchr::memchr_iter(b'\n', &block).chain((!block.ends_with(b"\n")).then_some(block.len()))) {
-            let line = simdutf8::basic::from_utf8(&block[start..end]).map_err(|_| Error::at_line(&name, number, "the text is not valid UTF-8; convert the file to UTF-8"))?;
-            convert(line, number, &mut converted).map_err(|error| if matches!(error, Error::Config(_)) { error } else { Error::at_line(&name, number, error) })?;
+        for (number, end) in (first..)
+            .zip(memchr::memchr_iter(b'\n', &block).chain((!block.ends_with(b"\n")).then_some(block.len())))
+        {
+            let line = simdutf8::basic::from_utf8(&block[start..end]).map_err(|_| {
+                Error::at_line(&name, number, "the text is not valid UTF-8; convert the file to UTF-8")
+            })?;
+            convert(line, number, &mut converted).map_err(|error| {
+                if matches!(error, Error::Config(_)) { error } else { Error::at_line(&name, number, error) }
+            })?;
             converted.extend((end < block.len()).then_some('\n'));
             start = end + 1;
         }
         anyhow::Ok(converted)
     };
-    ordered_map(std::iter::from_fn(|| next_block().transpose()), work, |text| Ok(output.write(text.as_bytes())?))
+    ordered_map(std::iter::from_fn(|| next_block().transpose()), work, |text| {
+        Ok(output.write(text.as_bytes())?)
+    })
 }
 
 #[derive(Args)]
@@ -89,17 +105,40 @@ impl Encode {
         if let Some(path) = &self.input {
             // Looking an id up is much faster than formatting it.
             let numerals: Vec<_> = (0..tokenizer.vocab_size()).map(numeral).collect();
-            let is_plain = self.ids && !json && self.sample.is_none() && self.dropout.is_none() && tokenizer.tokenizer().modifiers().is_none();
+            let is_plain = self.ids
+                && !json
+                && self.sample.is_none()
+                && self.dropout.is_none()
+                && tokenizer.tokenizer().modifiers().is_none();
             return convert_lines(path, output, |text, number, line| {
-                if is_plain { write_ids(&tokenizer.encode_with(text, self.options())?, &numerals, line) } else { self.write(&tokenizer, text, number, json, line)? }
+                if is_plain {
+                    write_ids(&tokenizer.encode_with(text, self.options())?, &numerals, line)
+                } else {
+                    self.write(&tokenizer, text, number, json, line)?
+                }
                 Ok(())
             });
         }
         let (text, mut line) = (self.text.as_deref().unwrap_or_default(), String::new());
         if let Some(count) = self.nbest {
             let found = tokenizer.tokenizer().nbest(text, count.into())?;
-            let shown = |&id: &u32| if self.ids { id.to_string() } else { tokenizer.id_to_token(id).unwrap_or_default().to_owned() };
-            return output.report(&found, found.iter().map(|path| format!("{:.6}\t{}", path.probability, Vec::from_iter(path.ids.iter().map(shown)).join(" "))));
+            let shown = |&id: &u32| {
+                if self.ids {
+                    id.to_string()
+                } else {
+                    tokenizer.id_to_token(id).unwrap_or_default().to_owned()
+                }
+            };
+            return output.report(
+                &found,
+                found.iter().map(|path| {
+                    format!(
+                        "{:.6}\t{}",
+                        path.probability,
+                        Vec::from_iter(path.ids.iter().map(shown)).join(" ")
+                    )
+                }),
+            );
         }
         self.write(&tokenizer, text, 1, json, &mut line)?;
         Ok(output.line(line)?)
@@ -109,11 +148,23 @@ impl Encode {
         EncodeOptions { bos: self.bos, eos: self.eos, ordinary: self.ordinary }
     }
 
-    fn write(&self, tokenizer: &GroupedTokenizer, text: &str, number: u64, json: bool, line: &mut String) -> Result<(), Error> {
+    fn write(
+        &self,
+        tokenizer: &GroupedTokenizer,
+        text: &str,
+        number: u64,
+        json: bool,
+        line: &mut String,
+    ) -> Result<(), Error> {
         let (plain, seed) = (tokenizer.tokenizer(), self.seed.wrapping_add((number - 1) << 32));
-        let drawn = self.sample.map(|alpha| plain.encode_sampled(text, alpha, seed)).or_else(|| self.dropout.map(|rate| plain.encode_with_dropout(text, rate, seed)));
+        let drawn = self
+            .sample
+            .map(|alpha| plain.encode_sampled(text, alpha, seed))
+            .or_else(|| self.dropout.map(|rate| plain.encode_with_dropout(text, rate, seed)));
         let positions = match (drawn.transpose()?, tokenizer.ends(self.options())?) {
-            (Some(ids), [bos, eos]) => bos.into_iter().chain(ids).chain(eos).map(|id| Position::plain(id, 0..0, 0)).collect(),
+            (Some(ids), [bos, eos]) => {
+                bos.into_iter().chain(ids).chain(eos).map(|id| Position::plain(id, 0..0, 0)).collect()
+            }
             (None, _) => tokenizer.encode_positions(text, self.options())?,
         };
         if self.ids && !json {
@@ -124,7 +175,10 @@ impl Encode {
             return Ok(());
         }
         let ids: Vec<u32> = positions.iter().map(|position| position.base).collect();
-        let (pairs, spans) = (tokenizer.pairs(&ids)?, char_spans(text, positions.iter().map(|position| position.span.clone())));
+        let (pairs, spans) = (
+            tokenizer.pairs(&ids)?,
+            char_spans(text, positions.iter().map(|position| position.span.clone())),
+        );
         let tokens: Vec<String> = positions.iter().map(|position| plain.describe(position)).collect();
         if json {
             let mut data = json!({"ids": ids, "tokens": tokens, "pairs": pairs});
@@ -139,7 +193,11 @@ impl Encode {
         }
         let item = |((token, (group, member)), span): ((&String, (u32, u32)), _)| {
             let token = token.replace('\n', "\\n");
-            if self.offsets { format!("{token}({group},{member})@{span:?}") } else { format!("{token}({group},{member})") }
+            if self.offsets {
+                format!("{token}({group},{member})@{span:?}")
+            } else {
+                format!("{token}({group},{member})")
+            }
         };
         line.push_str(&Vec::from_iter(tokens.iter().zip(pairs).zip(spans).map(item)).join(" "));
         Ok(())
@@ -186,12 +244,19 @@ impl Decode {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let (tokenizer, json) = (GroupedTokenizer::open(&self.dir, &output.progress)?, output.json);
         let decode = |ids: &str| {
-            let parse = |(index, item): (usize, &str)| item.parse().map_err(|error| Error::Invalid(format!("position {index}: {error}")));
-            let positions = ids.split_whitespace().enumerate().map(parse).collect::<Result<Vec<Position>, _>>()?;
-            tokenizer.decode_positions(&positions, !self.keep_special).map(|text| if json { json!({"text": text}).to_string() } else { text })
+            let parse = |(index, item): (usize, &str)| {
+                item.parse().map_err(|error| Error::Invalid(format!("position {index}: {error}")))
+            };
+            let positions =
+                ids.split_whitespace().enumerate().map(parse).collect::<Result<Vec<Position>, _>>()?;
+            tokenizer
+                .decode_positions(&positions, !self.keep_special)
+                .map(|text| if json { json!({"text": text}).to_string() } else { text })
         };
         match &self.input {
-            Some(path) => convert_lines(path, output, |ids, _, line| decode(ids).map(|text| line.push_str(&text))),
+            Some(path) => {
+                convert_lines(path, output, |ids, _, line| decode(ids).map(|text| line.push_str(&text)))
+            }
             None => Ok(output.line(decode(&self.ids.join(" "))?)?),
         }
     }
@@ -218,8 +283,17 @@ pub struct Pack {
 impl Pack {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
-        let packed = pack(&tokenizer, &self.files, &self.out, &PackOptions { pairs: self.pairs_out, end_token: self.end_token }, &output.progress)?;
+        let packed = pack(
+            &tokenizer,
+            &self.files,
+            &self.out,
+            &PackOptions { pairs: self.pairs_out, end_token: self.end_token },
+            &output.progress,
+        )?;
         let files = Vec::from_iter(packed.arrays.values().cloned()).join(", ");
-        output.report(&packed, [format!("packed {} documents as {} tokens: {files}", packed.documents, packed.tokens)])
+        output.report(
+            &packed,
+            [format!("packed {} documents as {} tokens: {files}", packed.documents, packed.tokens)],
+        )
     }
 }

@@ -25,20 +25,36 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(tokenizer: &GroupedTokenizer) -> Self {
-        let (grouping, modifier_translations) = (tokenizer.grouping(), tokenizer.modifier_translations().to_vec());
+        let (grouping, modifier_translations) =
+            (tokenizer.grouping(), tokenizer.modifier_translations().to_vec());
         let grouped_tokens = grouping.groups().iter().map(Vec::len).filter(|&size| size > 1).sum();
-        Self { vocab_size: grouping.vocab_size(), num_groups: grouping.num_groups(), grouped_tokens, group_sizes: grouping.group_sizes(), modifier_translations }
+        Self {
+            vocab_size: grouping.vocab_size(),
+            num_groups: grouping.num_groups(),
+            grouped_tokens,
+            group_sizes: grouping.group_sizes(),
+            modifier_translations,
+        }
     }
 
     pub fn lines(&self) -> Vec<String> {
         let Self { vocab_size, num_groups, grouped_tokens, group_sizes, .. } = self;
         let shared = num_groups - (vocab_size - grouped_tokens);
         let mut lines = vec![
-            format!("vocabulary: {vocab_size} tokens in {num_groups} groups ({grouped_tokens} tokens in {shared} groups of 2+)"),
+            format!(
+                "vocabulary: {vocab_size} tokens in {num_groups} groups ({grouped_tokens} tokens in {shared} groups of 2+)"
+            ),
             format!("group sizes: {group_sizes:?}"),
         ];
-        let modifiers: Vec<String> = self.modifier_translations.iter().map(|[a, b]| format!("{} = {}", quoted(a), quoted(b))).collect();
-        lines.extend((!modifiers.is_empty()).then(|| format!("modifiers that translate each other: {}", modifiers.join(", "))));
+        let modifiers: Vec<String> = self
+            .modifier_translations
+            .iter()
+            .map(|[a, b]| format!("{} = {}", quoted(a), quoted(b)))
+            .collect();
+        lines.extend(
+            (!modifiers.is_empty())
+                .then(|| format!("modifiers that translate each other: {}", modifiers.join(", "))),
+        );
         lines
     }
 }
@@ -46,7 +62,10 @@ impl Summary {
 /// The first groups of two or more, a line each.
 pub fn group_lines(tokenizer: &GroupedTokenizer, limit: usize) -> Vec<String> {
     let member = |&id: &u32| {
-        let language = tokenizer.token_language(id).filter(|name| !name.starts_with("und")).map(|name| format!(" {name}"));
+        let language = tokenizer
+            .token_language(id)
+            .filter(|name| !name.starts_with("und"))
+            .map(|name| format!(" {name}"));
         quoted(&tokenizer.tokenizer().token_text(id).unwrap_or_default()) + &language.unwrap_or_default()
     };
     let groups = tokenizer.grouping().groups().iter().filter(|members| members.len() > 1).take(limit);
@@ -80,22 +99,44 @@ impl<'a> Group<'a> {
             score: found.map(|found| found.score),
             reason: found.and_then(|found| found.reason),
         };
-        let (group, evidence) = (tokenizer.grouping().token_group()[id as usize], assessment.and_then(|assessment| assessment.evidence(id)));
+        let (group, evidence) = (
+            tokenizer.grouping().token_group()[id as usize],
+            assessment.and_then(|assessment| assessment.evidence(id)),
+        );
         let members = tokenizer.grouping().groups()[group as usize].iter().enumerate();
         Self {
             group,
-            members: members.map(|(index, &id)| member(id, evidence.as_ref().map(|evidence| &evidence.members[index]))).collect(),
-            left_out: evidence.iter().flat_map(|evidence| &evidence.left_out).map(|found| member(found.id, Some(found))).collect(),
+            members: members
+                .map(|(index, &id)| member(id, evidence.as_ref().map(|evidence| &evidence.members[index])))
+                .collect(),
+            left_out: evidence
+                .iter()
+                .flat_map(|evidence| &evidence.left_out)
+                .map(|found| member(found.id, Some(found)))
+                .collect(),
         }
     }
 
     fn lines(&self, word: &str) -> Vec<String> {
         let row = |member: &Member| {
-            let figures = member.links.zip(member.score).map(|(links, score)| vec![format!("{links} links"), format!("score {score:.2}")]);
+            let figures = member
+                .links
+                .zip(member.score)
+                .map(|(links, score)| vec![format!("{links} links"), format!("score {score:.2}")]);
             let reason = member.reason.map(|reason| format!("left out: {reason}"));
-            [String::new(), quoted(&member.text), member.language.unwrap_or("").to_owned()].into_iter().chain(figures.unwrap_or_default()).chain(reason).collect()
+            [String::new(), quoted(&member.text), member.language.unwrap_or("").to_owned()]
+                .into_iter()
+                .chain(figures.unwrap_or_default())
+                .chain(reason)
+                .collect()
         };
-        let rows: Vec<Vec<String>> = self.members.iter().chain(&self.left_out).filter(|member| member.links.is_some() || member.language.is_some()).map(row).collect();
+        let rows: Vec<Vec<String>> = self
+            .members
+            .iter()
+            .chain(&self.left_out)
+            .filter(|member| member.links.is_some() || member.language.is_some())
+            .map(row)
+            .collect();
         let members = Vec::from_iter(self.members.iter().map(|member| quoted(&member.text))).join(", ");
         [format!("{}: [{members}]", quoted(word))].into_iter().chain(table(&rows)).collect()
     }
@@ -122,16 +163,34 @@ impl Inspect {
         let assessment = if wants_evidence { tokenizer.assess()? } else { None };
         let group_of = |id| Group::of(id, &tokenizer, assessment.as_ref());
         if !self.word.is_empty() {
-            let groups = self.word.iter().map(|word| Ok(group_of(tokenizer.tokenizer().find(word)?))).collect::<Result<Vec<_>>>()?;
-            return output.report(&BTreeMap::from_iter(self.word.iter().zip(&groups)), self.word.iter().zip(&groups).flat_map(|(word, group)| group.lines(word)));
+            let groups = self
+                .word
+                .iter()
+                .map(|word| Ok(group_of(tokenizer.tokenizer().find(word)?)))
+                .collect::<Result<Vec<_>>>()?;
+            return output.report(
+                &BTreeMap::from_iter(self.word.iter().zip(&groups)),
+                self.word.iter().zip(&groups).flat_map(|(word, group)| group.lines(word)),
+            );
         }
         let summary = Summary::new(&tokenizer);
-        let groups = tokenizer.grouping().groups().iter().filter(|members| members.len() > 1).map(|members| group_of(members[0]));
+        let groups = tokenizer
+            .grouping()
+            .groups()
+            .iter()
+            .filter(|members| members.len() > 1)
+            .map(|members| group_of(members[0]));
         let mut data = json!(summary);
-        data["groups"] = json!(Vec::from_iter(groups.take(if self.html.html.is_some() { usize::MAX } else { self.limit })));
+        data["groups"] = json!(Vec::from_iter(groups.take(if self.html.html.is_some() {
+            usize::MAX
+        } else {
+            self.limit
+        })));
         match &self.html.html {
             Some(path) => output.page(path, Page::Groups, &data),
-            None => output.report(&data, summary.lines().into_iter().chain(group_lines(&tokenizer, self.limit))),
+            None => {
+                output.report(&data, summary.lines().into_iter().chain(group_lines(&tokenizer, self.limit)))
+            }
         }
     }
 }

@@ -116,10 +116,18 @@ pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>
         }
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).build();
-    let outcome = pool.map_err(anyhow::Error::from).and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet))));
+    let outcome = pool
+        .map_err(anyhow::Error::from)
+        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet))));
     match outcome {
         Ok(()) => 0,
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) => 0,
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            0
+        }
         Err(error) => {
             output::to_stderr(&format!("error: {error:#}"));
             if matches!(error.downcast_ref(), Some(Error::Config(_))) { 2 } else { 1 }

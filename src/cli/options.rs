@@ -80,48 +80,85 @@ pub struct Job {
 
 fn read_config(path: &Path) -> Result<Job, Error> {
     let refuse = |cause: &dyn std::fmt::Display| Error::Config(format!("{}: {cause}", path.display()));
-    let mut settings: Map<String, Value> = match serde_json::from_str(&files::read_text(path)?).map_err(|error| refuse(&error))? {
-        Value::Object(settings) => settings,
-        sources => Map::from_iter([("sources".to_owned(), sources)]),
-    };
+    let mut settings: Map<String, Value> =
+        match serde_json::from_str(&files::read_text(path)?).map_err(|error| refuse(&error))? {
+            Value::Object(settings) => settings,
+            sources => Map::from_iter([("sources".to_owned(), sources)]),
+        };
     let mut take = |key: &str| settings.remove(key).unwrap_or_default();
     let mut sources = |key: &str| {
-        let source = |item: Value| item.as_str().map_or_else(|| serde_json::from_value(item.clone()), |text| Ok(Source::new(text)));
+        let source = |item: Value| {
+            item.as_str().map_or_else(|| serde_json::from_value(item.clone()), |text| Ok(Source::new(text)))
+        };
         let items: Option<Vec<Value>> = serde_json::from_value(take(key))?;
-        items.into_iter().flatten().map(|item| source(item).map(Source::or_hub_dataset)).collect::<serde_json::Result<Vec<_>>>()
+        items
+            .into_iter()
+            .flatten()
+            .map(|item| source(item).map(Source::or_hub_dataset))
+            .collect::<serde_json::Result<Vec<_>>>()
     };
-    let (sources, texts) = (sources("sources").map_err(|error| refuse(&error))?, sources("text").map_err(|error| refuse(&error))?);
-    let (limit, pivot, skip_bad): (_, _, Option<bool>) = serde_json::from_value(json!([take("limit"), take("pivot"), take("skip_bad")])).map_err(|error| refuse(&error))?;
+    let (sources, texts) = (
+        sources("sources").map_err(|error| refuse(&error))?,
+        sources("text").map_err(|error| refuse(&error))?,
+    );
+    let (limit, pivot, skip_bad): (_, _, Option<bool>) =
+        serde_json::from_value(json!([take("limit"), take("pivot"), take("skip_bad")]))
+            .map_err(|error| refuse(&error))?;
     TokenizerConfig::from_json(settings.clone().into()).map_err(|error| refuse(&error))?;
-    Ok(Job { sources, texts, options: ReadOptions { limit, pivot, skip_bad: skip_bad == Some(true) }, settings: settings.into() })
+    Ok(Job {
+        sources,
+        texts,
+        options: ReadOptions { limit, pivot, skip_bad: skip_bad == Some(true) },
+        settings: settings.into(),
+    })
 }
 
 impl ReadFlags {
     pub fn job(&self, pairs: &[Source]) -> Result<Job> {
-        let blank = || Ok(Job { sources: Vec::new(), texts: Vec::new(), options: ReadOptions::default(), settings: json!({}) });
+        let blank = || {
+            Ok(Job {
+                sources: Vec::new(),
+                texts: Vec::new(),
+                options: ReadOptions::default(),
+                settings: json!({}),
+            })
+        };
         let mut job = self.config.as_deref().map_or_else(blank, read_config)?;
         if !pairs.is_empty() {
             job.sources = pairs.to_vec();
         }
         for source in &mut job.sources {
-            for (own, given) in [(&mut source.columns, &self.columns), (&mut source.languages, &self.languages)] {
+            for (own, given) in
+                [(&mut source.columns, &self.columns), (&mut source.languages, &self.languages)]
+            {
                 if own.is_empty() {
                     own.clone_from(given);
                 }
             }
             let mut fields = json!(source);
             let Self { format, encoding, header, quoted, delimiter, subset, split, .. } = self;
-            overlay(&mut fields, &json!({"format": format, "encoding": encoding, "header": header, "quoted": quoted, "delimiter": delimiter, "subset": subset, "split": split}));
+            overlay(
+                &mut fields,
+                &json!({"format": format, "encoding": encoding, "header": header, "quoted": quoted, "delimiter": delimiter, "subset": subset, "split": split}),
+            );
             *source = serde_json::from_value(fields)?;
         }
-        job.options = ReadOptions { limit: self.limit.or(job.options.limit), skip_bad: self.skip_bad || job.options.skip_bad, pivot: self.pivot.clone().or(job.options.pivot) };
+        job.options = ReadOptions {
+            limit: self.limit.or(job.options.limit),
+            skip_bad: self.skip_bad || job.options.skip_bad,
+            pivot: self.pivot.clone().or(job.options.pivot),
+        };
         Ok(job)
     }
 }
 
 impl Job {
     pub fn require_pairs(self) -> Result<Self, Error> {
-        if self.sources.is_empty() { Err(Error::Config("there is nothing to read; name a source with --pairs or --config".into())) } else { Ok(self) }
+        if self.sources.is_empty() {
+            Err(Error::Config("there is nothing to read; name a source with --pairs or --config".into()))
+        } else {
+            Ok(self)
+        }
     }
 
     pub fn config(&self) -> Result<TokenizerConfig, Error> {
@@ -130,7 +167,12 @@ impl Job {
 
     /// Makes the cheap checks first: that the sources open, then that the aligner loads. Then reads all.
     pub fn read(&self, trainer: &Trainer, progress: &Progress) -> Result<Corpus> {
-        let can_reopen = |source: &&Source| Path::new(&source.path).is_file() || !(Path::new(&source.path).exists() || source.path == "-" || source.path.starts_with("hf://"));
+        let can_reopen = |source: &&Source| {
+            Path::new(&source.path).is_file()
+                || !(Path::new(&source.path).exists()
+                    || source.path == "-"
+                    || source.path.starts_with("hf://"))
+        };
         for source in self.sources.iter().filter(can_reopen) {
             Reader::open(source, &self.options, &Progress::default())?;
         }
@@ -201,7 +243,10 @@ impl AlignerFlags {
     pub fn apply(&self, settings: &mut Value) {
         overlay(&mut settings["aligner"], self);
         overlay(&mut settings["aligner"], &Map::from_iter(self.options.clone()));
-        settings.as_object_mut().into_iter().for_each(|settings| settings.retain(|_, value| !value.is_null()));
+        settings
+            .as_object_mut()
+            .into_iter()
+            .for_each(|settings| settings.retain(|_, value| !value.is_null()));
         overlay(settings, &json!({"classic": self.classic.then_some(true)}));
     }
 }

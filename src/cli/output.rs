@@ -32,11 +32,16 @@ impl Running {
         let count = match (unit, total) {
             ("bytes", Some(_)) => "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left".into(),
             ("bytes", None) => "{bytes}, {bytes_per_sec}".into(),
-            (_, Some(_)) => format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{per_sec:0}}, {{eta}} left"),
+            (_, Some(_)) => {
+                format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{per_sec:0}}, {{eta}} left")
+            }
             (_, None) => format!("{{human_pos}} {unit}, {{per_sec:0}}"),
         };
         let style = ProgressStyle::with_template(&format!("{{msg}} {count}")).expect("a valid template");
-        let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_message(step.to_owned());
+        let bar = total
+            .map_or_else(ProgressBar::no_length, ProgressBar::new)
+            .with_style(style)
+            .with_message(step.to_owned());
         Self { step: step.to_owned(), bar, logged: Instant::now() }
     }
 }
@@ -46,19 +51,31 @@ pub fn terminal_progress(quiet: bool) -> impl Fn(Event<'_>) -> ControlFlow<()> +
     let (current, is_terminal) = (Mutex::new(None::<Running>), io::stderr().is_terminal());
     move |event| {
         let mut current = current.lock().expect("showing progress did not panic");
-        let say = |line: &str| current.as_ref().map_or_else(|| to_stderr(line), |running| running.bar.suspend(|| to_stderr(line)));
+        let say = |line: &str| {
+            current
+                .as_ref()
+                .map_or_else(|| to_stderr(line), |running| running.bar.suspend(|| to_stderr(line)))
+        };
         match event {
             Event::Warning(message) => say(&format!("warning: {message}")),
             _ if quiet => {}
             Event::Note(message) => say(message),
-            Event::Finished(_) => current.take().into_iter().for_each(|running| running.bar.finish_and_clear()),
+            Event::Finished(_) => {
+                current.take().into_iter().for_each(|running| running.bar.finish_and_clear())
+            }
             Event::Advanced { step, unit, done, total } => {
-                current.take_if(|running| running.step != step).into_iter().for_each(|running| running.bar.finish_and_clear());
-                let Running { bar, logged, .. } = current.get_or_insert_with(|| Running::start(step, unit, total));
+                current
+                    .take_if(|running| running.step != step)
+                    .into_iter()
+                    .for_each(|running| running.bar.finish_and_clear());
+                let Running { bar, logged, .. } =
+                    current.get_or_insert_with(|| Running::start(step, unit, total));
                 bar.set_position(done);
                 if !is_terminal && logged.elapsed() >= LOG_EVERY {
                     *logged = Instant::now();
-                    let left = total.map(|total| format!(" of {total}, {} left", HumanDuration(bar.eta()))).unwrap_or_default();
+                    let left = total
+                        .map(|total| format!(" of {total}, {} left", HumanDuration(bar.eta())))
+                        .unwrap_or_default();
                     to_stderr(&format!("{step}: {done} {unit}{left}, {:.0}/s", bar.per_sec()));
                 }
             }
@@ -82,7 +99,11 @@ pub struct Output {
 
 impl Output {
     pub fn new(json: bool, quiet: bool) -> Self {
-        Self { json, progress: Progress::new(terminal_progress(quiet)), stdout: BufWriter::with_capacity(1 << 16, io::stdout()) }
+        Self {
+            json,
+            progress: Progress::new(terminal_progress(quiet)),
+            stdout: BufWriter::with_capacity(1 << 16, io::stdout()),
+        }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -94,7 +115,11 @@ impl Output {
     }
 
     /// Prints `data` with `--json`, and `lines` without.
-    pub fn report(&mut self, data: &impl Serialize, lines: impl IntoIterator<Item = String>) -> anyhow::Result<()> {
+    pub fn report(
+        &mut self,
+        data: &impl Serialize,
+        lines: impl IntoIterator<Item = String>,
+    ) -> anyhow::Result<()> {
         if self.json {
             return Ok(self.line(files::to_json(data))?);
         }
@@ -117,7 +142,12 @@ impl Output {
 
 /// Lines with their cells in columns.
 pub fn table(rows: &[Vec<String>]) -> Vec<String> {
-    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0);
-    let line = |row: &Vec<String>| Vec::from_iter(row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column)))).join("  ");
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+    };
+    let line = |row: &Vec<String>| {
+        Vec::from_iter(row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))))
+            .join("  ")
+    };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }

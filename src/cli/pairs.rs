@@ -20,7 +20,8 @@ impl Pairs {
         let (job, progress) = (self.read.job(&self.sources)?.require_pairs()?, output.progress.clone());
         let reports = Reader::for_each(&job.sources, &job.options, &progress, |_, reader| {
             while let Some(row) = reader.next_row()? {
-                let pairs = reader.column_pairs().iter().map(|columns| columns.map(|column| row[column].as_str()));
+                let pairs =
+                    reader.column_pairs().iter().map(|columns| columns.map(|column| row[column].as_str()));
                 for [first, second] in pairs.filter(|pair| pair.iter().all(|text| has_text(text))) {
                     output.line(format_args!("[{}, {}]", literal(first), literal(second)))?;
                 }
@@ -28,7 +29,11 @@ impl Pairs {
             anyhow::Ok(output.flush()?)
         })?;
         if reports.iter().all(|report| report.pairs == 0) {
-            return Err(crate::Error::in_file(&job.sources[0].path, "has no pair with text on both sides; check the columns").into());
+            return Err(crate::Error::in_file(
+                &job.sources[0].path,
+                "has no pair with text on both sides; check the columns",
+            )
+            .into());
         }
         if output.json {
             super::output::to_stderr(&files::to_json(&reports));
@@ -40,5 +45,7 @@ impl Pairs {
 /// A JSON string that stays one line even for tools that split at Unicode's other line breaks.
 fn literal(text: &str) -> String {
     let json = files::to_json(&text);
-    ['\u{85}', '\u{2028}', '\u{2029}'].into_iter().fold(json, |json, mark| if json.contains(mark) { json.replace(mark, &format!("\\u{:04x}", mark as u32)) } else { json })
+    ['\u{85}', '\u{2028}', '\u{2029}'].into_iter().fold(json, |json, mark| {
+        if json.contains(mark) { json.replace(mark, &format!("\\u{:04x}", mark as u32)) } else { json }
+    })
 }

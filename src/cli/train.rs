@@ -26,8 +26,11 @@ fn seconds(text: &str) -> Result<Duration> {
 
 impl Resuming {
     fn trainer(&self, config: TokenizerConfig, out: &Path, output: &Output) -> Result<Trainer> {
-        let checkpoint = std::path::absolute(out)?.components().collect::<PathBuf>().with_added_extension("checkpoint");
-        Ok(Trainer::new(config)?.with_progress(output.progress.clone()).with_checkpoint(checkpoint, self.checkpoint_every))
+        let checkpoint =
+            std::path::absolute(out)?.components().collect::<PathBuf>().with_added_extension("checkpoint");
+        Ok(Trainer::new(config)?
+            .with_progress(output.progress.clone())
+            .with_checkpoint(checkpoint, self.checkpoint_every))
     }
 }
 
@@ -88,14 +91,25 @@ impl Train {
             job.texts = self.text;
         }
         if job.sources.is_empty() && job.texts.is_empty() {
-            return Err(Error::Config("there is nothing to train on; give --pairs, --text or --config".into()).into());
+            return Err(Error::Config(
+                "there is nothing to train on; give --pairs, --text or --config".into(),
+            )
+            .into());
         }
-        let template = |text: String| if text.contains("{{") || text.contains("{%") { Ok(text) } else { files::read_text(Path::new(&text)) };
+        let template = |text: String| {
+            if text.contains("{{") || text.contains("{%") {
+                Ok(text)
+            } else {
+                files::read_text(Path::new(&text))
+            }
+        };
         let own = json!({
             "tokenizer": self.tokenizer, "model_max_length": self.model_max_length, "chat_template": self.chat_template.map(template).transpose()?,
             "special_tokens": self.special_tokens.map(token_list), "additional_tokens": self.additional_tokens.map(token_list),
         });
-        [own, json!(self.vocab), json!(self.links), json!(self.lists)].iter().for_each(|flags| overlay(&mut job.settings, flags));
+        [own, json!(self.vocab), json!(self.links), json!(self.lists)]
+            .iter()
+            .for_each(|flags| overlay(&mut job.settings, flags));
         overlay(&mut job.settings["grouping"], &self.groups);
         self.aligner.apply(&mut job.settings);
         let trainer = self.resuming.trainer(job.config()?, &self.out, output)?;
@@ -149,9 +163,13 @@ impl Count {
         let trainer = self.resuming.trainer(job.config()?, &self.out, output)?;
         let tokenizer = GroupedTokenizer::open(&self.tokenizer, &output.progress)?;
         drop(files::AtomicFile::create(&self.out)?);
-        let counts = trainer.count(&job.read(&trainer, &output.progress)?, tokenizer.tokenizer(), self.shard)?;
+        let counts =
+            trainer.count(&job.read(&trainer, &output.progress)?, tokenizer.tokenizer(), self.shard)?;
         counts.save(&self.out)?;
-        output.report(&json!({"pairs": counts.pairs(), "languages": counts.languages()}), [format!("counted {} pairs into {}", counts.pairs(), self.out.display())])
+        output.report(
+            &json!({"pairs": counts.pairs(), "languages": counts.languages()}),
+            [format!("counted {} pairs into {}", counts.pairs(), self.out.display())],
+        )
     }
 }
 
@@ -180,7 +198,10 @@ pub struct Regroup {
 impl Regroup {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let mut tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
-        let out = self.out.or(self.dir.is_dir().then(|| self.dir.clone())).ok_or_else(|| Error::Config("name a folder to save in with --out".into()))?;
+        let out = self
+            .out
+            .or(self.dir.is_dir().then(|| self.dir.clone()))
+            .ok_or_else(|| Error::Config("name a folder to save in with --out".into()))?;
         let (grouping, was_classic) = tokenizer.grouping_config();
         let mut settings = json!({"grouping": grouping});
         overlay(&mut settings["grouping"], &self.groups);
@@ -192,14 +213,25 @@ impl Regroup {
         let mut counts = LinkCounts::default();
         for path in &self.counts {
             let part = LinkCounts::load(path)?;
-            tokenizer.check_counts(&part).and_then(|()| counts.add(&part)).map_err(|cause| Error::in_file(path, cause))?;
+            tokenizer
+                .check_counts(&part)
+                .and_then(|()| counts.add(&part))
+                .map_err(|cause| Error::in_file(path, cause))?;
         }
         if self.counts.is_empty() {
-            let missing = || Error::in_file(&self.dir, "has no link counts; make some with `kintok count`, and give them with --counts");
+            let missing = || {
+                Error::in_file(
+                    &self.dir,
+                    "has no link counts; make some with `kintok count`, and give them with --counts",
+                )
+            };
             counts = tokenizer.counts()?.ok_or_else(missing)?.into_owned();
         }
         if counts.coverage() < 1.0 - 1e-9 {
-            output.progress.warn(format!("the shards cover only {:.0}% of their corpus; is one missing?", 100.0 * counts.coverage()));
+            output.progress.warn(format!(
+                "the shards cover only {:.0}% of their corpus; is one missing?",
+                100.0 * counts.coverage()
+            ));
         }
         counts.knowledge.add(&Lists::read(&config)?.resolve(tokenizer.tokenizer(), &output.progress)?);
         tokenizer.regroup(counts, &config.grouping, self.classic || (was_classic && !self.no_classic))?;
@@ -224,13 +256,17 @@ pub struct Extend {
 
 impl Extend {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (tokenizer, mut corpus) = (GroupedTokenizer::open(&self.dir, &output.progress)?, Corpus::default());
+        let (tokenizer, mut corpus) =
+            (GroupedTokenizer::open(&self.dir, &output.progress)?, Corpus::default());
         files::check_writable(&self.out)?;
         self.text.iter().try_for_each(|source| corpus.add_text_file(source, &output.progress))?;
         let (extended, added) = tokenizer.extend(&corpus, self.add.get(), &output.progress)?;
         let list = json!({"format_version": 1, "old_vocab_size": tokenizer.vocab_size(), "tokens": added});
         extended.save_with(&self.out, vec![("new-tokens.json".into(), list.to_string().into())])?;
         let (added, size) = (added.len(), extended.vocab_size());
-        output.report(&json!({"added": added, "vocab_size": size}), [format!("added {added} tokens: the vocabulary has {size}")])
+        output.report(
+            &json!({"added": added, "vocab_size": size}),
+            [format!("added {added} tokens: the vocabulary has {size}")],
+        )
     }
 }

@@ -21,8 +21,11 @@ pub(super) struct Text {
 impl Text {
     pub fn new(mut input: Input, label: Option<&str>) -> Result<Self> {
         let named = label.map(|label| {
-            Encoding::for_label(label.as_bytes())
-                .ok_or_else(|| Error::Config(format!("unknown encoding {label:?}; try utf-8, windows-1251, shift_jis or gbk")))
+            Encoding::for_label(label.as_bytes()).ok_or_else(|| {
+                Error::Config(format!(
+                    "unknown encoding {label:?}; try utf-8, windows-1251, shift_jis or gbk"
+                ))
+            })
         });
         if input.head.starts_with(&[0xFF, 0xFE, 0, 0]) || input.head.starts_with(&[0, 0, 0xFE, 0xFF]) {
             return Err(Error::in_file(input.name, "is UTF-32; save it as UTF-8"));
@@ -37,7 +40,11 @@ impl Text {
         };
         if let Some(encoding) = encoding.filter(|&encoding| encoding != UTF_8) {
             let (name, decoder) = (input.name.clone(), encoding.new_decoder_without_bom_handling());
-            let transcoder = Transcoder { bytes: input.into_bytes(), decoder: Some(decoder), ready: io::Cursor::default() };
+            let transcoder = Transcoder {
+                bytes: input.into_bytes(),
+                decoder: Some(decoder),
+                ready: io::Cursor::default(),
+            };
             input = Input::peek(name, Box::new(transcoder), None)?;
         }
         Ok(Self { input, encoding })
@@ -53,10 +60,13 @@ fn detect(head: &[u8]) -> Result<Option<&'static Encoding>, &'static str> {
     if let Some(declared) = declared(head) {
         return Ok(Some(declared));
     }
-    let is_json = matches!(head.trim_ascii_start(), [b'{', ..] | [b'[', b'{' | b'[' | b'"' | b'\n' | b'\r', ..]);
-    let sequences: usize = head.utf8_chunks().map(|chunk| chunk.valid().chars().filter(|c| !c.is_ascii()).count()).sum();
+    let is_json =
+        matches!(head.trim_ascii_start(), [b'{', ..] | [b'[', b'{' | b'[' | b'"' | b'\n' | b'\r', ..]);
+    let sequences: usize =
+        head.utf8_chunks().map(|chunk| chunk.valid().chars().filter(|c| !c.is_ascii()).count()).sum();
     let bad = head.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
-    let is_cut_character = bad == 1 && head.len() > 4096 && str::from_utf8(head).is_err_and(|error| error.error_len().is_none());
+    let is_cut_character =
+        bad == 1 && head.len() > 4096 && str::from_utf8(head).is_err_and(|error| error.error_len().is_none());
     if is_json || is_cut_character || (sequences > 0 && sequences * 4 >= bad) {
         Ok(Some(UTF_8))
     } else if bad == 0 {
@@ -64,7 +74,9 @@ fn detect(head: &[u8]) -> Result<Option<&'static Encoding>, &'static str> {
     } else if is_western(head) {
         Ok(Some(WINDOWS_1252))
     } else {
-        Err("is neither UTF-8 nor Western European text; name its encoding with --encoding, or check the format")
+        Err(
+            "is neither UTF-8 nor Western European text; name its encoding with --encoding, or check the format",
+        )
     }
 }
 
@@ -107,7 +119,8 @@ impl<R: BufRead> Read for Transcoder<R> {
             let input = &input[..input.len().min(4096)];
             let is_last = input.is_empty();
             let mut output = vec![0; input.len() * 4 + 16];
-            let (result, read, written) = decoder.decode_to_utf8_without_replacement(input, &mut output, is_last);
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(input, &mut output, is_last);
             output.truncate(written);
             if matches!(result, DecoderResult::Malformed(..)) {
                 output.push(UNDECODABLE);

@@ -47,12 +47,18 @@ impl Input {
             let bytes = unpack(Box::new(input.into_bytes())).map_err(|error| Error::in_file(&name, error))?;
             input = Self::peek(name, Box::new(Unpacked { bytes, packed: packed.clone(), count: 0 }), None)?;
         }
-        Err(Error::in_file(input.name, format!("is compressed more than {MAX_LAYERS} times over; unpack it first")))
+        Err(Error::in_file(
+            input.name,
+            format!("is compressed more than {MAX_LAYERS} times over; unpack it first"),
+        ))
     }
 
     pub(super) fn peek(name: String, mut rest: Bytes, file: Option<PathBuf>) -> Result<Self> {
         let mut head = Vec::new();
-        rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| Error::in_file(&name, error))?;
+        rest.by_ref()
+            .take(HEAD_BYTES)
+            .read_to_end(&mut head)
+            .map_err(|error| Error::in_file(&name, error))?;
         Ok(Self { name, head, rest, file })
     }
 
@@ -84,14 +90,19 @@ fn unpacker(head: &[u8]) -> Option<fn(Bytes) -> io::Result<Bytes>> {
     let unpack: fn(Bytes) -> io::Result<Bytes> = match head {
         [0x1f, 0x8b, ..] => |bytes| Ok(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
         #[cfg(feature = "compression")]
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => |bytes| Ok(Box::new(zstd::Decoder::new(bytes)?)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            |bytes| Ok(Box::new(zstd::Decoder::new(bytes)?))
+        }
         #[cfg(feature = "compression")]
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => |bytes| {
-            let stream = liblzma::stream::Stream::new_stream_decoder(256 << 20, liblzma::stream::CONCATENATED)?;
+            let stream =
+                liblzma::stream::Stream::new_stream_decoder(256 << 20, liblzma::stream::CONCATENATED)?;
             Ok(Box::new(liblzma::read::XzDecoder::new_stream(bytes, stream)))
         },
         #[cfg(feature = "compression")]
-        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => |bytes| Ok(Box::new(bzip2::read::MultiBzDecoder::new(bytes))),
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => {
+            |bytes| Ok(Box::new(bzip2::read::MultiBzDecoder::new(bytes)))
+        }
         #[cfg(not(feature = "compression"))]
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', _, 0x31, ..] => {
             |_| Err(io::Error::other(Error::needs_feature("this kind of compression", "compression")))
@@ -142,7 +153,9 @@ pub(super) fn cut_archive(cause: io::Error) -> io::Error {
 pub(super) fn check_expansion(packed: u64, unpacked: u64) -> io::Result<()> {
     if unpacked > limits::FREE_EXPANSION_BYTES.max(packed.saturating_mul(limits::EXPANSION)) {
         let limit = limits::EXPANSION;
-        return Err(refusal(format!("it expands past the limit of {limit} times its size; if that is right, unpack it first")));
+        return Err(refusal(format!(
+            "it expands past the limit of {limit} times its size; if that is right, unpack it first"
+        )));
     }
     Ok(())
 }

@@ -36,7 +36,8 @@ pub(super) fn words(name: &str) -> Vec<String> {
 }
 
 fn code_of(word: &str) -> Option<&'static str> {
-    let by_name = || NAMES.split(',').find(|names| names.split(' ').any(|name| name == word))?.split(' ').next();
+    let by_name =
+        || NAMES.split(',').find(|names| names.split(' ').any(|name| name == word))?.split(' ').next();
     TWO_LETTER_CODES.split(' ').find(|&code| code == word).or_else(by_name)
 }
 
@@ -47,8 +48,11 @@ fn is_role(word: &str) -> bool {
 /// The code of the language that `name` surely stands for: `en-US`, `English`, `text_en`, `eng_Latn`.
 pub(super) fn known(name: &str) -> Option<&'static str> {
     let words: Vec<String> = words(name).into_iter().filter(|word| !is_role(word)).collect();
-    let is_subtag = |word: &String| matches!(word.len(), 2 | 4) && !["id", "lang", "name", "code"].contains(&word.as_str());
-    let is_tag = words.len() == 1 || (!name.trim().contains(' ') || name.contains('(')) && words.iter().skip(1).all(is_subtag);
+    let is_subtag = |word: &String| {
+        matches!(word.len(), 2 | 4) && !["id", "lang", "name", "code"].contains(&word.as_str())
+    };
+    let is_tag = words.len() == 1
+        || (!name.trim().contains(' ') || name.contains('(')) && words.iter().skip(1).all(is_subtag);
     code_of(words.first().filter(|_| is_tag)?)
 }
 

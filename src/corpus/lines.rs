@@ -33,7 +33,15 @@ impl Lines {
     pub(super) fn new(Text { input, encoding }: Text) -> Self {
         let end = line_end(&input.head);
         let name = input.name.clone();
-        Self { name, number: 0, encoding, decodes_late: false, bytes: Box::new(input.into_bytes()), end, buffer: Vec::new() }
+        Self {
+            name,
+            number: 0,
+            encoding,
+            decodes_late: false,
+            bytes: Box::new(input.into_bytes()),
+            end,
+            buffer: Vec::new(),
+        }
     }
 
     /// The next line, where one that is no text is an error.
@@ -43,7 +51,8 @@ impl Lines {
 
     pub(super) fn next_line(&mut self) -> Result<Option<Line>> {
         self.buffer.clear();
-        let read = self.bytes.by_ref().take(limits::LINE_BYTES as u64 + 1).read_until(self.end, &mut self.buffer);
+        let read =
+            self.bytes.by_ref().take(limits::LINE_BYTES as u64 + 1).read_until(self.end, &mut self.buffer);
         if read.map_err(|error| Error::at_line(&self.name, self.number + 1, error))? == 0 {
             return Ok(None);
         }
@@ -63,7 +72,9 @@ impl Lines {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         Ok(Some(match simdutf8::basic::from_utf8(line) {
             Ok(text) if text.is_ascii() => Ok(text.to_owned()),
-            Ok(_) if self.decodes_late => Err("this line is UTF-8 and earlier ones are not; save the file in one encoding".into()),
+            Ok(_) if self.decodes_late => {
+                Err("this line is UTF-8 and earlier ones are not; save the file in one encoding".into())
+            }
             Ok(text) => {
                 self.encoding.get_or_insert(UTF_8);
                 Ok(text.to_owned())

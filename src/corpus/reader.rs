@@ -43,7 +43,11 @@ impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let encoding = self.encoding.map(|name| format!(" in {name}")).unwrap_or_default();
         let Self { source, format, pairs, .. } = self;
-        write!(formatter, "{source}: {format}{encoding}, columns {}: {pairs} pairs read", self.columns.join(", "))?;
+        write!(
+            formatter,
+            "{source}: {format}{encoding}, columns {}: {pairs} pairs read",
+            self.columns.join(", ")
+        )?;
         self.skipped.iter().try_for_each(|(reason, count)| write!(formatter, ", {count} skipped ({reason})"))
     }
 }
@@ -71,7 +75,8 @@ impl Reader {
         }
         let (format, mut records) = formats::open(source, progress)?;
         let mut head = read_head(records.as_mut(), format == Format::Moses)?;
-        let has_fields = head.iter().any(|record| matches!(record.fields, Fields::Listed(_) | Fields::Named(_)));
+        let has_fields =
+            head.iter().any(|record| matches!(record.fields, Fields::Listed(_) | Fields::Named(_)));
         let first_broken = head.iter().find_map(|record| match &record.fields {
             Fields::Broken(cause) => Some(Error::at_line(name, record.line, cause)),
             _ => None,
@@ -79,10 +84,15 @@ impl Reader {
         if !has_fields {
             return Err(first_broken.unwrap_or_else(|| no_pairs(name)));
         }
-        let mut layout = Layout::choose(&mut head, source, format).map_err(|message| Error::in_file(name, message))?;
+        let mut layout =
+            Layout::choose(&mut head, source, format).map_err(|message| Error::in_file(name, message))?;
         if !source.languages.is_empty() {
             if source.languages.len() != layout.columns.len() {
-                fail!(Config, "{name}: give one language for each of the columns {}", layout.columns.join(", "));
+                fail!(
+                    Config,
+                    "{name}: give one language for each of the columns {}",
+                    layout.columns.join(", ")
+                );
             }
             layout.languages = source.languages.iter().map(|name| Some(language::normalized(name))).collect();
         }
@@ -121,7 +131,8 @@ impl Reader {
         let mut reports = Vec::new();
         for source in sources {
             if options.limit == Some(0) {
-                progress.warn(format!("{} is left unread, because --limit was reached before it", source.path));
+                progress
+                    .warn(format!("{} is left unread, because --limit was reached before it", source.path));
                 continue;
             }
             let mut reader = Self::open(source, &options, progress)?;
@@ -149,7 +160,8 @@ impl Reader {
         if self.report.rows >= self.limit {
             return Ok(None);
         }
-        let record = self.head.pop_front().map_or_else(|| self.records.next_record(), |record| Ok(Some(record)))?;
+        let record =
+            self.head.pop_front().map_or_else(|| self.records.next_record(), |record| Ok(Some(record)))?;
         let Some(Record { line, fields }) = record else { return Ok(None) };
         let texts = match fields {
             Fields::Listed(fields) => self.layout.listed(fields),
@@ -159,7 +171,8 @@ impl Reader {
         };
         match texts.and_then(check_length) {
             Ok(texts) => {
-                let read = self.pairs.iter().filter(|pair| pair.iter().all(|&side| has_text(&texts[side]))).count();
+                let read =
+                    self.pairs.iter().filter(|pair| pair.iter().all(|&side| has_text(&texts[side]))).count();
                 self.count_skipped("empty side", self.pairs.len() - read);
                 self.report.pairs += read as u64;
                 self.report.rows += u64::from(read > 0);
@@ -170,7 +183,11 @@ impl Reader {
                 self.progress.warn(format!("skipped {}", Error::at_line(&self.report.source, line, cause)));
                 Ok(Some(self.skip("broken record")))
             }
-            Err(cause) => Err(Error::at_line(&self.report.source, line, format!("{cause} (--skip-bad skips such records)"))),
+            Err(cause) => Err(Error::at_line(
+                &self.report.source,
+                line,
+                format!("{cause} (--skip-bad skips such records)"),
+            )),
         }
     }
 
@@ -199,7 +216,8 @@ impl Reader {
                  look for a lost or split line"
             ));
         }
-        self.report.encoding = self.records.encoding().filter(|&found| found != encoding_rs::UTF_8).map(|found| found.name());
+        self.report.encoding =
+            self.records.encoding().filter(|&found| found != encoding_rs::UTF_8).map(|found| found.name());
         Ok(self.report)
     }
 }
@@ -210,11 +228,19 @@ fn no_pairs(name: &str) -> Error {
 
 fn read_head(records: &mut dyn Records, one_is_enough: bool) -> Result<VecDeque<Record>> {
     let (mut head, mut bytes, mut usable) = (VecDeque::new(), 0, 0);
-    while usable < if one_is_enough { 1 } else { HEAD_RECORDS } && (bytes < HEAD_BYTES || usable == 0) && head.len() < 100 * HEAD_RECORDS {
+    while usable < if one_is_enough { 1 } else { HEAD_RECORDS }
+        && (bytes < HEAD_BYTES || usable == 0)
+        && head.len() < 100 * HEAD_RECORDS
+    {
         let Some(record) = records.next_record()? else { break };
         let size: Option<usize> = match &record.fields {
             Fields::Listed(fields) => Some(fields.iter().map(|field| field.len() + 24).sum()),
-            Fields::Named(fields) => Some(fields.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, String::len) + 48).sum()),
+            Fields::Named(fields) => Some(
+                fields
+                    .iter()
+                    .map(|(name, value)| name.len() + value.as_ref().map_or(0, String::len) + 48)
+                    .sum(),
+            ),
             _ => None,
         };
         bytes += size.unwrap_or(0);
@@ -226,7 +252,10 @@ fn read_head(records: &mut dyn Records, one_is_enough: bool) -> Result<VecDeque<
 
 pub(super) fn check_length<Texts: AsRef<[Text]>, Text: AsRef<str>>(texts: Texts) -> Result<Texts, String> {
     if texts.as_ref().iter().any(|text| text.as_ref().len() > limits::SENTENCE_BYTES) {
-        return Err(format!("a sentence is over the limit of {} MiB; split it", limits::SENTENCE_BYTES >> 20));
+        return Err(format!(
+            "a sentence is over the limit of {} MiB; split it",
+            limits::SENTENCE_BYTES >> 20
+        ));
     }
     Ok(texts)
 }

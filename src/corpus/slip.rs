@@ -36,7 +36,10 @@ impl SlipDetector {
             return;
         }
         let shifted = (1..=MAX_OFFSET).flat_map(|by| {
-            [(correlation(&first, &second[by..]), by as isize), (correlation(&first[by..], &second), -(by as isize))]
+            [
+                (correlation(&first, &second[by..]), by as isize),
+                (correlation(&first[by..], &second), -(by as isize)),
+            ]
         });
         let (best, offset) = shifted.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there are offsets");
         if best > 0.6 && best > correlation(&first, &second) + MARGIN {
@@ -49,7 +52,8 @@ fn correlation(first: &[f64], second: &[f64]) -> f64 {
     let count = first.len().min(second.len());
     let (first, second) = (&first[..count], &second[..count]);
     let covariance = |a: &[f64], b: &[f64]| {
-        a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>() - a.iter().sum::<f64>() * b.iter().sum::<f64>() / count as f64
+        a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>()
+            - a.iter().sum::<f64>() * b.iter().sum::<f64>() / count as f64
     };
     let spread = covariance(first, first) * covariance(second, second);
     if spread > 1e-6 { covariance(first, second) / spread.sqrt() } else { 0.0 }

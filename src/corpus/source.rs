@@ -92,8 +92,11 @@ impl Source {
     /// Takes a bare `OWNER/NAME` that is nothing on this machine for a Hub dataset, as grouptok does.
     pub fn or_hub_dataset(self) -> Self {
         let path = Path::new(&self.path);
-        let is_bare = path.components().count() == 2 && path.is_relative() && !path.parent().is_some_and(Path::exists);
-        let is_file = path.extension().is_some_and(|suffix| suffix.to_string_lossy().chars().all(|c| c.is_ascii_lowercase()));
+        let is_bare =
+            path.components().count() == 2 && path.is_relative() && !path.parent().is_some_and(Path::exists);
+        let is_file = path
+            .extension()
+            .is_some_and(|suffix| suffix.to_string_lossy().chars().all(|c| c.is_ascii_lowercase()));
         if is_bare && !is_file { Self { path: format!("hf://datasets/{}", self.path), ..self } } else { self }
     }
 }

@@ -22,7 +22,10 @@ impl Default for Spool {
 }
 
 fn failed(cause: std::io::Error) -> Error {
-    Error::in_file(std::env::temp_dir(), format!("cannot hold a copy of the input ({cause}); set TMPDIR to a folder with room"))
+    Error::in_file(
+        std::env::temp_dir(),
+        format!("cannot hold a copy of the input ({cause}); set TMPDIR to a folder with room"),
+    )
 }
 
 impl Spool {
@@ -41,7 +44,9 @@ impl Spool {
     pub fn get(&self, index: usize) -> Result<Vec<u8>> {
         let mut block = vec![0; (self.starts[index + 1] - self.starts[index]) as usize];
         let mut file = self.file.lock().expect("no reader panicked");
-        file.seek(SeekFrom::Start(self.starts[index])).and_then(|_| file.read_exact(&mut block)).map_err(failed)?;
+        file.seek(SeekFrom::Start(self.starts[index]))
+            .and_then(|_| file.read_exact(&mut block))
+            .map_err(failed)?;
         Ok(block)
     }
 }

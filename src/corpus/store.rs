@@ -18,13 +18,22 @@ pub(crate) fn has_text(text: &str) -> bool {
 }
 
 /// The columns that form each pair of a row: every two, or the pivot with each other.
-pub(crate) fn column_pairs(name: &str, languages: &[Option<String>], pivot: Option<&str>) -> Result<Vec<[usize; 2]>> {
+pub(crate) fn column_pairs(
+    name: &str,
+    languages: &[Option<String>],
+    pivot: Option<&str>,
+) -> Result<Vec<[usize; 2]>> {
     let count = languages.len();
     let Some(pivot) = pivot.map(language::normalized) else {
-        return Ok((0..count).flat_map(|first| (first + 1..count).map(move |second| [first, second])).collect());
+        return Ok((0..count)
+            .flat_map(|first| (first + 1..count).map(move |second| [first, second]))
+            .collect());
     };
     let Some(centre) = languages.iter().position(|language| language.as_ref() == Some(&pivot)) else {
-        fail!(Config, "{name} has no column in the pivot language {pivot}; name its languages, as in FILE:{pivot},fr");
+        fail!(
+            Config,
+            "{name} has no column in the pivot language {pivot}; name its languages, as in FILE:{pivot},fr"
+        );
     };
     Ok((0..count).filter(|&other| other != centre).map(|other| [centre, other]).collect())
 }
@@ -100,12 +109,23 @@ impl Corpus {
     }
 
     /// Adds the pairs of `sources`.
-    pub fn add_sources(&mut self, sources: &[Source], options: &ReadOptions, progress: &Progress) -> Result<()> {
+    pub fn add_sources(
+        &mut self,
+        sources: &[Source],
+        options: &ReadOptions,
+        progress: &Progress,
+    ) -> Result<()> {
         self.is_cut |= options.limit.is_some() || sources.iter().any(|source| source.rows.is_some());
         let reports = Reader::for_each(sources, options, progress, |source, reader| {
             let step = progress.step(format!("reading {}", source.path), "rows", None);
             let (languages, pairs) = (reader.languages().to_vec(), reader.column_pairs().to_vec());
-            let mut writer = self.writer(Part { name: source.path.clone(), languages, pairs, aligner: source.aligner.clone(), ..Part::default() });
+            let mut writer = self.writer(Part {
+                name: source.path.clone(),
+                languages,
+                pairs,
+                aligner: source.aligner.clone(),
+                ..Part::default()
+            });
             while let Some(row) = reader.next_row()? {
                 if let Some(rows) = writer.push_row(row)? {
                     step.advance(rows)?;
@@ -120,7 +140,8 @@ impl Corpus {
     /// Starts a list of pairs that the caller supplies one at a time. Names that are no language, such as
     /// `source`, count as none.
     pub fn pair_writer(&mut self, languages: Option<[&str; 2]>) -> PairWriter<'_> {
-        let languages = (0..2).map(|side| languages.and_then(|names| language::of_column(names[side]))).collect();
+        let languages =
+            (0..2).map(|side| languages.and_then(|names| language::of_column(names[side]))).collect();
         self.writer(Part { name: "pairs".into(), languages, pairs: vec![[0, 1]], ..Part::default() })
     }
 
@@ -142,7 +163,11 @@ impl Corpus {
     }
 
     /// Adds monolingual documents, which only the vocabulary learns from.
-    pub fn add_texts<E: From<Error>>(&mut self, language: Option<&str>, documents: impl IntoIterator<Item = Result<String, E>>) -> Result<(), E> {
+    pub fn add_texts<E: From<Error>>(
+        &mut self,
+        language: Option<&str>,
+        documents: impl IntoIterator<Item = Result<String, E>>,
+    ) -> Result<(), E> {
         let languages = vec![language.map(language::normalized)];
         let mut writer = self.writer(Part { name: "text".into(), languages, ..Part::default() });
         for document in documents {
@@ -180,7 +205,11 @@ impl Corpus {
     }
 
     /// Visits each text that the vocabulary learns from, with its part and column.
-    pub(crate) fn for_each_text(&self, progress: &Progress, mut visit: impl FnMut(usize, usize, &str) -> Result<()>) -> Result<()> {
+    pub(crate) fn for_each_text(
+        &self,
+        progress: &Progress,
+        mut visit: impl FnMut(usize, usize, &str) -> Result<()>,
+    ) -> Result<()> {
         let step = progress.step("scanning the text", "chunks", Some(self.spool.len() as u64));
         for (index, &number) in self.chunk_parts.iter().enumerate() {
             let part = &self.parts[number];
@@ -201,7 +230,12 @@ impl Corpus {
     }
 
     fn empty_chunk(&self) -> Chunk {
-        Chunk { part: self.parts.len() as u32 - 1, first_pair: self.pair_slots, first_row: self.rows(), texts: Vec::new() }
+        Chunk {
+            part: self.parts.len() as u32 - 1,
+            first_pair: self.pair_slots,
+            first_row: self.rows(),
+            texts: Vec::new(),
+        }
     }
 }
 

@@ -54,7 +54,9 @@ impl Gold {
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let pairs = read(path.as_ref())?;
         let first = usize::from(!pairs.iter().flat_map(Links::keys).any(|ends| ends.contains(&0)));
-        let shift = |links: Links| links.into_iter().map(|(ends, is_sure)| (ends.map(|end| end - first), is_sure)).collect();
+        let shift = |links: Links| {
+            links.into_iter().map(|(ends, is_sure)| (ends.map(|end| end - first), is_sure)).collect()
+        };
         Ok(Self { path: path.as_ref().to_owned(), pairs: pairs.into_iter().map(shift).collect() })
     }
 
@@ -66,10 +68,25 @@ impl Gold {
     /// Scores the links of the first pairs, whose words count from 0.
     pub fn score(&self, found: &[BTreeSet<[usize; 2]>]) -> Result<AlignmentScore> {
         if found.len() < self.pairs.len() {
-            return Err(Error::in_file(&self.path, format!("has {} lines, but only {} pairs were aligned; give the pairs that it belongs to", self.pairs.len(), found.len())));
+            return Err(Error::in_file(
+                &self.path,
+                format!(
+                    "has {} lines, but only {} pairs were aligned; give the pairs that it belongs to",
+                    self.pairs.len(),
+                    found.len()
+                ),
+            ));
         }
-        let verdicts: Vec<Option<&bool>> = self.pairs.iter().zip(found).flat_map(|(gold, found)| found.iter().map(|link| gold.get(link))).collect();
-        let (possible, right) = (verdicts.iter().flatten().count(), verdicts.iter().flatten().filter(|is_sure| ***is_sure).count());
+        let verdicts: Vec<Option<&bool>> = self
+            .pairs
+            .iter()
+            .zip(found)
+            .flat_map(|(gold, found)| found.iter().map(|link| gold.get(link)))
+            .collect();
+        let (possible, right) = (
+            verdicts.iter().flatten().count(),
+            verdicts.iter().flatten().filter(|is_sure| ***is_sure).count(),
+        );
         let sure = self.pairs.iter().flat_map(Links::values).filter(|is_sure| **is_sure).count();
         Ok(AlignmentScore {
             aer: one_decimal(100.0 - percent(possible + right, verdicts.len() + sure)),

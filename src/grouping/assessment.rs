@@ -26,7 +26,9 @@ pub(super) struct Edge {
 
 impl Edge {
     pub fn below_minimum(links: u64, score: f64, config: &GroupingConfig) -> Option<&'static str> {
-        (links < config.min_link_count).then_some("fewer links than --min-link-count").or((score < config.min_dice).then_some("below --min-dice"))
+        (links < config.min_link_count)
+            .then_some("fewer links than --min-link-count")
+            .or((score < config.min_dice).then_some("below --min-dice"))
     }
 }
 
@@ -95,17 +97,28 @@ fn with_dictionaries(counts: &LinkCounts, units: usize, weight: u64) -> Cow<'_, 
         let languages = main_languages(counts, units);
         let key = [0, 1].map(|side| {
             let mut votes = BTreeMap::new();
-            list.entries.iter().filter_map(|entry| languages[entry[side] as usize]).for_each(|language| *votes.entry(language).or_insert(0) += 1);
-            let likeliest = votes.into_iter().max_by_key(|&(language, votes)| (votes, Reverse(language))).map(|(language, _)| language);
+            list.entries
+                .iter()
+                .filter_map(|entry| languages[entry[side] as usize])
+                .for_each(|language| *votes.entry(language).or_insert(0) += 1);
+            let likeliest = votes
+                .into_iter()
+                .max_by_key(|&(language, votes)| (votes, Reverse(language)))
+                .map(|(language, _)| language);
             match &list.languages {
                 Some(names) => counts.language_index(&names[side]),
-                None => likeliest.unwrap_or_else(|| counts.language_index(&format!("und-dictionary-{}", side + 1))),
+                None => likeliest
+                    .unwrap_or_else(|| counts.language_index(&format!("und-dictionary-{}", side + 1))),
             }
         });
         let section = counts.sections.entry(key).or_default();
         for roles in list.entries.iter().map(|entry| entry.map(|id| id * 2)) {
             add_to(&mut section.links, roles, weight);
-            section.occurrences.iter_mut().zip(roles).for_each(|(occurrences, role)| add_to(occurrences, role, weight));
+            section
+                .occurrences
+                .iter_mut()
+                .zip(roles)
+                .for_each(|(occurrences, role)| add_to(occurrences, role, weight));
         }
     }
     result
@@ -113,11 +126,19 @@ fn with_dictionaries(counts: &LinkCounts, units: usize, weight: u64) -> Cow<'_, 
 
 impl Assessment {
     /// Applies `rule` to `counts`.
-    pub fn new(counts: &LinkCounts, tokenizer: &dyn Tokenize, config: &GroupingConfig, rule: Rule) -> Result<Self> {
+    pub fn new(
+        counts: &LinkCounts,
+        tokenizer: &dyn Tokenize,
+        config: &GroupingConfig,
+        rule: Rule,
+    ) -> Result<Self> {
         config.validate()?;
         let units = tokenizer.unit_count();
         if let Some(id) = counts.last_id().filter(|&id| id as usize >= units) {
-            fail!(Invalid, "the counts name the token {id}, so they belong to another vocabulary; count again with this tokenizer");
+            fail!(
+                Invalid,
+                "the counts name the token {id}, so they belong to another vocabulary; count again with this tokenizer"
+            );
         }
         let counts = with_dictionaries(counts, units, config.min_link_count);
         let languages = main_languages(&counts, units);
@@ -129,7 +150,10 @@ impl Assessment {
         for (index, edge) in edges.iter().enumerate() {
             edge.ends.iter().for_each(|&end| edges_of.entry(end).or_default().push(index));
         }
-        let token_language = languages[..tokenizer.vocab_size()].iter().map(|language| language.map(|index| counts.languages[index].clone())).collect();
+        let token_language = languages[..tokenizer.vocab_size()]
+            .iter()
+            .map(|language| language.map(|index| counts.languages[index].clone()))
+            .collect();
         Ok(Self { grouping, token_language, heads, edges, edges_of })
     }
 
@@ -155,10 +179,18 @@ impl Assessment {
         let group = self.grouping.members(self.grouping.pair(id)?.0)?;
         let member = |&id: &u32| {
             let edge = self.partners(id).find(|(partner, _)| group.contains(partner)).map(|(_, edge)| edge);
-            Candidate { id, links: edge.map_or(0, |edge| edge.links), score: edge.map_or(0.0, |edge| edge.score), reason: None }
+            Candidate {
+                id,
+                links: edge.map_or(0, |edge| edge.links),
+                score: edge.map_or(0.0, |edge| edge.score),
+                reason: None,
+            }
         };
         let mut left_out: Vec<Candidate> = Vec::new();
-        for (other, edge) in self.partners(id).filter(|(other, _)| !group.contains(other) && (*other as usize) < self.grouping.vocab_size()) {
+        for (other, edge) in self
+            .partners(id)
+            .filter(|(other, _)| !group.contains(other) && (*other as usize) < self.grouping.vocab_size())
+        {
             if left_out.len() < LEFT_OUT_SHOWN && left_out.iter().all(|earlier| earlier.id != other) {
                 let reason = edge.refusal.or(Some("another form of the word took the place"));
                 left_out.push(Candidate { id: other, links: edge.links, score: edge.score, reason });

@@ -90,7 +90,8 @@ impl Knowledge {
             }
         }
         // The later word on a pair stands.
-        let is_in = |list: &BTreeSet<[u32; 2]>, &[a, b]: &[u32; 2]| list.contains(&[a, b]) || list.contains(&[b, a]);
+        let is_in =
+            |list: &BTreeSet<[u32; 2]>, &[a, b]: &[u32; 2]| list.contains(&[a, b]) || list.contains(&[b, a]);
         self.always.retain(|pair| !is_in(&other.never, pair));
         self.never.retain(|pair| !is_in(&other.always, pair));
         self.always.extend(&other.always);
@@ -158,18 +159,30 @@ impl LinkCounts {
     /// Counts a linked batch.
     pub(crate) fn record(&mut self, batch: &Batch<'_>, Linked { links, unseen }: &Linked) {
         let roles = |sentence: &crate::traits::Sentence<'_>| -> Vec<Role> {
-            sentence.tokens.iter().map(|token| token.id * 2 + u32::from(is_fragment(sentence.text, &token.span))).collect()
+            sentence
+                .tokens
+                .iter()
+                .map(|token| token.id * 2 + u32::from(is_fragment(sentence.text, &token.span)))
+                .collect()
         };
         let roles: Vec<Vec<Role>> = batch.sentences.iter().map(roles).collect();
         for (pair, links) in batch.pairs.iter().zip(links) {
-            let section = self.sections.entry(batch.sides(pair).map(|sentence| sentence.language)).or_default();
+            let section =
+                self.sections.entry(batch.sides(pair).map(|sentence| sentence.language)).or_default();
             section.pairs += 1;
             for (occurrences, sentence) in section.occurrences.iter_mut().zip(pair.sides) {
-                let present = roles[sentence].iter().enumerate().filter(|&(token, _)| !unseen.contains(&(sentence, token)));
+                let present = roles[sentence]
+                    .iter()
+                    .enumerate()
+                    .filter(|&(token, _)| !unseen.contains(&(sentence, token)));
                 present.for_each(|(_, &role)| add_to(occurrences, role, 1));
             }
             for link in links {
-                add_to(&mut section.links, [roles[pair.sides[0]][link.first], roles[pair.sides[1]][link.second]], 1);
+                add_to(
+                    &mut section.links,
+                    [roles[pair.sides[0]][link.first], roles[pair.sides[1]][link.second]],
+                    1,
+                );
             }
         }
     }
@@ -186,7 +199,9 @@ impl LinkCounts {
         if self.vocab_hash.as_ref().zip(other.vocab_hash.as_ref()).is_some_and(|(own, other)| own != other) {
             fail!(Invalid, "these counts belong to another vocabulary; count again with this tokenizer");
         }
-        let repeats = |new: &Portion| self.portions.iter().any(|old| old.corpus == new.corpus && old.shard.overlaps(new.shard));
+        let repeats = |new: &Portion| {
+            self.portions.iter().any(|old| old.corpus == new.corpus && old.shard.overlaps(new.shard))
+        };
         if other.portions.iter().any(repeats) {
             fail!(Invalid, "this part of the corpus is counted twice; give each shard once");
         }
@@ -219,13 +234,19 @@ impl LinkCounts {
     /// The smallest share of any corpus that its shards cover: 1 if none is missing.
     pub fn coverage(&self) -> f64 {
         let share = |corpus: &String| -> f64 {
-            self.portions.iter().filter(|portion| portion.corpus == *corpus).map(|portion| 1.0 / f64::from(portion.shard.count)).sum()
+            self.portions
+                .iter()
+                .filter(|portion| portion.corpus == *corpus)
+                .map(|portion| 1.0 / f64::from(portion.shard.count))
+                .sum()
         };
         self.portions.iter().map(|portion| share(&portion.corpus)).fold(1.0, f64::min)
     }
 
     pub(super) fn last_id(&self) -> Option<u32> {
-        let counted = self.sections.values().flat_map(|section| section.occurrences.iter().flat_map(FxHashMap::keys).chain(section.links.keys().flatten()));
+        let counted = self.sections.values().flat_map(|section| {
+            section.occurrences.iter().flat_map(FxHashMap::keys).chain(section.links.keys().flatten())
+        });
         let Knowledge { dictionaries, always, never } = &self.knowledge;
         let known = dictionaries.iter().flat_map(|list| &list.entries).chain(always).chain(never).flatten();
         counted.map(|role| role / 2).chain(known.copied()).max()
@@ -236,7 +257,10 @@ impl LinkCounts {
         let section = |(&languages, section): (&[usize; 2], &Section)| SectionFile {
             languages,
             pairs: section.pairs,
-            occurrences: section.occurrences.each_ref().map(|counts| sorted(counts.iter().map(|(&role, &count)| (role, count)))),
+            occurrences: section
+                .occurrences
+                .each_ref()
+                .map(|counts| sorted(counts.iter().map(|(&role, &count)| (role, count)))),
             links: sorted(section.links.iter().map(|(&[first, second], &count)| (first, second, count))),
         };
         files::to_json(&CountsFile {
@@ -253,19 +277,34 @@ impl LinkCounts {
 
     /// Reads the text of a counts file, or bare `occurrences` and `links` by token id.
     pub fn from_json(json: &str) -> Result<Self> {
-        let mut file: CountsFile = serde_json::from_str(json).map_err(|error| Error::Invalid(error.to_string()))?;
+        let mut file: CountsFile =
+            serde_json::from_str(json).map_err(|error| Error::Invalid(error.to_string()))?;
         files::check_version(file.format_version, FORMAT_VERSION).map_err(Error::Invalid)?;
         let sections = match (file.sections, file.occurrences) {
             (Some(sections), _) => sections,
             (None, Some(occurrences)) => {
                 file.languages = vec!["und".into()];
-                let links = file.links.iter().map(|&(first, second, count)| (first.saturating_mul(2), second.saturating_mul(2), count)).collect();
-                vec![SectionFile { languages: [0, 0], pairs: 0, occurrences: [(0..).step_by(2).zip(occurrences).collect(), Vec::new()], links }]
+                let links = file
+                    .links
+                    .iter()
+                    .map(|&(first, second, count)| (first.saturating_mul(2), second.saturating_mul(2), count))
+                    .collect();
+                vec![SectionFile {
+                    languages: [0, 0],
+                    pairs: 0,
+                    occurrences: [(0..).step_by(2).zip(occurrences).collect(), Vec::new()],
+                    links,
+                }]
             }
             (None, None) => fail!(Invalid, "it holds no link counts"),
         };
         let has_bad_shard = file.portions.iter().any(|portion| portion.shard.index >= portion.shard.count);
-        if has_bad_shard || sections.iter().flat_map(|section| section.languages).any(|language| language >= file.languages.len()) {
+        if has_bad_shard
+            || sections
+                .iter()
+                .flat_map(|section| section.languages)
+                .any(|language| language >= file.languages.len())
+        {
             fail!(Invalid, "it names a language or a shard that does not exist");
         }
         let section = |SectionFile { languages, pairs, occurrences, links }| {
@@ -273,7 +312,14 @@ impl LinkCounts {
             (languages, Section { pairs, occurrences: occurrences.map(FxHashMap::from_iter), links })
         };
         let CountsFile { vocab_hash, languages, portions, knowledge, too_long, .. } = file;
-        Ok(Self { vocab_hash, languages, portions, knowledge, too_long, sections: sections.into_iter().map(section).collect() })
+        Ok(Self {
+            vocab_hash,
+            languages,
+            portions,
+            knowledge,
+            too_long,
+            sections: sections.into_iter().map(section).collect(),
+        })
     }
 
     /// Writes a counts file.
@@ -283,6 +329,7 @@ impl LinkCounts {
 
     /// Reads a counts file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_json(&files::read_text(path.as_ref())?).map_err(|cause| files::damaged(path.as_ref(), cause))
+        Self::from_json(&files::read_text(path.as_ref())?)
+            .map_err(|cause| files::damaged(path.as_ref(), cause))
     }
 }

@@ -36,7 +36,8 @@ pub(crate) struct GroupsFile {
 impl GroupsFile {
     pub fn read(path: &Path) -> Result<(Grouping, Map<String, Value>)> {
         let file: Self = files::read_json(path)?;
-        files::check_version(file.format_version, FORMAT_VERSION).map_err(|cause| Error::in_file(path, cause))?;
+        files::check_version(file.format_version, FORMAT_VERSION)
+            .map_err(|cause| Error::in_file(path, cause))?;
         let grouping = Grouping::new(file.token_group, file.token_member, file.max_group_size);
         Ok((grouping.map_err(|cause| files::damaged(path, cause))?, file.rest))
     }
@@ -51,7 +52,8 @@ impl GroupsFile {
         for (key, value) in extra {
             fields.entry(key).or_insert(value);
         }
-        let lines: Vec<String> = fields.iter().map(|(key, value)| format!("  {}: {value}", json!(key))).collect();
+        let lines: Vec<String> =
+            fields.iter().map(|(key, value)| format!("  {}: {value}", json!(key))).collect();
         format!("{{\n{}\n}}\n", lines.join(",\n"))
     }
 }
@@ -60,7 +62,12 @@ impl Grouping {
     /// From each token's group and member. `max_group_size` defaults to the least that fits.
     pub fn new(token_group: Vec<u32>, token_member: Vec<u32>, max_group_size: Option<usize>) -> Result<Self> {
         if token_group.len() != token_member.len() {
-            fail!(Invalid, "token_group has {} entries and token_member has {}", token_group.len(), token_member.len());
+            fail!(
+                Invalid,
+                "token_group has {} entries and token_member has {}",
+                token_group.len(),
+                token_member.len()
+            );
         }
         let needed = token_member.iter().max().map_or(1, |&last| last as usize + 1);
         let max_group_size = max_group_size.unwrap_or(needed);
@@ -71,9 +78,16 @@ impl Grouping {
         let mut ids: Vec<u32> = (0..token_group.len() as u32).collect();
         ids.sort_by_key(|&id| pair(id));
         if let Some(same) = ids.windows(2).find(|two| pair(two[0]) == pair(two[1])) {
-            fail!(Invalid, "the map is not one-to-one: tokens {} and {} are both {:?}", same[0], same[1], pair(same[0]));
+            fail!(
+                Invalid,
+                "the map is not one-to-one: tokens {} and {} are both {:?}",
+                same[0],
+                same[1],
+                pair(same[0])
+            );
         }
-        let groups: Vec<Vec<u32>> = ids.chunk_by(|&a, &b| pair(a).0 == pair(b).0).map(<[u32]>::to_vec).collect();
+        let groups: Vec<Vec<u32>> =
+            ids.chunk_by(|&a, &b| pair(a).0 == pair(b).0).map(<[u32]>::to_vec).collect();
         if let Some((missing, _)) = (0..).zip(&groups).find(|(group, members)| pair(members[0]).0 != *group) {
             fail!(Invalid, "group {missing} has no token; groups must be numbered from 0 without gaps");
         }
@@ -83,7 +97,12 @@ impl Grouping {
     /// Makes every token a group of its own.
     pub fn flat(vocab_size: usize) -> Self {
         let ids = 0..vocab_size as u32;
-        Self { token_group: ids.clone().collect(), token_member: vec![0; vocab_size], max_group_size: 1, groups: ids.map(|id| vec![id]).collect() }
+        Self {
+            token_group: ids.clone().collect(),
+            token_member: vec![0; vocab_size],
+            max_group_size: 1,
+            groups: ids.map(|id| vec![id]).collect(),
+        }
     }
 
     /// From each group's ids in member order. Together they must hold every id once.
@@ -118,7 +137,10 @@ impl Grouping {
     /// [`save`](Self::save), with more keys, which loading ignores.
     pub fn save_with(&self, path: impl AsRef<Path>, extra: Map<String, Value>) -> Result<()> {
         let path: PathBuf = path.as_ref().into();
-        files::write_atomic(&if path.is_dir() { path.join(GROUPS_FILE) } else { path }, GroupsFile::to_json(self, extra))
+        files::write_atomic(
+            &if path.is_dir() { path.join(GROUPS_FILE) } else { path },
+            GroupsFile::to_json(self, extra),
+        )
     }
 
     /// Adds tokens up to `vocab_size`, each a group of its own.

@@ -24,13 +24,18 @@ pub struct Words {
 impl Words {
     pub fn new(counts: &LinkCounts, tokenizer: &dyn Tokenize, languages: &[Option<usize>]) -> Self {
         let mut by_role = vec![[0u64; 2]; languages.len()];
-        for (role, &count) in counts.sections.values().flat_map(|section| section.occurrences.iter().flatten()) {
+        for (role, &count) in
+            counts.sections.values().flat_map(|section| section.occurrences.iter().flatten())
+        {
             let total = &mut by_role[*role as usize / 2][*role as usize % 2];
             *total = total.saturating_add(count);
         }
-        let is_fragment = |[whole, fragment]: [u64; 2]| (whole as f64) < crate::tune("WHOLE", WHOLE_SHARE) * (whole as f64 + fragment as f64);
-        let own_role: Vec<Role> = (0..).zip(&by_role).map(|(id, &counts)| id * 2 + u32::from(is_fragment(counts))).collect();
-        let occurrences: Vec<u64> = by_role.iter().zip(&own_role).map(|(counts, role)| counts[*role as usize % 2]).collect();
+        let is_fragment =
+            |[whole, fragment]: [u64; 2]| (whole as f64) < WHOLE_SHARE * (whole as f64 + fragment as f64);
+        let own_role: Vec<Role> =
+            (0..).zip(&by_role).map(|(id, &counts)| id * 2 + u32::from(is_fragment(counts))).collect();
+        let occurrences: Vec<u64> =
+            by_role.iter().zip(&own_role).map(|(counts, role)| counts[*role as usize % 2]).collect();
 
         // Whole words pool their cases, and their forms with and without a space.
         let mut order: Vec<u32> = (0..languages.len() as u32).collect();
@@ -39,8 +44,12 @@ impl Words {
         let (mut heads, mut seen) = (vec![0; order.len()], FxHashMap::default());
         for id in order {
             let index = id as usize;
-            let word = tokenizer.unit_text(id).map(str::trim).filter(|text| !text.is_empty() && own_role[index].is_multiple_of(2));
-            let key = word.map(|text| (text.to_lowercase(), languages[index], index < tokenizer.vocab_size()));
+            let word = tokenizer
+                .unit_text(id)
+                .map(str::trim)
+                .filter(|text| !text.is_empty() && own_role[index].is_multiple_of(2));
+            let key =
+                word.map(|text| (text.to_lowercase(), languages[index], index < tokenizer.vocab_size()));
             heads[index] = key.map_or(id, |key| *seen.entry(key).or_insert(id));
         }
         Self { own_role, heads, occurrences }
@@ -65,8 +74,6 @@ pub struct Scored {
     pub score: f64,
     /// Each word's best score in this language pair.
     pub best: [f64; 2],
-    /// Each word's share of its side of the language pair.
-    pub rates: [f64; 2],
 }
 
 /// Every linked pair of words, the best first.
@@ -79,17 +86,22 @@ pub fn score(counts: &LinkCounts, words: &Words) -> Vec<Scored> {
         for (side, own) in section.occurrences.iter().enumerate() {
             // With one language on both sides, a word's occurrences on either count.
             for target in (0..2).filter(|&target| target == side ^ flip || first == second) {
-                own.iter().for_each(|(&role, &count)| add_to(&mut occurrences[target], words.of(role), count));
+                own.iter()
+                    .for_each(|(&role, &count)| add_to(&mut occurrences[target], words.of(role), count));
             }
         }
-        section.links.iter().for_each(|(roles, &count)| add_to(links, [words.of(roles[flip]), words.of(roles[1 - flip])], count));
+        section.links.iter().for_each(|(roles, &count)| {
+            add_to(links, [words.of(roles[flip]), words.of(roles[1 - flip])], count)
+        });
     }
 
     let mut scored = Vec::new();
     for (languages, (occurrences, links)) in pooled {
-        let totals = occurrences.each_ref().map(|counts| counts.values().map(|&count| u128::from(count)).sum::<u128>() as f64);
-        let counts_of = |words: [Role; 2]| [0, 1].map(|side| occurrences[side].get(&words[side]).map_or(0.0, |&count| count as f64));
-        let dice = |words: [Role; 2], links: u64| 2.0 * links as f64 / counts_of(words).iter().sum::<f64>().max(1.0);
+        let counts_of = |words: [Role; 2]| {
+            [0, 1].map(|side| occurrences[side].get(&words[side]).map_or(0.0, |&count| count as f64))
+        };
+        let dice =
+            |words: [Role; 2], links: u64| 2.0 * links as f64 / counts_of(words).iter().sum::<f64>().max(1.0);
         let mut best: [FxHashMap<Role, f64>; 2] = Default::default();
         for (&words, &links) in &links {
             for (best, word) in best.iter_mut().zip(words) {
@@ -103,9 +115,14 @@ pub fn score(counts: &LinkCounts, words: &Words) -> Vec<Scored> {
             links,
             score: dice(words, links),
             best: [0, 1].map(|side| best[side][&words[side]]),
-            rates: [0, 1].map(|side| counts_of(words)[side] / totals[side].max(1.0)),
         }));
     }
-    scored.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then((b.links, a.words, a.languages).cmp(&(a.links, b.words, b.languages))));
+    scored.sort_unstable_by(|a, b| {
+        b.score.total_cmp(&a.score).then((b.links, a.words, a.languages).cmp(&(
+            a.links,
+            b.words,
+            b.languages,
+        )))
+    });
     scored
 }

@@ -49,13 +49,19 @@ fn get(repo: &Repo, url: &str) -> Result<Response> {
         }
         let response = request.call().map_err(|error| {
             let (name, hub) = (&repo.name, endpoint());
-            Error::Hub(format!("cannot reach {hub} for {name} ({error}); check the network, or name a local path"))
+            Error::Hub(format!(
+                "cannot reach {hub} for {name} ({error}); check the network, or name a local path"
+            ))
         })?;
         if attempt == ATTEMPTS || !matches!(response.status().as_u16(), 429 | 500 | 502..=504) {
             return Ok(response);
         }
         let asked = header(&response, "retry-after").and_then(|seconds| seconds.parse::<u64>().ok());
-        std::thread::sleep(asked.map_or(Duration::from_millis(250 << attempt), |seconds| Duration::from_secs(seconds.min(60))));
+        std::thread::sleep(
+            asked.map_or(Duration::from_millis(250 << attempt), |seconds| {
+                Duration::from_secs(seconds.min(60))
+            }),
+        );
         attempt += 1;
     }
 }
@@ -78,7 +84,9 @@ fn fetch(repo: &Repo, mut url: String) -> Result<Fetched> {
         commit = commit.or_else(|| name_in("x-repo-commit"));
         etag = etag.or_else(|| name_in("x-linked-etag"));
         match header(&response, "location").filter(|_| response.status().is_redirection()) {
-            Some(path) if path.starts_with('/') => url = url.split('/').take(3).collect::<Vec<_>>().join("/") + path,
+            Some(path) if path.starts_with('/') => {
+                url = url.split('/').take(3).collect::<Vec<_>>().join("/") + path
+            }
             Some(location) => url = location.to_owned(),
             None => return Ok(Fetched { etag: etag.or_else(|| name_in("etag")), commit, response }),
         }
@@ -89,7 +97,9 @@ fn fetch(repo: &Repo, mut url: String) -> Result<Fetched> {
 fn refusal(repo: &Repo, response: &Response) -> Error {
     let (name, status) = (&repo.name, response.status().as_u16());
     Error::Hub(match (header(response, "x-error-code"), status) {
-        (Some("GatedRepo"), _) => format!("{name} is gated; accept its terms on its Hub page and set HF_TOKEN"),
+        (Some("GatedRepo"), _) => {
+            format!("{name} is gated; accept its terms on its Hub page and set HF_TOKEN")
+        }
         (Some("RevisionNotFound"), _) if repo.is_dataset => {
             format!("the Hub has no Parquet files of {name}; download its files and name those")
         }
@@ -108,7 +118,8 @@ pub fn download(repo: &Repo, file: &str, progress: &Progress) -> Result<Option<P
     let mut attempt = 1;
     loop {
         let Fetched { response, commit, etag } = fetch(repo, url.clone())?;
-        let lacks_file = response.status() == 404 && matches!(header(&response, "x-error-code"), None | Some("EntryNotFound"));
+        let lacks_file = response.status() == 404
+            && matches!(header(&response, "x-error-code"), None | Some("EntryNotFound"));
         if lacks_file {
             if let Some(commit) = commit {
                 // Only saves asking again, so a read-only cache is no fault.
@@ -172,8 +183,12 @@ pub fn list(repo: &Repo) -> Result<Vec<String>> {
             let link = links.split(',').find(|link| link.contains("rel=\"next\""))?;
             Some(link.split_once('<')?.1.split_once('>')?.0.to_owned())
         });
-        let page: Vec<Entry> = serde_json::from_reader(std::io::BufReader::new(response.into_body().into_reader()))
-            .map_err(|error| Error::Hub(format!("the Hub's list of {} is unreadable ({error}); try again", repo.name)))?;
+        let page: Vec<Entry> = serde_json::from_reader(std::io::BufReader::new(
+            response.into_body().into_reader(),
+        ))
+        .map_err(|error| {
+            Error::Hub(format!("the Hub's list of {} is unreadable ({error}); try again", repo.name))
+        })?;
         // A path becomes a place in the cache, so it must not lead out of it.
         let stays_inside = |path: &String| path.split(['/', '\\']).all(|part| !matches!(part, "" | ".."));
         paths.extend(page.into_iter().map(|entry| entry.path).filter(stays_inside));

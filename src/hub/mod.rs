@@ -21,7 +21,8 @@ fn variable(name: &str) -> Option<String> {
 
 /// The user's folder for caches.
 pub(crate) fn user_cache() -> PathBuf {
-    variable("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap_or_else(env::temp_dir).join(".cache"), PathBuf::from)
+    variable("XDG_CACHE_HOME")
+        .map_or_else(|| env::home_dir().unwrap_or_else(env::temp_dir).join(".cache"), PathBuf::from)
 }
 
 fn home() -> PathBuf {
@@ -29,11 +30,14 @@ fn home() -> PathBuf {
 }
 
 fn is_offline() -> bool {
-    variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+    variable("HF_HUB_OFFLINE")
+        .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
 }
 
 fn is_plain_name(part: &str) -> bool {
-    !part.is_empty() && !part.starts_with('.') && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    !part.is_empty()
+        && !part.starts_with('.')
+        && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// A model or dataset on the Hub.
@@ -98,7 +102,11 @@ impl Repo {
 
     fn require_network(&self) -> Result<()> {
         if is_offline() {
-            fail!(Hub, "{} is not in the cache and HF_HUB_OFFLINE is set; unset it, or name a local path", self.name);
+            fail!(
+                Hub,
+                "{} is not in the cache and HF_HUB_OFFLINE is set; unset it, or name a local path",
+                self.name
+            );
         }
         Ok(())
     }
@@ -119,7 +127,8 @@ impl Location {
         // A missing folder inside one that exists is a typing mistake, not a Hub name.
         let looks_local = name.exists() || name.parent().is_some_and(Path::is_dir);
         let repo = name.to_str().filter(|_| !looks_local).and_then(|name| Repo::new(name, false));
-        repo.map(Self::Hub).ok_or_else(|| Error::in_file(name, "no such folder; give a folder, or a Hub name as OWNER/NAME"))
+        repo.map(Self::Hub)
+            .ok_or_else(|| Error::missing(name, "no such folder; give a folder, or a Hub name as OWNER/NAME"))
     }
 
     /// A file that is on this machine already.
@@ -134,13 +143,16 @@ impl Location {
     pub fn first_of(&self, names: &[&str], progress: &Progress) -> Result<Option<PathBuf>> {
         let local = names.iter().find_map(|name| self.local(name));
         match self {
-            Self::Hub(repo) if local.is_none() => names.iter().find_map(|name| repo.file(name, progress).transpose()).transpose(),
+            Self::Hub(repo) if local.is_none() => {
+                names.iter().find_map(|name| repo.file(name, progress).transpose()).transpose()
+            }
             _ => Ok(local),
         }
     }
 
     pub fn require(&self, names: &[&str], progress: &Progress) -> Result<PathBuf> {
-        let missing = || Error::in_file(self.to_string(), format!("has no {}; check the name", names.join(" or ")));
+        let missing =
+            || Error::missing(self.to_string(), format!("has no {}; check the name", names.join(" or ")));
         self.first_of(names, progress)?.ok_or_else(missing)
     }
 

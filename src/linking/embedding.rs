@@ -55,7 +55,11 @@ impl EmbeddingLinker {
         limits.tokens = limits.tokens.min(config.batch_tokens.unwrap_or(usize::MAX));
         let is_softmax = config.classic || config.threshold.is_some();
         let rule = config.link_rule.unwrap_or(if is_softmax { LinkRule::Softmax } else { LinkRule::Cosine });
-        let threshold = config.threshold.unwrap_or(if rule == LinkRule::Softmax { SOFTMAX_THRESHOLD } else { crate::tune("COS", COSINE_THRESHOLD as f64) as f32 });
+        let threshold = config.threshold.unwrap_or(if rule == LinkRule::Softmax {
+            SOFTMAX_THRESHOLD
+        } else {
+            COSINE_THRESHOLD
+        });
         Self { aligner, limits, rule, threshold, keeps_spaces: config.classic, links_pieces: false }
     }
 
@@ -73,14 +77,27 @@ impl EmbeddingLinker {
         let (mut calls, mut rest) = (Vec::new(), order.as_slice());
         while let Some(&longest) = rest.first() {
             let call;
-            (call, rest) = rest.split_at((self.limits.tokens / length(longest).max(1)).min(self.limits.texts).clamp(1, rest.len()));
+            (call, rest) = rest.split_at(
+                (self.limits.tokens / length(longest).max(1)).min(self.limits.texts).clamp(1, rest.len()),
+            );
             calls.push(call);
         }
         let encode = |call: &&[usize]| {
-            let encoding = encode_checked(self.aligner.as_ref(), &Vec::from_iter(call.iter().map(|&index| sentences[index].text)))?;
-            Ok(Vec::from_iter(call.iter().enumerate().map(|(row, &index)| (index, self.pool(sentences[index], &encoding, row)))))
+            let encoding = encode_checked(
+                self.aligner.as_ref(),
+                &Vec::from_iter(call.iter().map(|&index| sentences[index].text)),
+            )?;
+            Ok(Vec::from_iter(
+                call.iter()
+                    .enumerate()
+                    .map(|(row, &index)| (index, self.pool(sentences[index], &encoding, row))),
+            ))
         };
-        let encoded: Result<Vec<_>> = if self.limits.concurrent { calls.par_iter().with_max_len(1).map(encode).collect() } else { calls.iter().map(encode).collect() };
+        let encoded: Result<Vec<_>> = if self.limits.concurrent {
+            calls.par_iter().with_max_len(1).map(encode).collect()
+        } else {
+            calls.iter().map(encode).collect()
+        };
         let mut vectors: Vec<_> = encoded?.into_iter().flatten().collect();
         vectors.sort_unstable_by_key(|&(index, _)| index);
         Ok(vectors.into_iter().map(|(_, vectors)| vectors).collect())
@@ -88,12 +105,15 @@ impl EmbeddingLinker {
 
     /// A token's vector is the mean of the pieces that overlap it.
     fn pool(&self, sentence: &Sentence<'_>, encoding: &Encoding, row: usize) -> Vectors {
-        let span = |span: &Range<usize>| if self.keeps_spaces { span.clone() } else { trimmed(sentence.text, span) };
+        let span =
+            |span: &Range<usize>| if self.keeps_spaces { span.clone() } else { trimmed(sentence.text, span) };
         let spans = char_spans(sentence.text, sentence.tokens.iter().map(|token| span(&token.span)));
         let mut overlaps: Vec<(usize, &[f32])> = Vec::new();
         for (piece, vector) in encoding.pieces(row) {
             let first = spans.partition_point(|span| span.end <= piece.start);
-            let owners = (first..spans.len()).take_while(|&token| spans[token].start < piece.end).filter(|&token| !spans[token].is_empty());
+            let owners = (first..spans.len())
+                .take_while(|&token| spans[token].start < piece.end)
+                .filter(|&token| !spans[token].is_empty());
             overlaps.extend(owners.map(|token| (token, vector)));
         }
         overlaps.sort_by_key(|&(token, _)| token);
@@ -103,7 +123,9 @@ impl EmbeddingLinker {
             let start = vectors.values.len();
             vectors.values.extend_from_slice(pieces[0].1);
             let mean = &mut vectors.values[start..];
-            pieces[1..].iter().for_each(|(_, vector)| mean.iter_mut().zip(*vector).for_each(|(sum, value)| *sum += value));
+            pieces[1..]
+                .iter()
+                .for_each(|(_, vector)| mean.iter_mut().zip(*vector).for_each(|(sum, value)| *sum += value));
             mean.iter_mut().for_each(|sum| *sum /= pieces.len() as f32);
             vectors.owners.push(pieces[0].0);
         }
@@ -119,7 +141,11 @@ impl EmbeddingLinker {
             return Ok(Vec::new());
         }
         if first.dim != second.dim {
-            let cause = anyhow::anyhow!("wrong shape: its vectors had {} values in one call and {} in another", first.dim, second.dim);
+            let cause = anyhow::anyhow!(
+                "wrong shape: its vectors had {} values in one call and {} in another",
+                first.dim,
+                second.dim
+            );
             return Err(Error::Aligner { name: self.aligner.name(), cause });
         }
         let mut forward = Vec::with_capacity(rows * columns);
@@ -133,10 +159,15 @@ impl EmbeddingLinker {
                 }
             },
         );
-        let mut backward: Vec<f32> = (0..columns).flat_map(|column| forward[column..].iter().step_by(columns).copied()).collect();
+        let mut backward: Vec<f32> =
+            (0..columns).flat_map(|column| forward[column..].iter().step_by(columns).copied()).collect();
         let keep_best = |scores: &mut [f32]| {
             let best = (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
-            scores.iter_mut().enumerate().filter(|&(at, _)| Some(at) != best).for_each(|(_, score)| *score = 0.0);
+            scores
+                .iter_mut()
+                .enumerate()
+                .filter(|&(at, _)| Some(at) != best)
+                .for_each(|(_, score)| *score = 0.0);
         };
         for scores in forward.chunks_mut(columns).chain(backward.chunks_mut(rows)) {
             if self.rule == LinkRule::Softmax { softmax(scores) } else { keep_best(scores) }
@@ -144,10 +175,13 @@ impl EmbeddingLinker {
         let cells = (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column)));
         let link = |(row, column): (usize, usize)| {
             let confidence = forward[row * columns + column].min(backward[column * rows + row]);
-            (confidence > self.threshold).then(|| Link::new(first.owners[row], second.owners[column], confidence.min(1.0)))
+            (confidence > self.threshold)
+                .then(|| Link::new(first.owners[row], second.owners[column], confidence.min(1.0)))
         };
         let mut links: Vec<Link> = cells.filter_map(link).collect();
-        links.sort_by(|a, b| (a.first, a.second).cmp(&(b.first, b.second)).then(b.confidence.total_cmp(&a.confidence)));
+        links.sort_by(|a, b| {
+            (a.first, a.second).cmp(&(b.first, b.second)).then(b.confidence.total_cmp(&a.confidence))
+        });
         links.dedup_by_key(|link| (link.first, link.second));
         Ok(links)
     }
@@ -159,7 +193,9 @@ impl Vectors {
         let mut mean = vec![0.0; self.dim];
         // One more in the divisor leaves something of a sentence's only token.
         let share = 1.0 / (self.owners.len() + 1) as f32;
-        self.values.chunks(self.dim).for_each(|vector| mean.iter_mut().zip(vector).for_each(|(mean, value)| *mean += value * share));
+        self.values
+            .chunks(self.dim)
+            .for_each(|vector| mean.iter_mut().zip(vector).for_each(|(mean, value)| *mean += value * share));
         for vector in self.values.chunks_mut(self.dim) {
             vector.iter_mut().zip(&mean).for_each(|(value, mean)| *value -= mean);
             let scale = 1.0 / dot(vector, vector).sqrt().max(f32::MIN_POSITIVE);
@@ -171,19 +207,28 @@ impl Vectors {
 impl Linker for EmbeddingLinker {
     fn link(&self, batch: &Batch<'_>) -> Result<Linked> {
         let mut distinct = IndexMap::new();
-        let places: Vec<usize> = batch.sentences.iter().map(|sentence| distinct.insert_full(sentence.text, sentence).0).collect();
+        let places: Vec<usize> =
+            batch.sentences.iter().map(|sentence| distinct.insert_full(sentence.text, sentence).0).collect();
         let vectors = self.embed(&Vec::from_iter(distinct.into_values()))?;
-        let links = batch.pairs.par_iter().map(|pair| self.link_pair(&vectors[places[pair.sides[0]]], &vectors[places[pair.sides[1]]]));
+        let links = batch
+            .pairs
+            .par_iter()
+            .map(|pair| self.link_pair(&vectors[places[pair.sides[0]]], &vectors[places[pair.sides[1]]]));
         let mut linked = Linked::from(links.collect::<Result<Vec<_>>>()?);
         for (index, (sentence, &place)) in batch.sentences.iter().zip(&places).enumerate() {
-            let unseen = (0..sentence.tokens.len()).filter(|token| vectors[place].owners.binary_search(token).is_err());
+            let unseen = (0..sentence.tokens.len())
+                .filter(|token| vectors[place].owners.binary_search(token).is_err());
             linked.unseen.extend(unseen.map(|token| (index, token)));
         }
         Ok(linked)
     }
 
     fn fingerprint(&self) -> String {
-        format!("{} {:?}", self.aligner.fingerprint(), (self.limits, self.rule, self.threshold, self.keeps_spaces, self.links_pieces))
+        format!(
+            "{} {:?}",
+            self.aligner.fingerprint(),
+            (self.limits, self.rule, self.threshold, self.keeps_spaces, self.links_pieces)
+        )
     }
 
     /// Two batches let tokenizing and linking overlap with encoding. The calls within one fill the cores.

@@ -46,7 +46,11 @@ impl Cluster {
 
     fn overlap(&self, other: &Self) -> f64 {
         // Summed as integers, so that the order of the map cannot matter.
-        let shared: u64 = self.tokens.iter().filter_map(|(token, count)| Some(((count * other.tokens.get(token)?) << 16).isqrt())).sum();
+        let shared: u64 = self
+            .tokens
+            .iter()
+            .filter_map(|(token, count)| Some(((count * other.tokens.get(token)?) << 16).isqrt()))
+            .sum();
         shared as f64 / 256.0 / ((self.total * other.total) as f64).sqrt().max(1.0)
     }
 }
@@ -57,19 +61,28 @@ fn deal(sentences: &[&[u32]]) -> Vec<usize> {
     let clusters = 2 * (token_count / TOKENS_A_CLUSTER / 2).clamp(1, MAX_CLUSTERS_A_SIDE);
     let size = sentences.iter().copied().flatten().max().map_or(0, |&last| last as usize + 1);
     let logs: Vec<f32> = (0..=token_count).map(|count| (count as f32 + SMOOTHING).ln()).collect();
-    let (mut counts, mut totals, mut random) = (vec![0u32; size * clusters], vec![0; clusters], Random::new(0));
+    let (mut counts, mut totals, mut random) =
+        (vec![0u32; size * clusters], vec![0; clusters], Random::new(0));
     let distinct = sentences.iter().copied().flatten().collect::<rustc_hash::FxHashSet<_>>().len();
-    let mut homes: Vec<usize> = (0..sentences.len()).map(|index| random.next() as usize % (clusters / 2) * 2 + index % 2).collect();
+    let mut homes: Vec<usize> =
+        (0..sentences.len()).map(|index| random.next() as usize % (clusters / 2) * 2 + index % 2).collect();
     for round in 0..=ROUNDS {
         for (sentence, home) in sentences.iter().zip(&mut homes) {
             if round > 0 {
                 sentence.iter().for_each(|&token| counts[token as usize * clusters + *home] -= 1);
                 totals[*home] -= sentence.len();
-                let mut fits: Vec<f32> = totals.iter().map(|&total| -(total as f32 + SMOOTHING * distinct as f32).ln() * sentence.len() as f32).collect();
+                let mut fits: Vec<f32> = totals
+                    .iter()
+                    .map(|&total| -(total as f32 + SMOOTHING * distinct as f32).ln() * sentence.len() as f32)
+                    .collect();
                 for &token in *sentence {
-                    fits.iter_mut().zip(&counts[token as usize * clusters..]).for_each(|(fit, &count)| *fit += logs[count as usize]);
+                    fits.iter_mut()
+                        .zip(&counts[token as usize * clusters..])
+                        .for_each(|(fit, &count)| *fit += logs[count as usize]);
                 }
-                *home = (0..clusters).fold(*home, |best, other| if totals[other] > 0 && fits[other] > fits[best] { other } else { best });
+                *home = (0..clusters).fold(*home, |best, other| {
+                    if totals[other] > 0 && fits[other] > fits[best] { other } else { best }
+                });
             }
             sentence.iter().for_each(|&token| counts[token as usize * clusters + *home] += 1);
             totals[*home] += sentence.len();
@@ -84,11 +97,16 @@ fn closest(clusters: &[Cluster], homes: &[usize]) -> Option<(usize, usize)> {
     homes.chunks(2).for_each(|pair| between[pair[0].min(pair[1])][pair[0].max(pair[1])] += 1);
     let may_join = |&(a, b): &(usize, usize)| {
         let smaller = clusters[a].sentences.min(clusters[b].sentences);
-        smaller > 0 && clusters[b].named.is_none() && f64::from(between[a][b]) < TRANSLATED_SHARE * smaller as f64
+        smaller > 0
+            && clusters[b].named.is_none()
+            && f64::from(between[a][b]) < TRANSLATED_SHARE * smaller as f64
     };
     let pairs = (0..clusters.len()).flat_map(|b| (0..b).map(move |a| (a, b))).filter(may_join);
     let overlaps = pairs.map(|(a, b)| (clusters[a].overlap(&clusters[b]), (a, b)));
-    overlaps.filter(|&(overlap, _)| overlap > SAME_LANGUAGE).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, pair)| pair)
+    overlaps
+        .filter(|&(overlap, _)| overlap > SAME_LANGUAGE)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, pair)| pair)
 }
 
 impl Languages {
@@ -98,12 +116,17 @@ impl Languages {
         let sentences: Vec<&[u32]> = unnamed.iter().flatten().map(Vec::as_slice).collect();
         let mut homes: Vec<usize> = deal(&sentences).into_iter().map(|home| names.len() + home).collect();
         let mut clusters = vec![Cluster::default(); names.len() + 2 * MAX_CLUSTERS_A_SIDE];
-        clusters.iter_mut().zip(0..names.len()).for_each(|(cluster, language)| cluster.named = Some(language));
+        clusters
+            .iter_mut()
+            .zip(0..names.len())
+            .for_each(|(cluster, language)| cluster.named = Some(language));
         named.iter().for_each(|(language, sentence)| clusters[*language].add(sentence));
         sentences.iter().zip(&homes).for_each(|(sentence, &home)| clusters[home].add(sentence));
         while let Some((kept, gone)) = closest(&clusters, &homes) {
             let Cluster { tokens, total, sentences, .. } = std::mem::take(&mut clusters[gone]);
-            tokens.into_iter().for_each(|(token, count)| *clusters[kept].tokens.entry(token).or_default() += count);
+            tokens
+                .into_iter()
+                .for_each(|(token, count)| *clusters[kept].tokens.entry(token).or_default() += count);
             clusters[kept].total += total;
             clusters[kept].sentences += sentences;
             homes.iter_mut().filter(|home| **home == gone).for_each(|home| *home = kept);
@@ -113,7 +136,8 @@ impl Languages {
         let mut sources: Vec<usize> = (0..names.len()).collect();
         let mut pairs: Vec<([usize; 2], f32)> = Vec::new();
         let named_count = names.len();
-        for pair in homes.chunks(2).filter(|pair| pair[0] != pair[1] && is_real(pair[0]) && is_real(pair[1])) {
+        for pair in homes.chunks(2).filter(|pair| pair[0] != pair[1] && is_real(pair[0]) && is_real(pair[1]))
+        {
             let languages = [pair[0], pair[1]].map(|home| {
                 sources.iter().position(|&source| source == home).unwrap_or_else(|| {
                     sources.push(home);
@@ -128,16 +152,31 @@ impl Languages {
         if pairs.is_empty() {
             // With too little to go on, each side is taken for one language.
             names.extend(["und-1".into(), "und-2".into()]);
-            return Self { names, pairs: vec![([named_count, named_count + 1], 0.0)], scores: FxHashMap::default() };
+            return Self {
+                names,
+                pairs: vec![([named_count, named_count + 1], 0.0)],
+                scores: FxHashMap::default(),
+            };
         }
         names.extend((1..=sources.len() - named_count).map(|number| format!("und-{number}")));
-        let mut scores: FxHashMap<u32, Vec<f32>> = clusters.iter().flat_map(|cluster| cluster.tokens.keys()).map(|&token| (token, Vec::new())).collect();
+        let mut scores: FxHashMap<u32, Vec<f32>> = clusters
+            .iter()
+            .flat_map(|cluster| cluster.tokens.keys())
+            .map(|&token| (token, Vec::new()))
+            .collect();
         let spread = SMOOTHING * scores.len() as f32;
         for (token, scores) in &mut scores {
-            let probability = |cluster: &Cluster| (cluster.tokens.get(token).map_or(0.0, |&count| count as f32) + SMOOTHING) / (cluster.total as f32 + spread);
+            let probability = |cluster: &Cluster| {
+                (cluster.tokens.get(token).map_or(0.0, |&count| count as f32) + SMOOTHING)
+                    / (cluster.total as f32 + spread)
+            };
             scores.extend(sources.iter().map(|&source| probability(&clusters[source]).ln()));
         }
-        Self { names, pairs: pairs.into_iter().map(|(languages, count)| (languages, count.ln())).collect(), scores }
+        Self {
+            names,
+            pairs: pairs.into_iter().map(|(languages, count)| (languages, count.ln())).collect(),
+            scores,
+        }
     }
 
     /// The likeliest languages of a pair's two sides.
@@ -147,7 +186,9 @@ impl Languages {
         }
         let fits = sides.map(|tokens| {
             let mut fits = vec![0.0; self.names.len()];
-            tokens.filter_map(|token| self.scores.get(&token)).for_each(|scores| fits.iter_mut().zip(scores).for_each(|(fit, score)| *fit += score));
+            tokens
+                .filter_map(|token| self.scores.get(&token))
+                .for_each(|scores| fits.iter_mut().zip(scores).for_each(|(fit, score)| *fit += score));
             fits
         });
         let fit = |([first, second], prior): &([usize; 2], f32)| prior + fits[0][*first] + fits[1][*second];

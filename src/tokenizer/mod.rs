@@ -16,7 +16,10 @@ use crate::grouping::{Assessment, Rule};
 use crate::traits::Tokenize;
 use crate::vocab::NewToken;
 use crate::vocab::cobpe::Position;
-use crate::{Aligner, Corpus, Error, Grouping, GroupingConfig, LinkCounts, Progress, Result, Tokenizer, TokenizerConfig, Trainer};
+use crate::{
+    Aligner, Corpus, Error, Grouping, GroupingConfig, LinkCounts, Progress, Result, Tokenizer,
+    TokenizerConfig, Trainer,
+};
 
 /// How to encode a text.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -75,7 +78,10 @@ pub struct GroupedTokenizer {
 
 impl GroupedTokenizer {
     /// Trains on `pairs` with the aligner that `config` names. [`Trainer`] and [`Corpus`] offer more.
-    pub fn train(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>, config: &TokenizerConfig) -> Result<Self> {
+    pub fn train(
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+        config: &TokenizerConfig,
+    ) -> Result<Self> {
         Trainer::new(config.clone())?.train(&Corpus::from_pairs(pairs)?)
     }
 
@@ -98,7 +104,12 @@ impl GroupedTokenizer {
     /// Replaces the groups with others for the same number of tokens.
     pub fn set_grouping(&mut self, grouping: Grouping) -> Result<()> {
         if grouping.vocab_size() != self.vocab_size() {
-            fail!(Invalid, "the grouping has {} tokens and the tokenizer has {}", grouping.vocab_size(), self.vocab_size());
+            fail!(
+                Invalid,
+                "the grouping has {} tokens and the tokenizer has {}",
+                grouping.vocab_size(),
+                self.vocab_size()
+            );
         }
         self.grouping = grouping;
         Ok(())
@@ -134,7 +145,11 @@ impl GroupedTokenizer {
         }
     }
 
-    pub(crate) fn ungrouped(tokenizer: Tokenizer, config: &TokenizerConfig, progress: &Progress) -> Result<Self> {
+    pub(crate) fn ungrouped(
+        tokenizer: Tokenizer,
+        config: &TokenizerConfig,
+        progress: &Progress,
+    ) -> Result<Self> {
         let mut grouped = Self::bare(tokenizer);
         match &config.tokenizer {
             Some(existing) => grouped.adopt_files(&saved::location(existing)?, true, progress)?,
@@ -145,7 +160,12 @@ impl GroupedTokenizer {
             grouped.name_roles();
         }
         grouped.additional_tokens.clone_from(&config.additional_tokens);
-        if let Some(missing) = grouped.special_tokens.iter().chain(&grouped.additional_tokens).find(|token| grouped.token_to_id(token).is_none()) {
+        if let Some(missing) = grouped
+            .special_tokens
+            .iter()
+            .chain(&grouped.additional_tokens)
+            .find(|token| grouped.token_to_id(token).is_none())
+        {
             fail!(Config, "the tokenizer has no token {missing:?}; reserve only tokens that it has");
         }
         config.chat_template.iter().for_each(|template| grouped.set_chat_template(Some(template)));
@@ -154,7 +174,11 @@ impl GroupedTokenizer {
         settings.aligner.options.clear();
         grouped.settings = json!(settings);
         grouped.settings["aligner"] = settings.aligner.to_json().into();
-        grouped.settings.as_object_mut().into_iter().for_each(|settings| settings.retain(|_, value| !value.is_null()));
+        grouped
+            .settings
+            .as_object_mut()
+            .into_iter()
+            .for_each(|settings| settings.retain(|_, value| !value.is_null()));
         Ok(grouped)
     }
 
@@ -162,7 +186,8 @@ impl GroupedTokenizer {
     pub fn regroup(&mut self, counts: LinkCounts, config: &GroupingConfig, classic: bool) -> Result<()> {
         let assessment = self.assess_counts(&counts, config, classic)?;
         let text = |id: u32| self.unit_text(id).unwrap_or_default().to_owned();
-        self.modifier_translations = assessment.modifier_pairs().into_iter().map(|(pair, _)| pair.map(text)).collect();
+        self.modifier_translations =
+            assessment.modifier_pairs().into_iter().map(|(pair, _)| pair.map(text)).collect();
         self.grouping = assessment.grouping().clone();
         self.token_language = assessment.token_language().to_vec();
         (self.settings["grouping"], self.settings["classic"]) = (json!(config), classic.into());
@@ -170,7 +195,12 @@ impl GroupedTokenizer {
         Ok(())
     }
 
-    fn assess_counts(&self, counts: &LinkCounts, config: &GroupingConfig, classic: bool) -> Result<Assessment> {
+    fn assess_counts(
+        &self,
+        counts: &LinkCounts,
+        config: &GroupingConfig,
+        classic: bool,
+    ) -> Result<Assessment> {
         self.check_counts(counts)?;
         Assessment::new(counts, self, config, Rule::new(classic))
     }
@@ -197,20 +227,34 @@ impl GroupedTokenizer {
 
     /// The settings that the groups were made with, and whether that was by the classic rule.
     pub fn grouping_config(&self) -> (GroupingConfig, bool) {
-        (serde_json::from_value(self.settings["grouping"].clone()).unwrap_or_default(), self.settings["classic"] == true)
+        (
+            serde_json::from_value(self.settings["grouping"].clone()).unwrap_or_default(),
+            self.settings["classic"] == true,
+        )
     }
 
     /// The evidence for the groups, if the link counts were kept and still give these groups.
     pub fn assess(&self) -> Result<Option<Assessment>> {
         let (config, classic) = self.grouping_config();
-        let assessment = self.counts()?.map(|counts| self.assess_counts(&counts, &config, classic)).transpose()?;
+        let assessment =
+            self.counts()?.map(|counts| self.assess_counts(&counts, &config, classic)).transpose()?;
         Ok(assessment.filter(|assessment| *assessment.grouping() == self.grouping))
     }
 
     /// Adds up to `count` tokens learned from `corpus`. Old ids and (group, member) pairs stay.
-    pub fn extend(&self, corpus: &Corpus, count: usize, progress: &Progress) -> Result<(Self, Vec<NewToken>)> {
+    pub fn extend(
+        &self,
+        corpus: &Corpus,
+        count: usize,
+        progress: &Progress,
+    ) -> Result<(Self, Vec<NewToken>)> {
         let (tokenizer, added) = self.tokenizer.extend(corpus, count, progress)?;
-        let mut extended = Self { grouping: self.grouping.clone().extended(tokenizer.vocab_size()), tokenizer, counts: Counts::None, ..self.clone() };
+        let mut extended = Self {
+            grouping: self.grouping.clone().extended(tokenizer.vocab_size()),
+            tokenizer,
+            counts: Counts::None,
+            ..self.clone()
+        };
         // These would still describe the old vocabulary.
         extended.carried.retain(|(name, _)| !saved::VOCABULARY_FILES.contains(&name.as_str()));
         Ok((extended, added))
@@ -243,13 +287,18 @@ impl GroupedTokenizer {
 
     /// The Jinja chat template.
     pub fn chat_template(&self) -> Option<&str> {
-        let separate = || self.carried.iter().find(|(name, _)| name == "chat_template.jinja").map(|(_, text)| text.as_str());
+        let separate = || {
+            self.carried.iter().find(|(name, _)| name == "chat_template.jinja").map(|(_, text)| text.as_str())
+        };
         self.hf_config.get("chat_template").and_then(Value::as_str).or_else(separate)
     }
 
     /// The longest sequence, as told to transformers.
     pub fn model_max_length(&self) -> u64 {
-        self.hf_config.get("model_max_length").and_then(Value::as_u64).unwrap_or(TokenizerConfig::default().model_max_length)
+        self.hf_config
+            .get("model_max_length")
+            .and_then(Value::as_u64)
+            .unwrap_or(TokenizerConfig::default().model_max_length)
     }
 
     fn role_id(&self, role: usize) -> Option<u32> {
@@ -325,13 +374,18 @@ impl GroupedTokenizer {
     }
 
     /// The ids of each text, on all cores.
-    pub fn encode_batch(&self, texts: &[impl AsRef<str> + Sync], options: EncodeOptions) -> Result<Vec<Vec<u32>>> {
+    pub fn encode_batch(
+        &self,
+        texts: &[impl AsRef<str> + Sync],
+        options: EncodeOptions,
+    ) -> Result<Vec<Vec<u32>>> {
         texts.par_iter().map(|text| self.encode_with(text.as_ref(), options)).collect()
     }
 
     /// The positions of `text`, with their offsets and, for CoBPE, their modifiers.
     pub fn encode_positions(&self, text: &str, options: EncodeOptions) -> Result<Vec<Position>> {
-        let ([bos, eos], mut positions) = (self.ends(options)?, self.tokenizer.positions(text, !options.ordinary)?);
+        let ([bos, eos], mut positions) =
+            (self.ends(options)?, self.tokenizer.positions(text, !options.ordinary)?);
         let at = |place: usize| move |id| Position::plain(id, place..place, self.tokenizer.slots().len());
         positions.splice(0..0, bos.map(at(0)));
         positions.extend(eos.map(at(text.len())));
@@ -364,7 +418,9 @@ impl GroupedTokenizer {
     pub fn decode_positions(&self, positions: &[Position], skip_special: bool) -> Result<String> {
         self.tokenizer.check_positions(positions)?;
         let skipped = if skip_special { self.special_ids() } else { Vec::new() };
-        self.tokenizer.decode_positions(&Vec::from_iter(positions.iter().filter(|position| !skipped.contains(&position.base)).cloned()))
+        self.tokenizer.decode_positions(&Vec::from_iter(
+            positions.iter().filter(|position| !skipped.contains(&position.base)).cloned(),
+        ))
     }
 
     /// The (group, member) pair of each id.
@@ -385,7 +441,12 @@ impl GroupedTokenizer {
 
     /// Every group of at least `min_size` members, as text.
     pub fn readable_groups(&self, min_size: usize) -> Vec<Vec<String>> {
-        self.grouping.groups().iter().filter(|members| members.len() >= min_size).map(|members| self.readable(members)).collect()
+        self.grouping
+            .groups()
+            .iter()
+            .filter(|members| members.len() >= min_size)
+            .map(|members| self.readable(members))
+            .collect()
     }
 
     fn readable(&self, ids: &[u32]) -> Vec<String> {
@@ -408,7 +469,11 @@ impl Tokenize for GroupedTokenizer {
 
     /// An existing tokenizer's plain tokens may have been reserved here.
     fn unit_text(&self, id: u32) -> Option<&str> {
-        let is_reserved = self.special_tokens.iter().chain(&self.additional_tokens).any(|token| Some(token.as_str()) == self.id_to_token(id));
+        let is_reserved = self
+            .special_tokens
+            .iter()
+            .chain(&self.additional_tokens)
+            .any(|token| Some(token.as_str()) == self.id_to_token(id));
         self.tokenizer.unit_text(id).filter(|_| !is_reserved)
     }
 }

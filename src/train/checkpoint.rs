@@ -29,11 +29,16 @@ impl Checkpoint {
         let text = self.path.exists().then(|| files::read_text(&self.path).unwrap_or_default())?;
         let parse = || {
             let (done, counts) = text.strip_prefix(&self.fingerprint)?.split_once('\n')?;
-            Some((done.trim().parse().ok().filter(|&done| done <= chunks)?, LinkCounts::from_json(counts).ok()?))
+            Some((
+                done.trim().parse().ok().filter(|&done| done <= chunks)?,
+                LinkCounts::from_json(counts).ok()?,
+            ))
         };
         let (resumed, path) = (parse(), self.path.display());
         match &resumed {
-            Some((done, _)) => progress.note(format!("resuming from {path}: {done} of {chunks} chunks are done")),
+            Some((done, _)) => {
+                progress.note(format!("resuming from {path}: {done} of {chunks} chunks are done"))
+            }
             None => progress.warn(format!("{path} is damaged or from another run; starting afresh")),
         }
         resumed
@@ -46,9 +51,13 @@ impl Checkpoint {
     /// A checkpoint that cannot be written is no reason to lose the run.
     pub fn save(&mut self, done: usize, counts: &LinkCounts, progress: &Progress) {
         let started = Instant::now();
-        let saved = files::write_atomic(&self.path, format!("{} {done}\n{}", self.fingerprint, counts.to_json()));
-        let saved = saved.inspect_err(|error| progress.warn(format!("going on without checkpoints: {error}")));
-        self.due = saved.ok().and_then(|()| Instant::now().checked_add(self.every.max(started.elapsed() * COST_RATIO)));
+        let saved =
+            files::write_atomic(&self.path, format!("{} {done}\n{}", self.fingerprint, counts.to_json()));
+        let saved =
+            saved.inspect_err(|error| progress.warn(format!("going on without checkpoints: {error}")));
+        self.due = saved
+            .ok()
+            .and_then(|()| Instant::now().checked_add(self.every.max(started.elapsed() * COST_RATIO)));
     }
 
     pub fn remove(self) {

@@ -37,7 +37,11 @@ pub(super) fn link_checked(linker: &dyn Linker, batch: &Batch<'_>) -> Result<Lin
         links.iter().all(|link| link.first < first && link.second < second)
     });
     if !fits || linked.links.len() != batch.pairs.len() {
-        fail!(Invalid, "the linker {} must give one list for each pair, with links inside its sentences", linker.fingerprint());
+        fail!(
+            Invalid,
+            "the linker {} must give one list for each pair, with links inside its sentences",
+            linker.fingerprint()
+        );
     }
     Ok(linked)
 }
@@ -71,7 +75,8 @@ impl Counter {
         let mut counts = self.plan.blank_counts();
         let (batch, too_long) = self.plan.batch(chunk, |_| true)?;
         counts.too_long = too_long;
-        if let Some(linker) = self.linkers[chunk.part as usize].as_deref().filter(|_| !batch.pairs.is_empty()) {
+        if let Some(linker) = self.linkers[chunk.part as usize].as_deref().filter(|_| !batch.pairs.is_empty())
+        {
             counts.record(&batch, &link_checked(linker, &batch)?);
         }
         Ok(counts)
@@ -81,17 +86,36 @@ impl Counter {
     pub(super) fn fingerprint(&self, shard: Shard) -> String {
         let linkers: Vec<String> = self.linkers.iter().flatten().map(|linker| linker.fingerprint()).collect();
         let super::plan::Shared { parts, columns, corpus, knowledge, draw, .. } = &self.plan.shared;
-        let run = (env!("CARGO_PKG_VERSION"), self.plan.tokenizer.to_json(), (parts, columns, corpus, knowledge, draw), linkers, shard);
+        let run = (
+            env!("CARGO_PKG_VERSION"),
+            self.plan.tokenizer.to_json(),
+            (parts, columns, corpus, knowledge, draw),
+            linkers,
+            shard,
+        );
         files::hash(files::to_json(&run))
     }
 
-    pub(super) fn count_shard(&self, corpus: &Corpus, shard: Shard, mut checkpoint: Option<Checkpoint>, progress: &Progress) -> Result<LinkCounts> {
-        let chunks: Vec<usize> = corpus.pair_chunks().into_iter().enumerate().filter(|&(number, _)| shard.holds(number)).map(|(_, index)| index).collect();
+    pub(super) fn count_shard(
+        &self,
+        corpus: &Corpus,
+        shard: Shard,
+        mut checkpoint: Option<Checkpoint>,
+        progress: &Progress,
+    ) -> Result<LinkCounts> {
+        let chunks: Vec<usize> = corpus
+            .pair_chunks()
+            .into_iter()
+            .enumerate()
+            .filter(|&(number, _)| shard.holds(number))
+            .map(|(_, index)| index)
+            .collect();
         let resumed = checkpoint.as_ref().and_then(|checkpoint| checkpoint.load(chunks.len(), progress));
         let (mut done, mut counts) = resumed.unwrap_or_else(|| (0, self.plan.empty_counts(shard)));
         let total = chunks[done..].iter().map(|&index| corpus.chunk_pairs[index]).sum();
         let step = progress.step("linking", "pairs", Some(total));
-        let wave_size = self.linkers.iter().flatten().map(|linker| wave_size(linker.as_ref())).min().unwrap_or(1);
+        let wave_size =
+            self.linkers.iter().flatten().map(|linker| wave_size(linker.as_ref())).min().unwrap_or(1);
         for wave in chunks[done..].chunks(wave_size) {
             let count = |&index: &usize| self.count(&corpus.chunk(index)?);
             for more in wave.par_iter().with_max_len(1).map(count).collect::<Vec<_>>() {
@@ -99,7 +123,9 @@ impl Counter {
             }
             done += wave.len();
             let advanced = step.advance(wave.iter().map(|&index| corpus.chunk_pairs[index]).sum());
-            if let Some(checkpoint) = checkpoint.as_mut().filter(|checkpoint| checkpoint.is_due() || advanced.is_err()) {
+            if let Some(checkpoint) =
+                checkpoint.as_mut().filter(|checkpoint| checkpoint.is_due() || advanced.is_err())
+            {
                 checkpoint.save(done, &counts, progress);
             }
             advanced?;

@@ -19,7 +19,10 @@ pub use words::{AlignedPair, WordAligner};
 use crate::corpus::Part;
 use crate::linking::{EmbeddingLinker, ImportedLinker};
 use crate::traits::{Aligner, Linker};
-use crate::{AlignerConfig, Corpus, GroupedTokenizer, LinkCounts, Progress, Result, Shard, Tokenizer, TokenizerConfig, registry};
+use crate::{
+    AlignerConfig, Corpus, GroupedTokenizer, LinkCounts, Progress, Result, Shard, Tokenizer, TokenizerConfig,
+    registry,
+};
 use checkpoint::Checkpoint;
 
 /// Trains a [`GroupedTokenizer`], whole or one stage at a time.
@@ -37,7 +40,14 @@ impl Trainer {
     /// Checks `config`.
     pub fn new(config: TokenizerConfig) -> Result<Self> {
         config.validate()?;
-        Ok(Self { config, aligner: None, linker: None, progress: Progress::default(), checkpoint: None, loaded: Mutex::default() })
+        Ok(Self {
+            config,
+            aligner: None,
+            linker: None,
+            progress: Progress::default(),
+            checkpoint: None,
+            loaded: Mutex::default(),
+        })
     }
 
     /// Uses the caller's aligner for every source that names none of its own.
@@ -76,7 +86,11 @@ impl Trainer {
 
     /// The first stage alone: a tokenizer in which each token is a group of its own.
     pub fn vocabulary(&self, corpus: &Corpus) -> Result<GroupedTokenizer> {
-        GroupedTokenizer::ungrouped(Tokenizer::train(corpus, &self.config, &self.progress)?, &self.config, &self.progress)
+        GroupedTokenizer::ungrouped(
+            Tokenizer::train(corpus, &self.config, &self.progress)?,
+            &self.config,
+            &self.progress,
+        )
     }
 
     /// Links and counts one shard of `corpus`. The counts of all shards add up to those of one run.
@@ -84,9 +98,18 @@ impl Trainer {
         self.count_with(corpus, tokenizer, shard, &Lists::read(&self.config)?)
     }
 
-    fn count_with(&self, corpus: &Corpus, tokenizer: &Tokenizer, shard: Shard, lists: &Lists) -> Result<LinkCounts> {
+    fn count_with(
+        &self,
+        corpus: &Corpus,
+        tokenizer: &Tokenizer,
+        shard: Shard,
+        lists: &Lists,
+    ) -> Result<LinkCounts> {
         let counter = self.counter_for(Plan::fit(self, corpus, tokenizer, lists)?, Some(corpus))?;
-        let checkpoint = self.checkpoint.as_ref().map(|(path, every)| Checkpoint::new(path, *every, counter.fingerprint(shard)));
+        let checkpoint = self
+            .checkpoint
+            .as_ref()
+            .map(|(path, every)| Checkpoint::new(path, *every, counter.fingerprint(shard)));
         counter.count_shard(corpus, shard, checkpoint, &self.progress)
     }
 
@@ -103,7 +126,10 @@ impl Trainer {
     fn counter_for(&self, plan: Plan, corpus: Option<&Corpus>) -> Result<Counter> {
         let given: Option<Arc<dyn Linker>> = match (&self.config.links, corpus) {
             (Some(path), Some(corpus)) => Some(Arc::new(ImportedLinker::read(path, corpus)?)),
-            (Some(_), None) => crate::error::fail!(Config, "imported links cannot be counted on a cluster; count them in one process"),
+            (Some(_), None) => crate::error::fail!(
+                Config,
+                "imported links cannot be counted on a cluster; count them in one process"
+            ),
             (None, _) => self.linker.clone(),
         };
         let linker = |part: &Part| -> Result<Option<Arc<dyn Linker>>> {
@@ -125,7 +151,10 @@ impl Trainer {
     }
 
     /// The settings of a source that has `overrides`, or `None` if its links come without vectors.
-    fn aligner_config(&self, overrides: Option<&serde_json::Map<String, serde_json::Value>>) -> Result<Option<AlignerConfig>> {
+    fn aligner_config(
+        &self,
+        overrides: Option<&serde_json::Map<String, serde_json::Value>>,
+    ) -> Result<Option<AlignerConfig>> {
         let mut config = self.config.aligner.with_overrides(overrides)?;
         config.classic |= self.config.classic;
         let is_custom = self.aligner.is_some() && overrides.is_none();
@@ -136,7 +165,10 @@ impl Trainer {
         self.config.links.is_some() || self.linker.is_some()
     }
 
-    fn aligner_for(&self, overrides: Option<&serde_json::Map<String, serde_json::Value>>) -> Result<Option<(Arc<dyn Aligner>, AlignerConfig)>> {
+    fn aligner_for(
+        &self,
+        overrides: Option<&serde_json::Map<String, serde_json::Value>>,
+    ) -> Result<Option<(Arc<dyn Aligner>, AlignerConfig)>> {
         let Some(config) = self.aligner_config(overrides)? else { return Ok(None) };
         if let (Some(custom), None) = (&self.aligner, overrides) {
             return Ok(Some((custom.clone(), config)));

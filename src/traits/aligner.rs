@@ -60,12 +60,21 @@ pub struct Encoding {
 
 impl Encoding {
     /// From padded arrays: `vectors` is `[texts, length, dim]` and `spans` is `[texts, length]`.
-    pub fn new(texts: &[&str], length: usize, dim: usize, vectors: &[f32], spans: &[[u32; 2]]) -> Result<Self> {
+    pub fn new(
+        texts: &[&str],
+        length: usize,
+        dim: usize,
+        vectors: &[f32],
+        spans: &[[u32; 2]],
+    ) -> Result<Self> {
         let batch = texts.len();
         let positions = batch.checked_mul(length);
         if positions != Some(spans.len()) || spans.len().checked_mul(dim) != Some(vectors.len()) {
             let (values, spans) = (vectors.len(), spans.len());
-            fail!(Invalid, "{values} values and {spans} spans do not have the shape [{batch}, {length}, {dim}]");
+            fail!(
+                Invalid,
+                "{values} values and {spans} spans do not have the shape [{batch}, {length}, {dim}]"
+            );
         }
         let piece = |at: usize| (spans[at][0] as usize..spans[at][1] as usize, &vectors[at * dim..][..dim]);
         Self::from_pieces(texts, dim, (0..batch).map(|row| (row * length..(row + 1) * length).map(piece)))
@@ -79,16 +88,25 @@ impl Encoding {
     ) -> Result<Self> {
         let mut encoding = Self { dim, vectors: Vec::new(), spans: Vec::new(), starts: vec![0] };
         for (index, row) in rows.into_iter().enumerate() {
-            let Some(text) = texts.get(index) else { fail!(Invalid, "more rows than the {} texts", texts.len()) };
+            let Some(text) = texts.get(index) else {
+                fail!(Invalid, "more rows than the {} texts", texts.len())
+            };
             let characters = text.chars().count();
             for (span, vector) in row.into_iter().filter(|(span, _)| span.start != span.end) {
                 let vector = vector.as_ref();
                 if span.start > span.end || span.end > characters {
                     let text = excerpt(text);
-                    fail!(Invalid, "span {span:?} is outside {text}, which has {characters} characters (not bytes)");
+                    fail!(
+                        Invalid,
+                        "span {span:?} is outside {text}, which has {characters} characters (not bytes)"
+                    );
                 }
                 if vector.len() != dim || dim == 0 {
-                    fail!(Invalid, "a vector of {} values does not have the shape [{dim}], or is empty", vector.len());
+                    fail!(
+                        Invalid,
+                        "a vector of {} values does not have the shape [{dim}], or is empty",
+                        vector.len()
+                    );
                 }
                 if !vector.iter().fold(true, |finite, value| finite & value.is_finite()) {
                     fail!(Invalid, "the vector at {span:?} of {} holds NaN or infinity", excerpt(text));
@@ -144,7 +162,12 @@ impl Encoding {
 /// Calls the aligner, and names it in any error.
 pub(crate) fn encode_checked(aligner: &dyn Aligner, texts: &[&str]) -> Result<Encoding> {
     let checked = aligner.encode(texts).and_then(|encoding| {
-        anyhow::ensure!(encoding.len() == texts.len(), "wrong shape: {} rows for {} texts", encoding.len(), texts.len());
+        anyhow::ensure!(
+            encoding.len() == texts.len(),
+            "wrong shape: {} rows for {} texts",
+            encoding.len(),
+            texts.len()
+        );
         for (index, text) in texts.iter().enumerate() {
             let end = encoding.pieces(index).map(|(span, _)| span.end).max().unwrap_or(0);
             anyhow::ensure!(end <= text.chars().count(), "a span ends at {end}, outside {}", excerpt(text));

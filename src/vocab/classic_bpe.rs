@@ -13,7 +13,11 @@ pub(super) fn tokens(tokenizer: &Tokenizer, merges: &Merges, text: &str) -> Vec<
         let mut start = word.start;
         for id in symbols {
             let token = tokenizer.id_to_token(id).unwrap_or_default();
-            let length = if Some(id) == tokenizer.unk_id() { 1 } else { token.strip_suffix(END_OF_WORD).unwrap_or(token).len() };
+            let length = if Some(id) == tokenizer.unk_id() {
+                1
+            } else {
+                token.strip_suffix(END_OF_WORD).unwrap_or(token).len()
+            };
             let end = text.ceil_char_boundary((start + length).min(word.end));
             tokens.push(Token { id, span: std::mem::replace(&mut start, end)..end });
         }

@@ -82,7 +82,10 @@ pub struct Replay {
 
 fn shown(tokenizer: &Tokenizer, text: &str) -> Result<Vec<Shown>> {
     let positions = tokenizer.positions(text, false)?;
-    Ok(positions.iter().map(|position| Shown { id: position.base, label: tokenizer.describe(position) }).collect())
+    Ok(positions
+        .iter()
+        .map(|position| Shown { id: position.base, label: tokenizer.describe(position) })
+        .collect())
 }
 
 fn names(tokens: &[String], ids: &[u32]) -> Vec<String> {
@@ -93,7 +96,11 @@ impl Explanation {
     /// With `fit_size`, Unigram aims at half of its candidates, so that there is pruning to see.
     pub fn new(text: &str, config: &TokenizerConfig, fit_size: bool, encode: Option<&str>) -> Result<Self> {
         if text.len().max(encode.map_or(0, str::len)) > MAX_TEXT_BYTES {
-            fail!(Config, "explain shows every step, so it takes at most {} KiB of text; use train for more", MAX_TEXT_BYTES >> 10);
+            fail!(
+                Config,
+                "explain shows every step, so it takes at most {} KiB of text; use train for more",
+                MAX_TEXT_BYTES >> 10
+            );
         }
         let (progress, mut corpus, mut config) = (Progress::default(), Corpus::default(), config.clone());
         corpus.add_texts(None, text.lines().map(|line| Result::<_>::Ok(line.to_owned())))?;
@@ -102,7 +109,8 @@ impl Explanation {
         if is_unigram && fit_size {
             let recipe = Recipe::new(&config);
             let pieces = recipe.unigram_trainer(&recipe.count(&corpus, &weights, &progress)?, 1)?.finish();
-            config.vocab_size = recipe.symbolic.len() + pieces.len() - pieces.iter().filter(|(piece, _)| piece.chars().count() > 1).count() / 2;
+            config.vocab_size = recipe.symbolic.len() + pieces.len()
+                - pieces.iter().filter(|(piece, _)| piece.chars().count() > 1).count() / 2;
         }
         let tokenizer = Tokenizer::train(&corpus, &config, &progress)?;
         let mut explanation = Self {
@@ -111,7 +119,11 @@ impl Explanation {
             words: Vec::new(),
             merges: Vec::new(),
             rounds: Vec::new(),
-            stop: if tokenizer.vocab_size() < config.vocab_size { "nothing more occurs often enough" } else { "the vocabulary has its size" },
+            stop: if tokenizer.vocab_size() < config.vocab_size {
+                "nothing more occurs often enough"
+            } else {
+                "the vocabulary has its size"
+            },
             result: shown(&tokenizer, text)?,
             split_first: None,
             replay: encode.map(|word| replay(&tokenizer, config.algorithm, word)).transpose()?,
@@ -124,14 +136,25 @@ impl Explanation {
                 let words = super::cobpe::count_words(&corpus, &cobpe.modifiers, &weights, &progress)?;
                 explanation.follow_merges(&recipe, &words)?;
             }
-            _ if is_unigram => explanation.follow_pruning(&recipe, &recipe.count(&corpus, &weights, &progress)?)?,
+            _ if is_unigram => {
+                explanation.follow_pruning(&recipe, &recipe.count(&corpus, &weights, &progress)?)?
+            }
             _ => explanation.follow_merges(&recipe, &recipe.count(&corpus, &weights, &progress)?)?,
         }
         if matches!(config.algorithm, Algorithm::SpBpe | Algorithm::SpUnigram) {
             let algorithm = if is_unigram { Algorithm::Unigram } else { Algorithm::ClassicBpe };
-            let vocab_size = if is_unigram { config.vocab_size } else { explanation.merges.len() + explanation.tokenizer.vocab_size() };
-            let config = TokenizerConfig { vocab_size, min_pair_count: config.min_pair_count, ..TokenizerConfig::new(algorithm) };
-            explanation.split_first = Tokenizer::train(&corpus, &config, &progress).and_then(|other| shown(&other, text)).ok();
+            let vocab_size = if is_unigram {
+                config.vocab_size
+            } else {
+                explanation.merges.len() + explanation.tokenizer.vocab_size()
+            };
+            let config = TokenizerConfig {
+                vocab_size,
+                min_pair_count: config.min_pair_count,
+                ..TokenizerConfig::new(algorithm)
+            };
+            explanation.split_first =
+                Tokenizer::train(&corpus, &config, &progress).and_then(|other| shown(&other, text)).ok();
         }
         Ok(explanation)
     }
@@ -141,15 +164,29 @@ impl Explanation {
         let is_byte_level = matches!(self.algorithm, Algorithm::ByteBpe | Algorithm::Cobpe);
         let hex = |text: &str| text.bytes().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(" ");
         for ((text, _), (ids, count)) in words.iter().zip(trainer.words()) {
-            self.words.push(Word { text: text.to_string(), count, symbols: names(&trainer.tokens, &ids), bytes: is_byte_level.then(|| hex(text)) });
+            self.words.push(Word {
+                text: text.to_string(),
+                count,
+                symbols: names(&trainer.tokens, &ids),
+                bytes: is_byte_level.then(|| hex(text)),
+            });
         }
-        let tie_rule = if trainer.priority == Priority::FirstSeen { "the pair met first wins" } else { "the pair with the lowest ids wins" };
+        let tie_rule = if trainer.priority == Priority::FirstSeen {
+            "the pair met first wins"
+        } else {
+            "the pair with the lowest ids wins"
+        };
         while trainer.tokens.len() < recipe.config.vocab_size {
             let candidates = trainer.candidates();
             let Some(merge) = trainer.merge_next() else { break };
             let name = |id: u32| trainer.tokens[id as usize].clone();
             let [left, right, token] = merge.map(name);
-            let candidate = |&([left, right], count, score): &([u32; 2], u64, f64)| Candidate { left: name(left), right: name(right), count, score };
+            let candidate = |&([left, right], count, score): &([u32; 2], u64, f64)| Candidate {
+                left: name(left),
+                right: name(right),
+                count,
+                score,
+            };
             self.merges.push(MergeStep {
                 tied: candidates.iter().take_while(|other| other.2 == candidates[0].2).count(),
                 candidates: candidates.iter().take(CANDIDATES_SHOWN).map(candidate).collect(),
@@ -164,7 +201,12 @@ impl Explanation {
     }
 
     fn follow_pruning(&mut self, recipe: &Recipe, words: &Words) -> Result<()> {
-        let word = |(text, count): &(Box<str>, u64)| Word { text: text.to_string(), count: *count, symbols: text.chars().map(String::from).collect(), bytes: None };
+        let word = |(text, count): &(Box<str>, u64)| Word {
+            text: text.to_string(),
+            count: *count,
+            symbols: text.chars().map(String::from).collect(),
+            bytes: None,
+        };
         self.words = words.iter().map(word).collect();
         let mut trainer = recipe.unigram_trainer(words, 1)?;
         while trainer.excess() > 0 {
@@ -182,26 +224,42 @@ fn replay(tokenizer: &Tokenizer, algorithm: Algorithm, word: &str) -> Result<Rep
     let mut steps = Vec::new();
     match algorithm {
         Algorithm::ByteBpe | Algorithm::ClassicBpe | Algorithm::SpBpe => {
-            let (merges, rules) = (tokenizer.merges()?, tokenizer.file().model.merges(&tokenizer.0.ids).unwrap_or_default());
+            let (merges, rules) =
+                (tokenizer.merges()?, tokenizer.file().model.merges(&tokenizer.0.ids).unwrap_or_default());
             let mut words = Vec::new();
-            tokenizer.for_each_word(word, |word| words.push(word.map_or_else(|| tokenizer.fallback(super::SPACE_MARK).collect(), |word| tokenizer.symbols(word))))?;
+            tokenizer.for_each_word(word, |word| {
+                words.push(word.map_or_else(
+                    || tokenizer.fallback(super::SPACE_MARK).collect(),
+                    |word| tokenizer.symbols(word),
+                ))
+            })?;
             steps.push(("start".to_owned(), names(tokens, &words.concat())));
             for (last, [left, right, _]) in (0..).zip(rules) {
                 let before = words.concat();
                 words.iter_mut().for_each(|symbols| merges.apply_while(symbols, |rank| rank <= last));
                 if words.concat() != before {
-                    let rule = format!("rule {}: {} + {}", last + 1, tokens[left as usize], tokens[right as usize]);
+                    let rule =
+                        format!("rule {}: {} + {}", last + 1, tokens[left as usize], tokens[right as usize]);
                     steps.push((rule, names(tokens, &words.concat())));
                 }
             }
         }
         Algorithm::Unigram | Algorithm::SpUnigram => {
             let found = tokenizer.nbest(word, 5)?;
-            steps.extend(found.iter().map(|path| (format!("probability {:.4}", path.probability), names(tokens, &path.ids))));
+            steps.extend(
+                found
+                    .iter()
+                    .map(|path| (format!("probability {:.4}", path.probability), names(tokens, &path.ids))),
+            );
         }
         Algorithm::Wordpiece | Algorithm::Regex => {
-            let (ids, rule) = (tokenizer.encode_ordinary(word)?, if algorithm == Algorithm::Regex { "match" } else { "longest match" });
-            steps.extend((1..=ids.len()).map(|count| (format!("{rule} {count}"), names(tokens, &ids[..count]))));
+            let (ids, rule) = (
+                tokenizer.encode_ordinary(word)?,
+                if algorithm == Algorithm::Regex { "match" } else { "longest match" },
+            );
+            steps.extend(
+                (1..=ids.len()).map(|count| (format!("{rule} {count}"), names(tokens, &ids[..count]))),
+            );
         }
         Algorithm::Cobpe => {}
     }

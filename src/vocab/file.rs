@@ -93,7 +93,9 @@ impl ModelFile<'_> {
 
     /// Whether a merge's result is just its two tokens joined.
     pub fn joins_plainly(&self) -> bool {
-        [&self.continuing_subword_prefix, &self.end_of_word_suffix].iter().all(|affix| affix.as_deref().is_none_or(str::is_empty))
+        [&self.continuing_subword_prefix, &self.end_of_word_suffix]
+            .iter()
+            .all(|affix| affix.as_deref().is_none_or(str::is_empty))
     }
 
     /// Each merge as the ids `[left, right, result]`.
@@ -105,24 +107,35 @@ impl ModelFile<'_> {
             joined.extend([left, right]);
             match [left, right, &joined].map(|token| ids.get(token)) {
                 [Some(&left), Some(&right), Some(&result)] => Ok([left, right, result]),
-                _ => anyhow::bail!("the merge of {left:?} and {right:?} names a token that the vocabulary lacks"),
+                _ => anyhow::bail!(
+                    "the merge of {left:?} and {right:?} names a token that the vocabulary lacks"
+                ),
             }
         };
         if let Ok(pairs) = serde_json::from_str::<Vec<[Text; 2]>>(json) {
             return pairs.iter().map(|[left, right]| resolve(&left.0, &right.0)).collect();
         }
         let lines: Vec<Text> = serde_json::from_str(json)?;
-        lines.iter().map(|line| line.0.split_once(' ').unwrap_or((&line.0, ""))).map(|(left, right)| resolve(left, right)).collect()
+        lines
+            .iter()
+            .map(|line| line.0.split_once(' ').unwrap_or((&line.0, "")))
+            .map(|(left, right)| resolve(left, right))
+            .collect()
     }
 }
 
 pub fn vocab_json(tokens: &[String]) -> Value {
-    Value::Object(tokens.iter().zip(0u32..).map(|(token, id)| (token.clone(), id.into())).collect::<Map<_, _>>())
+    Value::Object(
+        tokens.iter().zip(0u32..).map(|(token, id)| (token.clone(), id.into())).collect::<Map<_, _>>(),
+    )
 }
 
 /// Merges are written as strings, which old and new versions of transformers both load.
 pub fn bpe_json(kind: &str, tokens: &[String], merges: &[[u32; 3]]) -> Value {
-    let merges: Vec<String> = merges.iter().map(|&[left, right, _]| format!("{} {}", tokens[left as usize], tokens[right as usize])).collect();
+    let merges: Vec<String> = merges
+        .iter()
+        .map(|&[left, right, _]| format!("{} {}", tokens[left as usize], tokens[right as usize]))
+        .collect();
     json!({
         "type": kind, "dropout": null, "unk_token": null, "continuing_subword_prefix": null, "end_of_word_suffix": null,
         "fuse_unk": false, "byte_fallback": false, "vocab": vocab_json(tokens), "merges": merges,

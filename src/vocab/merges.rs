@@ -23,7 +23,12 @@ fn key(left: u32, right: u32) -> u64 {
 impl Merges {
     /// From `[left, right, result]`, in the order learned.
     pub fn new(merges: &[[u32; 3]]) -> Self {
-        Self { rules: (0..).zip(merges).map(|(rank, &[left, right, result])| (key(left, right), key(rank, result))).collect() }
+        Self {
+            rules: (0..)
+                .zip(merges)
+                .map(|(rank, &[left, right, result])| (key(left, right), key(rank, result)))
+                .collect(),
+        }
     }
 
     #[inline]
@@ -77,7 +82,8 @@ impl Merges {
             _ => NO_RULE,
         };
         let entry = |rule: Rule, at: u32| (rule != NO_RULE).then(|| Reverse(key((rule >> 32) as u32, at)));
-        let mut heap: BinaryHeap<_> = (0..count).filter_map(|at| entry(rule_at(symbols, &next, at), at)).collect();
+        let mut heap: BinaryHeap<_> =
+            (0..count).filter_map(|at| entry(rule_at(symbols, &next, at), at)).collect();
         while let Some(Reverse(top)) = heap.pop() {
             let (rank, at) = ((top >> 32) as u32, top as u32);
             let rule = rule_at(symbols, &next, at);
@@ -90,7 +96,11 @@ impl Merges {
             if let Some(before) = previous.get_mut(next[gone] as usize) {
                 *before = at;
             }
-            heap.extend([previous[at as usize], at].into_iter().filter_map(|at| entry(rule_at(symbols, &next, at), at)));
+            heap.extend(
+                [previous[at as usize], at]
+                    .into_iter()
+                    .filter_map(|at| entry(rule_at(symbols, &next, at), at)),
+            );
         }
         symbols.retain(|&symbol| symbol != GONE);
     }

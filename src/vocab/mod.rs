@@ -19,12 +19,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use explain::{Explanation, Shown};
 pub use extend::NewToken;
-#[cfg(feature = "neural")]
-pub(crate) use {pretrained::vocab_txt_json, standard::Standard};
 pub use regex::{RegexTokenizer, SpecialTokens};
 pub use sampling::Segmentation;
 pub use tokenizer::Tokenizer;
 pub(crate) use train::check_trainable;
+#[cfg(feature = "neural")]
+pub(crate) use {pretrained::vocab_txt_json, standard::Standard};
 
 /// A kind of tokenizer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,7 +10,14 @@ use super::{RegexTokenizer, Tokenizer, regex, sentencepiece};
 use crate::hub::Location;
 use crate::{Progress, Result, files};
 
-const FILES: [&str; 6] = ["tokenizer.json", regex::PATTERN_FILE, "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"];
+const FILES: [&str; 6] = [
+    "tokenizer.json",
+    regex::PATTERN_FILE,
+    "vocab.txt",
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+];
 
 impl Tokenizer {
     /// Loads a folder, a Hub model's tokenizer, or one file: a `tokenizer.json`, BERT's `vocab.txt` or a
@@ -20,7 +27,8 @@ impl Tokenizer {
     }
 
     pub(crate) fn load(name: &Path, progress: &Progress) -> Result<Self> {
-        let location = if name.is_file() { Location::Folder(name.with_file_name("")) } else { Location::find(name)? };
+        let location =
+            if name.is_file() { Location::Folder(name.with_file_name("")) } else { Location::find(name)? };
         let path = if name.is_file() { name.to_owned() } else { location.require(&FILES, progress)? };
         let json = match path.extension().and_then(|suffix| suffix.to_str()) {
             _ if path.ends_with(regex::PATTERN_FILE) => RegexTokenizer::from_file(&path)?.to_json(),
@@ -40,8 +48,12 @@ impl Tokenizer {
             Model::ByteBpe(..) | Model::ClassicBpe(_) => Vec::new(),
             Model::Regex(chunker) => RegexTokenizer::from_parts(chunker.clone(), self).text_files(),
             Model::Cobpe(cobpe) => vec![("modifiers.json".into(), cobpe.modifiers.to_json().into())],
-            Model::Standard(_) if self.file().model.kind() == "WordPiece" => vec![("vocab.txt".into(), (self.0.tokens.join("\n") + "\n").into())],
-            Model::Standard(_) => Vec::from_iter(sentencepiece::from_tokenizer(self).map(|model| ("tokenizer.model".into(), model))),
+            Model::Standard(_) if self.file().model.kind() == "WordPiece" => {
+                vec![("vocab.txt".into(), (self.0.tokens.join("\n") + "\n").into())]
+            }
+            Model::Standard(_) => Vec::from_iter(
+                sentencepiece::from_tokenizer(self).map(|model| ("tokenizer.model".into(), model)),
+            ),
         }
     }
 
@@ -63,18 +75,28 @@ pub(crate) fn vocab_txt_json(path: &Path, location: &Location, progress: &Progre
         return Err(files::damaged(path, "it has no [UNK]"));
     }
     let (mut pipeline, model) = file::word_piece(&tokens);
-    let settings: Value = location.optional("tokenizer_config.json", progress).map_or(Ok(Value::Null), |path| files::read_json(&path))?;
-    let is_bert = tokens.iter().any(|token| token == "[CLS]") && settings["tokenizer_class"] != "PreTrainedTokenizerFast";
+    let settings: Value = location
+        .optional("tokenizer_config.json", progress)
+        .map_or(Ok(Value::Null), |path| files::read_json(&path))?;
+    let is_bert = tokens.iter().any(|token| token == "[CLS]")
+        && settings["tokenizer_class"] != "PreTrainedTokenizerFast";
     if is_bert {
-        let has_capitals = tokens.iter().any(|token| !token.starts_with('[') && token.starts_with(|c: char| c.is_ascii_uppercase()));
+        let has_capitals = tokens
+            .iter()
+            .any(|token| !token.starts_with('[') && token.starts_with(|c: char| c.is_ascii_uppercase()));
         pipeline.normalizer = json!({
             "type": "BertNormalizer", "clean_text": true, "strip_accents": settings["strip_accents"].as_bool(),
             "handle_chinese_chars": settings["tokenize_chinese_chars"].as_bool().unwrap_or(true),
             "lowercase": settings["do_lower_case"].as_bool().unwrap_or(!has_capitals),
         });
     }
-    let is_special = |token: &str| ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].contains(&token) || (token.starts_with("<|") && token.ends_with("|>"));
+    let is_special = |token: &str| {
+        ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].contains(&token)
+            || (token.starts_with("<|") && token.ends_with("|>"))
+    };
     let special = (0..).zip(&tokens).filter(|(_, token)| is_special(token));
-    let added: Vec<_> = special.map(|(id, token)| AddedToken { id, content: token.clone(), special: true, ..AddedToken::default() }).collect();
+    let added: Vec<_> = special
+        .map(|(id, token)| AddedToken { id, content: token.clone(), special: true, ..AddedToken::default() })
+        .collect();
     Ok(pipeline.to_json(&added, &model))
 }

@@ -27,24 +27,40 @@ impl Chunker {
         let explain = |error: fancy_regex::Error| {
             let position = match (&error, regex_syntax::parse(pattern)) {
                 (fancy_regex::Error::ParseError(..), _) => None,
-                (_, Err(regex_syntax::Error::Parse(inner))) => Some(format!("{} at position {}", inner.kind(), inner.span().start.offset)),
-                (_, Err(regex_syntax::Error::Translate(inner))) => Some(format!("{} at position {}", inner.kind(), inner.span().start.offset)),
+                (_, Err(regex_syntax::Error::Parse(inner))) => {
+                    Some(format!("{} at position {}", inner.kind(), inner.span().start.offset))
+                }
+                (_, Err(regex_syntax::Error::Translate(inner))) => {
+                    Some(format!("{} at position {}", inner.kind(), inner.span().start.offset))
+                }
                 _ => None,
             };
-            Error::Config(format!("the pattern {pattern:?} is not valid: {}", position.unwrap_or_else(|| error.to_string())))
+            Error::Config(format!(
+                "the pattern {pattern:?} is not valid: {}",
+                position.unwrap_or_else(|| error.to_string())
+            ))
         };
         fancy_regex::Regex::new(pattern).map(Self).map_err(explain)
     }
 
     pub fn from_json(json: &Value) -> Option<Result<Self>> {
-        json["pattern"]["Regex"].as_str().filter(|_| json["behavior"] == "Removed" && json["invert"] == true).map(Self::new)
+        json["pattern"]["Regex"]
+            .as_str()
+            .filter(|_| json["behavior"] == "Removed" && json["invert"] == true)
+            .map(Self::new)
     }
 
     fn chunks<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Result<Range<usize>>> + 'a {
         let stopped = move |error| {
-            Error::Invalid(format!("the pattern was stopped on {} ({error}); remove its nested repetition", excerpt(text)))
+            Error::Invalid(format!(
+                "the pattern was stopped on {} ({error}); remove its nested repetition",
+                excerpt(text)
+            ))
         };
-        self.0.find_iter(text).map(move |found| found.map(|found| found.range()).map_err(stopped)).filter(|chunk| !matches!(chunk, Ok(span) if span.is_empty()))
+        self.0
+            .find_iter(text)
+            .map(move |found| found.map(|found| found.range()).map_err(stopped))
+            .filter(|chunk| !matches!(chunk, Ok(span) if span.is_empty()))
     }
 
     pub fn tokens(&self, text: &str, id_of: impl Fn(&str) -> Option<u32>) -> Result<Vec<Token>> {
@@ -92,7 +108,11 @@ pub struct RegexTokenizer {
 impl RegexTokenizer {
     /// A tokenizer with an empty vocabulary. The pattern may use lookaround.
     pub fn new(pattern: &str) -> Result<Self> {
-        Ok(Self { chunker: Chunker::new(pattern)?, vocab: IndexSet::new(), special: SpecialTokens::default() })
+        Ok(Self {
+            chunker: Chunker::new(pattern)?,
+            vocab: IndexSet::new(),
+            special: SpecialTokens::default(),
+        })
     }
 
     /// Takes `tokens` as the vocabulary, in the order of their ids.
@@ -116,12 +136,26 @@ impl RegexTokenizer {
 
     pub(super) fn from_parts(chunker: Chunker, tokenizer: &Tokenizer) -> Self {
         let unk = tokenizer.unk_id().and_then(|id| tokenizer.id_to_token(id)).map(String::from);
-        let additional = tokenizer.0.added.iter().map(|token| token.content.clone()).filter(|token| Some(token) != unk.as_ref()).collect();
-        Self { chunker, vocab: tokenizer.0.tokens.iter().cloned().collect(), special: SpecialTokens { unk, additional, ..SpecialTokens::default() } }
+        let additional = tokenizer
+            .0
+            .added
+            .iter()
+            .map(|token| token.content.clone())
+            .filter(|token| Some(token) != unk.as_ref())
+            .collect();
+        Self {
+            chunker,
+            vocab: tokenizer.0.tokens.iter().cloned().collect(),
+            special: SpecialTokens { unk, additional, ..SpecialTokens::default() },
+        }
     }
 
     /// Replaces the vocabulary with the reserved tokens and the first chunks of `corpus`.
-    pub fn train(&mut self, corpus: impl IntoIterator<Item = impl AsRef<str>>, vocab_size: usize) -> Result<()> {
+    pub fn train(
+        &mut self,
+        corpus: impl IntoIterator<Item = impl AsRef<str>>,
+        vocab_size: usize,
+    ) -> Result<()> {
         let mut trained = Self { vocab: self.special.all().cloned().collect(), ..self.clone() };
         if vocab_size < trained.vocab.len().max(1) {
             fail!(Config, "the vocabulary size must be at least {}", trained.vocab.len().max(1));
@@ -144,13 +178,23 @@ impl RegexTokenizer {
     /// The id of each chunk.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         let unk = self.special.unk.as_ref().and_then(|token| self.token_to_id(token));
-        Ok(self.chunker.tokens(text, |chunk| self.token_to_id(chunk).or(unk))?.iter().map(|token| token.id).collect())
+        Ok(self
+            .chunker
+            .tokens(text, |chunk| self.token_to_id(chunk).or(unk))?
+            .iter()
+            .map(|token| token.id)
+            .collect())
     }
 
     /// The tokens of `ids`, with spaces between.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
         let token = |(position, &id): (usize, &u32)| {
-            let message = || format!("position {position}: the id {id} is out of range; there are {} tokens", self.vocab.len());
+            let message = || {
+                format!(
+                    "position {position}: the id {id} is out of range; there are {} tokens",
+                    self.vocab.len()
+                )
+            };
             self.id_to_token(id).ok_or_else(|| Error::OutOfRange(message()))
         };
         Ok(ids.iter().enumerate().map(token).collect::<Result<Vec<_>>>()?.join(" "))
@@ -188,16 +232,27 @@ impl RegexTokenizer {
 
     pub(super) fn to_json(&self) -> String {
         let tokens: Vec<String> = self.vocab.iter().cloned().collect();
-        let reserved = (0..).zip(&tokens).filter(|(_, token)| self.special.all().any(|special| special == *token));
-        let is_special = |token: &String| !self.special.additional.contains(token) && self.special.unk.as_ref() != Some(token);
-        let added: Vec<_> = reserved.map(|(id, token)| AddedToken { id, content: token.clone(), special: is_special(token), ..AddedToken::default() }).collect();
+        let reserved =
+            (0..).zip(&tokens).filter(|(_, token)| self.special.all().any(|special| special == *token));
+        let is_special = |token: &String| {
+            !self.special.additional.contains(token) && self.special.unk.as_ref() != Some(token)
+        };
+        let added: Vec<_> = reserved
+            .map(|(id, token)| AddedToken {
+                id,
+                content: token.clone(),
+                special: is_special(token),
+                ..AddedToken::default()
+            })
+            .collect();
         let pre_tokenizer = json!({"type": "Split", "pattern": {"Regex": self.pattern()}, "behavior": "Removed", "invert": true});
         let model = json!({"type": "WordLevel", "vocab": file::vocab_json(&tokens), "unk_token": self.special.unk.as_deref().unwrap_or("")});
         Pipeline { pre_tokenizer, ..Pipeline::default() }.to_json(&added, &model)
     }
 
     pub(super) fn text_files(&self) -> Vec<(String, Vec<u8>)> {
-        let line = |token: &String| (if needs_quotes(token) { files::to_json(token) } else { token.clone() }) + "\n";
+        let line =
+            |token: &String| (if needs_quotes(token) { files::to_json(token) } else { token.clone() }) + "\n";
         let mut files = vec![
             (PATTERN_FILE.to_owned(), format!("{}\n", self.pattern()).into()),
             (VOCAB_FILE.to_owned(), self.vocab.iter().map(line).collect::<String>().into()),
@@ -222,19 +277,32 @@ impl RegexTokenizer {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let folder = if path.is_file() { path.with_file_name("") } else { path.to_owned() };
-        let [pattern_path, vocab_path, special_path] = [PATTERN_FILE, VOCAB_FILE, SPECIAL_FILE].map(|name| files::saved_file(&folder, name));
+        let [pattern_path, vocab_path, special_path] =
+            [PATTERN_FILE, VOCAB_FILE, SPECIAL_FILE].map(|name| files::saved_file(&folder, name));
         let text = files::read_text(&pattern_path)?;
         let pattern = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
         let mut tokenizer = Self::new(pattern).map_err(|cause| files::damaged(&pattern_path, cause))?;
         if vocab_path.exists() {
-            let token = |line: &str| serde_json::from_str(line).ok().filter(|token: &String| needs_quotes(token)).unwrap_or_else(|| line.to_owned());
-            tokenizer = tokenizer.with_vocab(files::read_text(&vocab_path)?.lines().map(token)).map_err(|cause| files::damaged(&vocab_path, cause))?;
+            let token = |line: &str| {
+                serde_json::from_str(line)
+                    .ok()
+                    .filter(|token: &String| needs_quotes(token))
+                    .unwrap_or_else(|| line.to_owned())
+            };
+            tokenizer = tokenizer
+                .with_vocab(files::read_text(&vocab_path)?.lines().map(token))
+                .map_err(|cause| files::damaged(&vocab_path, cause))?;
         }
-        Ok(if special_path.exists() { tokenizer.with_special_tokens(files::read_json(&special_path)?) } else { tokenizer })
+        Ok(if special_path.exists() {
+            tokenizer.with_special_tokens(files::read_json(&special_path)?)
+        } else {
+            tokenizer
+        })
     }
 }
 
 /// A token that a line cannot hold is written as a JSON string, and so is one that looks like such a line.
 fn needs_quotes(token: &str) -> bool {
-    token.contains(['\n', '\r', '\u{feff}']) || serde_json::from_str::<String>(token).is_ok_and(|inner| needs_quotes(&inner))
+    token.contains(['\n', '\r', '\u{feff}'])
+        || serde_json::from_str::<String>(token).is_ok_and(|inner| needs_quotes(&inner))
 }

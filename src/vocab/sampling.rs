@@ -57,8 +57,12 @@ impl Lattice {
 
 impl Tokenizer {
     fn lattice(&self, text: &str) -> Result<Lattice> {
-        let scores = self.0.scores.get_or_init(|| Some(self.file().model.pieces().ok()?.into_iter().map(|(_, score)| score).collect()));
-        let Some(scores) = scores else { fail!(Config, "--nbest and --sample apply only to Unigram tokenizers; for BPE use --dropout") };
+        let scores = self.0.scores.get_or_init(|| {
+            Some(self.file().model.pieces().ok()?.into_iter().map(|(_, score)| score).collect())
+        });
+        let Some(scores) = scores else {
+            fail!(Config, "--nbest and --sample apply only to Unigram tokenizers; for BPE use --dropout")
+        };
         let mut nodes = vec![Vec::new()];
         // Every path must take a character that has no piece, so its score changes no ranking.
         let forced = |start, character| Edge { start, ids: self.fallback(character).collect(), score: 0.0 };
@@ -69,10 +73,13 @@ impl Tokenizer {
             for (index, &(at, character)) in characters.iter().enumerate() {
                 let edge = |start: usize| {
                     let id = self.token_to_id(&word[characters[start].0..at + character.len_utf8()])?;
-                    let score = *scores.get(id as usize).filter(|&&score| score > super::train::NEVER && !self.is_reserved(id))?;
+                    let score = *scores
+                        .get(id as usize)
+                        .filter(|&&score| score > super::train::NEVER && !self.is_reserved(id))?;
                     Some(Edge { start: first + start, ids: vec![id], score })
                 };
-                let edges: Vec<Edge> = (index.saturating_sub(MAX_PIECE_CHARACTERS)..=index).filter_map(edge).collect();
+                let edges: Vec<Edge> =
+                    (index.saturating_sub(MAX_PIECE_CHARACTERS)..=index).filter_map(edge).collect();
                 nodes.push(if edges.is_empty() { vec![forced(first + index, character)] } else { edges });
             }
         })?;
@@ -87,7 +94,12 @@ impl Tokenizer {
         for edges in &lattice.0[1..] {
             let mut paths = Vec::new();
             for (index, edge) in edges.iter().enumerate() {
-                paths.extend(best[edge.start].iter().enumerate().map(|(rank, path)| (path.0 + edge.score, index, rank)));
+                paths.extend(
+                    best[edge.start]
+                        .iter()
+                        .enumerate()
+                        .map(|(rank, path)| (path.0 + edge.score, index, rank)),
+                );
             }
             paths.sort_by(|a, b| b.0.total_cmp(&a.0));
             paths.truncate(count);
@@ -128,7 +140,11 @@ impl Tokenizer {
             let is_bpe = matches!(model.kind(), "BPE" | super::file::CLASSIC_BPE) && model.joins_plainly();
             Some(Merges::new(&model.merges(&self.0.ids).ok().filter(|_| is_bpe)?))
         });
-        merges.as_ref().ok_or_else(|| Error::Config("--dropout and extend apply only to byte-level, classic and SentencePiece-style BPE".into()))
+        merges.as_ref().ok_or_else(|| {
+            Error::Config(
+                "--dropout and extend apply only to byte-level, classic and SentencePiece-style BPE".into(),
+            )
+        })
     }
 
     /// BPE: encodes while skipping each merge with the given probability. Reserved tokens are plain text.
@@ -138,7 +154,8 @@ impl Tokenizer {
         }
         let (merges, mut random, mut ids) = (self.merges()?, Random::new(seed), Vec::new());
         self.for_each_word(text, |word| {
-            let mut symbols = word.map_or_else(|| self.fallback(SPACE_MARK).collect(), |word| self.symbols(word));
+            let mut symbols =
+                word.map_or_else(|| self.fallback(SPACE_MARK).collect(), |word| self.symbols(word));
             merges.apply_while(&mut symbols, |_| random.unit() >= probability);
             ids.append(&mut symbols);
         })?;

@@ -60,17 +60,25 @@ struct NormalizerSpec {
 /// The `.model` of a tokenizer that marks spaces and does not split, which is all that one can express.
 pub fn from_tokenizer(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
     let file = tokenizer.file();
-    if file.normalizer != file::exact_space_normalizer() || file.pre_tokenizer["type"] == "Metaspace" || file.pre_tokenizer["type"] == "Sequence" {
+    if file.normalizer != file::exact_space_normalizer()
+        || file.pre_tokenizer["type"] == "Metaspace"
+        || file.pre_tokenizer["type"] == "Sequence"
+    {
         return None;
     }
     // Threes of digits are counted from the right, which no list of pieces can do.
-    if !file.pre_tokenizer.is_null() && file.pre_tokenizer["pattern"]["Regex"] != super::byte_level::digits_pattern(1) {
+    if !file.pre_tokenizer.is_null()
+        && file.pre_tokenizer["pattern"]["Regex"] != super::byte_level::digits_pattern(1)
+    {
         return None;
     }
     let scores = file.model.pieces().ok();
     let piece = |(id, text): (u32, &String)| Piece {
         text: text.clone(),
-        score: scores.as_ref().and_then(|scores| scores.get(id as usize)).map_or(-(id as f32), |(_, score)| *score as f32),
+        score: scores
+            .as_ref()
+            .and_then(|scores| scores.get(id as usize))
+            .map_or(-(id as f32), |(_, score)| *score as f32),
         kind: match id {
             _ if Some(id) == tokenizer.unk_id() => UNKNOWN,
             _ if tokenizer.is_reserved(id) => CONTROL,
@@ -80,8 +88,16 @@ pub fn from_tokenizer(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
     };
     let model = ModelProto {
         pieces: (0..).zip(&tokenizer.0.tokens).map(piece).collect(),
-        trainer: TrainerSpec { model_type: if scores.is_some() { UNIGRAM } else { BPE }, space_is_suffix: false, byte_fallback: true },
-        normalizer: NormalizerSpec { charsmap: Vec::new(), add_dummy_prefix: false, remove_extra_whitespaces: false },
+        trainer: TrainerSpec {
+            model_type: if scores.is_some() { UNIGRAM } else { BPE },
+            space_is_suffix: false,
+            byte_fallback: true,
+        },
+        normalizer: NormalizerSpec {
+            charsmap: Vec::new(),
+            add_dummy_prefix: false,
+            remove_extra_whitespaces: false,
+        },
     };
     Some(model.encode_to_vec())
 }
@@ -90,11 +106,19 @@ pub fn from_tokenizer(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
 pub fn to_json(bytes: &[u8]) -> anyhow::Result<String> {
     let ModelProto { pieces, trainer, normalizer } = ModelProto::decode(bytes)?;
     ensure!(!trainer.space_is_suffix, "spaces as suffixes are not supported");
-    let Some(unknown) = pieces.iter().position(|piece| piece.kind == UNKNOWN) else { bail!("it has no unknown piece") };
+    let Some(unknown) = pieces.iter().position(|piece| piece.kind == UNKNOWN) else {
+        bail!("it has no unknown piece")
+    };
     let mut model = match trainer.model_type {
         UNIGRAM => {
             // Pieces that stand for no text score 0 in the file, which would make them the best match.
-            let score = |piece: &Piece| if matches!(piece.kind, NORMAL | USER_DEFINED) { piece.score } else { super::train::NEVER as f32 };
+            let score = |piece: &Piece| {
+                if matches!(piece.kind, NORMAL | USER_DEFINED) {
+                    piece.score
+                } else {
+                    super::train::NEVER as f32
+                }
+            };
             json!({"type": "Unigram", "unk_id": unknown, "vocab": Vec::from_iter(pieces.iter().map(|piece| (&piece.text, f64::from(score(piece)))))})
         }
         BPE => {
@@ -107,19 +131,33 @@ pub fn to_json(bytes: &[u8]) -> anyhow::Result<String> {
     };
     model["byte_fallback"] = trainer.byte_fallback.into();
     let reserved = (0..).zip(&pieces).filter(|(_, piece)| matches!(piece.kind, CONTROL | USER_DEFINED));
-    let added = reserved.map(|(id, piece)| AddedToken { id, content: piece.text.clone(), special: piece.kind == CONTROL, ..AddedToken::default() });
-    let pipeline = Pipeline { normalizer: normalizer_json(&normalizer)?, pre_tokenizer: Value::Null, decoder: file::space_mark_decoder(normalizer.add_dummy_prefix) };
+    let added = reserved.map(|(id, piece)| AddedToken {
+        id,
+        content: piece.text.clone(),
+        special: piece.kind == CONTROL,
+        ..AddedToken::default()
+    });
+    let pipeline = Pipeline {
+        normalizer: normalizer_json(&normalizer)?,
+        pre_tokenizer: Value::Null,
+        decoder: file::space_mark_decoder(normalizer.add_dummy_prefix),
+    };
     Ok(pipeline.to_json(&added.collect::<Vec<_>>(), &model))
 }
 
 /// SentencePiece merges any two neighbours that form a piece, the best piece first.
 fn merges(pieces: &[Piece]) -> Vec<[u32; 3]> {
-    let mut normal: Vec<(u32, &Piece)> = (0..).zip(pieces).filter(|(_, piece)| piece.kind == NORMAL).collect();
+    let mut normal: Vec<(u32, &Piece)> =
+        (0..).zip(pieces).filter(|(_, piece)| piece.kind == NORMAL).collect();
     normal.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
     let ids: FxHashMap<&str, u32> = normal.iter().map(|&(id, piece)| (piece.text.as_str(), id)).collect();
     let mut merges = Vec::new();
     for (id, Piece { text, .. }) in normal {
-        merges.extend(text.char_indices().skip(1).filter_map(|(at, _)| Some([*ids.get(&text[..at])?, *ids.get(&text[at..])?, id])));
+        merges.extend(
+            text.char_indices()
+                .skip(1)
+                .filter_map(|(at, _)| Some([*ids.get(&text[..at])?, *ids.get(&text[at..])?, id])),
+        );
     }
     merges
 }

@@ -32,7 +32,9 @@ pub(super) enum Model {
 enum Notation {
     ByteLevel,
     /// `▁` is a space. If `exact`, a literal `▁` in the text is encoded as its bytes.
-    SpaceMark { exact: bool },
+    SpaceMark {
+        exact: bool,
+    },
     Continuations,
     EndOfWord,
     Plain,
@@ -70,12 +72,21 @@ fn choose_model(file: &File, json: &str, ids: &FxHashMap<String, u32>) -> anyhow
     ensure!(is_known, "it has the format {}: upgrade kintok", file.version);
     let merges = || file.model.merges(ids).map(|merges| Merges::new(&merges));
     let words = || anyhow::Ok(WordEncoder::new(|token| ids.get(token).copied(), merges()?));
-    let has_plain_added = file.added_tokens.iter().all(|token| !(token.lstrip || token.rstrip || token.single_word));
-    let is_plain = file.normalizer.is_null() && has_plain_added && file.model.joins_plainly() && !file.model.ignore_merges;
-    match (file.model.kind(), Split::from_json(&file.pre_tokenizer), Chunker::from_json(&file.pre_tokenizer)) {
+    let has_plain_added =
+        file.added_tokens.iter().all(|token| !(token.lstrip || token.rstrip || token.single_word));
+    let is_plain = file.normalizer.is_null()
+        && has_plain_added
+        && file.model.joins_plainly()
+        && !file.model.ignore_merges;
+    match (file.model.kind(), Split::from_json(&file.pre_tokenizer), Chunker::from_json(&file.pre_tokenizer))
+    {
         (file::CLASSIC_BPE, ..) => return Ok((Model::ClassicBpe(merges()?), Notation::EndOfWord)),
         (file::COBPE, ..) => {
-            let cobpe = Cobpe::new(serde_json::from_value(file.model.modifiers.clone())?, words()?.context("a byte is missing")?, ids)?;
+            let cobpe = Cobpe::new(
+                serde_json::from_value(file.model.modifiers.clone())?,
+                words()?.context("a byte is missing")?,
+                ids,
+            )?;
             return Ok((Model::Cobpe(cobpe), Notation::ByteLevel));
         }
         ("WordLevel", _, Some(chunker)) if is_plain => return Ok((Model::Regex(chunker?), Notation::Plain)),
@@ -89,7 +100,9 @@ fn choose_model(file: &File, json: &str, ids: &FxHashMap<String, u32>) -> anyhow
     let notation = match file.model.kind() {
         _ if file.decoder["type"] == "ByteLevel" => Notation::ByteLevel,
         "WordPiece" => Notation::Continuations,
-        _ => Notation::SpaceMark { exact: file.normalizer == file::exact_space_normalizer() && file.model.byte_fallback },
+        _ => Notation::SpaceMark {
+            exact: file.normalizer == file::exact_space_normalizer() && file.model.byte_fallback,
+        },
     };
     Ok((Model::Standard(Standard::new(json)?), notation))
 }
@@ -104,23 +117,47 @@ impl Tokenizer {
         let file: File = serde_json::from_str(&json)?;
         let ids = file.ids()?;
         let size = ids.values().max().map_or(0, |&last| last as usize + 1);
-        ensure!(size <= file::MAX_VOCAB_SIZE.min(ids.len() * 2 + 1024), "its ids run up to {size}, far past its {} tokens", ids.len());
+        ensure!(
+            size <= file::MAX_VOCAB_SIZE.min(ids.len() * 2 + 1024),
+            "its ids run up to {size}, far past its {} tokens",
+            ids.len()
+        );
         let mut tokens = vec![String::new(); size];
         for (token, &id) in &ids {
             ensure!(tokens[id as usize].is_empty(), "two tokens have the id {id}");
             tokens[id as usize].clone_from(token);
         }
         let (model, notation) = choose_model(&file, &json, &ids)?;
-        let unk_id = file.model.unk_id.or_else(|| ids.get(file.model.unk_token.as_ref()?).copied()).filter(|&id| (id as usize) < size);
+        let unk_id = file
+            .model
+            .unk_id
+            .or_else(|| ids.get(file.model.unk_token.as_ref()?).copied())
+            .filter(|&id| (id as usize) < size);
         let (mut added, byte_fallback) = (file.added_tokens, file.model.byte_fallback);
         let mut is_added = vec![false; size];
         for token in &mut added {
             token.id = ids[&token.content];
             is_added[token.id as usize] = true;
         }
-        let added_matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(added.iter().map(|token| &token.content))?;
+        let added_matcher = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(added.iter().map(|token| &token.content))?;
         let (spellings, merges, scores) = Default::default();
-        let inner = Inner { json, model, notation, tokens, ids, added, added_matcher, is_added, unk_id, byte_fallback, spellings, merges, scores };
+        let inner = Inner {
+            json,
+            model,
+            notation,
+            tokens,
+            ids,
+            added,
+            added_matcher,
+            is_added,
+            unk_id,
+            byte_fallback,
+            spellings,
+            merges,
+            scores,
+        };
         Ok(Self(Arc::new(inner)))
     }
 
@@ -186,8 +223,13 @@ impl Tokenizer {
                 Some(byte) => vec![byte],
                 None => token.replace(SPACE_MARK, " ").into_bytes(),
             },
-            Notation::Continuations => token.strip_prefix("##").map_or_else(|| format!(" {token}"), String::from).into_bytes(),
-            Notation::EndOfWord => token.strip_suffix(END_OF_WORD).map_or_else(|| token.clone(), |word| format!("{word} ")).into_bytes(),
+            Notation::Continuations => {
+                token.strip_prefix("##").map_or_else(|| format!(" {token}"), String::from).into_bytes()
+            }
+            Notation::EndOfWord => token
+                .strip_suffix(END_OF_WORD)
+                .map_or_else(|| token.clone(), |word| format!("{word} "))
+                .into_bytes(),
             Notation::Plain => token.clone().into_bytes(),
         };
         self.0.spellings.get_or_init(|| self.0.tokens.iter().zip(&self.0.is_added).map(spell).collect())
@@ -200,13 +242,19 @@ impl Tokenizer {
             _ => self.encode(text)?,
         };
         // `é` is also how the byte E9 is stored, but nobody who writes it means that.
-        let is_whole = |&id: &u32| self.token_bytes(id).is_some_and(|bytes| str::from_utf8(bytes).is_ok()) || fallback_byte(text).is_some();
+        let is_whole = |&id: &u32| {
+            self.token_bytes(id).is_some_and(|bytes| str::from_utf8(bytes).is_ok())
+                || fallback_byte(text).is_some()
+        };
         match (ids.as_slice(), self.token_to_id(text).filter(is_whole)) {
             (&[only], _) if Some(only) != self.0.unk_id => Ok(only),
             (_, Some(stored)) => Ok(stored),
             _ => {
                 let pieces: Vec<String> = ids.iter().take(20).filter_map(|&id| self.token_text(id)).collect();
-                fail!(UnknownToken, "{text:?} is not one token but {pieces:?}; a word in a sentence starts with a space")
+                fail!(
+                    UnknownToken,
+                    "{text:?} is not one token but {pieces:?}; a word in a sentence starts with a space"
+                )
             }
         }
     }
@@ -251,26 +299,42 @@ impl Tokenizer {
     }
 
     /// Stretches of plain text, and between them the reserved tokens with their ids.
-    pub(super) fn segments<'a>(&'a self, text: &'a str, reserved: bool) -> impl Iterator<Item = (Range<usize>, Option<u32>)> + 'a {
+    pub(super) fn segments<'a>(
+        &'a self,
+        text: &'a str,
+        reserved: bool,
+    ) -> impl Iterator<Item = (Range<usize>, Option<u32>)> + 'a {
         let found = self.0.added_matcher.find_iter(if reserved { text } else { "" });
         let found = found.map(|found| (found.range(), Some(self.0.added[found.pattern()].id)));
         let mut start = 0;
         found
             .chain([(text.len()..text.len(), None)])
-            .flat_map(move |(span, id)| [(std::mem::replace(&mut start, span.end)..span.start, None), (span, id)])
+            .flat_map(move |(span, id)| {
+                [(std::mem::replace(&mut start, span.end)..span.start, None), (span, id)]
+            })
             .filter(|(span, _)| !span.is_empty())
     }
 
     pub(crate) fn tokens(&self, text: &str, reserved: bool) -> Result<Vec<Token>> {
         let mut tokens = Vec::new();
         let mut append = |start: usize, found: Vec<Token>| {
-            tokens.extend(found.into_iter().map(|Token { id, span }| Token { id, span: start + span.start..start + span.end }));
+            tokens.extend(
+                found
+                    .into_iter()
+                    .map(|Token { id, span }| Token { id, span: start + span.start..start + span.end }),
+            );
         };
         if let (Model::Standard(standard), false) = (&self.0.model, self.keeps_literal_mark()) {
             return standard.tokens(text, reserved, |id| self.is_reserved(id));
         }
         for (span, id) in self.segments(text, reserved) {
-            append(span.start, id.map_or_else(|| self.plain_tokens(&text[span.clone()]), |id| Ok(vec![Token { id, span: 0..span.len() }]))?);
+            append(
+                span.start,
+                id.map_or_else(
+                    || self.plain_tokens(&text[span.clone()]),
+                    |id| Ok(vec![Token { id, span: 0..span.len() }]),
+                )?,
+            );
         }
         Ok(tokens)
     }
@@ -278,14 +342,20 @@ impl Tokenizer {
     fn plain_tokens(&self, text: &str) -> Result<Vec<Token>> {
         let ids = match &self.0.model {
             Model::ClassicBpe(merges) => return Ok(classic_bpe::tokens(self, merges, text)),
-            Model::Regex(chunker) => return chunker.tokens(text, |chunk| self.token_to_id(chunk).filter(|&id| !self.is_reserved(id)).or(self.0.unk_id)),
+            Model::Regex(chunker) => {
+                return chunker.tokens(text, |chunk| {
+                    self.token_to_id(chunk).filter(|&id| !self.is_reserved(id)).or(self.0.unk_id)
+                });
+            }
             Model::Cobpe(_) => fail!(Invalid, "CoBPE gives positions, not plain ids; use encode_positions"),
             Model::ByteBpe(..) => self.encode_ordinary(text)?,
             Model::Standard(standard) => {
                 let mut ids = Vec::new();
                 for (index, part) in text.split(SPACE_MARK).enumerate() {
                     ids.extend(self.fallback(SPACE_MARK).filter(|_| index > 0));
-                    ids.extend(standard.tokens(part, false, |id| self.is_reserved(id))?.iter().map(|token| token.id));
+                    ids.extend(
+                        standard.tokens(part, false, |id| self.is_reserved(id))?.iter().map(|token| token.id),
+                    );
                 }
                 ids
             }
@@ -314,17 +384,23 @@ impl Tokenizer {
     /// literal `▁`.
     pub(super) fn for_each_word(&self, text: &str, mut visit: impl FnMut(Option<&str>)) -> Result<()> {
         match &self.0.model {
-            Model::ByteBpe(split, _) => split.for_each_word(text, |word| visit(Some(&byte_level::to_token(word.as_bytes())))),
+            Model::ByteBpe(split, _) => {
+                split.for_each_word(text, |word| visit(Some(&byte_level::to_token(word.as_bytes()))))
+            }
             Model::ClassicBpe(_) => text.split_whitespace().map(Some).for_each(visit),
             Model::Standard(standard) => {
-                for (index, part) in text.split(|character| character == SPACE_MARK && self.keeps_literal_mark()).enumerate() {
+                for (index, part) in
+                    text.split(|character| character == SPACE_MARK && self.keeps_literal_mark()).enumerate()
+                {
                     if index > 0 {
                         visit(None);
                     }
                     standard.for_each_word(part, |word| visit(Some(word)))?;
                 }
             }
-            Model::Regex(_) | Model::Cobpe(_) => fail!(Config, "this applies to BPE and Unigram tokenizers, not to regex or CoBPE"),
+            Model::Regex(_) | Model::Cobpe(_) => {
+                fail!(Config, "this applies to BPE and Unigram tokenizers, not to regex or CoBPE")
+            }
         }
         Ok(())
     }
@@ -357,7 +433,11 @@ impl Tokenizer {
 
     pub(crate) fn check_ids(&self, ids: impl Iterator<Item = u32>) -> Result<()> {
         match ids.enumerate().find(|&(_, id)| id as usize >= self.vocab_size()) {
-            Some((position, id)) => fail!(OutOfRange, "position {position}: the id {id} is out of range; there are {} tokens", self.vocab_size()),
+            Some((position, id)) => fail!(
+                OutOfRange,
+                "position {position}: the id {id} is out of range; there are {} tokens",
+                self.vocab_size()
+            ),
             None => Ok(()),
         }
     }

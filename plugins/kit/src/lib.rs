@@ -37,8 +37,12 @@ pub trait Factory {
 }
 
 #[doc(hidden)]
-pub fn make_with<Options: serde::de::DeserializeOwned, A: Aligner + 'static>(options: &str, make: impl FnOnce(Options) -> anyhow::Result<A>) -> anyhow::Result<Box<dyn Aligner>> {
-    let options = serde_json::from_str(options).map_err(|error| anyhow::anyhow!("bad options ({error}); give them as --option KEY=VALUE"))?;
+pub fn make_with<Options: serde::de::DeserializeOwned, A: Aligner + 'static>(
+    options: &str,
+    make: impl FnOnce(Options) -> anyhow::Result<A>,
+) -> anyhow::Result<Box<dyn Aligner>> {
+    let options = serde_json::from_str(options)
+        .map_err(|error| anyhow::anyhow!("bad options ({error}); give them as --option KEY=VALUE"))?;
     Ok(Box::new(make(options)?))
 }
 
@@ -64,7 +68,8 @@ fn guarded<T>(error: &mut *mut c_char, work: impl FnOnce() -> anyhow::Result<T>)
         Ok(Ok(value)) => return Some(value),
         Ok(Err(cause)) => format!("{cause:#}"),
         Err(panic) => {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+            let message =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
             format!("the plugin panicked ({}); report this to its author", message.unwrap_or("no message"))
         }
     };
@@ -75,7 +80,8 @@ fn guarded<T>(error: &mut *mut c_char, work: impl FnOnce() -> anyhow::Result<T>)
 unsafe extern "C" fn create<F: Factory>(options: *const c_char, error: *mut *mut c_char) -> *mut c_void {
     // SAFETY: the host passes a C string and a place for a message.
     let (options, error) = unsafe { (CStr::from_ptr(options), &mut *error) };
-    guarded(error, || F::make(options.to_str()?)).map_or(std::ptr::null_mut(), |aligner| Box::into_raw(Box::new(aligner)).cast())
+    guarded(error, || F::make(options.to_str()?))
+        .map_or(std::ptr::null_mut(), |aligner| Box::into_raw(Box::new(aligner)).cast())
 }
 
 unsafe extern "C" fn destroy(aligner: *mut c_void) {
@@ -84,13 +90,23 @@ unsafe extern "C" fn destroy(aligner: *mut c_void) {
     let _ = catch_unwind(AssertUnwindSafe(|| drop(aligner)));
 }
 
-unsafe extern "C" fn encode(aligner: *mut c_void, texts: *const Text, count: usize, output: *mut Output, error: *mut *mut c_char) -> i32 {
+unsafe extern "C" fn encode(
+    aligner: *mut c_void,
+    texts: *const Text,
+    count: usize,
+    output: *mut Output,
+    error: *mut *mut c_char,
+) -> i32 {
     // SAFETY: the host passes an aligner from `create`, `count` texts, and places for the results.
     let (aligner, texts, output, error) = unsafe {
-        let texts = std::slice::from_raw_parts(texts, count).iter().map(|text| std::slice::from_raw_parts(text.bytes, text.length));
+        let texts = std::slice::from_raw_parts(texts, count)
+            .iter()
+            .map(|text| std::slice::from_raw_parts(text.bytes, text.length));
         (&*aligner.cast::<Box<dyn Aligner>>(), texts.collect::<Vec<_>>(), &mut *output, &mut *error)
     };
-    let encoded = guarded(error, || aligner.encode(&texts.into_iter().map(str::from_utf8).collect::<Result<Vec<_>, _>>()?));
+    let encoded = guarded(error, || {
+        aligner.encode(&texts.into_iter().map(str::from_utf8).collect::<Result<Vec<_>, _>>()?)
+    });
     let Some(encoding) = encoded else { return 1 };
     let (length, vectors, spans) = encoding.to_padded();
     *output = Output {

@@ -32,8 +32,12 @@ impl WordVectors {
         let mut loaded = Self::default();
         for path in options.vectors.split(',') {
             let file = File::open(path).with_context(|| format!("cannot open {path}"))?;
-            for (line, number) in BufReader::new(file).lines().zip(1..).take(options.max_words.unwrap_or(200_000) + 1) {
-                line.map_err(Into::into).and_then(|line| loaded.add(&line, number)).with_context(|| format!("{path}, line {number}"))?;
+            for (line, number) in
+                BufReader::new(file).lines().zip(1..).take(options.max_words.unwrap_or(200_000) + 1)
+            {
+                line.map_err(Into::into)
+                    .and_then(|line| loaded.add(&line, number))
+                    .with_context(|| format!("{path}, line {number}"))?;
             }
         }
         ensure!(loaded.dim > 0, "{} holds no vectors", options.vectors);
@@ -43,7 +47,8 @@ impl WordVectors {
     fn add(&mut self, line: &str, number: usize) -> Result<()> {
         let mut fields = line.split_ascii_whitespace();
         let Some(word) = fields.next() else { return Ok(()) };
-        let vector: Vec<f32> = fields.map(str::parse).collect::<Result<_, _>>().context("write a word and then its numbers")?;
+        let vector: Vec<f32> =
+            fields.map(str::parse).collect::<Result<_, _>>().context("write a word and then its numbers")?;
         if number == 1 && vector.len() == 1 {
             // The header: how many words, and how many numbers for each.
             return Ok(());
@@ -51,7 +56,12 @@ impl WordVectors {
         if self.dim == 0 {
             self.dim = vector.len();
         }
-        ensure!(vector.len() == self.dim, "{} numbers where {} are expected; use files of one size", vector.len(), self.dim);
+        ensure!(
+            vector.len() == self.dim,
+            "{} numbers where {} are expected; use files of one size",
+            vector.len(),
+            self.dim
+        );
         // The files list frequent words first, so a spelling goes to the language that uses it most.
         let word = word.to_lowercase();
         if self.words.get(&word).is_none_or(|(_, earlier)| number < *earlier) {
@@ -67,7 +77,10 @@ impl WordVectors {
             (word, index).hash(&mut hasher);
             hasher.finish() as i16 as f32
         };
-        let vector = self.words.get(word).map_or_else(|| (0..self.dim).map(from_spelling).collect(), |(vector, _)| vector.clone());
+        let vector = self
+            .words
+            .get(word)
+            .map_or_else(|| (0..self.dim).map(from_spelling).collect(), |(vector, _)| vector.clone());
         let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt().max(1e-9);
         vector.into_iter().map(|value| value * LENGTH / length).collect()
     }
@@ -77,10 +90,16 @@ impl Aligner for WordVectors {
     fn encode(&self, texts: &[&str]) -> Result<Encoding> {
         let pieces = |text: &&str| {
             let characters: Vec<char> = text.chars().collect();
-            let is_break = |character: char| character.is_whitespace() || character.is_ascii_punctuation() || "’“”«»„…।".contains(character);
+            let is_break = |character: char| {
+                character.is_whitespace()
+                    || character.is_ascii_punctuation()
+                    || "’“”«»„…।".contains(character)
+            };
             let (mut pieces, mut start) = (Vec::new(), 0);
             for word in characters.split(|&character| is_break(character)) {
-                pieces.extend((!word.is_empty()).then(|| (start..start + word.len(), self.vector(&String::from_iter(word).to_lowercase()))));
+                pieces.extend((!word.is_empty()).then(|| {
+                    (start..start + word.len(), self.vector(&String::from_iter(word).to_lowercase()))
+                }));
                 start += word.len() + 1;
             }
             pieces

@@ -9,7 +9,15 @@ from ._grouped import GroupedEmbedding, GroupedHead
 if TYPE_CHECKING:
     from ._causal import KintokForCausalLM
 
-__all__ = ["CoBPEEmbedding", "CoBPEHead", "GroupedEmbedding", "GroupedHead", "KintokForCausalLM", "ModifierHead", "PackedDataset"]
+__all__ = [
+    "CoBPEEmbedding",
+    "CoBPEHead",
+    "GroupedEmbedding",
+    "GroupedHead",
+    "KintokForCausalLM",
+    "ModifierHead",
+    "PackedDataset",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, GenerationMixin, PretrainedConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    GenerationMixin,
+    PretrainedConfig,
+    PreTrainedModel,
+)
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from .._grouping import Grouping
@@ -21,7 +28,9 @@ class KintokConfig(PretrainedConfig):
     has_no_defaults_at_init = True
 
     def __init__(self, text_config: Any = None, layers: dict[str, Any] | None = None, **kwargs: Any) -> None:
-        self.text_config = AutoConfig.for_model(**text_config) if isinstance(text_config, dict) else text_config
+        self.text_config = (
+            AutoConfig.for_model(**text_config) if isinstance(text_config, dict) else text_config
+        )
         self.layers = layers
         super().__init__(**kwargs)
 
@@ -58,8 +67,13 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
 
     @classmethod
     def from_model(
-        cls, model: Any, tokenizer: GroupedTokenizer | CoBPETokenizer, *, grouping: Grouping | None = None,
-        pretrained_embeddings: bool = False, members: str = "token",
+        cls,
+        model: Any,
+        tokenizer: GroupedTokenizer | CoBPETokenizer,
+        *,
+        grouping: Grouping | None = None,
+        pretrained_embeddings: bool = False,
+        members: str = "token",
     ) -> KintokForCausalLM:
         """Copies the decoder of a causal `model`, and gives it layers for `tokenizer`.
 
@@ -69,19 +83,33 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         grouping = grouping or tokenizer.grouping
         embedding = model.get_input_embeddings()
         if pretrained_embeddings and not 0 <= embedding.num_embeddings - grouping.vocab_size < 1024:
-            raise ValueError(f"the model has {embedding.num_embeddings} tokens and the tokenizer {grouping.vocab_size}; group the model's own tokenizer")
+            raise ValueError(
+                f"the model has {embedding.num_embeddings} tokens and the tokenizer {grouping.vocab_size}; group the model's own tokenizer"
+            )
         slot_sizes = tokenizer.slot_sizes if isinstance(tokenizer, CoBPETokenizer) else None
         layers = {
-            "token_group": grouping.token_group, "token_member": grouping.token_member, "max_group_size": grouping.max_group_size,
-            "slot_sizes": slot_sizes, "members": members,
+            "token_group": grouping.token_group,
+            "token_member": grouping.token_member,
+            "max_group_size": grouping.max_group_size,
+            "slot_sizes": slot_sizes,
+            "members": members,
         }
-        ids = {"pad_token_id": tokenizer.pad_id, "bos_token_id": tokenizer.bos_id, "eos_token_id": tokenizer.eos_id}
+        ids = {
+            "pad_token_id": tokenizer.pad_id,
+            "bos_token_id": tokenizer.bos_id,
+            "eos_token_id": tokenizer.eos_id,
+        }
         decoder_config = {**model.config.to_dict(), **ids, "vocab_size": grouping.vocab_size}
         wrapped = cls(KintokConfig(decoder_config, layers, **ids))
         own = wrapped.decoder.state_dict()
-        wrapped.decoder.load_state_dict({name: value for name, value in model.base_model.state_dict().items() if name in own})
+        wrapped.decoder.load_state_dict(
+            {name: value for name, value in model.base_model.state_dict().items() if name in own}
+        )
         if pretrained_embeddings:
-            for layer, flat in ((wrapped.embedding, embedding), (wrapped.head, model.get_output_embeddings())):
+            for layer, flat in (
+                (wrapped.embedding, embedding),
+                (wrapped.head, model.get_output_embeddings()),
+            ):
                 getattr(layer, "base", layer).start_from(flat.weight.cpu())
         # Some families, such as Gemma, scale their embeddings inside the layer that is replaced.
         wrapped.config.layers["scale"] = float(getattr(embedding, "embed_scale", 1.0))
@@ -89,27 +117,54 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
 
     def _decode(self, input_ids: Tensor, modifiers: Tensor | None, **arguments: Any) -> Any:
         if self.is_cobpe and modifiers is None:
-            raise ValueError("a CoBPE model needs modifiers beside input_ids; to generate, use generate_positions")
+            raise ValueError(
+                "a CoBPE model needs modifiers beside input_ids; to generate, use generate_positions"
+            )
         embedded = self.embedding(input_ids, modifiers) if self.is_cobpe else self.embedding(input_ids)
         return self.decoder(inputs_embeds=embedded * self.config.layers.get("scale", 1.0), **arguments)
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, modifiers: Tensor | None = None, labels: Tensor | None = None,
-        position_ids: Tensor | None = None, past_key_values: Any = None, use_cache: bool | None = None, logits_to_keep: int = 0, **kwargs: Any,
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        modifiers: Tensor | None = None,
+        labels: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        past_key_values: Any = None,
+        use_cache: bool | None = None,
+        logits_to_keep: int = 0,
+        **kwargs: Any,
     ) -> CausalLMOutputWithPast:
         kwargs.pop("num_items_in_batch", None)
-        caching = {"past_key_values": past_key_values, "use_cache": labels is None if use_cache is None else use_cache}
-        output = self._decode(input_ids, modifiers, attention_mask=attention_mask, position_ids=position_ids, **caching, **kwargs)
+        caching = {
+            "past_key_values": past_key_values,
+            "use_cache": labels is None if use_cache is None else use_cache,
+        }
+        output = self._decode(
+            input_ids,
+            modifiers,
+            attention_mask=attention_mask,
+            position_ids=position_ids,
+            **caching,
+            **kwargs,
+        )
         hidden, loss, logits = output.last_hidden_state, None, None
         if labels is not None:
             targets = [labels] if modifiers is None else [labels, modifiers]
             loss = self.head.loss(hidden[:, :-1], *(target[:, 1:] for target in targets))
         if labels is None or not self.training:
             logits = getattr(self.head, "base", self.head).log_probs(hidden[:, -logits_to_keep:])
-        return CausalLMOutputWithPast(loss, logits, output.past_key_values, output.hidden_states, output.attentions)
+        return CausalLMOutputWithPast(
+            loss, logits, output.past_key_values, output.hidden_states, output.attentions
+        )
 
     def generate_positions(
-        self, input_ids: Tensor, modifiers: Tensor, max_new_positions: int, temperature: float = 1.0, generator: torch.Generator | None = None,
+        self,
+        input_ids: Tensor,
+        modifiers: Tensor,
+        max_new_positions: int,
+        temperature: float = 1.0,
+        generator: torch.Generator | None = None,
     ) -> tuple[Tensor, Tensor]:
         """CoBPE: continues prompts of one length, and returns all ids and modifiers. It stops once each has ended."""
         new_ids, new_modifiers, cache, end = input_ids, modifiers, None, self.config.eos_token_id
@@ -118,11 +173,19 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
             for _ in range(max_new_positions):
                 output = self._decode(new_ids, new_modifiers, past_key_values=cache, use_cache=True)
                 cache = output.past_key_values
-                new_ids, new_modifiers = self.head.sample(output.last_hidden_state[:, -1:], temperature, generator)
+                new_ids, new_modifiers = self.head.sample(
+                    output.last_hidden_state[:, -1:], temperature, generator
+                )
                 if end is not None:
                     ended = ended | (new_ids == end)
-                    new_ids, new_modifiers = new_ids.masked_fill(ended, end), new_modifiers.masked_fill(ended.unsqueeze(-1), 0)
-                input_ids, modifiers = torch.cat([input_ids, new_ids], 1), torch.cat([modifiers, new_modifiers], 1)
+                    new_ids, new_modifiers = (
+                        new_ids.masked_fill(ended, end),
+                        new_modifiers.masked_fill(ended.unsqueeze(-1), 0),
+                    )
+                input_ids, modifiers = (
+                    torch.cat([input_ids, new_ids], 1),
+                    torch.cat([modifiers, new_modifiers], 1),
+                )
                 if ended.all():
                     break
         return input_ids, modifiers

@@ -22,11 +22,15 @@ def _rms_norm(vectors: Tensor) -> Tensor:
 class CoBPEEmbedding(nn.Module):
     """A position's vector is its base's plus one for each slot's value. `bases` is a grouping or a size."""
 
-    def __init__(self, bases: Grouping | int, slot_sizes: Sequence[int], dim: int, members: str = "token") -> None:
+    def __init__(
+        self, bases: Grouping | int, slot_sizes: Sequence[int], dim: int, members: str = "token"
+    ) -> None:
         super().__init__()
         self.base = GroupedEmbedding(_as_grouping(bases), dim, members)
         self.values = normal(sum(slot_sizes), dim)
-        self.register_buffer("starts", torch.tensor([0, *itertools.accumulate(slot_sizes)][:-1], dtype=torch.long))
+        self.register_buffer(
+            "starts", torch.tensor([0, *itertools.accumulate(slot_sizes)][:-1], dtype=torch.long)
+        )
 
     def forward(self, ids: Tensor, modifiers: Tensor) -> Tensor:
         """`ids` is `[...]` and `modifiers` is `[..., slots]`."""
@@ -43,12 +47,19 @@ class ModifierHead(nn.Module):
         self.from_hidden, self.from_base = normal(total, dim, std=0.001), normal(total, dim, std=0.001)
         self.gates = nn.Parameter(torch.zeros(len(slot_sizes), dim))
         self.mixing = nn.Parameter(torch.zeros(total, total))
-        self.register_buffer("value_slot", torch.tensor([slot for slot, size in enumerate(slot_sizes) for _ in range(size)], dtype=torch.long))
+        self.register_buffer(
+            "value_slot",
+            torch.tensor(
+                [slot for slot, size in enumerate(slot_sizes) for _ in range(size)], dtype=torch.long
+            ),
+        )
 
     def forward(self, hidden: Tensor, base: Tensor) -> list[Tensor]:
         """The log-probabilities of each slot."""
         gates = F.linear(hidden, self.gates).sigmoid()[..., self.value_slot]
-        scores = F.linear(_rms_norm(hidden), self.from_hidden) + gates * F.linear(_rms_norm(base), self.from_base)
+        scores = F.linear(_rms_norm(hidden), self.from_hidden) + gates * F.linear(
+            _rms_norm(base), self.from_base
+        )
         scores = scores + F.linear(F.silu(scores), self.mixing)
         return [slot.log_softmax(-1) for slot in scores.float().split(self.slot_sizes, -1)]
 
@@ -56,7 +67,9 @@ class ModifierHead(nn.Module):
 class CoBPEHead(nn.Module):
     """Predicts the base, by group and member if `bases` is a grouping, then each slot given the base."""
 
-    def __init__(self, bases: Grouping | int, slot_sizes: Sequence[int], dim: int, members: str = "token") -> None:
+    def __init__(
+        self, bases: Grouping | int, slot_sizes: Sequence[int], dim: int, members: str = "token"
+    ) -> None:
         super().__init__()
         self.base = GroupedHead(_as_grouping(bases), dim, members)
         self.modifiers = ModifierHead(slot_sizes, dim)
@@ -81,7 +94,11 @@ class CoBPEHead(nn.Module):
         kept = ids != IGNORED
         return -self.log_prob(hidden[kept], ids[kept], modifiers[kept]).sum() / kept.sum().clamp(min=1)
 
-    def sample(self, hidden: Tensor, temperature: float = 1.0, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
+    def sample(
+        self, hidden: Tensor, temperature: float = 1.0, generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Draws the ids and their modifiers. A temperature of 0 takes the likeliest of each."""
         ids = self.base.sample(hidden, temperature, generator)
-        return ids, torch.stack([draw(slot, temperature, generator) for slot in self.modifier_log_probs(hidden, ids)], -1)
+        return ids, torch.stack(
+            [draw(slot, temperature, generator) for slot in self.modifier_log_probs(hidden, ids)], -1
+        )

@@ -28,7 +28,10 @@ class PackedDataset(Dataset):
         self.metadata: dict[str, Any] = json.loads(self.path.read_text(encoding="utf-8"))
         if self.metadata["format_version"] > FORMAT_VERSION:
             raise ValueError(f"{self.path} was written by a later kintok; upgrade it")
-        self.arrays = {name: np.load(self.path.with_name(file), mmap_mode="r") for name, file in self.metadata["arrays"].items()}
+        self.arrays = {
+            name: np.load(self.path.with_name(file), mmap_mode="r")
+            for name, file in self.metadata["arrays"].items()
+        }
         if any(len(array) != self.metadata["tokens"] for array in self.arrays.values()):
             raise ValueError(f"{self.path} does not belong with its arrays; pack again")
 
@@ -41,6 +44,10 @@ class PackedDataset(Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         start = range(len(self))[index] * self.length
-        item = {name: torch.from_numpy(self.arrays[name][start : start + self.length].astype(np.int64)) for name in ("ids", "modifiers") if name in self.arrays}
+        item = {
+            name: torch.from_numpy(self.arrays[name][start : start + self.length].astype(np.int64))
+            for name in ("ids", "modifiers")
+            if name in self.arrays
+        }
         ids = item.pop("ids")
         return {"input_ids": ids, "labels": ids.clone(), **item}

@@ -35,15 +35,21 @@ class _Grouped(nn.Module):
         self.num_rows = len(shared) + 1
         self.register_buffer("token_group", torch.tensor(grouping.token_group))
         self.register_buffer("token_member", torch.tensor(grouping.token_member))
-        self.register_buffer("token_row", torch.tensor([rows.get(token, 0) for token in range(self.vocab_size)]))
-        self.register_buffer("group_tokens", torch.tensor([members + [-1] * (width - len(members)) for members in groups]))
+        self.register_buffer(
+            "token_row", torch.tensor([rows.get(token, 0) for token in range(self.vocab_size)])
+        )
+        self.register_buffer(
+            "group_tokens", torch.tensor([members + [-1] * (width - len(members)) for members in groups])
+        )
 
     def _split(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         """Each group's mean of a `[vocab_size, dim]` matrix, and what each row then adds to it."""
         weight = weight.detach().float()[: self.vocab_size]
         sums = weight.new_zeros(self.num_groups, weight.shape[1]).index_add_(0, self.token_group, weight)
         means = sums / torch.bincount(self.token_group).unsqueeze(1)
-        rows = weight.new_zeros(self.num_rows, weight.shape[1]).index_add_(0, self.token_row, weight - means[self.token_group])
+        rows = weight.new_zeros(self.num_rows, weight.shape[1]).index_add_(
+            0, self.token_row, weight - means[self.token_group]
+        )
         return means, rows
 
 
@@ -116,7 +122,9 @@ class GroupedHead(_Grouped):
         hidden, group = hidden.reshape(-1, hidden.shape[-1]), self.token_group[ids].flatten()
         loss = F.cross_entropy(F.linear(hidden, self.group).float(), group, reduction="none")
         if self.num_rows > 1:
-            loss = loss + F.cross_entropy(self.member_logits(hidden, group).float(), self._member_of(ids).flatten(), reduction="none")
+            loss = loss + F.cross_entropy(
+                self.member_logits(hidden, group).float(), self._member_of(ids).flatten(), reduction="none"
+            )
         return -loss.view(ids.shape)
 
     def loss(self, hidden: Tensor, ids: Tensor) -> Tensor:
@@ -138,7 +146,9 @@ class GroupedHead(_Grouped):
     def forward(self, hidden: Tensor) -> Tensor:
         return self.log_probs(hidden)
 
-    def sample(self, hidden: Tensor, temperature: float = 1.0, generator: torch.Generator | None = None) -> Tensor:
+    def sample(
+        self, hidden: Tensor, temperature: float = 1.0, generator: torch.Generator | None = None
+    ) -> Tensor:
         """Draws a group and then a member, and returns the ids. A temperature of 0 takes the likeliest of each."""
         group = draw(F.linear(hidden, self.group), temperature, generator)
         return self.group_tokens[group, draw(self.member_logits(hidden, group), temperature, generator)]

@@ -23,7 +23,11 @@ impl CpuNetwork {
 
 impl Network for CpuNetwork {
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
-        forward(&mut Pass { shape: self.shape, sequences, spare: Vec::new() }, &self.layers, self.embeddings.look_up(sequences)?)
+        forward(
+            &mut Pass { shape: self.shape, sequences, spare: Vec::new() },
+            &self.layers,
+            self.embeddings.look_up(sequences)?,
+        )
     }
 }
 
@@ -32,10 +36,22 @@ type Matrix<'a> = (&'a [f32], [usize; 2]);
 
 /// Adds `scale * left * right` to `out`, whose rows lie `out_step` apart.
 #[allow(unsafe_code)]
-fn add_product(out: &mut [f32], out_step: usize, [rows, inner, columns]: [usize; 3], left: Matrix, right: Matrix, scale: f32) {
-    let fits = |(values, steps): Matrix, rows: usize, columns: usize| (rows - 1) * steps[0] + (columns - 1) * steps[1] < values.len();
-    assert!(fits((out, [out_step, 1]), rows, columns) && fits(left, rows, inner) && fits(right, inner, columns));
-    let [left_row, left_column, right_row, right_column] = [left.1[0], left.1[1], right.1[0], right.1[1]].map(|step| step as isize);
+fn add_product(
+    out: &mut [f32],
+    out_step: usize,
+    [rows, inner, columns]: [usize; 3],
+    left: Matrix,
+    right: Matrix,
+    scale: f32,
+) {
+    let fits = |(values, steps): Matrix, rows: usize, columns: usize| {
+        (rows - 1) * steps[0] + (columns - 1) * steps[1] < values.len()
+    };
+    assert!(
+        fits((out, [out_step, 1]), rows, columns) && fits(left, rows, inner) && fits(right, inner, columns)
+    );
+    let [left_row, left_column, right_row, right_column] =
+        [left.1[0], left.1[1], right.1[0], right.1[1]].map(|step| step as isize);
     // SAFETY: `gemm` takes raw pointers, and the assertion shows that every element lies in its slice.
     #[rustfmt::skip]
     unsafe {
@@ -58,7 +74,14 @@ struct Pass<'a> {
 
 fn add_linear(out: &mut [f32], input: &[f32], weight: &Tensor) {
     let (outputs, inputs) = (weight.shape[0], weight.shape[1]);
-    add_product(out, outputs, [input.len() / inputs, inputs, outputs], (input, [inputs, 1]), (weight, [1, inputs]), 1.0);
+    add_product(
+        out,
+        outputs,
+        [input.len() / inputs, inputs, outputs],
+        (input, [inputs, 1]),
+        (weight, [1, inputs]),
+        1.0,
+    );
 }
 
 impl Pass<'_> {
@@ -92,7 +115,14 @@ impl Ops for Pass<'_> {
                 scores.clear();
                 scores.resize(length * step, 0.0);
                 scores.chunks_mut(step).for_each(|row| row[length..].fill(-1e30));
-                add_product(&mut scores, step, [length, size, length], (&query[at..], [width, 1]), (&key[at..], [1, width]), (size as f32).sqrt().recip());
+                add_product(
+                    &mut scores,
+                    step,
+                    [length, size, length],
+                    (&query[at..], [width, 1]),
+                    (&key[at..], [1, width]),
+                    (size as f32).sqrt().recip(),
+                );
                 widest(
                     #[inline(always)]
                     || {
@@ -101,7 +131,14 @@ impl Ops for Pass<'_> {
                         }
                     },
                 );
-                add_product(&mut context[at..], width, [length, length, size], (&scores, [step, 1]), (&value[at..], [width, 1]), 1.0);
+                add_product(
+                    &mut context[at..],
+                    width,
+                    [length, length, size],
+                    (&scores, [step, 1]),
+                    (&value[at..], [width, 1]),
+                    1.0,
+                );
             }
             start += length * width;
         }
@@ -122,7 +159,13 @@ impl Ops for Pass<'_> {
         Ok(out)
     }
 
-    fn linear_add_norm(&mut self, input: Vec<f32>, map: &Affine<Tensor>, mut residual: Vec<f32>, norm: &Affine<Tensor>) -> Result<Vec<f32>> {
+    fn linear_add_norm(
+        &mut self,
+        input: Vec<f32>,
+        map: &Affine<Tensor>,
+        mut residual: Vec<f32>,
+        norm: &Affine<Tensor>,
+    ) -> Result<Vec<f32>> {
         add_linear(&mut residual, &input, &map.weight);
         widest(
             #[inline(always)]

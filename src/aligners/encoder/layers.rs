@@ -26,7 +26,13 @@ pub trait Ops {
     fn attend(&mut self, input: &Self::Value, maps: &[Affine<Self::Weight>; 3]) -> Result<Self::Value>;
     fn linear_gelu(&mut self, input: &Self::Value, map: &Affine<Self::Weight>) -> Result<Self::Value>;
     /// `norm(map(input) + residual)`.
-    fn linear_add_norm(&mut self, input: Self::Value, map: &Affine<Self::Weight>, residual: Self::Value, norm: &Affine<Self::Weight>) -> Result<Self::Value>;
+    fn linear_add_norm(
+        &mut self,
+        input: Self::Value,
+        map: &Affine<Self::Weight>,
+        residual: Self::Value,
+        norm: &Affine<Self::Weight>,
+    ) -> Result<Self::Value>;
 }
 
 pub fn forward<O: Ops>(ops: &mut O, layers: &[Layer<O::Weight>], mut hidden: O::Value) -> Result<O::Value> {
@@ -53,7 +59,8 @@ pub struct Padding {
 impl Padding {
     pub fn new(sequences: &[&[u32]]) -> Self {
         let length = sequences.iter().map(|ids| ids.len()).max().unwrap_or(0);
-        let mut padding = Self { batch: sequences.len(), length, spread: Vec::new(), mask: Vec::new(), gather: Vec::new() };
+        let mut padding =
+            Self { batch: sequences.len(), length, spread: Vec::new(), mask: Vec::new(), gather: Vec::new() };
         for is_real in sequences.iter().flat_map(|ids| (0..length).map(|place| place < ids.len())) {
             padding.gather.extend(is_real.then_some(padding.mask.len() as i64));
             padding.spread.push(padding.gather.len() as i64 - 1);
@@ -64,7 +71,10 @@ impl Padding {
 
     /// The padded ids, for a whole model that a user exported.
     pub fn ids(&self, sequences: &[&[u32]], pad_id: u32) -> Vec<i64> {
-        sequences.iter().flat_map(|ids| (0..self.length).map(move |place| i64::from(*ids.get(place).unwrap_or(&pad_id)))).collect()
+        sequences
+            .iter()
+            .flat_map(|ids| (0..self.length).map(move |place| i64::from(*ids.get(place).unwrap_or(&pad_id))))
+            .collect()
     }
 
     /// The packed vectors of such a model's `[batch, length, dim]` output.

@@ -44,8 +44,15 @@ pub struct Encoder {
 
 impl Encoder {
     /// Loads the word pieces while `network` loads the weights.
-    pub fn load(model: &Model, backend: &str, network: impl FnOnce() -> Result<Box<dyn Network>>) -> Result<Box<dyn Aligner>> {
-        ensure!(model.precision != Precision::Int8 || (backend == "onnx" && model.device == Device::Cpu), "int8 needs --backend onnx and --device cpu");
+    pub fn load(
+        model: &Model,
+        backend: &str,
+        network: impl FnOnce() -> Result<Box<dyn Network>>,
+    ) -> Result<Box<dyn Aligner>> {
+        ensure!(
+            model.precision != Precision::Int8 || (backend == "onnx" && model.device == Device::Cpu),
+            "int8 needs --backend onnx and --device cpu"
+        );
         let (pieces, network) = std::thread::scope(|scope| {
             let pieces = scope.spawn(|| Pieces::load(model));
             let network = network();
@@ -57,7 +64,12 @@ impl Encoder {
             network: network?,
             pieces: pieces?,
             name: format!("{name}, layer {layer}, {backend} on {device}, {precision}"),
-            stamp: format!("{} {} {}", crate::files::stamp(&model.weights_path), model.max_length, model.classic),
+            stamp: format!(
+                "{} {} {}",
+                crate::files::stamp(&model.weights_path),
+                model.max_length,
+                model.classic
+            ),
             on_cpu,
             batch_pieces: AtomicUsize::new(if on_cpu { CPU_BATCH } else { GPU_BATCH }),
         }))
@@ -81,7 +93,9 @@ fn run_batches(network: &dyn Network, mut sequences: &[&[u32]], limit: &AtomicUs
                 vectors.append(&mut batch);
                 sequences = &sequences[count..];
             }
-            Err(error) if count > 1 && is_out_of_memory(&error) => _ = limit.fetch_min(count / 2 * longest.len(), Ordering::Relaxed),
+            Err(error) if count > 1 && is_out_of_memory(&error) => {
+                _ = limit.fetch_min(count / 2 * longest.len(), Ordering::Relaxed)
+            }
             Err(error) => return Err(error),
         }
     }
@@ -100,7 +114,12 @@ impl Aligner for Encoder {
         let mut rows = vec![Vec::new(); texts.len()];
         let mut each = vectors.chunks(self.pieces.dim);
         let count: usize = sequences.iter().map(|ids| ids.len()).sum();
-        ensure!(vectors.len() == count * self.pieces.dim, "wrong shape: {} values for {count} pieces of {}", vectors.len(), self.pieces.dim);
+        ensure!(
+            vectors.len() == count * self.pieces.dim,
+            "wrong shape: {} values for {count} pieces of {}",
+            vectors.len(),
+            self.pieces.dim
+        );
         for (row, window) in &windows {
             rows[*row].extend(window.spans.iter().cloned().zip(&mut each));
         }
@@ -116,7 +135,11 @@ impl Aligner for Encoder {
     }
 
     fn batch_limits(&self) -> BatchLimits {
-        BatchLimits { texts: usize::MAX, tokens: 2 * if self.on_cpu { CPU_BATCH } else { GPU_BATCH }, concurrent: true }
+        BatchLimits {
+            texts: usize::MAX,
+            tokens: 2 * if self.on_cpu { CPU_BATCH } else { GPU_BATCH },
+            concurrent: true,
+        }
     }
 }
 

@@ -43,15 +43,22 @@ impl Shape {
     fn read(path: &Path) -> Result<Self> {
         let json: Value = files::read_json(path)?;
         let number = |keys: &[&str]| {
-            let found = keys.iter().find_map(|&key| json[key].as_u64()).filter(|number| (1..1 << 20).contains(number));
-            found.map(|number| number as usize).ok_or_else(|| files::damaged(path, format!("it has no usable {}", keys[0])))
+            let found = keys
+                .iter()
+                .find_map(|&key| json[key].as_u64())
+                .filter(|number| (1..1 << 20).contains(number));
+            found
+                .map(|number| number as usize)
+                .ok_or_else(|| files::damaged(path, format!("it has no usable {}", keys[0])))
         };
         let family = json["model_type"].as_str().unwrap_or("bert");
         let activation = json["hidden_act"].as_str().or(json["activation"].as_str()).unwrap_or("gelu");
         let is_roberta = matches!(family, "xlm-roberta" | "roberta" | "camembert");
         let is_absolute = json["position_embedding_type"].as_str().is_none_or(|kind| kind == "absolute");
         if !(is_roberta || matches!(family, "bert" | "distilbert")) || activation != "gelu" || !is_absolute {
-            bail!("the architecture {family} (with {activation}) is not supported; use a BERT, XLM-R or DistilBERT encoder, or a plugin");
+            bail!(
+                "the architecture {family} (with {activation}) is not supported; use a BERT, XLM-R or DistilBERT encoder, or a plugin"
+            );
         }
         let pad_id = json["pad_token_id"].as_u64().unwrap_or(is_roberta.into()) as u32;
         let shape = Self {
@@ -92,34 +99,57 @@ impl Model {
         config.refuse_options()?;
         let name = config.model.clone().unwrap_or_else(|| DEFAULT_MODEL.into());
         let export = Some(PathBuf::from(&name)).filter(|path| path.is_file());
-        ensure!(export.is_none() || export_suffix.is_some(), "this backend takes a folder or a Hub name; an .onnx file needs --backend onnx");
+        ensure!(
+            export.is_none() || export_suffix.is_some(),
+            "this backend takes a folder or a Hub name; an .onnx file needs --backend onnx"
+        );
         let location = match &export {
             Some(path) => {
-                let folder = path.ancestors().skip(1).take(2).find(|folder| folder.join("config.json").is_file());
-                Location::Folder(folder.context("put the model's config.json and tokenizer.json beside the file")?.to_owned())
+                let folder =
+                    path.ancestors().skip(1).take(2).find(|folder| folder.join("config.json").is_file());
+                Location::Folder(
+                    folder
+                        .context("put the model's config.json and tokenizer.json beside the file")?
+                        .to_owned(),
+                )
             }
             None => Location::find(Path::new(&name))?,
         };
         let shape = Shape::read(&location.require(&["config.json"], progress)?)?;
         let asked = config.layer.or(config.classic.then_some(CLASSIC_LAYER));
         if let Some(layer) = asked.filter(|&layer| layer > shape.depth) {
-            bail!(Error::Config(format!("{name} has no layer {layer}; choose --layer from 0 to {}", shape.depth)));
+            bail!(Error::Config(format!(
+                "{name} has no layer {layer}; choose --layer from 0 to {}",
+                shape.depth
+            )));
         }
         let longest = shape.positions - shape.first_position;
         if config.max_length.is_some_and(|length| length > longest.max(512)) {
             bail!(Error::Config(format!("{name} takes at most {longest} pieces; lower --max-length")));
         }
         let onnx_files = if export_suffix == Some("onnx") { &ONNX_FILES[..] } else { &[] };
-        let weights_path = export.map_or_else(|| location.require(&[&WEIGHT_FILES, onnx_files].concat(), progress), Ok)?;
+        let weights_path =
+            export.map_or_else(|| location.require(&[&WEIGHT_FILES, onnx_files].concat(), progress), Ok)?;
         let is_exported = !WEIGHT_FILES.iter().any(|file| weights_path.ends_with(file));
-        let is_named = |own: &str| name.split('/').any(|part| part == own || part.ends_with(&format!("--{own}")));
-        let best = BEST_LAYERS.iter().find(|(own, layer)| is_named(own) && *layer <= shape.depth).map(|&(_, layer)| layer);
+        let is_named =
+            |own: &str| name.split('/').any(|part| part == own || part.ends_with(&format!("--{own}")));
+        let best = BEST_LAYERS
+            .iter()
+            .find(|(own, layer)| is_named(own) && *layer <= shape.depth)
+            .map(|&(_, layer)| layer);
         let device = config.device.unwrap_or(Device::Cpu);
         let is_half = device != Device::Cpu && config.fp16 != Some(false) && !is_exported;
         let precision = config.precision.unwrap_or(if is_half { Precision::F16 } else { Precision::F32 });
-        ensure!(!is_exported || precision == Precision::F32, "an exported network keeps its own precision; remove --precision");
+        ensure!(
+            !is_exported || precision == Precision::F32,
+            "an exported network keeps its own precision; remove --precision"
+        );
         Ok(Self {
-            layer: asked.unwrap_or(if is_exported { shape.depth } else { best.unwrap_or((2 * shape.depth).div_ceil(3)) }),
+            layer: asked.unwrap_or(if is_exported {
+                shape.depth
+            } else {
+                best.unwrap_or((2 * shape.depth).div_ceil(3))
+            }),
             max_length: config.max_length.unwrap_or(512).min(longest),
             classic: config.classic,
             progress: progress.clone(),
@@ -136,22 +166,32 @@ impl Model {
     pub fn embeddings(&self) -> Result<Embeddings> {
         let (weights, shape) = (Weights::open(&self.weights_path)?, self.shape);
         let load = |name: &str, shape: &[usize]| weights.tensor(&format!("embeddings.{name}"), shape);
-        let mut offsets = load("position_embeddings.weight", &[shape.positions, shape.width])?[shape.first_position * shape.width..].to_vec();
+        let mut offsets = load("position_embeddings.weight", &[shape.positions, shape.width])?
+            [shape.first_position * shape.width..]
+            .to_vec();
         if !shape.is_distilled {
             let mut kind = vec![0.0; shape.width];
             weights.read_row("embeddings.token_type_embeddings.weight", 0, &mut kind)?;
             offsets.iter_mut().zip(kind.iter().cycle()).for_each(|(offset, kind)| *offset += kind);
         }
-        let norm = Affine { weight: load("LayerNorm.weight", &[shape.width])?, bias: load("LayerNorm.bias", &[shape.width])? };
+        let norm = Affine {
+            weight: load("LayerNorm.weight", &[shape.width])?,
+            bias: load("LayerNorm.bias", &[shape.width])?,
+        };
         Ok(Embeddings { weights, offsets, norm, shape })
     }
 
     /// The layers up to the chosen one, with each tensor passed through `convert`.
     pub fn layers<W>(&self, convert: impl Fn(Tensor) -> Result<W>) -> Result<Vec<Layer<W>>> {
-        let (weights, Shape { width, inner, is_distilled, .. }) = (Weights::open(&self.weights_path)?, self.shape);
+        let (weights, Shape { width, inner, is_distilled, .. }) =
+            (Weights::open(&self.weights_path)?, self.shape);
         let layer = |index: usize| {
             let load = |bert: &str, distilled: &str, shape: &[usize]| {
-                let name = if is_distilled { format!("transformer.layer.{index}.{distilled}") } else { format!("encoder.layer.{index}.{bert}") };
+                let name = if is_distilled {
+                    format!("transformer.layer.{index}.{distilled}")
+                } else {
+                    format!("encoder.layer.{index}.{bert}")
+                };
                 let part = |part: &str, shape| convert(weights.tensor(&format!("{name}.{part}"), shape)?);
                 anyhow::Ok(Affine { weight: part("weight", shape)?, bias: part("bias", &shape[..1])? })
             };

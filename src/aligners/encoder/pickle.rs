@@ -22,7 +22,10 @@ fn unpickle(bytes: &mut &[u8]) -> Result<Object> {
 
 fn tensors(state: Object) -> Result<Vec<TensorInfo>> {
     let entries = state.dict().ok().context("it is no dictionary of tensors")?;
-    Ok(entries.into_iter().filter_map(|(name, value)| value.into_tensor_info(name, Path::new("")).ok()?).collect())
+    Ok(entries
+        .into_iter()
+        .filter_map(|(name, value)| value.into_tensor_info(name, Path::new("")).ok()?)
+        .collect())
 }
 
 fn storage_key(path: &str) -> String {
@@ -39,7 +42,8 @@ fn list_zip(file: &[u8]) -> Result<Listing> {
         ensure!(entry.compression() == zip::CompressionMethod::Stored, "it is compressed");
         starts.insert(storage_key(&entry.name()?), entry.data_start().unwrap_or(0) as usize);
     }
-    let mut pickle = starts.get("data.pkl").and_then(|&start| file.get(start..)).context("it has no data.pkl")?;
+    let mut pickle =
+        starts.get("data.pkl").and_then(|&start| file.get(start..)).context("it has no data.pkl")?;
     Ok((tensors(unpickle(&mut pickle)?)?, starts))
 }
 
@@ -49,19 +53,27 @@ fn list_legacy(file: &[u8], mut rest: &[u8]) -> Result<Listing> {
     let Object::List(keys) = unpickle(&mut rest)? else { anyhow::bail!("it lists no storages") };
     let mut starts = HashMap::new();
     for key in keys.into_iter().flat_map(Object::unicode) {
-        let tensor = tensors.iter().find(|tensor| storage_key(&tensor.path) == key).context("a storage has no tensor")?;
+        let tensor = tensors
+            .iter()
+            .find(|tensor| storage_key(&tensor.path) == key)
+            .context("a storage has no tensor")?;
         let (count, values) = rest.split_first_chunk().context("a storage is missing")?;
         starts.insert(key, file.len() - values.len());
-        rest = values.get((u64::from_le_bytes(*count) as usize).saturating_mul(tensor.dtype.size_in_bytes())..).context("a storage is cut")?;
+        rest = values
+            .get((u64::from_le_bytes(*count) as usize).saturating_mul(tensor.dtype.size_in_bytes())..)
+            .context("a storage is cut")?;
     }
     Ok((tensors, starts))
 }
 
 pub fn list(file: &[u8]) -> Result<Vec<(String, Stored)>> {
-    let (tensors, starts) = file.strip_prefix(LEGACY_MAGIC).map_or_else(|| list_zip(file), |rest| list_legacy(file, rest))?;
+    let (tensors, starts) =
+        file.strip_prefix(LEGACY_MAGIC).map_or_else(|| list_zip(file), |rest| list_legacy(file, rest))?;
     let mut listed = Vec::new();
     for TensorInfo { name, dtype, layout, path, .. } in tensors {
-        let own = [(DType::F32, Dtype::F32), (DType::F16, Dtype::F16), (DType::BF16, Dtype::BF16)].into_iter().find(|pair| pair.0 == dtype);
+        let own = [(DType::F32, Dtype::F32), (DType::F16, Dtype::F16), (DType::BF16, Dtype::BF16)]
+            .into_iter()
+            .find(|pair| pair.0 == dtype);
         let Some((_, own)) = own else { continue };
         // Candle gives this offset in bytes.
         let start = starts.get(&storage_key(&path)).context("a storage is missing")? + layout.start_offset();

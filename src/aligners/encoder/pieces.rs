@@ -27,12 +27,25 @@ pub struct Pieces {
 impl Pieces {
     pub fn load(model: &Model) -> Result<Self> {
         let path = model.location.require(&["tokenizer.json", "vocab.txt"], &model.progress)?;
-        let json = if path.ends_with("vocab.txt") { vocab::vocab_txt_json(&path, &model.location, &model.progress)? } else { files::read_text(&path)? };
+        let json = if path.ends_with("vocab.txt") {
+            vocab::vocab_txt_json(&path, &model.location, &model.progress)?
+        } else {
+            files::read_text(&path)?
+        };
         let mut tokenizer = vocab::Standard::new(&json).map_err(|cause| files::damaged(&path, cause))?.0;
         tokenizer.set_encode_special_tokens(!model.classic);
-        let id = |names: [&str; 2]| names.iter().find_map(|name| tokenizer.token_to_id(name)).with_context(|| format!("{} has no {}", path.display(), names[0]));
+        let id = |names: [&str; 2]| {
+            names
+                .iter()
+                .find_map(|name| tokenizer.token_to_id(name))
+                .with_context(|| format!("{} has no {}", path.display(), names[0]))
+        };
         let (start_id, end_id) = (id(["[CLS]", "<s>"])?, id(["[SEP]", "</s>"])?);
-        let blanks = ["[UNK]", "<unk>", "▁"].iter().filter(|_| !model.classic).filter_map(|name| tokenizer.token_to_id(name)).collect();
+        let blanks = ["[UNK]", "<unk>", "▁"]
+            .iter()
+            .filter(|_| !model.classic)
+            .filter_map(|name| tokenizer.token_to_id(name))
+            .collect();
         Ok(Self { tokenizer, start_id, end_id, blanks, max_length: model.max_length, dim: model.shape.width })
     }
 
@@ -40,14 +53,20 @@ impl Pieces {
     pub fn windows(&self, text: &str) -> Result<Vec<Window>> {
         let encoding = self.tokenizer.encode(text, false).map_err(anyhow::Error::from_boxed)?;
         let ids = encoding.get_ids();
-        let span = |(id, &(start, end)): (&u32, &(usize, usize))| if self.blanks.contains(id) { 0..0 } else { start..end };
+        let span = |(id, &(start, end)): (&u32, &(usize, usize))| {
+            if self.blanks.contains(id) { 0..0 } else { start..end }
+        };
         let spans = char_spans(text, ids.iter().zip(encoding.get_offsets()).map(span));
         let (size, overlap) = (self.max_length - 2, self.max_length / 4);
-        let starts = (0..ids.len()).step_by(size - overlap).filter(|&start| start == 0 || start + overlap < ids.len());
+        let starts =
+            (0..ids.len()).step_by(size - overlap).filter(|&start| start == 0 || start + overlap < ids.len());
         let window = |start: usize| {
             let part = start..ids.len().min(start + size);
             let blank = || std::iter::once(0..0);
-            Window { ids: [&[self.start_id], &ids[part.clone()], &[self.end_id]].concat(), spans: blank().chain(spans[part].to_vec()).chain(blank()).collect() }
+            Window {
+                ids: [&[self.start_id], &ids[part.clone()], &[self.end_id]].concat(),
+                spans: blank().chain(spans[part].to_vec()).chain(blank()).collect(),
+            }
         };
         Ok(starts.map(window).collect())
     }

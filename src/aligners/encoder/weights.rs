@@ -57,7 +57,10 @@ fn map(file: &File) -> std::io::Result<Mmap> {
 
 /// Without the model's own prefix, and with the old names of a layer norm's parts renewed.
 fn plain_name(name: &str) -> String {
-    let name = ["bert.", "roberta.", "distilbert."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+    let name = ["bert.", "roberta.", "distilbert."]
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name);
     name.replace(".gamma", ".weight").replace(".beta", ".bias")
 }
 
@@ -66,7 +69,10 @@ fn convert(dtype: Dtype, bytes: &[u8], values: &mut [f32]) -> Result<()> {
     match dtype {
         Dtype::F16 => halves.for_each(|(value, bytes)| *value = f16::from_le_bytes(*bytes).to_f32()),
         Dtype::BF16 => halves.for_each(|(value, bytes)| *value = bf16::from_le_bytes(*bytes).to_f32()),
-        Dtype::F32 => values.iter_mut().zip(bytes.as_chunks().0).for_each(|(value, bytes)| *value = f32::from_le_bytes(*bytes)),
+        Dtype::F32 => values
+            .iter_mut()
+            .zip(bytes.as_chunks().0)
+            .for_each(|(value, bytes)| *value = f32::from_le_bytes(*bytes)),
         _ => anyhow::bail!("weights of the type {dtype} are not supported; use a model in f32, f16 or bf16"),
     }
     Ok(())
@@ -75,7 +81,11 @@ fn convert(dtype: Dtype, bytes: &[u8], values: &mut [f32]) -> Result<()> {
 fn list_safetensors(bytes: &[u8]) -> Result<Vec<(String, Stored)>> {
     let (header, metadata) = SafeTensors::read_metadata(bytes)?;
     let start = size_of::<u64>() + header;
-    let stored = |info: &safetensors::tensor::TensorInfo| Stored { dtype: info.dtype, shape: info.shape.clone(), bytes: start + info.data_offsets.0..start + info.data_offsets.1 };
+    let stored = |info: &safetensors::tensor::TensorInfo| Stored {
+        dtype: info.dtype,
+        shape: info.shape.clone(),
+        bytes: start + info.data_offsets.0..start + info.data_offsets.1,
+    };
     Ok(metadata.tensors().into_iter().map(|(name, info)| (name, stored(info))).collect())
 }
 
@@ -83,19 +93,31 @@ impl Weights {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(Error::io(path))?;
         let map = map(&file).map_err(Error::io(path))?;
-        let tensors = if path.extension().is_some_and(|suffix| suffix == "bin") { super::pickle::list(&map) } else { list_safetensors(&map) };
-        let tensors = tensors.map_err(|cause| files::damaged(path, format!("it is damaged or cut short: {cause}")))?;
+        let tensors = if path.extension().is_some_and(|suffix| suffix == "bin") {
+            super::pickle::list(&map)
+        } else {
+            list_safetensors(&map)
+        };
+        let tensors =
+            tensors.map_err(|cause| files::damaged(path, format!("it is damaged or cut short: {cause}")))?;
         let tensors = tensors.into_iter().map(|(name, stored)| (plain_name(&name), stored)).collect();
         Ok(Self { path: path.to_owned(), map: Arc::new(map), file: Mutex::new(file), tensors })
     }
 
     fn find(&self, name: &str) -> Result<&Stored> {
-        self.tensors.get(name).with_context(|| format!("{} has no tensor {name}; check that it belongs with config.json", self.path.display()))
+        self.tensors.get(name).with_context(|| {
+            format!("{} has no tensor {name}; check that it belongs with config.json", self.path.display())
+        })
     }
 
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let stored = self.find(name)?;
-        ensure!(stored.shape == shape, "{}: {name} has the shape {:?}, and config.json implies {shape:?}", self.path.display(), stored.shape);
+        ensure!(
+            stored.shape == shape,
+            "{}: {name} has the shape {:?}, and config.json implies {shape:?}",
+            self.path.display(),
+            stored.shape
+        );
         let values = if stored.dtype == Dtype::F32 && stored.bytes.start.is_multiple_of(size_of::<f32>()) {
             Values::Mapped(self.map.clone(), stored.bytes.clone())
         } else {
@@ -109,14 +131,21 @@ impl Weights {
     /// Reads past the mapping, which would bring the bytes' neighbours into memory too.
     fn read(&self, range: Range<usize>) -> Result<Vec<u8>> {
         let (mut bytes, mut file) = (vec![0; range.len()], self.file.lock().expect("no reader panicked"));
-        file.seek(SeekFrom::Start(range.start as u64)).and_then(|_| file.read_exact(&mut bytes)).map_err(Error::io(&self.path))?;
+        file.seek(SeekFrom::Start(range.start as u64))
+            .and_then(|_| file.read_exact(&mut bytes))
+            .map_err(Error::io(&self.path))?;
         Ok(bytes)
     }
 
     pub fn read_row(&self, name: &str, row: usize, values: &mut [f32]) -> Result<()> {
         let Stored { dtype, shape, bytes } = self.find(name)?;
         let fits = matches!(shape[..], [rows, width] if row < rows && width == values.len());
-        ensure!(fits, "{}: {name} has no row {row} of {} values; check that the model's files belong together", self.path.display(), values.len());
+        ensure!(
+            fits,
+            "{}: {name} has no row {row} of {} values; check that the model's files belong together",
+            self.path.display(),
+            values.len()
+        );
         let size = bytes.len() / shape[0];
         convert(*dtype, &self.read(bytes.start + row * size..bytes.start + (row + 1) * size)?, values)
     }

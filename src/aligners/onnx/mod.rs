@@ -28,14 +28,18 @@ impl Backend for OnnxBackend {
         let model = Model::find(&self.0, Some("onnx"), progress)?;
         let open = |path: &Path| {
             let session = runtime::builder(&environment, model.device)?.commit_from_file(path);
-            session.map_err(|error| anyhow!("{} cannot be run ({error}); remove or replace the file", path.display()))
+            session.map_err(|error| {
+                anyhow!("{} cannot be run ({error}); remove or replace the file", path.display())
+            })
         };
         Encoder::load(&model, "onnx", || {
             if model.is_exported {
                 return Ok(Box::new(Exported::new(open(&model.weights_path)?, &model)?));
             }
             // Layer 0 is the embeddings, for which there is nothing to run.
-            let session = (model.layer > 0).then(|| open(graph::cached(&model, progress)?.path()).map(Mutex::new)).transpose()?;
+            let session = (model.layer > 0)
+                .then(|| open(graph::cached(&model, progress)?.path()).map(Mutex::new))
+                .transpose()?;
             Ok(Box::new(Built { embeddings: model.embeddings()?, session }))
         })
     }
@@ -62,11 +66,15 @@ struct Built {
 
 impl Network for Built {
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
-        let (vectors, Padding { batch, length, spread, gather, .. }) = (self.embeddings.look_up(sequences)?, Padding::new(sequences));
+        let (vectors, Padding { batch, length, spread, gather, .. }) =
+            (self.embeddings.look_up(sequences)?, Padding::new(sequences));
         let Some(session) = &self.session else { return Ok(vectors) };
         let lengths: Vec<i32> = sequences.iter().map(|ids| ids.len() as i32).collect();
         let inputs = vec![
-            (graph::INPUT, Tensor::from_array(([gather.len(), vectors.len() / gather.len()], vectors))?.into()),
+            (
+                graph::INPUT,
+                Tensor::from_array(([gather.len(), vectors.len() / gather.len()], vectors))?.into(),
+            ),
             (graph::SPREAD, Tensor::from_array(([batch, length], spread))?.into()),
             (graph::GATHER, Tensor::from_array(([gather.len()], gather))?.into()),
             (graph::LENGTHS, Tensor::from_array(([batch], lengths))?.into()),
@@ -87,12 +95,26 @@ impl Exported {
     fn new(session: Session, model: &Model) -> Result<Self> {
         let (layer, depth) = (model.layer, model.shape.depth);
         let outputs: Vec<&str> = session.outputs().iter().map(|output| output.name()).collect();
-        let is_layer = |name: &&&str| name.strip_prefix("hidden_state").is_some_and(|rest| rest.trim_start_matches(['s', '.', '_']).parse() == Ok(layer));
-        let is_last = |name: &&&str| layer == depth && ["last_hidden_state", "token_embeddings"].contains(name);
-        let output = outputs.iter().find(is_layer).or(outputs.iter().find(is_last)).map(|&name| name.to_owned()).with_context(|| {
-            let advice = format!("use --layer {depth}, or name the original model, which kintok cuts at any layer");
-            format!("the ONNX file does not give layer {layer}: its outputs are {}; {advice}", outputs.join(", "))
-        })?;
+        let is_layer = |name: &&&str| {
+            name.strip_prefix("hidden_state")
+                .is_some_and(|rest| rest.trim_start_matches(['s', '.', '_']).parse() == Ok(layer))
+        };
+        let is_last =
+            |name: &&&str| layer == depth && ["last_hidden_state", "token_embeddings"].contains(name);
+        let output = outputs
+            .iter()
+            .find(is_layer)
+            .or(outputs.iter().find(is_last))
+            .map(|&name| name.to_owned())
+            .with_context(|| {
+                let advice = format!(
+                    "use --layer {depth}, or name the original model, which kintok cuts at any layer"
+                );
+                format!(
+                    "the ONNX file does not give layer {layer}: its outputs are {}; {advice}",
+                    outputs.join(", ")
+                )
+            })?;
         let inputs = session.inputs().iter().map(|input| input.name().to_owned()).collect();
         let exported = Self { session: Mutex::new(session), inputs, output, pad_id: model.shape.pad_id };
         exported.forward(&[&[0, 0]]).map(|_| exported)
@@ -107,7 +129,9 @@ impl Network for Exported {
                 "input_ids" => padding.ids(sequences, self.pad_id),
                 "attention_mask" => padding.mask.clone(),
                 "token_type_ids" => vec![0; padding.mask.len()],
-                _ => bail!("the ONNX file wants the input {name}; export it with input_ids and attention_mask"),
+                _ => {
+                    bail!("the ONNX file wants the input {name}; export it with input_ids and attention_mask")
+                }
             };
             inputs.push((name, Tensor::from_array(([padding.batch, padding.length], values))?.into()));
         }

@@ -36,7 +36,8 @@ fn from_wheel() -> Option<PathBuf> {
         return library_in(&Path::new(&folder).join("capi"));
     }
     ["python3", "python"].iter().find_map(|python| {
-        let folder = String::from_utf8(Command::new(python).args(["-c", script]).output().ok()?.stdout).ok()?;
+        let folder =
+            String::from_utf8(Command::new(python).args(["-c", script]).output().ok()?.stdout).ok()?;
         library_in(&Path::new(&folder).join("capi")).filter(|_| !folder.is_empty())
     })
 }
@@ -46,15 +47,22 @@ pub fn environment(given: Option<&Path>) -> Result<Environment> {
     if let Some(environment) = &*slot {
         return Ok(environment.clone());
     }
-    let named = given.map(PathBuf::from).or_else(|| env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from));
-    let load = |path: PathBuf| ort::init_from(&path).map_err(|error| Error::Unavailable(format!("ONNX Runtime cannot be used: {error}; {ADVICE}")));
+    let named = given
+        .map(PathBuf::from)
+        .or_else(|| env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from));
+    let load = |path: PathBuf| {
+        ort::init_from(&path)
+            .map_err(|error| Error::Unavailable(format!("ONNX Runtime cannot be used: {error}; {ADVICE}")))
+    };
     let builder = match named {
         Some(path) => load(std::path::absolute(library_in(&path).unwrap_or(path))?)?,
         None => match ort::init_from(format!("{}onnxruntime{}", consts::DLL_PREFIX, consts::DLL_SUFFIX)) {
             Ok(builder) => builder,
             Err(error) => match (from_wheel(), error) {
                 (Some(path), _) => load(path)?,
-                (None, error @ ort::LoadDynamicError::BadVersion { .. }) => bail!(Error::Unavailable(format!("{error}; {ADVICE}"))),
+                (None, error @ ort::LoadDynamicError::BadVersion { .. }) => {
+                    bail!(Error::Unavailable(format!("{error}; {ADVICE}")))
+                }
                 (None, _) => bail!(Error::Unavailable(format!("ONNX Runtime was not found; {ADVICE}"))),
             },
         },
@@ -67,18 +75,29 @@ pub fn environment(given: Option<&Path>) -> Result<Environment> {
 pub fn builder(environment: &Environment, device: Device) -> Result<SessionBuilder> {
     let failed = |error: ort::Error<SessionBuilder>| anyhow!("{error}");
     // Threads that spin while they wait would take the cores from tokenizing and linking.
-    let builder = Session::builder(environment)?.with_intra_threads(rayon::current_num_threads()).map_err(failed)?;
-    let builder = builder.with_config_entry("session.force_spinning_stop", "1").map_err(failed)?.with_memory_pattern(false).map_err(failed)?;
+    let builder =
+        Session::builder(environment)?.with_intra_threads(rayon::current_num_threads()).map_err(failed)?;
+    let builder = builder
+        .with_config_entry("session.force_spinning_stop", "1")
+        .map_err(failed)?
+        .with_memory_pattern(false)
+        .map_err(failed)?;
     match device {
         // Without `error_on_failure` the runtime would fall back to the CPU and say nothing.
-        Device::Cuda(number) => builder.with_execution_providers([CUDA::default().with_device_id(number as i32).build().error_on_failure()]).map_err(failed),
+        Device::Cuda(number) => builder
+            .with_execution_providers([CUDA::default()
+                .with_device_id(number as i32)
+                .build()
+                .error_on_failure()])
+            .map_err(failed),
         _ => Ok(builder),
     }
 }
 
 pub fn gpus(environment: &Environment) -> impl Iterator<Item = Device> {
     let works = |&device: &Device| {
-        let session = || anyhow::Ok(builder(environment, device)?.commit_from_memory(&super::graph::identity())?);
+        let session =
+            || anyhow::Ok(builder(environment, device)?.commit_from_memory(&super::graph::identity())?);
         CUDA::is_available().unwrap_or(false) && session().is_ok()
     };
     (0..64).map(Device::Cuda).take_while(works)

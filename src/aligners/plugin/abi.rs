@@ -51,7 +51,15 @@ pub struct Table {
     /// Frees an aligner.
     pub destroy: Option<unsafe extern "C" fn(aligner: *mut c_void)>,
     /// Encodes `count` texts, and returns 0 if that worked.
-    pub encode: Option<unsafe extern "C" fn(aligner: *mut c_void, texts: *const Text, count: usize, output: *mut Output, error: *mut *mut c_char) -> i32>,
+    pub encode: Option<
+        unsafe extern "C" fn(
+            aligner: *mut c_void,
+            texts: *const Text,
+            count: usize,
+            output: *mut Output,
+            error: *mut *mut c_char,
+        ) -> i32,
+    >,
     /// Frees the output of an `encode` that worked.
     pub free_output: Option<unsafe extern "C" fn(output: *mut Output)>,
     /// Frees a message.

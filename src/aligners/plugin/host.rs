@@ -44,7 +44,9 @@ fn locate(name: &str) -> Result<PathBuf> {
     let plain = |name: &str| name.replace('-', "_");
     let by_name = || installed().into_iter().find(|(own, _)| plain(own) == plain(name)).map(|(_, path)| path);
     let path = Some(PathBuf::from(name)).filter(|path| path.is_file()).or_else(by_name);
-    let path = path.with_context(|| format!("{name} is no file, and no plugin in {PATH_VARIABLE} has that name; give the library's path"))?;
+    let path = path.with_context(|| {
+        format!("{name} is no file, and no plugin in {PATH_VARIABLE} has that name; give the library's path")
+    })?;
     Ok(std::path::absolute(path)?)
 }
 
@@ -52,28 +54,44 @@ fn load(path: &Path) -> Result<&'static Table> {
     let name = path.display();
     // SAFETY: loading runs the library's initialisers, which is what the user asked for.
     let library = unsafe { libloading::Library::new(path) };
-    let library = library.with_context(|| format!("{name} cannot be loaded as a library; build it as a shared library for this machine"))?;
+    let library = library.with_context(|| {
+        format!("{name} cannot be loaded as a library; build it as a shared library for this machine")
+    })?;
     // Never unloaded: the plugin may have started threads or registered destructors.
     let library = Box::leak(Box::new(library));
     // SAFETY: the interface fixes the entry point's type.
     let entry = unsafe { library.get::<unsafe extern "C" fn() -> *const Table>(ENTRY_POINT) };
-    let entry = entry.map_err(|_| anyhow!("{name} lacks the entry point {ENTRY_POINT}, so it is no kintok plugin; see docs/plugins.md"))?;
+    let entry = entry.map_err(|_| {
+        anyhow!("{name} lacks the entry point {ENTRY_POINT}, so it is no kintok plugin; see docs/plugins.md")
+    })?;
     // SAFETY: as above.
     let table = unsafe { entry() };
     ensure!(!table.is_null() && table.is_aligned(), "{name} gave no table; return a pointer to a static one");
     // SAFETY: every version of the table starts with these two numbers.
     let [version, size] = unsafe { table.cast::<[u32; 2]>().read() };
-    ensure!(version == VERSION, "{name} has interface version {version} and this kintok has {VERSION}; rebuild the plugin, or upgrade kintok");
-    ensure!(size as usize >= size_of::<Table>(), "{name} has a table of only {size} bytes; set size to sizeof(KintokPlugin)");
+    ensure!(
+        version == VERSION,
+        "{name} has interface version {version} and this kintok has {VERSION}; rebuild the plugin, or upgrade kintok"
+    );
+    ensure!(
+        size as usize >= size_of::<Table>(),
+        "{name} has a table of only {size} bytes; set size to sizeof(KintokPlugin)"
+    );
     // SAFETY: the table is large enough, and lives as long as the library, which is for ever.
     let table = unsafe { &*table };
-    let has_all = table.create.is_some() && table.destroy.is_some() && table.encode.is_some() && table.free_output.is_some() && table.free_error.is_some();
+    let has_all = table.create.is_some()
+        && table.destroy.is_some()
+        && table.encode.is_some()
+        && table.free_output.is_some()
+        && table.free_error.is_some();
     ensure!(has_all, "{name} leaves a function of its table null; fill in all five");
     Ok(table)
 }
 
 fn take_error(table: &Table, error: *mut c_char) -> anyhow::Error {
-    let Some(free) = table.free_error.filter(|_| !error.is_null()) else { return anyhow!("the plugin failed and gave no message") };
+    let Some(free) = table.free_error.filter(|_| !error.is_null()) else {
+        return anyhow!("the plugin failed and gave no message");
+    };
     // SAFETY: a message is a C string of the plugin's, which is copied before it is handed back.
     unsafe {
         let message = CStr::from_ptr(error).to_string_lossy().into_owned();
@@ -90,25 +108,41 @@ impl Backend for PluginBackend {
         let fingerprint = format!("{} {options}", files::stamp(&path));
         let options = CString::new(options)?;
         // SAFETY: the options are a C string that outlives the call.
-        let aligner = table.create.map_or(null_mut(), |create| unsafe { create(options.as_ptr(), &raw mut error) });
+        let aligner =
+            table.create.map_or(null_mut(), |create| unsafe { create(options.as_ptr(), &raw mut error) });
         if aligner.is_null() {
             return Err(take_error(table, error).context(format!("{} could not start", path.display())));
         }
-        Ok(Box::new(Plugin { path, fingerprint, table, aligner, turn: (table.flags & THREAD_SAFE == 0).then(Default::default) }))
+        Ok(Box::new(Plugin {
+            path,
+            fingerprint,
+            table,
+            aligner,
+            turn: (table.flags & THREAD_SAFE == 0).then(Default::default),
+        }))
     }
 }
 
 fn copy(output: &Output, texts: &[&str]) -> Result<Encoding> {
     let &Output { batch, length, dim, vectors, spans, .. } = output;
-    let values = batch.checked_mul(length).and_then(|positions| positions.checked_mul(dim)).filter(|&values| values <= MAX_VALUES);
+    let values = batch
+        .checked_mul(length)
+        .and_then(|positions| positions.checked_mul(dim))
+        .filter(|&values| values <= MAX_VALUES);
     let values = values.filter(|_| batch == texts.len() && dim > 0);
-    let values = values.with_context(|| format!("wrong shape: [{batch}, {length}, {dim}] for {} texts", texts.len()))?;
+    let values = values
+        .with_context(|| format!("wrong shape: [{batch}, {length}, {dim}] for {} texts", texts.len()))?;
     if values == 0 {
         return Ok(Encoding::new(texts, length, dim, &[], &[])?);
     }
-    ensure!(!vectors.is_null() && !spans.is_null() && vectors.is_aligned() && spans.is_aligned(), "its vectors or spans are null or misaligned");
+    ensure!(
+        !vectors.is_null() && !spans.is_null() && vectors.is_aligned() && spans.is_aligned(),
+        "its vectors or spans are null or misaligned"
+    );
     // SAFETY: the plugin promises arrays of the shape that it states, until `free_output`.
-    let (vectors, spans) = unsafe { (std::slice::from_raw_parts(vectors, values), std::slice::from_raw_parts(spans.cast(), values / dim)) };
+    let (vectors, spans) = unsafe {
+        (std::slice::from_raw_parts(vectors, values), std::slice::from_raw_parts(spans.cast(), values / dim))
+    };
     Ok(Encoding::new(texts, length, dim, vectors, spans)?)
 }
 
@@ -116,8 +150,12 @@ impl Aligner for Plugin {
     fn encode(&self, texts: &[&str]) -> Result<Encoding> {
         let _turn = self.turn.as_ref().map(|turn| turn.lock());
         let (encode, free) = self.table.encode.zip(self.table.free_output).expect("checked when loading");
-        let raw: Vec<Text> = texts.iter().map(|text| Text { bytes: text.as_ptr(), length: text.len() }).collect();
-        let (mut output, mut error) = (Output { batch: 0, length: 0, dim: 0, vectors: null(), spans: null(), owner: null_mut() }, null_mut());
+        let raw: Vec<Text> =
+            texts.iter().map(|text| Text { bytes: text.as_ptr(), length: text.len() }).collect();
+        let (mut output, mut error) = (
+            Output { batch: 0, length: 0, dim: 0, vectors: null(), spans: null(), owner: null_mut() },
+            null_mut(),
+        );
         // SAFETY: every pointer is valid for the length of the call.
         if unsafe { encode(self.aligner, raw.as_ptr(), raw.len(), &raw mut output, &raw mut error) } != 0 {
             return Err(take_error(self.table, error));
@@ -135,8 +173,6 @@ impl Aligner for Plugin {
     fn fingerprint(&self) -> String {
         self.fingerprint.clone()
     }
-
-    
 }
 
 impl Drop for Plugin {

@@ -13,7 +13,8 @@ pub fn installed() -> Vec<(String, PathBuf)> {
     let folders = std::env::var_os(PATH_VARIABLE).unwrap_or_default();
     let mut found = Vec::new();
     for folder in std::env::split_paths(&folders) {
-        let mut paths: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        let mut paths: Vec<PathBuf> =
+            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         paths.sort();
         found.extend(paths.into_iter().filter_map(|path| {
             let name = path.file_name()?.to_str()?.strip_suffix(std::env::consts::DLL_SUFFIX)?;

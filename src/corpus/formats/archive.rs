@@ -47,7 +47,8 @@ fn is_data(member: &Member) -> bool {
 pub fn open(input: Input, source: &Source) -> Result<Opened> {
     let name = input.name.clone();
     let file = input.into_file()?;
-    let mut members = members(&file).map_err(|error| Error::in_file(&name, cut_archive(io::Error::other(error))))?;
+    let mut members =
+        members(&file).map_err(|error| Error::in_file(&name, cut_archive(io::Error::other(error))))?;
     let workbook = members.iter().any(|member| member.name == "xl/workbook.xml");
     let file = Arc::new(Mutex::new(file));
     let unpack = |member: &Member| {
@@ -76,24 +77,39 @@ pub fn open(input: Input, source: &Source) -> Result<Opened> {
         let mut found = members.iter().filter(|member| suffix(member).eq_ignore_ascii_case(language));
         found.next().filter(|_| found.next().is_none())
     };
-    let Some(found) = languages.iter().map(find).collect::<Option<Vec<_>>>().filter(|found| found.len() > 1) else {
+    let Some(found) = languages.iter().map(find).collect::<Option<Vec<_>>>().filter(|found| found.len() > 1)
+    else {
         let present: Vec<&str> = members.iter().take(20).map(|member| member.name.as_str()).collect();
         let advice = "name two of their suffixes as FILE.zip:en,fr, or unpack it";
-        return Err(Error::in_file(&name, format!("has no single file for each language: it holds {}; {advice}", present.join(", "))));
+        return Err(Error::in_file(
+            &name,
+            format!("has no single file for each language: it holds {}; {advice}", present.join(", ")),
+        ));
     };
     let inputs = languages.into_iter().zip(found).map(|(language, member)| Ok((language, unpack(member)?)));
     moses::from_inputs(inputs.collect::<Result<_>>()?, source)
 }
 
 #[cfg(feature = "xlsx")]
-fn open_workbook(name: String, file: &Arc<Mutex<File>>, members: &[Member], source: &Source) -> Result<Opened> {
+fn open_workbook(
+    name: String,
+    file: &Arc<Mutex<File>>,
+    members: &[Member],
+    source: &Source,
+) -> Result<Opened> {
     let limit = crate::corpus::limits::UNSTREAMED_BYTES;
     if members.iter().fold(0, |sum: u64, member| sum.saturating_add(member.size)) > limit {
-        return Err(Error::in_file(name, format!("unpacks past the limit of {} GiB; save it as CSV", limit >> 30)));
+        return Err(Error::in_file(
+            name,
+            format!("unpacks past the limit of {} GiB; save it as CSV", limit >> 30),
+        ));
     }
     // The workbook reader trusts the sizes, so they are verified first.
     let verify = |member| io::copy(&mut stream(file, member)?, &mut io::sink()).map(drop);
-    let verified = members.iter().try_for_each(verify).and_then(|()| file.lock().expect("no reader panicked").try_clone());
+    let verified = members
+        .iter()
+        .try_for_each(verify)
+        .and_then(|()| file.lock().expect("no reader panicked").try_clone());
     let file = verified.map_err(|error| Error::in_file(&name, error))?;
     super::xlsx::open(&name, file, source)
 }
@@ -110,7 +126,11 @@ fn stream(file: &Arc<Mutex<File>>, member: &Member) -> io::Result<Bytes> {
     let bytes: Bytes = match member.method {
         Some(CompressionMethod::Stored) => Box::new(packed),
         Some(CompressionMethod::Deflated) => Box::new(flate2::read::DeflateDecoder::new(packed)),
-        _ => return Err(io::Error::other("is encrypted or packed in an unusual way; unpack the archive first")),
+        _ => {
+            return Err(io::Error::other(
+                "is encrypted or packed in an unusual way; unpack the archive first",
+            ));
+        }
     };
     Ok(Box::new(Verified { bytes: CrcReader::new(bytes), crc: member.crc, left: member.size }))
 }

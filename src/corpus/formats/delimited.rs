@@ -31,7 +31,8 @@ pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source) -> Resu
         sample.pop();
     }
     // Excel names the delimiter in a first line of its own.
-    let announced = head.lines().next().and_then(|line| line.strip_prefix("sep=")).filter(|rest| rest.len() == 1);
+    let announced =
+        head.lines().next().and_then(|line| line.strip_prefix("sep=")).filter(|rest| rest.len() == 1);
     if announced.is_some() {
         lines.next_line()?;
     }
@@ -40,14 +41,17 @@ pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source) -> Resu
         (_, Some(delimiter), _) => delimiter.to_owned(),
         (.., Some(Format::Tsv)) => "\t".into(),
         (.., Some(Format::Bars)) => BARS.into(),
-        _ => choose_delimiter(&sample, suffix, source).map_err(|message| Error::in_file(&lines.name, message))?.into(),
+        _ => choose_delimiter(&sample, suffix, source)
+            .map_err(|message| Error::in_file(&lines.name, message))?
+            .into(),
     };
     let (format, quotes) = match delimiter.as_str() {
         BARS => (Format::Bars, Quotes::Literal),
         "\t" => (Format::Tsv, tsv_quotes(&sample)),
         _ => (Format::Csv, Quotes::Enclose),
     };
-    let quotes = source.quoted.map_or(quotes, |quoted| if quoted { Quotes::Enclose } else { Quotes::Literal });
+    let quotes =
+        source.quoted.map_or(quotes, |quoted| if quoted { Quotes::Enclose } else { Quotes::Literal });
     Ok((format, Box::new(Table { lines, delimiter, quotes })))
 }
 
@@ -62,20 +66,26 @@ fn choose_delimiter(sample: &[&str], suffix: &str, source: &Source) -> Result<&'
     let joined = sample.join("\n");
     let fit = |delimiter: &'static str| {
         let rows = split_sample(&joined, delimiter);
-        let has_header = rows.iter().take(layout::TITLE_ROWS).flatten().any(|row| layout::is_header(row, &source.columns));
+        let has_header =
+            rows.iter().take(layout::TITLE_ROWS).flatten().any(|row| layout::is_header(row, &source.columns));
         let widths: Vec<usize> = rows.iter().flatten().map(Vec::len).filter(|&width| width > 1).collect();
         let regular = layout::commonest(widths).map_or(0, |(_, count)| count);
         // Prose has a space after each comma; a table has none.
-        let is_tight = rows.iter().flatten().all(|row| !row.iter().skip(1).any(|field| field.starts_with(' ')));
+        let is_tight =
+            rows.iter().flatten().all(|row| !row.iter().skip(1).any(|field| field.starts_with(' ')));
         let is_table = has_header || (regular > 0 && (is_csv || (is_tight && regular == rows.len())));
         is_table.then_some((has_header, regular, is_tight))
     };
     match (fit(","), fit(";")) {
         (None, None) if fit("|").is_some() => Ok("|"),
         (None, None) if tabs.max(bars) > 0 => Ok(if bars > tabs { BARS } else { "\t" }),
-        (None, None) => Err("has one column, and pairs need two; for one file a language write PREFIX:en,fr, \
-             or set --format or --delimiter"),
-        (comma, semicolon) if comma == semicolon => Err("could be split at commas or at semicolons; settle it with --delimiter"),
+        (None, None) => {
+            Err("has one column, and pairs need two; for one file a language write PREFIX:en,fr, \
+             or set --format or --delimiter")
+        }
+        (comma, semicolon) if comma == semicolon => {
+            Err("could be split at commas or at semicolons; settle it with --delimiter")
+        }
         (comma, semicolon) => Ok(if comma > semicolon { "," } else { ";" }),
     }
 }
@@ -97,22 +107,31 @@ fn inside_quotes(field: &str) -> Option<&str> {
 
 /// Spreadsheets quote TSV as they do CSV; corpus tools never do.
 fn tsv_quotes(sample: &[&str]) -> Quotes {
-    let raw: Vec<&str> = sample.iter().flat_map(|line| line.split('\t')).filter(|field| !field.is_empty()).collect();
+    let raw: Vec<&str> =
+        sample.iter().flat_map(|line| line.split('\t')).filter(|field| !field.is_empty()).collect();
     if !raw.iter().any(|field| field.contains('"')) {
         return Quotes::Unknown;
     }
     let rows = split_sample(&sample.join("\n"), "\t");
-    let is_bare = |field: &&str| !field.starts_with('"') && !field.ends_with('"') && field.replace("\"\"", "").contains('"');
+    let is_bare = |field: &&str| {
+        !field.starts_with('"') && !field.ends_with('"') && field.replace("\"\"", "").contains('"')
+    };
     let is_consistent = rows.iter().all(Option::is_some) && !raw.iter().any(is_bare);
     let is_regular = |widths: Vec<usize>| widths.iter().all(|&width| width == widths[0]);
     let mends_rows = !is_regular(sample.iter().map(|line| line.split('\t').count()).collect())
         && is_regular(rows.iter().flatten().map(Vec::len).collect());
     let doubles = raw.iter().any(|field| inside_quotes(field).is_some_and(|inside| inside.contains("\"\"")));
     let is_text = |field: &&&str| field.parse::<f64>().is_err();
-    let quotes_all = sample.len() > 1 && raw.iter().filter(is_text).all(|field| inside_quotes(field).is_some());
+    let quotes_all =
+        sample.len() > 1 && raw.iter().filter(is_text).all(|field| inside_quotes(field).is_some());
     let with_comma = raw.iter().filter(|field| field.contains(',')).count();
-    let quotes_commas = with_comma > 2 && raw.iter().all(|field| field.contains(',') == inside_quotes(field).is_some());
-    if is_consistent && (mends_rows || doubles || quotes_all || quotes_commas) { Quotes::Enclose } else { Quotes::Literal }
+    let quotes_commas =
+        with_comma > 2 && raw.iter().all(|field| field.contains(',') == inside_quotes(field).is_some());
+    if is_consistent && (mends_rows || doubles || quotes_all || quotes_commas) {
+        Quotes::Enclose
+    } else {
+        Quotes::Literal
+    }
 }
 
 /// Splits one record, taking more lines while a quoted field is open. The inner error is a broken record.
@@ -167,7 +186,9 @@ impl Table {
             match split_quoted(line, &self.delimiter, || self.lines.next_text())? {
                 Ok(fields) => fields,
                 Err(cause) => {
-                    let message = format!("{cause}; double the quotes inside a field, or pass --quoted no if quotes are plain text");
+                    let message = format!(
+                        "{cause}; double the quotes inside a field, or pass --quoted no if quotes are plain text"
+                    );
                     // The lines that the quote took in cannot be told apart again, so none may be skipped.
                     if self.lines.number > start {
                         return Err(Error::at_line(&self.lines.name, start, message));
@@ -187,7 +208,10 @@ impl Table {
             line.split(&self.delimiter).take(limits::FIELDS + 1).map(field).collect()
         };
         if fields.len() > limits::FIELDS {
-            return Ok(Fields::Broken(format!("the row is over the limit of {} fields; check the delimiter", limits::FIELDS)));
+            return Ok(Fields::Broken(format!(
+                "the row is over the limit of {} fields; check the delimiter",
+                limits::FIELDS
+            )));
         }
         Ok(Fields::Listed(fields))
     }

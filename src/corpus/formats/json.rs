@@ -14,8 +14,12 @@ use crate::{Error, Result};
 pub fn flatten(name: String, value: Json, fields: &mut Vec<(String, Value)>) {
     let child = |key: String| if name.is_empty() { key } else { format!("{name}.{key}") };
     match value {
-        Json::Object(object) => object.into_iter().for_each(|(key, value)| flatten(child(key), value, fields)),
-        Json::Array(items) => (1usize..).zip(items).for_each(|(key, value)| flatten(child(key.to_string()), value, fields)),
+        Json::Object(object) => {
+            object.into_iter().for_each(|(key, value)| flatten(child(key), value, fields))
+        }
+        Json::Array(items) => {
+            (1usize..).zip(items).for_each(|(key, value)| flatten(child(key.to_string()), value, fields))
+        }
         Json::String(text) => fields.push((name, Ok(text))),
         Json::Null => fields.push((name, Ok(String::new()))),
         Json::Number(_) => fields.push((name, Err("a number"))),
@@ -26,12 +30,16 @@ pub fn flatten(name: String, value: Json, fields: &mut Vec<(String, Value)>) {
 /// Whether a record has so many values that parsing it would take far more memory than its text.
 fn is_too_wide(text: &str) -> bool {
     let mut scan = Scan::default();
-    text.len() > 1 << 20 && text.bytes().filter(|&byte| scan.is_structure(byte) && byte == b',').count() > limits::FIELDS
+    text.len() > 1 << 20
+        && text.bytes().filter(|&byte| scan.is_structure(byte) && byte == b',').count() > limits::FIELDS
 }
 
 fn parse(text: &str) -> Fields {
     if is_too_wide(text) {
-        return Fields::Broken(format!("the record has over {} values; save one pair in each record", limits::FIELDS));
+        return Fields::Broken(format!(
+            "the record has over {} values; save one pair in each record",
+            limits::FIELDS
+        ));
     }
     match serde_json::from_str(text) {
         Ok(value @ (Json::Object(_) | Json::Array(_))) => {
@@ -43,7 +51,10 @@ fn parse(text: &str) -> Fields {
         Err(error) => {
             let message = error.to_string();
             let cause = message.split(" at line ").next().unwrap_or_default();
-            let cause = cause.replace("recursion limit exceeded", &format!("nesting is over the limit of {}", limits::NESTING));
+            let cause = cause.replace(
+                "recursion limit exceeded",
+                &format!("nesting is over the limit of {}", limits::NESTING),
+            );
             Fields::Broken(format!("invalid JSON ({cause}, column {}); repair the record", error.column()))
         }
     }
@@ -55,7 +66,9 @@ impl Records for JsonLines {
     fn next_record(&mut self) -> Result<Option<Record>> {
         while let Some(line) = self.0.next_line()? {
             let fields = match line {
-                Ok(text) if text.trim_matches(|c: char| c.is_whitespace() || c == '\x1a').is_empty() => continue,
+                Ok(text) if text.trim_matches(|c: char| c.is_whitespace() || c == '\x1a').is_empty() => {
+                    continue;
+                }
                 Ok(text) => parse(&text),
                 Err(cause) => Fields::Broken(cause),
             };
@@ -114,7 +127,11 @@ impl JsonValues {
         let (line, mut bytes, mut depth, mut scan) = (self.line, vec![opening], 1, Scan::default());
         while depth > 0 {
             let Some(byte) = self.next_byte()? else {
-                return Err(Error::at_line(&self.name, line, "the JSON record never ends; check whether the file is cut short"));
+                return Err(Error::at_line(
+                    &self.name,
+                    line,
+                    "the JSON record never ends; check whether the file is cut short",
+                ));
             };
             bytes.push(byte);
             match byte {
@@ -124,7 +141,10 @@ impl JsonValues {
                 _ => {}
             }
             if depth > limits::NESTING {
-                return Err(self.error(format!("nesting is over the limit of {}; flatten the records", limits::NESTING)));
+                return Err(self.error(format!(
+                    "nesting is over the limit of {}; flatten the records",
+                    limits::NESTING
+                )));
             }
             if bytes.len() > limits::LINE_BYTES {
                 return Err(Error::at_line(&self.name, line, limits::line_too_long()));
@@ -140,11 +160,16 @@ impl Records for JsonValues {
         loop {
             match (self.next_byte()?, self.in_array) {
                 (None, false) => return Ok(None),
-                (None, true) => return Err(self.error("the JSON array never ends; check whether the file is cut short")),
+                (None, true) => {
+                    return Err(self.error("the JSON array never ends; check whether the file is cut short"));
+                }
                 (Some(b' ' | b'\t' | b'\r' | b'\n'), _) | (Some(b','), true) => {}
                 (Some(b'['), false) | (Some(b']'), true) => self.in_array ^= true,
                 (Some(opening @ (b'{' | b'[')), _) => return self.read_value(opening).map(Some),
-                _ => return Err(self.error("invalid JSON: each record must be an object or an array; repair the file")),
+                _ => {
+                    return Err(self
+                        .error("invalid JSON: each record must be an object or an array; repair the file"));
+                }
             }
         }
     }

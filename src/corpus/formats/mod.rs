@@ -80,7 +80,10 @@ fn open_input(input: Input, source: &Source) -> Result<Opened> {
         #[cfg(not(feature = "compression"))]
         [b'P', b'K', 3, 4, ..] => return Err(Error::needs_feature("reading zip files", "compression")),
         [0xD0, 0xCF, 0x11, 0xE0, ..] => {
-            return Err(Error::in_file(input.name, "is an old or encrypted Excel file; save it as .xlsx or CSV"));
+            return Err(Error::in_file(
+                input.name,
+                "is an old or encrypted Excel file; save it as .xlsx or CSV",
+            ));
         }
         head if head.get(257..262) == Some(b"ustar") && head.contains(&0) => {
             return Err(Error::in_file(input.name, "is a tar archive; unpack it and name the files in it"));
@@ -88,7 +91,8 @@ fn open_input(input: Input, source: &Source) -> Result<Opened> {
         _ => {}
     }
     let text = Text::new(input, source.encoding.as_deref())?;
-    let head = String::from_utf8_lossy(&text.input.head).replace(char::from(line_end(&text.input.head)), "\n");
+    let head =
+        String::from_utf8_lossy(&text.input.head).replace(char::from(line_end(&text.input.head)), "\n");
     if head.trim().is_empty() && head.len() < 4096 {
         return Err(Error::in_file(text.input.name, "is empty; name a file with sentence pairs"));
     }
@@ -100,7 +104,10 @@ fn open_input(input: Input, source: &Source) -> Result<Opened> {
         Some(format @ (Format::Tmx | Format::Xliff)) => (format, Box::new(xml::Units::new(text))),
         Some(format @ Format::Po) => (format, Box::new(po::Catalogue::new(Lines::new(text)))),
         Some(format @ (Format::Parquet | Format::Xlsx | Format::Moses)) => {
-            return Err(Error::in_file(text.input.name, format!("is not in the format {format}; check the file, or set --format")));
+            return Err(Error::in_file(
+                text.input.name,
+                format!("is not in the format {format}; check the file, or set --format"),
+            ));
         }
         _ => delimited::open(Lines::new(text), &head, &suffix, source)?,
     })
@@ -117,7 +124,9 @@ fn structured_format(head: &str, suffix: &str) -> Option<Format> {
         Some(Format::Tmx)
     } else if start.starts_with('<') && start.contains("<xliff") {
         Some(Format::Xliff)
-    } else if start.strip_prefix('[').is_some_and(|rest| opens(rest, &['{', '[', ']'])) && !first_line.contains("]\t") {
+    } else if start.strip_prefix('[').is_some_and(|rest| opens(rest, &['{', '[', ']']))
+        && !first_line.contains("]\t")
+    {
         Some(Format::Json)
     } else if opens(start, &['{', '[']) && is_json(first_line) {
         Some(Format::Jsonl)
@@ -125,7 +134,11 @@ fn structured_format(head: &str, suffix: &str) -> Option<Format> {
         Some(Format::Json)
     } else if start.starts_with("{\"") && !is_table {
         Some(Format::Jsonl)
-    } else if start.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#')).is_some_and(po::starts_entry) {
+    } else if start
+        .lines()
+        .find(|line| !line.trim().is_empty() && !line.starts_with('#'))
+        .is_some_and(po::starts_entry)
+    {
         Some(Format::Po)
     } else {
         match suffix {

@@ -15,8 +15,10 @@ pub fn open(source: &Source) -> Result<Opened> {
     let prefix = source.path.strip_suffix('.').unwrap_or(&source.path);
     let find = |language: &String| {
         let plain = format!("{prefix}.{language}");
-        let mut names = ["", ".txt"].iter().chain(&COMPRESSED_SUFFIXES).map(|suffix| format!("{plain}{suffix}"));
-        let missing = || Error::in_file(&source.path, format!("no such file, and no {plain} either; check the path"));
+        let mut names =
+            ["", ".txt"].iter().chain(&COMPRESSED_SUFFIXES).map(|suffix| format!("{plain}{suffix}"));
+        let missing =
+            || Error::missing(&source.path, format!("no such file, and no {plain} either; check the path"));
         Ok((language.clone(), Input::open(names.find(|name| Path::new(name).exists()).ok_or_else(missing)?)?))
     };
     from_inputs(source.columns.iter().map(find).collect::<Result<_>>()?, source)
@@ -50,7 +52,10 @@ impl Records for Parallel {
             None => Ok(()),
             Some((_, other)) => Err(Error::in_file(
                 &first.name,
-                format!("has {} lines but {} has {}; the files must be parallel line by line", first.number, other.name, other.number),
+                format!(
+                    "has {} lines but {} has {}; the files must be parallel line by line",
+                    first.number, other.name, other.number
+                ),
             )),
         }
     }

@@ -20,8 +20,11 @@ struct Rows {
 
 /// The Parquet crate panics on some damaged files.
 fn guarded<T>(name: &str, read: impl FnOnce() -> anyhow::Result<T>) -> Result<T> {
-    let result = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(anyhow::anyhow!("it is damaged")));
-    result.map_err(|error| Error::in_file(name, format!("cannot be read as Parquet ({error}); check whether it is cut short")))
+    let result =
+        catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(anyhow::anyhow!("it is damaged")));
+    result.map_err(|error| {
+        Error::in_file(name, format!("cannot be read as Parquet ({error}); check whether it is cut short"))
+    })
 }
 
 pub fn open(input: Input) -> Result<Opened> {
@@ -31,7 +34,11 @@ pub fn open(input: Input) -> Result<Opened> {
         let reader = SerializedFileReader::new(file)?;
         for group in reader.metadata().row_groups() {
             let size = group.total_byte_size().unsigned_abs();
-            anyhow::ensure!(size <= limits::UNSTREAMED_BYTES, "a row group is over the limit of {} GiB", limits::UNSTREAMED_BYTES >> 30);
+            anyhow::ensure!(
+                size <= limits::UNSTREAMED_BYTES,
+                "a row group is over the limit of {} GiB",
+                limits::UNSTREAMED_BYTES >> 30
+            );
             check_expansion(group.compressed_size().unsigned_abs(), size)?;
         }
         Ok(RowIter::from_file_into(Box::new(reader)))
@@ -45,7 +52,9 @@ fn fields(row: Row) -> Fields {
         match field {
             Field::Str(text) => fields.push((name, Ok(text))),
             // Older writers store text without saying that it is text.
-            Field::Bytes(bytes) => fields.push((name, bytes.as_utf8().map(str::to_owned).map_err(|_| "binary data"))),
+            Field::Bytes(bytes) => {
+                fields.push((name, bytes.as_utf8().map(str::to_owned).map_err(|_| "binary data")))
+            }
             other => flatten(name, other.to_json_value(), &mut fields),
         }
     }

@@ -36,7 +36,9 @@ impl Entry {
         match (keyword.trim(), self.parts.last_mut()) {
             ("", Some((_, earlier))) if earlier.len() <= limits::LINE_BYTES => earlier.push_str(&text),
             ("", Some(_)) => return Err(limits::line_too_long()),
-            (keyword, _) if keyword.starts_with("msg") && has_room => self.parts.push((keyword.to_owned(), text)),
+            (keyword, _) if keyword.starts_with("msg") && has_room => {
+                self.parts.push((keyword.to_owned(), text))
+            }
             _ => return Err("expected msgid or msgstr; repair the entry".into()),
         }
         Ok(())
@@ -76,7 +78,12 @@ pub struct Catalogue {
 
 impl Catalogue {
     pub fn new(lines: Lines) -> Self {
-        Self { lines, sides: ["msgid".into(), "msgstr".into()], entry: Entry::default(), ready: VecDeque::new() }
+        Self {
+            lines,
+            sides: ["msgid".into(), "msgstr".into()],
+            entry: Entry::default(),
+            ready: VecDeque::new(),
+        }
     }
 
     fn end_entry(&mut self) {
@@ -86,10 +93,17 @@ impl Catalogue {
         match (entry.get("msgid"), translation, &entry.broken) {
             (.., Some((line, cause))) => push(*line, Fields::Broken(cause.clone())),
             (Some(""), Some(header), _) => {
-                let value = |key| header.lines().find_map(|line| line.strip_prefix(key)).map(str::trim).filter(|value| !value.is_empty());
+                let value = |key| {
+                    header
+                        .lines()
+                        .find_map(|line| line.strip_prefix(key))
+                        .map(str::trim)
+                        .filter(|value| !value.is_empty())
+                };
                 if let Some(target) = value("Language:") {
                     // By gettext's convention the messages are English.
-                    let source = value("X-Source-Language:").unwrap_or(if target == "en" { "msgid" } else { "en" });
+                    let source =
+                        value("X-Source-Language:").unwrap_or(if target == "en" { "msgid" } else { "en" });
                     self.sides = [source.into(), target.into()];
                 }
             }
@@ -124,7 +138,8 @@ impl Records for Catalogue {
                 self.entry.line = self.lines.number;
             }
             // An obsolete entry takes its flags with it.
-            self.entry.is_fuzzy = (self.entry.is_fuzzy || (text.starts_with("#,") && text.contains("fuzzy"))) && !text.starts_with("#~");
+            self.entry.is_fuzzy = (self.entry.is_fuzzy || (text.starts_with("#,") && text.contains("fuzzy")))
+                && !text.starts_with("#~");
             let added = match text {
                 _ if text.starts_with('#') => Ok(()),
                 "" => line.map(drop),

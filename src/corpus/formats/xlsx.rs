@@ -25,10 +25,14 @@ pub fn open(name: &str, file: File, source: &Source) -> Result<Opened> {
     })?;
     if sheets.len() > 1 {
         let names: Vec<&str> = sheets.iter().map(|(name, _)| name.as_str()).collect();
-        return Err(Error::in_file(name, format!("has tables on the sheets {}; choose one with --subset", names.join(", "))));
+        return Err(Error::in_file(
+            name,
+            format!("has tables on the sheets {}; choose one with --subset", names.join(", ")),
+        ));
     }
     let cells = sheets.pop().map(|(_, cells)| cells).unwrap_or_default();
-    let width = cells.values().filter_map(|row| row.keys().next_back()).max().map_or(0, |&last| last as usize + 1);
+    let width =
+        cells.values().filter_map(|row| row.keys().next_back()).max().map_or(0, |&last| last as usize + 1);
     Ok((Format::Xlsx, Box::new(Sheet { rows: cells.into_iter(), width: width.min(limits::FIELDS) })))
 }
 
@@ -38,7 +42,11 @@ fn read_sheets(mut file: File, chosen: Option<&str>) -> anyhow::Result<Vec<(Stri
     let mut workbook = Xlsx::new(BufReader::new(file))?;
     let mut names = workbook.sheet_names();
     if let Some(chosen) = chosen {
-        anyhow::ensure!(names.iter().any(|name| name == chosen), "it has no sheet {chosen}, only {}", names.join(", "));
+        anyhow::ensure!(
+            names.iter().any(|name| name == chosen),
+            "it has no sheet {chosen}, only {}",
+            names.join(", ")
+        );
         names = vec![chosen.to_owned()];
     }
     let mut sheets = Vec::new();
@@ -69,8 +77,12 @@ fn read_sheets(mut file: File, chosen: Option<&str>) -> anyhow::Result<Vec<(Stri
 impl Records for Sheet {
     fn next_record(&mut self) -> Result<Option<Record>> {
         Ok(self.rows.next().map(|(row, mut cells)| {
-            let texts = (0..self.width as u32).map(|column| cells.remove(&column).unwrap_or(Ok(String::new())));
-            Record { line: u64::from(row) + 1, fields: texts.collect::<Result<_, _>>().map_or_else(Fields::Broken, Fields::Listed) }
+            let texts =
+                (0..self.width as u32).map(|column| cells.remove(&column).unwrap_or(Ok(String::new())));
+            Record {
+                line: u64::from(row) + 1,
+                fields: texts.collect::<Result<_, _>>().map_or_else(Fields::Broken, Fields::Listed),
+            }
         }))
     }
 }

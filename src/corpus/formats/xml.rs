@@ -12,7 +12,19 @@ use crate::{Error, Result};
 
 /// Elements that hold markup codes, notes or suggestions, and none of the sentence.
 const ASIDES: [&str; 13] = [
-    "bpt", "ept", "ph", "it", "ut", "note", "notes", "prop", "alt-trans", "seg-source", "matches", "header", "originalData",
+    "bpt",
+    "ept",
+    "ph",
+    "it",
+    "ut",
+    "note",
+    "notes",
+    "prop",
+    "alt-trans",
+    "seg-source",
+    "matches",
+    "header",
+    "originalData",
 ];
 const UNITS: [&str; 3] = ["tu", "trans-unit", "segment"];
 
@@ -70,7 +82,11 @@ impl State {
             return Err(format!("nesting is over the limit of {}", limits::NESTING));
         }
         let attribute = |names: &[&str]| {
-            let found = element.attributes().with_checks(false).flatten().find(|found| names.contains(&found.key.local_name().into_inner()))?;
+            let found = element
+                .attributes()
+                .with_checks(false)
+                .flatten()
+                .find(|found| names.contains(&found.key.local_name().into_inner()))?;
             unescape(&found.value).ok().map(String::from)
         };
         let name = element.local_name().into_inner();
@@ -137,9 +153,11 @@ impl State {
             Event::GeneralRef(reference) => {
                 let character = reference.resolve_char_ref().ok().flatten().map(String::from);
                 let text = character.as_deref().or_else(|| resolve_xml_entity(reference));
-                self.push(text.ok_or("an & starts no known entity; write a plain & as &amp;")?);
+                self.push(text.ok_or("an & starts no known entity (a plain one is written &amp;)")?);
             }
-            Event::Eof if self.depth > 0 => return Err("the file ends inside an element, so it may be cut short".into()),
+            Event::Eof if self.depth > 0 => {
+                return Err("the file ends inside an element, so it may be cut short".into());
+            }
             _ => {}
         }
         Ok(None)
@@ -157,7 +175,11 @@ pub struct Units {
 impl Units {
     pub fn new(Text { input, encoding }: Text) -> Self {
         let name = input.name.clone();
-        let mut reader = quick_xml::Reader::from_reader(Metered { bytes: Box::new(input.into_bytes()), line: 1, taken: 0 });
+        let mut reader = quick_xml::Reader::from_reader(Metered {
+            bytes: Box::new(input.into_bytes()),
+            line: 1,
+            taken: 0,
+        });
         reader.config_mut().expand_empty_elements = true;
         Self { name, encoding, reader, buffer: Vec::new(), state: State::default() }
     }
@@ -169,7 +191,9 @@ impl Records for Units {
         loop {
             self.buffer.clear();
             let line = self.reader.get_ref().line;
-            let refuse = |cause: String| Error::at_line(&self.name, line, format!("invalid XML: {cause}; repair the file"));
+            let refuse = |cause: String| {
+                Error::at_line(&self.name, line, format!("invalid XML: {cause}; repair the file"))
+            };
             let event = self.reader.read_event_into(&mut self.buffer).map_err(|error| match error {
                 quick_xml::Error::IllFormed(quick_xml::errors::IllFormedError::UnclosedReference) => {
                     refuse("a plain & must be written &amp;".into())

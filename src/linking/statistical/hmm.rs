@@ -38,7 +38,8 @@ pub struct Trellis {
 #[inline(always)]
 fn convolve(padded: &[f32], weights: &Jumps, out: &mut [f32]) {
     for (block, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-        let window: &[f32; LANES + JUMPS - 1] = padded[block * LANES..].first_chunk().expect("the row is padded");
+        let window: &[f32; LANES + JUMPS - 1] =
+            padded[block * LANES..].first_chunk().expect("the row is padded");
         let mut sums = [0.0; LANES];
         for (jump, weight) in weights.iter().enumerate() {
             for lane in 0..LANES {
@@ -66,7 +67,9 @@ impl Trellis {
         let rows = self.emissions.chunks(self.width).zip(self.posteriors.chunks_mut(self.width));
         for (step, ((emissions, posteriors), unlinked)) in rows.zip(&mut self.unlinked).enumerate() {
             for (state, (posterior, emission)) in posteriors.iter_mut().zip(emissions).enumerate() {
-                *posterior = emission * diagonal((state as i32 as f32 - 0.5) / self.states as f32, (step as f32 + 0.5) / steps) / self.states as f32;
+                *posterior = emission
+                    * diagonal((state as i32 as f32 - 0.5) / self.states as f32, (step as f32 + 0.5) / steps)
+                    / self.states as f32;
             }
             let scale = 1.0 / (sum(posteriors) + *unlinked);
             posteriors.iter_mut().for_each(|posterior| *posterior *= scale);
@@ -78,13 +81,12 @@ impl Trellis {
     #[inline(always)]
     pub fn run(&mut self, jumps: &Jumps, mut jump_counts: Option<&mut Jumps>) {
         let (width, rows) = (self.width, self.unlinked.len() + 1);
-        let far_share = crate::tune("FAR", FAR as f64) as f32;
-        let far = far_share / (self.states + 1) as f32;
+        let far = FAR / (self.states + 1) as f32;
         let (mut padded, mut row, mut near) = (vec![0.0; width + JUMPS], vec![0.0; width], vec![0.0; width]);
         // From each state, the near jumps that stay inside the sentence share what the far ones leave.
         padded[REACH + 1..REACH + self.states + 2].fill(1.0);
         convolve(&padded, jumps, &mut near);
-        near.iter_mut().for_each(|total| *total = if *total > 0.0 { (1.0 - far_share) / *total } else { 0.0 });
+        near.iter_mut().for_each(|total| *total = if *total > 0.0 { (1.0 - FAR) / *total } else { 0.0 });
         let reversed: Jumps = std::array::from_fn(|jump| jumps[JUMPS - 1 - jump]);
 
         self.origins.clear();
@@ -93,11 +95,18 @@ impl Trellis {
         self.scales.clear();
         for step in 0..rows {
             let (origins, next) = self.origins[step * width..][..2 * width].split_at_mut(width);
-            let (emissions, linked) = (&self.emissions[step * width..][..width], &mut self.posteriors[step * width..][..width]);
+            let (emissions, linked) =
+                (&self.emissions[step * width..][..width], &mut self.posteriors[step * width..][..width]);
             let unlinked = self.unlinked.get(step).copied().unwrap_or(0.0);
-            padded[REACH..].iter_mut().zip(origins.iter().zip(&near)).for_each(|(padded, (origin, near))| *padded = origin * near);
+            padded[REACH..]
+                .iter_mut()
+                .zip(origins.iter().zip(&near))
+                .for_each(|(padded, (origin, near))| *padded = origin * near);
             convolve(&padded, &reversed, linked);
-            linked.iter_mut().zip(emissions).for_each(|(linked, emission)| *linked = (*linked + far) * emission);
+            linked
+                .iter_mut()
+                .zip(emissions)
+                .for_each(|(linked, emission)| *linked = (*linked + far) * emission);
             let scale = 1.0 / (sum(linked) + unlinked);
             for ((linked, next), origin) in linked.iter_mut().zip(next).zip(origins) {
                 *linked *= scale;
@@ -108,20 +117,32 @@ impl Trellis {
 
         let mut onward = vec![1.0; width];
         for step in (0..rows).rev() {
-            let (emissions, posteriors) = (&self.emissions[step * width..][..width], &mut self.posteriors[step * width..][..width]);
+            let (emissions, posteriors) =
+                (&self.emissions[step * width..][..width], &mut self.posteriors[step * width..][..width]);
             let (scale, unlinked) = (self.scales[step], self.unlinked.get(step).copied().unwrap_or(0.0));
             posteriors.iter_mut().zip(&onward).for_each(|(posterior, onward)| *posterior *= onward);
             if let Some(unlinked) = self.unlinked.get_mut(step) {
                 *unlinked = (1.0 - sum(posteriors)).max(0.0);
             }
-            padded[REACH..].iter_mut().zip(emissions.iter().zip(&onward)).for_each(|(padded, (emission, onward))| *padded = emission * onward * scale);
+            padded[REACH..]
+                .iter_mut()
+                .zip(emissions.iter().zip(&onward))
+                .for_each(|(padded, (emission, onward))| *padded = emission * onward * scale);
             if let Some(counts) = &mut jump_counts {
-                row.iter_mut().zip(self.origins[step * width..].iter().zip(&near)).for_each(|(row, (origin, near))| *row = origin * near);
-                counts.iter_mut().zip(jumps).enumerate().for_each(|(jump, (count, weight))| *count += weight * dot(&row, &padded[jump..]));
+                row.iter_mut()
+                    .zip(self.origins[step * width..].iter().zip(&near))
+                    .for_each(|(row, (origin, near))| *row = origin * near);
+                counts
+                    .iter_mut()
+                    .zip(jumps)
+                    .enumerate()
+                    .for_each(|(jump, (count, weight))| *count += weight * dot(&row, &padded[jump..]));
             }
             convolve(&padded, jumps, &mut row);
             let anywhere = far * sum(&padded[REACH..][..width]);
-            onward.iter_mut().zip(row.iter().zip(&near)).for_each(|(onward, (row, near))| *onward = row * near + anywhere + *onward * (unlinked * scale));
+            onward.iter_mut().zip(row.iter().zip(&near)).for_each(|(onward, (row, near))| {
+                *onward = row * near + anywhere + *onward * (unlinked * scale)
+            });
         }
     }
 }

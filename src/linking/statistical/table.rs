@@ -1,5 +1,6 @@
 //! What is known about one language pair, and what follows from it for one pair of sentences.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -31,8 +32,32 @@ pub struct Learned {
 pub struct Table {
     pub learned: Learned,
     words: [FxHashMap<u32, u32>; 2],
-    /// For each word of the first side, the entry of each word of the second.
-    rows: Vec<FxHashMap<u32, u32>>,
+    /// For each word of the first side, its entries.
+    rows: Vec<Row>,
+}
+
+/// An entry's index and its probabilities.
+type Cell = (u32, [f32; 2]);
+const NO_CELL: Cell = (ABSENT, [FLOOR; 2]);
+
+/// Looking entries up is most of the work. Words are numbered by falling frequency, so a short array
+/// answers most questions, and a map only those about rare words.
+#[derive(Default)]
+struct Row {
+    frequent: Vec<Cell>,
+    rare: FxHashMap<u32, Cell>,
+}
+
+impl Row {
+    fn new(cells: Vec<(u32, Cell)>, words: usize) -> Self {
+        let mut row =
+            Self { frequent: vec![NO_CELL; words.min(cells.len() * 4)], rare: FxHashMap::default() };
+        for (word, cell) in cells {
+            *row.frequent.get_mut(word as usize).unwrap_or_else(|| row.rare.entry(word).or_insert(cell)) =
+                cell;
+        }
+        row
+    }
 }
 
 impl Serialize for Table {
@@ -47,9 +72,14 @@ impl TryFrom<Learned> for Table {
     fn try_from(learned: Learned) -> Result<Self, Self::Error> {
         let fits = |side: usize| {
             let size = learned.keys[side].len();
-            learned.unlinked[side].len() == size && learned.entries.iter().all(|(words, _)| (words[side] as usize) < size)
+            learned.unlinked[side].len() == size
+                && learned.entries.iter().all(|(words, _)| (words[side] as usize) < size)
         };
-        if fits(0) && fits(1) { Ok(Self::new(learned)) } else { Err("an entry names a word that does not exist") }
+        if fits(0) && fits(1) {
+            Ok(Self::new(learned))
+        } else {
+            Err("an entry names a word that does not exist")
+        }
     }
 }
 
@@ -68,12 +98,12 @@ impl Workspace {
     pub fn for_each_cell(&self, least: f32, mut visit: impl FnMut([usize; 2], u32, f32)) {
         let [first, second] = &self.trellises;
         for (row, entries) in self.entries.chunks(self.columns).enumerate() {
-            for (column, &posterior) in first.posteriors[row * first.width + 1..][..self.columns].iter().enumerate() {
-                if posterior > least {
-                    let agreement = posterior * second.posteriors[column * second.width + row + 1];
-                    if agreement > least {
-                        visit([row, column], entries[column], agreement);
-                    }
+            for (column, posterior) in
+                first.posteriors[row * first.width + 1..][..self.columns].iter().enumerate()
+            {
+                let agreement = posterior * second.posteriors[column * second.width + row + 1];
+                if agreement > least {
+                    visit([row, column], entries[column], agreement);
                 }
             }
         }
@@ -82,11 +112,16 @@ impl Workspace {
 
 impl Table {
     pub fn new(learned: Learned) -> Self {
-        let mut rows = vec![FxHashMap::default(); learned.keys[0].len()];
-        for (index, ([first, second], _)) in (0..).zip(&learned.entries) {
-            rows[*first as usize].insert(*second, index);
+        let mut cells = vec![Vec::new(); learned.keys[0].len()];
+        for (index, &([first, second], probabilities)) in (0..).zip(&learned.entries) {
+            cells[first as usize].push((second, (index, probabilities)));
         }
-        Self { words: learned.keys.each_ref().map(|keys| keys.iter().copied().zip(0..).collect()), rows, learned }
+        let rows = cells.into_par_iter().map(|cells| Row::new(cells, learned.keys[1].len())).collect();
+        Self {
+            words: learned.keys.each_ref().map(|keys| keys.iter().copied().zip(0..).collect()),
+            rows,
+            learned,
+        }
     }
 
     pub fn words(&self, side: usize, keys: &[u32]) -> Vec<u32> {
@@ -94,28 +129,45 @@ impl Table {
     }
 
     pub fn fingerprint(&self) -> u64 {
-        let bits = self.learned.entries.iter().flat_map(|(words, probabilities)| words.iter().copied().chain(probabilities.map(f32::to_bits)));
+        let bits =
+            self.learned.entries.iter().flat_map(|(words, probabilities)| {
+                words.iter().copied().chain(probabilities.map(f32::to_bits))
+            });
         bits.fold(0, |hash, bits| crate::random::Random::new(hash ^ u64::from(bits)).next())
     }
 
     /// Finds both directions' posteriors for two sentences that are not empty.
-    pub fn infer(&self, words: [&[u32]; 2], uses_jumps: bool, mut jump_counts: Option<&mut [Jumps; 2]>, workspace: &mut Workspace) {
+    pub fn infer(
+        &self,
+        words: [&[u32]; 2],
+        uses_jumps: bool,
+        mut jump_counts: Option<&mut [Jumps; 2]>,
+        workspace: &mut Workspace,
+    ) {
         let Workspace { trellises, entries, columns } = workspace;
         for (side, trellis) in trellises.iter_mut().enumerate() {
             trellis.reset(words[side].len(), words[1 - side].len());
-            trellis.unlinked.extend(words[side].iter().map(|&word| self.learned.unlinked[side].get(word as usize).copied().unwrap_or(UNSEEN_UNLINKED)));
+            trellis.unlinked.extend(words[side].iter().map(|&word| {
+                self.learned.unlinked[side].get(word as usize).copied().unwrap_or(UNSEEN_UNLINKED)
+            }));
         }
-        let key = |side: usize, word: u32| self.learned.keys[side].get(word as usize).unwrap_or(&word) | UNSEEN;
-        let second_keys: Vec<u32> = words[1].iter().map(|&word| key(1, word)).collect();
-        let ([first, second], nothing) = (&mut *trellises, FxHashMap::default());
-        entries.clear();
+        let key =
+            |side: usize, word: u32| self.learned.keys[side].get(word as usize).unwrap_or(&word) | UNSEEN;
+        // In the order of their numbers, the words that a row's array holds come first, and no branch is missed.
+        let mut others: Vec<(u32, usize, u32)> =
+            words[1].iter().enumerate().map(|(column, &word)| (word, column, key(1, word))).collect();
+        others.sort_unstable();
+        let ([first, second], nothing) = (&mut *trellises, Row::default());
         *columns = words[1].len();
-        for (row, &word) in words[0].iter().enumerate() {
+        entries.resize(words[0].len() * *columns, ABSENT);
+        for (row, (&word, entries)) in words[0].iter().zip(entries.chunks_mut(*columns)).enumerate() {
             let (known, own_key) = (self.rows.get(word as usize).unwrap_or(&nothing), key(0, word));
-            entries.extend(words[1].iter().map(|other| known.get(other).copied().unwrap_or(ABSENT)));
-            for (column, (&entry, &other_key)) in entries[row * *columns..].iter().zip(&second_keys).enumerate() {
-                let unknown = [if own_key == other_key { SAME_SPELLING } else { FLOOR }; 2];
-                let probabilities = self.learned.entries.get(entry as usize).map_or(unknown, |entry| entry.1);
+            for &(other, column, other_key) in &others {
+                let &(entry, probabilities) =
+                    known.frequent.get(other as usize).or_else(|| known.rare.get(&other)).unwrap_or(&NO_CELL);
+                let probabilities =
+                    if own_key == other_key && entry == ABSENT { [SAME_SPELLING; 2] } else { probabilities };
+                entries[column] = entry;
                 first.emissions[row * first.width + column + 1] = probabilities[0];
                 second.emissions[column * second.width + row + 1] = probabilities[1];
             }
@@ -124,7 +176,13 @@ impl Table {
             let counts = jump_counts.as_mut().map(|counts| &mut counts[side]);
             widest(
                 #[inline(always)]
-                || if uses_jumps { trellis.run(&self.learned.jumps[side], counts) } else { trellis.run_alone() },
+                || {
+                    if uses_jumps {
+                        trellis.run(&self.learned.jumps[side], counts)
+                    } else {
+                        trellis.run_alone()
+                    }
+                },
             );
         }
     }

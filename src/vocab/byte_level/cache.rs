@@ -36,7 +36,13 @@ pub struct WordCache {
 
 impl Default for WordCache {
     fn default() -> Self {
-        Self { slots: vec![Slot::default(); MIN_SLOTS], filled: 0, long: FxHashMap::default(), spilled: Vec::new(), scratch: Vec::new() }
+        Self {
+            slots: vec![Slot::default(); MIN_SLOTS],
+            filled: 0,
+            long: FxHashMap::default(),
+            spilled: Vec::new(),
+            scratch: Vec::new(),
+        }
     }
 }
 
@@ -62,7 +68,8 @@ fn key(text: &[u8], start: usize, end: usize) -> u128 {
 
 #[inline(always)]
 fn hash(key: u128) -> usize {
-    let product = u128::from(key as u64 ^ 0x243F_6A88_85A3_08D3) * u128::from((key >> 64) as u64 ^ 0x9E37_79B9_7F4A_7C15);
+    let product = u128::from(key as u64 ^ 0x243F_6A88_85A3_08D3)
+        * u128::from((key >> 64) as u64 ^ 0x9E37_79B9_7F4A_7C15);
     ((product >> 64) as u64 ^ product as u64) as usize
 }
 
@@ -80,7 +87,14 @@ fn prefetch(slot: &Slot) {
 impl WordCache {
     /// Appends the ids of the consecutive words that end at `ends`. `merge` finds those of a new word.
     #[inline]
-    pub fn encode(&mut self, text: &[u8], ends: &[usize], start: usize, ids: &mut Vec<u32>, merge: impl Fn(&[u8], &mut Vec<u32>)) {
+    pub fn encode(
+        &mut self,
+        text: &[u8],
+        ends: &[usize],
+        start: usize,
+        ids: &mut Vec<u32>,
+        merge: impl Fn(&[u8], &mut Vec<u32>),
+    ) {
         let words = || ends.iter().scan(start, |start, &end| Some((std::mem::replace(start, end), end)));
         // Asking for all the slots first lets their cache misses overlap.
         for (start, end) in words() {
@@ -144,7 +158,10 @@ impl WordCache {
 
     /// Makes room for one more word, and merges it.
     fn merged(&mut self, word: &[u8], merge: impl Fn(&[u8], &mut Vec<u32>)) -> Ids {
-        if self.filled * 2 >= MAX_SLOTS || self.spilled.len() > MAX_SPILLED_IDS || self.long.len() > MAX_LONG_WORDS {
+        if self.filled * 2 >= MAX_SLOTS
+            || self.spilled.len() > MAX_SPILLED_IDS
+            || self.long.len() > MAX_LONG_WORDS
+        {
             *self = Self::default();
         } else if self.filled * 2 >= self.slots.len() {
             let larger = vec![Slot::default(); (self.slots.len() * 8).min(MAX_SLOTS)];

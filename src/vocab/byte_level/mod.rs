@@ -27,8 +27,11 @@ pub(super) fn to_token(bytes: &[u8]) -> String {
 }
 
 pub(super) fn to_bytes(token: &str) -> Option<Vec<u8>> {
-    static BYTES: LazyLock<Vec<Option<u8>>> =
-        LazyLock::new(|| ('\0'..'\u{144}').map(|wanted| BYTE_CHARS.iter().position(|&own| own == wanted).map(|byte| byte as u8)).collect());
+    static BYTES: LazyLock<Vec<Option<u8>>> = LazyLock::new(|| {
+        ('\0'..'\u{144}')
+            .map(|wanted| BYTE_CHARS.iter().position(|&own| own == wanted).map(|byte| byte as u8))
+            .collect()
+    });
     token.chars().map(|character| *BYTES.get(character as usize)?).collect()
 }
 
@@ -52,11 +55,16 @@ impl WordEncoder {
     }
 
     pub fn encode_word(&self, word: &[u8], ids: &mut Vec<u32>) {
-        self.caches.get_or_default().borrow_mut().encode(word, &[word.len()], 0, ids, |word, ids| self.merge(word, ids));
+        self.caches
+            .get_or_default()
+            .borrow_mut()
+            .encode(word, &[word.len()], 0, ids, |word, ids| self.merge(word, ids));
     }
 
     pub fn encode_text(&self, split: Split, text: &str, ids: &mut Vec<u32>) {
         let mut cache = self.caches.get_or_default().borrow_mut();
-        split.for_each_run(text, |start, ends| cache.encode(text.as_bytes(), ends, start, ids, |word, ids| self.merge(word, ids)));
+        split.for_each_run(text, |start, ends| {
+            cache.encode(text.as_bytes(), ends, start, ids, |word, ids| self.merge(word, ids))
+        });
     }
 }

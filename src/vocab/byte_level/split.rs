@@ -22,7 +22,9 @@ pub fn digits_pattern(digits: u8) -> &'static str {
 
 impl Split {
     pub fn all() -> impl Iterator<Item = Self> {
-        [false, true].into_iter().flat_map(|keeps_marks| [None, Some(1), Some(3)].map(|digits| Self { keeps_marks, digits }))
+        [false, true]
+            .into_iter()
+            .flat_map(|keeps_marks| [None, Some(1), Some(3)].map(|digits| Self { keeps_marks, digits }))
     }
 
     /// The `pre_tokenizer` of a `tokenizer.json`.
@@ -34,18 +36,23 @@ impl Split {
         }
         let word = if self.keeps_marks { r"\p{L}[\p{L}\p{M}\x{200C}\x{200D}]*" } else { r"\p{L}+" };
         let number = self.digits.map_or(r" ?\p{N}+", digits_pattern);
-        let pattern = format!(r"'s|'t|'re|'ve|'m|'ll|'d| ?{word}|{number}| ?[^\s\p{{L}}\p{{N}}]+|\s+(?!\S)|\s+");
-        let split = json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false});
+        let pattern =
+            format!(r"'s|'t|'re|'ve|'m|'ll|'d| ?{word}|{number}| ?[^\s\p{{L}}\p{{N}}]+|\s+(?!\S)|\s+");
+        let split =
+            json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false});
         json!({"type": "Sequence", "pretokenizers": [split, bytes]})
     }
 
     pub fn from_json(json: &Value) -> Option<Self> {
-        let is_gpt2 = json["type"] == "ByteLevel" && json["add_prefix_space"] == false && json["use_regex"] != false;
+        let is_gpt2 =
+            json["type"] == "ByteLevel" && json["add_prefix_space"] == false && json["use_regex"] != false;
         Self::all().find(|split| is_gpt2 || split.to_json() == *json)
     }
 
     pub fn for_each_word<'a>(self, text: &'a str, mut visit: impl FnMut(&'a str)) {
-        self.for_each_run(text, |mut start, ends| ends.iter().for_each(|&end| visit(&text[std::mem::replace(&mut start, end)..end])));
+        self.for_each_run(text, |mut start, ends| {
+            ends.iter().for_each(|&end| visit(&text[std::mem::replace(&mut start, end)..end]))
+        });
     }
 
     /// Hands `visit` the start of a run of words, and where each of them ends.
@@ -104,7 +111,9 @@ impl Scanner<'_> {
         while let Some(block) = self.bytes[at..].first_chunk() {
             let block = u64::from_le_bytes(*block);
             let lower = (block | (0x20 * EACH)) & (0x7F * EACH);
-            let is_letter = (lower + (0x80 - u64::from(b'a')) * EACH) & !(lower + (0x7F - u64::from(b'z')) * EACH) & !block;
+            let is_letter = (lower + (0x80 - u64::from(b'a')) * EACH)
+                & !(lower + (0x7F - u64::from(b'z')) * EACH)
+                & !block;
             let letters = (!is_letter & (0x80 * EACH)).trailing_zeros() as usize / 8;
             at += letters;
             if letters < 8 {
@@ -139,7 +148,8 @@ impl Scanner<'_> {
         let mut count = digits;
         if start >= self.number_end {
             self.number_end = self.run_end(start, |kind| kind == Kind::Number);
-            let length = self.bytes[start..self.number_end].iter().filter(|&&byte| byte & 0xC0 != 0x80).count();
+            let length =
+                self.bytes[start..self.number_end].iter().filter(|&&byte| byte & 0xC0 != 0x80).count();
             count = (length - 1) % digits + 1;
         }
         (0..count).fold(start, |at, _| self.character(at).map_or(at, |(_, next)| next))

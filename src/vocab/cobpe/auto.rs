@@ -33,7 +33,9 @@ fn is_host(chunk: Option<&(Chunk, &str)>) -> bool {
 fn pieces(text: &str) -> Vec<(Chunk, &str)> {
     let mut pieces = Vec::new();
     for (chunk, own) in chunks(text) {
-        match split_elision(own).filter(|(start, rest)| chunk == Chunk::Word && start.chars().count() <= 3 && rest.chars().count() >= 3) {
+        match split_elision(own).filter(|(start, rest)| {
+            chunk == Chunk::Word && start.chars().count() <= 3 && rest.chars().count() >= 3
+        }) {
             Some((start, rest)) => pieces.extend([(chunk, start), (chunk, rest)]),
             None => pieces.push((chunk, own)),
         }
@@ -56,7 +58,9 @@ fn count_candidates(text: &str, counts: &mut WordCounts) {
             Chunk::Symbols if own.chars().count() <= MAX_SYMBOLS => match before(1) {
                 _ if is_host(before(1)) => add(SUFFIX, own),
                 _ if is_host(pieces.get(index + 1)) => add(PREFIX, own),
-                Some((_, space)) if is_host(before(2)) && space.chars().count() == 1 => add(SUFFIX, &format!("{space}{own}")),
+                Some((_, space)) if is_host(before(2)) && space.chars().count() == 1 => {
+                    add(SUFFIX, &format!("{space}{own}"))
+                }
                 _ => {}
             },
             _ => {}
@@ -82,7 +86,9 @@ fn count_obstacles(text: &str, words: &IndexSet<String>, obstacles: &mut [Obstac
     for (at, piece) in pieces.iter().enumerate() {
         let Some(word) = index_of(piece) else { continue };
         let is_elision = piece.1.ends_with(APOSTROPHES);
-        let next = pieces.get(if is_elision { at + 1 } else { at + 2 }).filter(|next| is_host(Some(next)) && (is_elision || is_space(at + 1)));
+        let next = pieces
+            .get(if is_elision { at + 1 } else { at + 2 })
+            .filter(|next| is_host(Some(next)) && (is_elision || is_space(at + 1)));
         let follows_word = at >= 2 && is_space(at - 1) && is_host(pieces.get(at - 2));
         obstacles[word].nothing_after += u64::from(next.is_none());
         obstacles[word].nothing_before += u64::from(!follows_word || is_elision || piece.1 != words[word]);
@@ -97,20 +103,33 @@ fn count_obstacles(text: &str, words: &IndexSet<String>, obstacles: &mut [Obstac
 /// one, then the slots before the next. Returns the failures to attach, and the ranks.
 fn deal(obstacles: &[Obstacles], slots: usize, after: usize) -> (u64, Vec<usize>) {
     let mut ranks = vec![(after + slots) / 2; obstacles.len()];
-    let alone = |word: usize, rank: usize| if rank < after { obstacles[word].nothing_before } else { obstacles[word].nothing_after };
+    let alone = |word: usize, rank: usize| {
+        if rank < after { obstacles[word].nothing_before } else { obstacles[word].nothing_after }
+    };
     let clashes = |others: &FxHashMap<usize, u64>, clash: &dyn Fn(usize) -> bool| -> u64 {
         others.iter().filter(|&(&other, _)| clash(other)).map(|(_, count)| count).sum()
     };
     for word in (0..ROUNDS).flat_map(|_| 0..obstacles.len()) {
         let Obstacles { next, previous, .. } = &obstacles[word];
-        let cost = |rank: usize| alone(word, rank) + clashes(next, &|other| ranks[other] <= rank) + clashes(previous, &|other| ranks[other] >= rank);
+        let cost = |rank: usize| {
+            alone(word, rank)
+                + clashes(next, &|other| ranks[other] <= rank)
+                + clashes(previous, &|other| ranks[other] >= rank)
+        };
         ranks[word] = (0..slots).rev().min_by_key(|&rank| cost(rank)).unwrap_or(0);
     }
-    let failures = (0..ranks.len()).map(|word| alone(word, ranks[word]) + clashes(&obstacles[word].next, &|other| ranks[other] <= ranks[word]));
+    let failures = (0..ranks.len()).map(|word| {
+        alone(word, ranks[word]) + clashes(&obstacles[word].next, &|other| ranks[other] <= ranks[word])
+    });
     (failures.sum(), ranks)
 }
 
-pub fn learn(corpus: &Corpus, weights: &Weights, config: &TokenizerConfig, progress: &Progress) -> Result<Modifiers> {
+pub fn learn(
+    corpus: &Corpus,
+    weights: &Weights,
+    config: &TokenizerConfig,
+    progress: &Progress,
+) -> Result<Modifiers> {
     let word_slots = config.max_slots.unwrap_or(12) - FIXED_SLOTS;
     let mut languages: Vec<WordCounts> = Vec::new();
     corpus.for_each_text(progress, |part, column, text| {
@@ -122,11 +141,13 @@ pub fn learn(corpus: &Corpus, weights: &Weights, config: &TokenizerConfig, progr
     let mut chosen = IndexSet::new();
     for counts in languages {
         let mut candidates = counts.finish(&Progress::default());
-        candidates.retain(|(value, count)| *count >= MIN_COUNT && (word_slots > 0 || !value.starts_with(WORD)));
+        candidates
+            .retain(|(value, count)| *count >= MIN_COUNT && (word_slots > 0 || !value.starts_with(WORD)));
         candidates.sort_by_key(|&(_, count)| Reverse(count));
         chosen.extend(candidates.into_iter().take(config.max_values.unwrap_or(128)).map(|(value, _)| value));
     }
-    let with_role = |role: char| chosen.iter().filter_map(move |value| value.strip_prefix(role)).map(String::from);
+    let with_role =
+        |role: char| chosen.iter().filter_map(move |value| value.strip_prefix(role)).map(String::from);
     let words: IndexSet<String> = with_role(WORD).collect();
 
     let mut obstacles = vec![Obstacles::default(); words.len()];
@@ -134,10 +155,20 @@ pub fn learn(corpus: &Corpus, weights: &Weights, config: &TokenizerConfig, progr
         count_obstacles(text, &words, &mut obstacles);
         Ok(())
     })?;
-    let ((_, ranks), after) = (0..word_slots).map(|after| (deal(&obstacles, word_slots, after), after)).min().unwrap_or_default();
+    let ((_, ranks), after) =
+        (0..word_slots).map(|after| (deal(&obstacles, word_slots, after), after)).min().unwrap_or_default();
     let word_slots_on = |side: Side, name: &str, order: Vec<usize>| {
-        let values = order.into_iter().map(|rank| Vec::from_iter(words.iter().zip(&ranks).filter(|&(_, &own)| own == rank).map(|(word, _)| word.clone())));
-        Vec::from_iter(values.filter(|values| !values.is_empty()).zip(1..).map(|(values, number)| Slot::text(&format!("{name} {number}"), side, " ", values)))
+        let values = order.into_iter().map(|rank| {
+            Vec::from_iter(
+                words.iter().zip(&ranks).filter(|&(_, &own)| own == rank).map(|(word, _)| word.clone()),
+            )
+        });
+        Vec::from_iter(
+            values
+                .filter(|values| !values.is_empty())
+                .zip(1..)
+                .map(|(values, number)| Slot::text(&format!("{name} {number}"), side, " ", values)),
+        )
     };
     let before = word_slots_on(Side::Before, "before", (after..word_slots).rev().collect());
     let word_capital = Slot::capital("word cap", before.iter().map(|slot| slot.name.clone()).collect());

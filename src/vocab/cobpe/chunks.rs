@@ -20,12 +20,17 @@ pub fn first_chunk(text: &str) -> Option<(Chunk, usize)> {
     Some(match kind(text.chars().next()?) {
         Kind::Letter | Kind::Mark => {
             let mut end = run(text, is_letter);
-            while let Some(rest) = text[end..].strip_prefix(APOSTROPHES).filter(|rest| rest.starts_with(is_letter)) {
+            while let Some(rest) =
+                text[end..].strip_prefix(APOSTROPHES).filter(|rest| rest.starts_with(is_letter))
+            {
                 end = text.len() - rest.len() + run(rest, is_letter);
             }
             (Chunk::Word, end)
         }
-        Kind::Number => (Chunk::Number, text.chars().take(2).take_while(|&digit| kind(digit) == Kind::Number).map(char::len_utf8).sum()),
+        Kind::Number => (
+            Chunk::Number,
+            text.chars().take(2).take_while(|&digit| kind(digit) == Kind::Number).map(char::len_utf8).sum(),
+        ),
         Kind::Space => (Chunk::Spaces, run(text, |character| kind(character) == Kind::Space)),
         Kind::Symbol => (Chunk::Symbols, run(text, |character| kind(character) == Kind::Symbol)),
     })
@@ -48,7 +53,10 @@ pub fn starts_with_host(text: &str) -> bool {
 /// `text` with its first character in upper case, if that changes it into one other character.
 pub fn capitalised(text: &str) -> Option<String> {
     let first = text.chars().next()?;
-    let upper = Some(first.to_uppercase()).filter(|upper| upper.len() == 1)?.next().filter(|&upper| upper != first)?;
+    let upper = Some(first.to_uppercase())
+        .filter(|upper| upper.len() == 1)?
+        .next()
+        .filter(|&upper| upper != first)?;
     Some(format!("{upper}{}", &text[first.len_utf8()..]))
 }
 
@@ -57,7 +65,8 @@ pub fn lowered(word: &str) -> Option<String> {
     let first = word.chars().next().filter(|first| first.is_uppercase())?;
     let rest = Some(&word[first.len_utf8()..]).filter(|rest| !rest.contains(char::is_uppercase))?;
     let lower = Some(first.to_lowercase()).filter(|lower| lower.len() == 1)?.next()?;
-    (lower != first && lower.to_uppercase().eq([first])).then(|| [lower.encode_utf8(&mut [0; 4]), rest].concat())
+    (lower != first && lower.to_uppercase().eq([first]))
+        .then(|| [lower.encode_utf8(&mut [0; 4]), rest].concat())
 }
 
 /// The start of `word` up to and with its first apostrophe, and the rest.

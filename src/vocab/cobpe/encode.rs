@@ -49,10 +49,16 @@ pub struct Cobpe {
 }
 
 impl Cobpe {
-    pub(in crate::vocab) fn new(modifiers: Modifiers, words: WordEncoder, ids: &FxHashMap<String, u32>) -> crate::Result<Self> {
+    pub(in crate::vocab) fn new(
+        modifiers: Modifiers,
+        words: WordEncoder,
+        ids: &FxHashMap<String, u32>,
+    ) -> crate::Result<Self> {
         modifiers.validate()?;
         let slots = modifiers.slots();
-        let capital_where = |test: &dyn Fn(&[String]) -> bool| slots.iter().position(|slot| matches!(&slot.kind, SlotKind::Capital { of } if test(of)));
+        let capital_where = |test: &dyn Fn(&[String]) -> bool| {
+            slots.iter().position(|slot| matches!(&slot.kind, SlotKind::Capital { of } if test(of)))
+        };
         let mut cobpe = Self {
             words,
             before: Trie::default(),
@@ -61,8 +67,13 @@ impl Cobpe {
             barred_hosts: FxHashSet::default(),
             space_slot: slots.iter().position(|slot| slot.kind == SlotKind::Space),
             base_capital: capital_where(&<[String]>::is_empty),
-            capitals: std::array::from_fn(|index| slots.get(index).and_then(|slot| capital_where(&|of| of.contains(&slot.name)))),
-            spelled: slots.iter().map(|slot| slot.values().iter().map(|value| slot.spelled(value)).collect()).collect(),
+            capitals: std::array::from_fn(|index| {
+                slots.get(index).and_then(|slot| capital_where(&|of| of.contains(&slot.name)))
+            }),
+            spelled: slots
+                .iter()
+                .map(|slot| slot.values().iter().map(|value| slot.spelled(value)).collect())
+                .collect(),
             longest_before: 0,
             modifiers: modifiers.clone(),
         };
@@ -89,8 +100,22 @@ impl Cobpe {
     }
 
     /// Appends the positions of `text` from `at` on.
-    pub(super) fn encode(&self, text: &str, mut at: usize, spellings: &[Vec<u8>], positions: &mut Vec<Position>) {
-        let mut writer = Writer { cobpe: self, text, spellings, positions, ids: Vec::new(), start: at, first: [0; MAX_SLOTS] };
+    pub(super) fn encode(
+        &self,
+        text: &str,
+        mut at: usize,
+        spellings: &[Vec<u8>],
+        positions: &mut Vec<Position>,
+    ) {
+        let mut writer = Writer {
+            cobpe: self,
+            text,
+            spellings,
+            positions,
+            ids: Vec::new(),
+            start: at,
+            first: [0; MAX_SLOTS],
+        };
         while let Some((chunk, length)) = first_chunk(&text[at..]) {
             let end = at + length;
             if chunk == Chunk::Spaces {
@@ -101,8 +126,14 @@ impl Cobpe {
                 continue;
             }
             // Among symbols, a prefix can start only near the end of the run.
-            let starts = if chunk == Chunk::Symbols { at.max(end.saturating_sub(self.longest_before))..end } else { at..at + 1 };
-            let found = starts.filter(|&start| text.is_char_boundary(start)).find_map(|start| Some((start, self.longest_unit(text, start, end)?)));
+            let starts = if chunk == Chunk::Symbols {
+                at.max(end.saturating_sub(self.longest_before))..end
+            } else {
+                at..at + 1
+            };
+            let found = starts
+                .filter(|&start| text.is_char_boundary(start))
+                .find_map(|start| Some((start, self.longest_unit(text, start, end)?)));
             at = match found {
                 Some((start, unit)) => {
                     writer.plain(at..start);
@@ -124,7 +155,15 @@ impl Cobpe {
         best.filter(|unit: &Unit| unit.host.end >= chunk_end)
     }
 
-    fn search(&self, text: &str, at: usize, outer: usize, values: Values, tries: &mut usize, best: &mut Option<Unit>) {
+    fn search(
+        &self,
+        text: &str,
+        at: usize,
+        outer: usize,
+        values: Values,
+        tries: &mut usize,
+        best: &mut Option<Unit>,
+    ) {
         for (length, entry) in self.before.prefixes(&text[at..]).filter(|(_, entry)| entry.slot < outer) {
             let mut values = values;
             if let Some(capital) = self.capitals[entry.slot].filter(|_| entry.is_capitalised) {
@@ -153,28 +192,49 @@ impl Cobpe {
     fn next_after(&self, text: &str, inner: Option<usize>) -> Option<(usize, Entry)> {
         let fits = |&(length, entry): &(usize, &Entry)| {
             let (own, rest) = text.split_at(length);
-            let continues_word = own.ends_with(is_letter) && rest.strip_prefix(APOSTROPHES).is_some_and(starts_with_host);
+            let continues_word =
+                own.ends_with(is_letter) && rest.strip_prefix(APOSTROPHES).is_some_and(starts_with_host);
             // A word must end here. Punctuation after a space belongs rather to a word that it touches.
-            let stands_apart = own.ends_with(is_letter) || own.starts_with(|first| kind(first) == Kind::Space);
+            let stands_apart =
+                own.ends_with(is_letter) || own.starts_with(|first| kind(first) == Kind::Space);
             Some(entry.slot) > inner && !(stands_apart && (starts_with_host(rest) || continues_word))
         };
-        self.after.prefixes(text).filter(fits).reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(length, entry)| (length, *entry))
+        self.after
+            .prefixes(text)
+            .filter(fits)
+            .reduce(|best, next| if next.0 > best.0 { next } else { best })
+            .map(|(length, entry)| (length, *entry))
     }
 
     /// Appends what a position spells, and tells `part` where each value (by its slot) and the base went.
-    pub(super) fn spell(&self, position: &Position, spellings: &[Vec<u8>], bytes: &mut Vec<u8>, mut part: impl FnMut(Option<usize>, Range<usize>)) {
+    pub(super) fn spell(
+        &self,
+        position: &Position,
+        spellings: &[Vec<u8>],
+        bytes: &mut Vec<u8>,
+        mut part: impl FnMut(Option<usize>, Range<usize>),
+    ) {
         let mut values = position.values;
         let mut take = |slot: Option<usize>| slot.is_some_and(|slot| std::mem::take(&mut values[slot]) > 0);
         if take(self.space_slot) {
             bytes.push(b' ');
         }
         let slots = self.modifiers.slots();
-        let on = |side| (0..slots.len()).filter(move |&slot| slots[slot].side() == Some(side) && position.values[slot] > 0).map(Some);
+        let on = |side| {
+            (0..slots.len())
+                .filter(move |&slot| slots[slot].side() == Some(side) && position.values[slot] > 0)
+                .map(Some)
+        };
         for slot in on(Side::Before).rev().chain([None]).chain(on(Side::After)) {
-            let own = slot.map_or(&spellings[position.base as usize][..], |slot| self.spelled[slot][usize::from(position.values[slot]) - 1].as_bytes());
+            let own = slot.map_or(&spellings[position.base as usize][..], |slot| {
+                self.spelled[slot][usize::from(position.values[slot]) - 1].as_bytes()
+            });
             let start = bytes.len();
             let whole = own.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            match take(slot.map_or(self.base_capital, |slot| self.capitals[slot])).then(|| capitalised(whole)).flatten() {
+            match take(slot.map_or(self.base_capital, |slot| self.capitals[slot]))
+                .then(|| capitalised(whole))
+                .flatten()
+            {
                 Some(upper) => bytes.extend(upper.as_bytes().iter().chain(&own[whole.len()..])),
                 None => bytes.extend(own),
             }
@@ -193,8 +253,14 @@ impl Cobpe {
         self.encode(text, 0, spellings, &mut positions);
         for position in &positions {
             self.spell(position, spellings, &mut bytes, |slot, span| {
-                let earlier = |slot: usize| spellings.len() + self.spelled[..slot].iter().map(Vec::len).sum::<usize>();
-                units.push(Token { id: slot.map_or(position.base, |slot| earlier(slot) as u32 + u32::from(position.values[slot]) - 1), span });
+                let earlier =
+                    |slot: usize| spellings.len() + self.spelled[..slot].iter().map(Vec::len).sum::<usize>();
+                units.push(Token {
+                    id: slot.map_or(position.base, |slot| {
+                        earlier(slot) as u32 + u32::from(position.values[slot]) - 1
+                    }),
+                    span,
+                });
             });
         }
         units
@@ -252,11 +318,14 @@ impl Writer<'_> {
             None => self.merge(word),
         }
         let clitic = self.ids.last().filter(|_| self.ids.len() > 1).and_then(|id| cobpe.clitics.get(id));
-        let clitic_length = clitic.and_then(|_| self.ids.pop()).map_or(0, |id| self.spellings[id as usize].len());
+        let clitic_length =
+            clitic.and_then(|_| self.ids.pop()).map_or(0, |id| self.spellings[id as usize].len());
         self.write(host.end - clitic_length);
 
         let last = self.positions.last_mut().expect("a host has a piece");
-        let mut next = clitic.map(|entry| (clitic_length, *entry)).or_else(|| cobpe.next_after(&self.text[host.end..], None));
+        let mut next = clitic
+            .map(|entry| (clitic_length, *entry))
+            .or_else(|| cobpe.next_after(&self.text[host.end..], None));
         while let Some((length, entry)) = next {
             last.values[entry.slot] = entry.value;
             last.span.end += length;

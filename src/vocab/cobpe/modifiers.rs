@@ -153,11 +153,16 @@ impl Modifiers {
             }
             match kind {
                 SlotKind::Text { values, joiner, .. } => faults.extend(value_faults(name, joiner, values)),
-                _ if earlier.iter().any(|slot| slot.kind == *kind) => faults.push(format!("slot {name:?} duplicates an earlier one")),
+                _ if earlier.iter().any(|slot| slot.kind == *kind) => {
+                    faults.push(format!("slot {name:?} duplicates an earlier one"))
+                }
                 SlotKind::Space => {}
                 SlotKind::Capital { of } => {
                     for target in of {
-                        let exists = self.slots.iter().any(|slot| slot.name == *target && slot.side() == Some(Side::Before));
+                        let exists = self
+                            .slots
+                            .iter()
+                            .any(|slot| slot.name == *target && slot.side() == Some(Side::Before));
                         if !exists || capitalised.contains(&target) {
                             faults.push(format!("slot {name:?} names {target:?}, which is no slot before the base or has a capital slot already"));
                         }

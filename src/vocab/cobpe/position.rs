@@ -47,7 +47,11 @@ impl Position {
         text.push_str(digits.format(self.base));
         for (index, &value) in self.modifiers().iter().enumerate().filter(|_| self.values != [0; MAX_SLOTS]) {
             text.push(if index == 0 { ':' } else { ',' });
-            if value < 10 { text.push(char::from(b'0' + value as u8)) } else { text.push_str(digits.format(value)) }
+            if value < 10 {
+                text.push(char::from(b'0' + value as u8))
+            } else {
+                text.push_str(digits.format(value))
+            }
         }
     }
 }
@@ -64,11 +68,17 @@ impl FromStr for Position {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (base, modifiers) = text.split_once(':').map_or((text, None), |(base, modifiers)| (base, Some(modifiers)));
-        let modifiers: Result<Vec<u16>, _> = modifiers.into_iter().flat_map(|list| list.split(',')).map(str::parse).collect();
+        let (base, modifiers) =
+            text.split_once(':').map_or((text, None), |(base, modifiers)| (base, Some(modifiers)));
+        let modifiers: Result<Vec<u16>, _> =
+            modifiers.into_iter().flat_map(|list| list.split(',')).map(str::parse).collect();
         match (base.parse(), modifiers) {
             (Ok(base), Ok(modifiers)) => Self::new(base, &modifiers),
-            _ => fail!(Invalid, "{} is not an id in range; write what `encode --ids` prints", crate::text::excerpt(text)),
+            _ => fail!(
+                Invalid,
+                "{} is not an id in range; write what `encode --ids` prints",
+                crate::text::excerpt(text)
+            ),
         }
     }
 }
@@ -99,7 +109,11 @@ impl Tokenizer {
 
     pub(crate) fn positions(&self, text: &str, reserved: bool) -> Result<Vec<Position>> {
         let Some(cobpe) = self.cobpe() else {
-            return Ok(self.tokens(text, reserved)?.into_iter().map(|token| Position::plain(token.id, token.span, 0)).collect());
+            return Ok(self
+                .tokens(text, reserved)?
+                .into_iter()
+                .map(|token| Position::plain(token.id, token.span, 0))
+                .collect());
         };
         let mut positions = Vec::with_capacity(text.len() / 5);
         for (span, id) in self.segments(text, reserved) {
@@ -114,7 +128,9 @@ impl Tokenizer {
     /// The text of `positions`. Any values in range give one; invalid UTF-8 becomes U+FFFD.
     pub fn decode_positions(&self, positions: &[Position]) -> Result<String> {
         self.check_positions(positions)?;
-        let Some(cobpe) = self.cobpe() else { return self.decode(&Vec::from_iter(positions.iter().map(|position| position.base))) };
+        let Some(cobpe) = self.cobpe() else {
+            return self.decode(&Vec::from_iter(positions.iter().map(|position| position.base)));
+        };
         let mut bytes = Vec::new();
         positions.iter().for_each(|position| cobpe.spell(position, self.spellings(), &mut bytes, |_, _| {}));
         Ok(String::from_utf8_lossy(&bytes).into_owned())
@@ -125,10 +141,22 @@ impl Tokenizer {
         let slots = self.slots();
         for (index, position) in positions.iter().enumerate() {
             if position.modifiers().len() > slots.len() {
-                fail!(OutOfRange, "position {index}: it has {} modifiers, and there are {} slots", position.slots, slots.len());
+                fail!(
+                    OutOfRange,
+                    "position {index}: it has {} modifiers, and there are {} slots",
+                    position.slots,
+                    slots.len()
+                );
             }
-            if let Some((slot, value)) = slots.iter().zip(position.values).find(|(slot, value)| usize::from(*value) >= slot.size()) {
-                fail!(OutOfRange, "position {index}: the value {value} is out of range; slot {:?} goes up to {}", slot.name, slot.size() - 1);
+            if let Some((slot, value)) =
+                slots.iter().zip(position.values).find(|(slot, value)| usize::from(*value) >= slot.size())
+            {
+                fail!(
+                    OutOfRange,
+                    "position {index}: the value {value} is out of range; slot {:?} goes up to {}",
+                    slot.name,
+                    slot.size() - 1
+                );
             }
         }
         Ok(())
@@ -137,10 +165,18 @@ impl Tokenizer {
     /// A position for people to read, such as `ground{space, det=the, prep=in}`.
     pub fn describe(&self, position: &Position) -> String {
         let base = self.id_to_token(position.base).unwrap_or("?");
-        let base = if self.cobpe().is_some() { crate::Tokenize::unit_text(self, position.base).filter(|text| !text.contains(char::is_whitespace)).unwrap_or(base) } else { base };
+        let base = if self.cobpe().is_some() {
+            crate::Tokenize::unit_text(self, position.base)
+                .filter(|text| !text.contains(char::is_whitespace))
+                .unwrap_or(base)
+        } else {
+            base
+        };
         let set = self.slots().iter().zip(position.values).filter(|&(_, value)| value > 0);
         let labels = set.map(|(slot, value)| match (&slot.kind, slot.values().get(usize::from(value) - 1)) {
-            (SlotKind::Text { .. }, Some(text)) if text.chars().all(crate::text::is_letter) => format!("{}={text}", slot.name),
+            (SlotKind::Text { .. }, Some(text)) if text.chars().all(crate::text::is_letter) => {
+                format!("{}={text}", slot.name)
+            }
             (SlotKind::Text { .. }, Some(text)) => format!("{}={}", slot.name, crate::text::quoted(text)),
             _ => slot.name.clone(),
         });

@@ -23,7 +23,11 @@ struct Preset {
 fn preset(language: &str) -> Option<Preset> {
     let none = Preset::default();
     Some(match language {
-        "en" => Preset { determiners: "the a an my your his her our their its", prepositions: "by at of to in on with for from", ..none },
+        "en" => Preset {
+            determiners: "the a an my your his her our their its",
+            prepositions: "by at of to in on with for from",
+            ..none
+        },
         "fr" => Preset {
             determiners: "le la les l' l’ un une du des ce cet cette ces mon ma mes ton ta tes son sa ses notre nos votre vos leur leurs",
             prepositions: "de d' d’ à au aux en dans par pour sur avec sans sous chez vers",
@@ -65,11 +69,20 @@ fn preset(language: &str) -> Option<Preset> {
 impl Modifiers {
     /// Combines the presets of some languages, from `en`, `fr`, `es`, `de`, `hi` and `id`.
     pub fn presets(languages: &[&str]) -> Result<Self> {
-        let unknown = |name| Error::Config(format!("--modifiers {name}: no such file or preset; use auto, or some of en,fr,es,de,hi,id"));
-        let presets = languages.iter().map(|&name| preset(name.trim()).ok_or_else(|| unknown(name))).collect::<Result<Vec<_>>>()?;
+        let unknown = |name| {
+            Error::Config(format!(
+                "--modifiers {name}: no such file or preset; use auto, or some of en,fr,es,de,hi,id"
+            ))
+        };
+        let presets = languages
+            .iter()
+            .map(|&name| preset(name.trim()).ok_or_else(|| unknown(name)))
+            .collect::<Result<Vec<_>>>()?;
         let values = |common: &'static str, list: fn(&Preset) -> &'static str| {
             let all = [common].into_iter().chain(presets.iter().map(list)).flat_map(str::split_whitespace);
-            Vec::from_iter(all.map(|value| value.replace('_', " ").replace('~', "\u{a0}")).collect::<IndexSet<_>>())
+            Vec::from_iter(
+                all.map(|value| value.replace('_', " ").replace('~', "\u{a0}")).collect::<IndexSet<_>>(),
+            )
         };
         let slots = vec![
             Slot::space(),
@@ -77,7 +90,12 @@ impl Modifiers {
             Slot::text("det", Side::Before, " ", values("", |preset| preset.determiners)),
             Slot::capital("det cap", vec!["det".into()]),
             Slot::text("prep", Side::Before, " ", values("", |preset| preset.prepositions)),
-            Slot::capital("prep cap", Vec::from_iter(presets.iter().any(|preset| !preset.prepositions.is_empty()).then(|| "prep".into()))),
+            Slot::capital(
+                "prep cap",
+                Vec::from_iter(
+                    presets.iter().any(|preset| !preset.prepositions.is_empty()).then(|| "prep".into()),
+                ),
+            ),
             Slot::text("prefix", Side::Before, "", values(PREFIXES, |preset| preset.prefixes)),
             Slot::text("post", Side::After, " ", values("", |preset| preset.postpositions)),
             Slot::text("aux", Side::After, " ", values("", |preset| preset.auxiliaries)),

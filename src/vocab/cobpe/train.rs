@@ -34,14 +34,23 @@ pub fn check(config: &TokenizerConfig) -> Result<()> {
     given(config).map(drop)
 }
 
-pub(in crate::vocab) fn count_words(corpus: &Corpus, modifiers: &Modifiers, weights: &Weights, progress: &Progress) -> Result<Words> {
-    let values: FxHashSet<&str> = modifiers.slots().iter().flat_map(|slot| slot.values()).map(String::as_str).collect();
+pub(in crate::vocab) fn count_words(
+    corpus: &Corpus,
+    modifiers: &Modifiers,
+    weights: &Weights,
+    progress: &Progress,
+) -> Result<Words> {
+    let values: FxHashSet<&str> =
+        modifiers.slots().iter().flat_map(|slot| slot.values()).map(String::as_str).collect();
     let lowers = lowers(modifiers);
     weights.count(corpus, progress, |text, visit| {
         let lower = |word: &str| lowered(word).filter(|_| lowers);
         for (chunk, own) in chunks(text) {
-            let is_value = |(start, _): &(&str, &str)| values.contains(lower(start).as_deref().unwrap_or(start));
-            let own = split_elision(own).filter(|parts| chunk == Chunk::Word && is_value(parts)).map_or(own, |(_, host)| host);
+            let is_value =
+                |(start, _): &(&str, &str)| values.contains(lower(start).as_deref().unwrap_or(start));
+            let own = split_elision(own)
+                .filter(|parts| chunk == Chunk::Word && is_value(parts))
+                .map_or(own, |(_, host)| host);
             visit(lower(own).as_deref().unwrap_or(own));
         }
         Ok(())
@@ -52,10 +61,16 @@ fn lowers(modifiers: &Modifiers) -> bool {
     modifiers.slots().iter().any(|slot| slot.kind == SlotKind::Capital { of: Vec::new() })
 }
 
-pub(in crate::vocab) fn train(corpus: &Corpus, recipe: &Recipe, weights: &Weights, progress: &Progress) -> Result<String> {
+pub(in crate::vocab) fn train(
+    corpus: &Corpus,
+    recipe: &Recipe,
+    weights: &Weights,
+    progress: &Progress,
+) -> Result<String> {
     let config = recipe.config;
     let modifiers = given(config)?.map_or_else(|| auto::learn(corpus, weights, config, progress), Ok)?;
-    let mut trainer = recipe.merge_trainer(&count_words(corpus, &modifiers, weights, progress)?, weights.unit)?;
+    let mut trainer =
+        recipe.merge_trainer(&count_words(corpus, &modifiers, weights, progress)?, weights.unit)?;
     let mut tokens = trainer.tokens.clone();
     trainer.run(config.vocab_size + SPARE_TOKENS, progress)?;
 
@@ -64,15 +79,19 @@ pub(in crate::vocab) fn train(corpus: &Corpus, recipe: &Recipe, weights: &Weight
         let lower = to_bytes(token).and_then(|bytes| lowered(str::from_utf8(&bytes).ok()?));
         lowers(&modifiers) && lower.is_some_and(|lower| learned.contains(&to_token(lower.as_bytes())))
     };
-    let mut ids: FxHashMap<String, u32> = tokens.iter().cloned().zip(0..).skip(recipe.symbolic.len()).collect();
+    let mut ids: FxHashMap<String, u32> =
+        tokens.iter().cloned().zip(0..).skip(recipe.symbolic.len()).collect();
     let mut merges = Vec::new();
     for &[left, _, result] in &trainer.merges {
         let token = &trainer.tokens[result as usize];
         if tokens.len() == config.vocab_size || ids.contains_key(token) || only_capitalises(token) {
             continue;
         }
-        let mut cuts = [trainer.tokens[left as usize].len()].into_iter().chain(token.char_indices().map(|(at, _)| at));
-        if let Some(merge) = cuts.find_map(|at| Some([*ids.get(&token[..at])?, *ids.get(&token[at..])?, tokens.len() as u32])) {
+        let mut cuts =
+            [trainer.tokens[left as usize].len()].into_iter().chain(token.char_indices().map(|(at, _)| at));
+        if let Some(merge) =
+            cuts.find_map(|at| Some([*ids.get(&token[..at])?, *ids.get(&token[at..])?, tokens.len() as u32]))
+        {
             merges.push(merge);
             ids.insert(token.clone(), merge[2]);
             tokens.push(token.clone());

@@ -31,6 +31,8 @@ impl<T> Trie<T> {
             *node = *self.children.get(&(*node, byte))?;
             Some(*node as usize)
         });
-        (1..).zip(nodes).flat_map(|(length, node)| self.entries[node].iter().map(move |entry| (length, entry)))
+        (1..)
+            .zip(nodes)
+            .flat_map(|(length, node)| self.entries[node].iter().map(move |entry| (length, entry)))
     }
 }

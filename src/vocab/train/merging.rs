@@ -64,7 +64,13 @@ pub struct MergeTrainer<'a> {
 }
 
 impl<'a> MergeTrainer<'a> {
-    pub fn new(tokens: Vec<String>, words: impl Iterator<Item = (Vec<u32>, u64)>, priority: Priority, min_count: u64, join: Join<'a>) -> Self {
+    pub fn new(
+        tokens: Vec<String>,
+        words: impl Iterator<Item = (Vec<u32>, u64)>,
+        priority: Priority,
+        min_count: u64,
+        join: Join<'a>,
+    ) -> Self {
         let mut trainer = Self {
             ids: tokens.iter().cloned().zip(0..).collect(),
             token_counts: vec![0; tokens.len()],
@@ -83,7 +89,10 @@ impl<'a> MergeTrainer<'a> {
             trainer.word_counts.push(count);
             for (index, &id) in ids.iter().enumerate() {
                 let at = trainer.symbols.len() as u32;
-                let (previous, next) = (if index > 0 { at - 1 } else { NONE }, if index + 1 < ids.len() { at + 1 } else { NONE });
+                let (previous, next) = (
+                    if index > 0 { at - 1 } else { NONE },
+                    if index + 1 < ids.len() { at + 1 } else { NONE },
+                );
                 trainer.symbols.push(Symbol { id, previous, next, word });
                 trainer.token_counts[id as usize] += count;
                 if next != NONE {
@@ -136,7 +145,8 @@ impl<'a> MergeTrainer<'a> {
     }
 
     fn rank(&self, pair: Pair) -> Option<Rank> {
-        let Occurrences { count, places } = self.pairs.get(&pair).filter(|found| found.count >= self.min_count)?;
+        let Occurrences { count, places } =
+            self.pairs.get(&pair).filter(|found| found.count >= self.min_count)?;
         let (score, place) = match self.priority {
             Priority::Frequency => (*count, 0),
             Priority::FirstSeen => (*count, places.iter().copied().filter(|&at| self.is_at(pair, at)).min()?),
@@ -209,7 +219,8 @@ impl<'a> MergeTrainer<'a> {
             }
         }
         for id in pair {
-            self.neighbours[id as usize].retain(|pair| self.pairs.get(pair).is_some_and(|found| found.count >= self.min_count));
+            self.neighbours[id as usize]
+                .retain(|pair| self.pairs.get(pair).is_some_and(|found| found.count >= self.min_count));
             risen.extend(&self.neighbours[id as usize]);
         }
         risen.sort_unstable();
@@ -225,12 +236,25 @@ impl<'a> MergeTrainer<'a> {
 
     /// The pairs that could be merged now, the next first, with their counts and scores.
     pub fn candidates(&self) -> Vec<(Pair, u64, f64)> {
-        let mut ranks: Vec<Rank> = self.pairs.keys().filter(|&&pair| self.joined(pair).is_some()).filter_map(|&pair| self.rank(pair)).collect();
+        let mut ranks: Vec<Rank> = self
+            .pairs
+            .keys()
+            .filter(|&&pair| self.joined(pair).is_some())
+            .filter_map(|&pair| self.rank(pair))
+            .collect();
         ranks.sort_unstable_by(|a, b| b.cmp(a));
         let total = self.token_counts.iter().sum::<u64>() as f64;
         let describe = |(.., Reverse(pair)): Rank| {
             let count = self.pairs[&pair].count;
-            (pair, count, if self.priority == Priority::Likelihood { self.likelihood(pair, count) * total } else { count as f64 })
+            (
+                pair,
+                count,
+                if self.priority == Priority::Likelihood {
+                    self.likelihood(pair, count) * total
+                } else {
+                    count as f64
+                },
+            )
         };
         ranks.into_iter().map(describe).collect()
     }
@@ -238,6 +262,9 @@ impl<'a> MergeTrainer<'a> {
     /// Each word as it is cut now, with its count.
     pub fn words(&self) -> Vec<(Vec<u32>, u64)> {
         let ids = |word: &[Symbol]| word.iter().map(|symbol| symbol.id).filter(|&id| id != NONE).collect();
-        self.symbols.chunk_by(|a, b| a.word == b.word).map(|word| (ids(word), self.word_counts[word[0].word as usize])).collect()
+        self.symbols
+            .chunk_by(|a, b| a.word == b.word)
+            .map(|word| (ids(word), self.word_counts[word[0].word as usize]))
+            .collect()
     }
 }

@@ -14,7 +14,10 @@ use super::byte_level::{self, BYTE_CHARS, Split, digits_pattern};
 use super::file::{self, AddedToken, Pipeline};
 use super::regex::Chunker;
 use super::standard::Standard;
-use super::{Algorithm, END_OF_WORD, RegexTokenizer, SPACE_MARK, Score, SpecialTokens, Tokenizer, cobpe, fallback_token};
+use super::{
+    Algorithm, END_OF_WORD, RegexTokenizer, SPACE_MARK, Score, SpecialTokens, Tokenizer, cobpe,
+    fallback_token,
+};
 use crate::error::fail;
 use crate::{Corpus, Progress, Result, TokenizerConfig};
 pub(super) use merging::{MergeTrainer, Priority};
@@ -42,7 +45,8 @@ impl Tokenizer {
             Algorithm::Regex => train_regex(corpus, config, progress)?,
             Algorithm::Cobpe => cobpe::train(corpus, &recipe, &weights, progress)?,
             Algorithm::Unigram | Algorithm::SpUnigram => {
-                let mut trainer = recipe.unigram_trainer(&recipe.count(corpus, &weights, progress)?, weights.unit)?;
+                let mut trainer =
+                    recipe.unigram_trainer(&recipe.count(corpus, &weights, progress)?, weights.unit)?;
                 let step = progress.step("pruning the vocabulary", "pieces", Some(trainer.excess() as u64));
                 while let before @ 1.. = trainer.excess() {
                     trainer.prune(None);
@@ -51,7 +55,8 @@ impl Tokenizer {
                 recipe.unigram_json(trainer)
             }
             _ => {
-                let mut trainer = recipe.merge_trainer(&recipe.count(corpus, &weights, progress)?, weights.unit)?;
+                let mut trainer =
+                    recipe.merge_trainer(&recipe.count(corpus, &weights, progress)?, weights.unit)?;
                 trainer.run(config.vocab_size, progress)?;
                 recipe.merges_json(&trainer.tokens, &trainer.merges)
             }
@@ -59,7 +64,8 @@ impl Tokenizer {
         let tokenizer = Self::from_json(json)?;
         if tokenizer.vocab_size() < config.vocab_size {
             let (size, asked) = (tokenizer.vocab_size(), config.vocab_size);
-            progress.warn(format!("the corpus is too small for {asked} tokens, so the vocabulary has {size}"));
+            progress
+                .warn(format!("the corpus is too small for {asked} tokens, so the vocabulary has {size}"));
         }
         Ok(tokenizer)
     }
@@ -69,7 +75,9 @@ impl Tokenizer {
 pub(crate) fn check_trainable(config: &TokenizerConfig) -> Result<()> {
     let recipe = Recipe::new(config);
     match (config.algorithm, &config.pattern) {
-        (Algorithm::Regex, None) => fail!(Config, r"the regex algorithm needs --pattern, such as '\w+|[^\w\s]'"),
+        (Algorithm::Regex, None) => {
+            fail!(Config, r"the regex algorithm needs --pattern, such as '\w+|[^\w\s]'")
+        }
         (Algorithm::Regex, Some(pattern)) => drop(Chunker::new(pattern)?),
         (Algorithm::Cobpe, _) => cobpe::check(config)?,
         _ => {}
@@ -87,8 +95,15 @@ pub(crate) fn check_trainable(config: &TokenizerConfig) -> Result<()> {
 fn train_regex(corpus: &Corpus, config: &TokenizerConfig, progress: &Progress) -> Result<String> {
     let mut roles = config.new_special_tokens().into_iter();
     let (pad, bos, eos) = (roles.next(), roles.next(), roles.next());
-    let special = SpecialTokens { pad, bos, eos, unk: config.unk_token.clone(), additional: config.additional_tokens.clone() };
-    let mut tokenizer = RegexTokenizer::new(config.pattern.as_deref().unwrap_or_default())?.with_special_tokens(special);
+    let special = SpecialTokens {
+        pad,
+        bos,
+        eos,
+        unk: config.unk_token.clone(),
+        additional: config.additional_tokens.clone(),
+    };
+    let mut tokenizer =
+        RegexTokenizer::new(config.pattern.as_deref().unwrap_or_default())?.with_special_tokens(special);
     corpus.for_each_text(progress, |_, _, text| tokenizer.learn(text, config.vocab_size))?;
     Ok(tokenizer.to_json())
 }
@@ -103,11 +118,17 @@ pub(super) struct Recipe<'a> {
 impl<'a> Recipe<'a> {
     pub fn new(config: &'a TokenizerConfig) -> Self {
         let special = config.new_special_tokens();
-        let mut symbolic: IndexSet<String> = special.iter().chain(&config.additional_tokens).cloned().collect();
+        let mut symbolic: IndexSet<String> =
+            special.iter().chain(&config.additional_tokens).cloned().collect();
         if config.algorithm == Algorithm::Wordpiece {
             symbolic.insert(WORD_PIECE_UNKNOWN.into());
         }
-        let added = (0..).zip(&symbolic).map(|(id, token)| AddedToken { id, content: token.clone(), special: special.contains(token), ..AddedToken::default() });
+        let added = (0..).zip(&symbolic).map(|(id, token)| AddedToken {
+            id,
+            content: token.clone(),
+            special: special.contains(token),
+            ..AddedToken::default()
+        });
         let mut recipe = Self { config, added: added.collect(), symbolic };
         if recipe.marks_spaces() || config.algorithm == Algorithm::ClassicBpe {
             recipe.symbolic.insert(UNKNOWN.into());
@@ -135,14 +156,20 @@ impl<'a> Recipe<'a> {
     }
 
     fn pipeline(&self) -> Pipeline {
-        let marked = |pre_tokenizer| Pipeline { normalizer: file::exact_space_normalizer(), pre_tokenizer, decoder: file::space_mark_decoder(false) };
+        let marked = |pre_tokenizer| Pipeline {
+            normalizer: file::exact_space_normalizer(),
+            pre_tokenizer,
+            decoder: file::space_mark_decoder(false),
+        };
         let mut pipeline = match self.config.algorithm {
             Algorithm::ByteBpe => {
                 let decoder = json!({"type": "ByteLevel", "add_prefix_space": true, "trim_offsets": true, "use_regex": true});
                 return Pipeline { normalizer: Value::Null, pre_tokenizer: self.split().to_json(), decoder };
             }
             Algorithm::Wordpiece => file::word_piece(&[]).0,
-            Algorithm::Unigram => marked(json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": true})),
+            Algorithm::Unigram => marked(
+                json!({"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": true}),
+            ),
             Algorithm::SpBpe | Algorithm::SpUnigram => marked(Value::Null),
             _ => Pipeline::default(),
         };
@@ -185,14 +212,19 @@ impl<'a> Recipe<'a> {
         match self.config.algorithm {
             _ if self.is_byte_level() => note(&String::from_iter(*BYTE_CHARS)),
             // With their characters known, text that spells a symbolic token has a better path than it.
-            Algorithm::Unigram | Algorithm::SpUnigram => self.symbolic.iter().filter(|token| token.chars().nth(1).is_some()).for_each(|token| note(&token.replace(' ', ""))),
+            Algorithm::Unigram | Algorithm::SpUnigram => self
+                .symbolic
+                .iter()
+                .filter(|token| token.chars().nth(1).is_some())
+                .for_each(|token| note(&token.replace(' ', ""))),
             _ => {}
         }
         if self.marks_spaces() {
             note("▁");
         }
         words.iter().filter(|_| !self.is_byte_level()).for_each(|(word, _)| note(word));
-        let mut alphabet: Vec<String> = ('\0'..=char::MAX).filter(|&character| seen[character as usize]).map(String::from).collect();
+        let mut alphabet: Vec<String> =
+            ('\0'..=char::MAX).filter(|&character| seen[character as usize]).map(String::from).collect();
         match self.config.algorithm {
             Algorithm::ClassicBpe => alphabet.push(END_OF_WORD.into()),
             Algorithm::Wordpiece => {
@@ -202,12 +234,18 @@ impl<'a> Recipe<'a> {
             _ => {}
         }
         if let Some(clash) = alphabet.iter().find(|token| self.symbolic.contains(*token)) {
-            fail!(Config, "{clash:?} cannot be reserved, because it is a token of the alphabet; choose a longer one");
+            fail!(
+                Config,
+                "{clash:?} cannot be reserved, because it is a token of the alphabet; choose a longer one"
+            );
         }
         let needed = (self.symbolic.len() + alphabet.len()).max(1);
         if self.config.vocab_size < needed {
             let size = self.config.vocab_size;
-            fail!(Config, "a vocabulary size of {size} is too small: the bytes or characters and the reserved tokens need at least {needed}");
+            fail!(
+                Config,
+                "a vocabulary size of {size} is too small: the bytes or characters and the reserved tokens need at least {needed}"
+            );
         }
         Ok(self.symbolic.iter().cloned().chain(alphabet).collect())
     }
@@ -227,13 +265,19 @@ impl<'a> Recipe<'a> {
     pub fn merge_trainer(&self, words: &Words, unit: u64) -> Result<MergeTrainer<'_>> {
         let tokens = self.first_tokens(words)?;
         let ids: FxHashMap<String, u32> = tokens.iter().cloned().zip(0..).collect();
-        let byte_ids: Vec<u32> = (0..=255).filter_map(|byte| ids.get(&byte_level::to_token(&[byte])).copied()).collect();
+        let byte_ids: Vec<u32> =
+            (0..=255).filter_map(|byte| ids.get(&byte_level::to_token(&[byte])).copied()).collect();
         let symbols = |word: &str| -> Vec<u32> {
-            let characters = word.char_indices().map(|(at, character)| (at, &word[at..at + character.len_utf8()]));
+            let characters =
+                word.char_indices().map(|(at, character)| (at, &word[at..at + character.len_utf8()]));
             match self.config.algorithm {
                 _ if self.is_byte_level() => word.bytes().map(|byte| byte_ids[usize::from(byte)]).collect(),
-                Algorithm::Wordpiece => characters.map(|(at, own)| if at == 0 { ids[own] } else { ids[&format!("##{own}")] }).collect(),
-                Algorithm::ClassicBpe => characters.map(|(_, own)| ids[own]).chain([ids[END_OF_WORD]]).collect(),
+                Algorithm::Wordpiece => characters
+                    .map(|(at, own)| if at == 0 { ids[own] } else { ids[&format!("##{own}")] })
+                    .collect(),
+                Algorithm::ClassicBpe => {
+                    characters.map(|(_, own)| ids[own]).chain([ids[END_OF_WORD]]).collect()
+                }
                 _ => characters.map(|(_, own)| ids[own]).collect(),
             }
         };
@@ -245,7 +289,13 @@ impl<'a> Recipe<'a> {
         };
         let min_count = self.config.min_pair_count.unwrap_or(min_count).saturating_mul(unit);
         let words = words.iter().map(|(word, count)| (symbols(word), *count));
-        Ok(MergeTrainer::new(tokens, words, priority, min_count, Box::new(|left, right| self.join(left, right))))
+        Ok(MergeTrainer::new(
+            tokens,
+            words,
+            priority,
+            min_count,
+            Box::new(|left, right| self.join(left, right)),
+        ))
     }
 
     pub fn merges_json(&self, tokens: &[String], merges: &[[u32; 3]]) -> String {
@@ -266,13 +316,20 @@ impl<'a> Recipe<'a> {
 
     pub fn unigram_trainer(&self, words: &Words, unit: u64) -> Result<UnigramTrainer> {
         let alphabet = self.first_tokens(words)?.split_off(self.symbolic.len());
-        let words: Words = words.iter().cloned().chain(alphabet.into_iter().map(|character| (character.into(), 0))).collect();
+        let words: Words = words
+            .iter()
+            .cloned()
+            .chain(alphabet.into_iter().map(|character| (character.into(), 0)))
+            .collect();
         let size = self.config.vocab_size - self.symbolic.len();
-        Ok(UnigramTrainer::new(&words, unit, size, self.max_piece_length(), |piece| !self.symbolic.contains(piece)))
+        Ok(UnigramTrainer::new(&words, unit, size, self.max_piece_length(), |piece| {
+            !self.symbolic.contains(piece)
+        }))
     }
 
     pub fn unigram_json(&self, trainer: UnigramTrainer) -> String {
-        let vocab: Vec<(String, f64)> = self.symbolic.iter().map(|token| (token.clone(), NEVER)).chain(trainer.finish()).collect();
+        let vocab: Vec<(String, f64)> =
+            self.symbolic.iter().map(|token| (token.clone(), NEVER)).chain(trainer.finish()).collect();
         self.to_json(&json!({"type": "Unigram", "unk_id": self.symbolic.get_index_of(UNKNOWN), "vocab": vocab, "byte_fallback": true}))
     }
 }

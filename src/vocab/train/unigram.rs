@@ -60,8 +60,21 @@ struct Suffix {
 
 impl UnigramTrainer {
     /// Prepares to learn `size` pieces, single characters included.
-    pub fn new(words: &Words, unit: u64, size: usize, max_length: usize, is_allowed: impl Fn(&str) -> bool) -> Self {
-        let mut trainer = Self { text: String::new(), segments: Vec::new(), pieces: Vec::new(), longest: Vec::new(), unit: unit as f64, size };
+    pub fn new(
+        words: &Words,
+        unit: u64,
+        size: usize,
+        max_length: usize,
+        is_allowed: impl Fn(&str) -> bool,
+    ) -> Self {
+        let mut trainer = Self {
+            text: String::new(),
+            segments: Vec::new(),
+            pieces: Vec::new(),
+            longest: Vec::new(),
+            unit: unit as f64,
+            size,
+        };
         for (word, count) in words {
             let mut start = trainer.text.len();
             trainer.text.push_str(word);
@@ -93,13 +106,16 @@ impl UnigramTrainer {
     fn sorted_suffixes(&self, max_length: usize) -> Vec<Suffix> {
         let mut suffixes = Vec::new();
         for (span, count) in &self.segments {
-            let starts: Vec<usize> = self.text[span.clone()].char_indices().map(|(at, _)| span.start + at).collect();
+            let starts: Vec<usize> =
+                self.text[span.clone()].char_indices().map(|(at, _)| span.start + at).collect();
             suffixes.extend(starts.iter().enumerate().map(|(index, &start)| {
                 let end = starts.get(index + max_length).copied().unwrap_or(span.end);
                 Suffix { start: start as u32, length: (end - start) as u32, count: *count }
             }));
         }
-        suffixes.par_sort_unstable_by(|a, b| self.bytes(a.start, a.length).cmp(self.bytes(b.start, b.length)).then(a.start.cmp(&b.start)));
+        suffixes.par_sort_unstable_by(|a, b| {
+            self.bytes(a.start, a.length).cmp(self.bytes(b.start, b.length)).then(a.start.cmp(&b.start))
+        });
         suffixes
     }
 
@@ -117,7 +133,11 @@ impl UnigramTrainer {
                 }
             }
             let shared = suffixes.get(index + 1).map_or(0, |next| {
-                let same = self.bytes(start, suffix.length).iter().zip(self.bytes(next.start, next.length)).take_while(|(a, b)| a == b);
+                let same = self
+                    .bytes(start, suffix.length)
+                    .iter()
+                    .zip(self.bytes(next.start, next.length))
+                    .take_while(|(a, b)| a == b);
                 self.text.floor_char_boundary(start as usize + same.count()) as u32 - start
             });
             let mut count = suffix.count as f64 / self.unit;
@@ -135,9 +155,12 @@ impl UnigramTrainer {
             }
         }
         let coverage = |piece: &Piece| piece.count * self.piece_text(piece).chars().count() as f64;
-        pieces.par_sort_by_cached_key(|piece| (!self.is_character(piece), Reverse(coverage(piece).to_bits())));
+        pieces
+            .par_sort_by_cached_key(|piece| (!self.is_character(piece), Reverse(coverage(piece).to_bits())));
         pieces.truncate(self.size.saturating_mul(SEEDS_PER_TOKEN));
-        pieces.iter_mut().for_each(|piece| piece.count *= self.text[piece.start as usize..][..piece.length as usize].chars().count() as f64);
+        pieces.iter_mut().for_each(|piece| {
+            piece.count *= self.text[piece.start as usize..][..piece.length as usize].chars().count() as f64
+        });
         pieces.par_sort_unstable_by(|a, b| self.piece_text(a).cmp(self.piece_text(b)));
         self.pieces = pieces;
     }
@@ -147,13 +170,19 @@ impl UnigramTrainer {
         let mut longest = vec![NONE; self.text.len()];
         let (mut next, mut current) = (0, NONE);
         let prefix_of = |trainer: &Self, mut id: u32, text: &[u8]| {
-            while let Some(piece) = trainer.pieces.get(id as usize).filter(|piece| !text.starts_with(trainer.bytes(piece.start, piece.length))) {
+            while let Some(piece) = trainer
+                .pieces
+                .get(id as usize)
+                .filter(|piece| !text.starts_with(trainer.bytes(piece.start, piece.length)))
+            {
                 id = piece.shorter;
             }
             id
         };
         for suffix in suffixes {
-            while let Some(piece) = self.pieces.get(next).filter(|piece| self.bytes(piece.start, piece.length) <= self.bytes(suffix.start, suffix.length)) {
+            while let Some(piece) = self.pieces.get(next).filter(|piece| {
+                self.bytes(piece.start, piece.length) <= self.bytes(suffix.start, suffix.length)
+            }) {
                 self.pieces[next].shorter = prefix_of(self, current, self.bytes(piece.start, piece.length));
                 current = next as u32;
                 next += 1;
@@ -180,12 +209,18 @@ impl UnigramTrainer {
 
     /// One round of EM.
     fn estimate(&mut self) {
-        let weights: Vec<f64> = self.probabilities().iter().zip(&self.pieces).map(|(p, piece)| p * BYTE_SCALE.powi(piece.length as i32)).collect();
+        let weights: Vec<f64> = self
+            .probabilities()
+            .iter()
+            .zip(&self.pieces)
+            .map(|(p, piece)| p * BYTE_SCALE.powi(piece.length as i32))
+            .collect();
         let add_counts = |mut counts: Vec<u64>, (span, occurrences): &(Range<usize>, u64)| {
             let (mut forward, mut backward) = ([0.0; SEGMENT_BYTES + 1], [0.0; SEGMENT_BYTES + 1]);
             (forward[0], backward[span.len()]) = (1.0, 1.0);
             for at in 0..span.len() {
-                self.matches(span.start + at).for_each(|(id, length)| forward[at + length] += forward[at] * weights[id]);
+                self.matches(span.start + at)
+                    .for_each(|(id, length)| forward[at + length] += forward[at] * weights[id]);
             }
             let scale = *occurrences as f64 / self.unit * COUNT_UNIT / forward[span.len()];
             for at in (0..span.len()).rev().filter(|_| scale.is_finite()) {
@@ -199,7 +234,8 @@ impl UnigramTrainer {
         };
         let share = self.segments.len().div_ceil(rayon::current_num_threads() * 2);
         let counts = self.segments.par_iter().with_min_len(share).fold(|| vec![0; weights.len()], add_counts);
-        let counts = counts.reduce_with(|a, b| a.iter().zip(b).map(|(a, b)| a + b).collect()).unwrap_or_default();
+        let counts =
+            counts.reduce_with(|a, b| a.iter().zip(b).map(|(a, b)| a + b).collect()).unwrap_or_default();
         for (piece, count) in self.pieces.iter_mut().zip(counts) {
             piece.count = (count as f64 / COUNT_UNIT).max(1e-3);
         }
@@ -212,7 +248,10 @@ impl UnigramTrainer {
         let mut best = [f64::NEG_INFINITY; SEGMENT_BYTES + 1];
         best[0] = 0.0;
         for at in 0..end {
-            for (other, length) in self.matches(piece.start as usize + at).filter(|&(other, length)| other != id && at + length <= end) {
+            for (other, length) in self
+                .matches(piece.start as usize + at)
+                .filter(|&(other, length)| other != id && at + length <= end)
+            {
                 best[at + length] = best[at + length].max(best[at] + scores[other]);
             }
         }
@@ -229,11 +268,17 @@ impl UnigramTrainer {
         self.estimate();
         let probabilities = self.probabilities();
         let scores: Vec<f64> = probabilities.iter().map(|probability| probability.ln()).collect();
-        let losses: Vec<Option<f64>> = (0..scores.len()).into_par_iter().map(|id| self.loss(id, &scores)).collect();
+        let losses: Vec<Option<f64>> =
+            (0..scores.len()).into_par_iter().map(|id| self.loss(id, &scores)).collect();
         let mut order: Vec<usize> = (0..losses.len()).collect();
-        order.par_sort_by(|&a, &b| losses[b].unwrap_or(f64::INFINITY).total_cmp(&losses[a].unwrap_or(f64::INFINITY)));
+        order.par_sort_by(|&a, &b| {
+            losses[b].unwrap_or(f64::INFINITY).total_cmp(&losses[a].unwrap_or(f64::INFINITY))
+        });
         let mut is_kept = vec![false; order.len()];
-        order.iter().take(self.size.max((order.len() as f64 * KEPT_PER_ROUND) as usize)).for_each(|&id| is_kept[id] = true);
+        order
+            .iter()
+            .take(self.size.max((order.len() as f64 * KEPT_PER_ROUND) as usize))
+            .for_each(|&id| is_kept[id] = true);
 
         // A dropped piece is replaced everywhere by its longest prefix that stays.
         let (mut kept, mut new_ids) = (Vec::new(), Vec::new());
@@ -243,7 +288,12 @@ impl UnigramTrainer {
             new_ids.push(if is_kept[id] { kept.len() as u32 } else { shorter });
             kept.extend(is_kept[id].then_some(Piece { shorter, ..*piece }));
             if let Some(verdicts) = &mut watch {
-                verdicts.push(Verdict { text: self.piece_text(piece).to_owned(), probability: probabilities[id], loss: losses[id], is_pruned: !is_kept[id] });
+                verdicts.push(Verdict {
+                    text: self.piece_text(piece).to_owned(),
+                    probability: probabilities[id],
+                    loss: losses[id],
+                    is_pruned: !is_kept[id],
+                });
             }
         }
         self.longest.par_iter_mut().for_each(|id| *id = translate(&new_ids, *id));
@@ -256,7 +306,12 @@ impl UnigramTrainer {
         self.estimate();
         // Multiples of 1/256 add up exactly in 32 and 64 bits alike, so every library finds the same path.
         let score = |probability: f64| (probability.ln() * 256.0).round() / 256.0;
-        let mut pieces: Vec<_> = self.pieces.iter().zip(self.probabilities()).map(|(piece, p)| (self.piece_text(piece).to_owned(), score(p))).collect();
+        let mut pieces: Vec<_> = self
+            .pieces
+            .iter()
+            .zip(self.probabilities())
+            .map(|(piece, p)| (self.piece_text(piece).to_owned(), score(p)))
+            .collect();
         pieces.sort_by(|a, b| b.1.total_cmp(&a.1));
         pieces
     }

@@ -40,7 +40,8 @@ impl WordCounts {
     /// Keeps the most frequent half. A hash settles ties, so what stays is a fair sample of the corpus.
     fn prune(&mut self) {
         let rank = |word: &str, count: u64| Reverse((count, xxhash_rust::xxh3::xxh3_64(word.as_bytes())));
-        let mut ranks: Vec<_> = self.counts.iter().map(|(word, &count)| (rank(word, count), word.len() + ENTRY_BYTES)).collect();
+        let mut ranks: Vec<_> =
+            self.counts.iter().map(|(word, &count)| (rank(word, count), word.len() + ENTRY_BYTES)).collect();
         ranks.sort_unstable();
         let mut last = ranks[0].0;
         self.bytes = 0;
@@ -81,17 +82,37 @@ impl Weights {
             sizes[index] += bytes;
             index
         };
-        let languages: Vec<Vec<usize>> = corpus.parts.iter().map(|part| part.languages.iter().zip(&part.bytes).map(&mut language).collect()).collect();
+        let languages: Vec<Vec<usize>> = corpus
+            .parts
+            .iter()
+            .map(|part| part.languages.iter().zip(&part.bytes).map(&mut language).collect())
+            .collect();
         let largest = sizes.iter().copied().max().unwrap_or(0) as f64;
         let unit = if balance.is_some() { BALANCED_UNIT } else { 1 };
-        let weight = |index: usize| ((largest / sizes[index].max(1) as f64).powf(1.0 - balance.unwrap_or(1.0)) * unit as f64).round() as u64;
-        Self { unit, columns: languages.into_iter().map(|part| part.into_iter().map(|index| (index, weight(index))).collect()).collect() }
+        let weight = |index: usize| {
+            ((largest / sizes[index].max(1) as f64).powf(1.0 - balance.unwrap_or(1.0)) * unit as f64).round()
+                as u64
+        };
+        Self {
+            unit,
+            columns: languages
+                .into_iter()
+                .map(|part| part.into_iter().map(|index| (index, weight(index))).collect())
+                .collect(),
+        }
     }
 
     /// Counts the words that `split` finds in each text.
-    pub fn count(&self, corpus: &Corpus, progress: &Progress, split: impl Fn(&str, &mut dyn FnMut(&str)) -> Result<()>) -> Result<Words> {
+    pub fn count(
+        &self,
+        corpus: &Corpus,
+        progress: &Progress,
+        split: impl Fn(&str, &mut dyn FnMut(&str)) -> Result<()>,
+    ) -> Result<Words> {
         let mut counts = WordCounts::default();
-        corpus.for_each_text(progress, |part, column, text| split(text, &mut |word| counts.add(word, self.columns[part][column].1)))?;
+        corpus.for_each_text(progress, |part, column, text| {
+            split(text, &mut |word| counts.add(word, self.columns[part][column].1))
+        })?;
         Ok(counts.finish(progress))
     }
 }

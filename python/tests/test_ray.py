@@ -1,0 +1,43 @@
+import os
+
+import kintok.ray
+import pytest
+import ray
+from conftest import PAIRS
+from kintok import AlignerConfig, GroupedTokenizer, TokenizerConfig
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    ray.init(
+        num_cpus=3, include_dashboard=False, object_store_memory=200_000_000, _node_ip_address="127.0.0.1"
+    )
+    yield
+    ray.shutdown()
+
+
+@pytest.mark.parametrize(
+    "aligner", [None, AlignerConfig("sentence-transformers/all-MiniLM-L6-v2", layer=1, backend="candle")]
+)
+def test_a_killed_worker_changes_nothing(aligner, tmp_path, monkeypatch):
+    marker = tmp_path / "killed"
+
+    class Mortal(kintok.ray._Worker):
+        calls = 0
+
+        def __call__(self, batch):
+            self.calls += 1
+            counted = super().__call__(batch)
+            if self.calls == 2 and not marker.exists():
+                marker.touch()
+                os.kill(os.getpid(), 9)
+            return counted
+
+    monkeypatch.setattr(kintok.ray, "_Worker", Mortal)
+    pairs, config = PAIRS * 4, TokenizerConfig(1500, aligner=aligner)
+    kintok.ray.train(pairs, config, workers=2, progress=False).save_pretrained(tmp_path / "cluster")
+    GroupedTokenizer.train(pairs, config, progress=False).save_pretrained(tmp_path / "alone")
+    assert marker.exists()
+    for name in ("groups.json", "link-counts.json"):
+        assert (tmp_path / "cluster" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()

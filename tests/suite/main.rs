@@ -1,0 +1,12 @@
+//! The integration tests, in one program so that they link once.
+
+mod aligners;
+mod cobpe;
+mod commands;
+mod corpus;
+mod grouping;
+mod hub;
+#[cfg(unix)]
+mod reference;
+mod support;
+mod vocab;

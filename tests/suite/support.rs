@@ -1,0 +1,137 @@
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use kintok::{Algorithm, Corpus, Progress, ReadOptions, Source, Tokenizer, TokenizerConfig};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/sample.tsv");
+
+pub fn sample(columns: &str) -> Corpus {
+    Corpus::read(
+        &[Source::new(&format!("{SAMPLE}:{columns}"))],
+        &ReadOptions::default(),
+        &Progress::default(),
+    )
+    .unwrap()
+}
+
+pub fn sample_rows() -> Vec<Vec<String>> {
+    std::fs::read_to_string(SAMPLE)
+        .unwrap()
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').map(String::from).collect())
+        .collect()
+}
+
+pub fn config(algorithm: Algorithm, vocab_size: usize) -> TokenizerConfig {
+    let mut config = TokenizerConfig::new(algorithm);
+    config.vocab_size = vocab_size;
+    config
+}
+
+pub fn texts(text: &str) -> Corpus {
+    let mut corpus = Corpus::default();
+    corpus.add_texts(None, text.lines().map(|line| kintok::Result::<_>::Ok(line.to_owned()))).unwrap();
+    corpus
+}
+
+pub fn train(corpus: &Corpus, config: &TokenizerConfig) -> Tokenizer {
+    Tokenizer::train(corpus, config, &Progress::default()).unwrap()
+}
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        cases: 1000,
+        ..ProptestConfig::default()
+    }
+}
+
+/// Any string, with the pieces that tokenizers trip over made likely.
+pub fn tricky_text() -> impl Strategy<Value = String> {
+    let pieces = " | |  |\n|\r\n|\t|\u{a0}|the |The |in |of|king|house|l'|L’|'s|'ll|’s|12345|٣|é|e\u{301}|É|ß|ẞ|İ|ǅ|NASA|किताब|\u{200d}|国王|👩‍👩‍👧|▁|##|</w>|<0x41>|<unk>|[UNK]|(|).|“|,| ;";
+    let mut pieces: Vec<&str> = pieces.split('|').collect();
+    pieces.push("<|im_end|>");
+    let piece = prop_oneof![4 => prop::sample::select(pieces).prop_map(String::from), 1 => any::<char>().prop_map(String::from), 1 => "[a-zA-Z]{1,20}"];
+    prop::collection::vec(piece, 0..16).prop_map(|pieces| pieces.concat())
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, words: &[&str]) {
+    let text = text.to_string();
+    assert!(words.iter().all(|word| text.contains(word)), "{words:?} should be in: {text}");
+}
+
+/// A folder to run the command in.
+pub struct Scratch(tempfile::TempDir);
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        let scratch = Self(tempfile::tempdir().unwrap());
+        std::fs::copy(SAMPLE, scratch.path("sample.tsv")).unwrap();
+        scratch
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Arguments are split at spaces, and `~` stands for a space inside one.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kintok"));
+        command
+            .current_dir(self.0.path())
+            .env("KINTOK_CACHE", self.path("cache"))
+            .args(line.split(' ').map(|word| word.replace('~', " ")));
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        finish(&mut self.command(line))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> String {
+        let ran = self.run(line);
+        assert_eq!(ran.code, Some(0), "{line}: {}", ran.err);
+        ran.out
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> serde_json::Value {
+        serde_json::from_str(&self.ok(&format!("{line} --json"))).unwrap()
+    }
+
+    #[track_caller]
+    pub fn fails(&self, line: &str, code: i32, words: &[&str]) {
+        let ran = self.run(line);
+        assert_eq!(ran.code, Some(code), "{line}: {}", ran.err);
+        assert_has(ran.err, words);
+    }
+}
+
+pub fn finish(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    Ran {
+        code: output.status.code(),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    }
+}
