@@ -69,7 +69,8 @@ def main() -> None:
             a, b = grouped_pairs(ours), grouped_pairs(theirs)
             agreement = f"{len(a & b) / max(len(a | b), 1):.1%} of grouped token pairs agree"
             print(
-                f"kintok {name}: {run.seconds:.1f} s ({peer.seconds / run.seconds:.1f}x), {run.megabytes:.0f} MB, {agreement}",
+                f"kintok {name}: {run.seconds:.1f} s ({peer.seconds / run.seconds:.1f}x), "
+                f"{run.megabytes:.0f} MB, {agreement}",
                 flush=True,
             )
 

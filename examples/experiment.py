@@ -150,6 +150,7 @@ def bits(model: Model, stream: Tensor, context: int) -> float:
 
 
 def run(pairs: list[tuple[str, str]], size: Size, seeds: int, device: str) -> list[dict[str, Any]]:
+    clock = time.process_time if device == "cpu" else time.perf_counter
     random.Random(0).shuffle(pairs)
     held = min(len(pairs) // 10, 500)
     held_out = {"en": [en for en, _ in pairs[:held]], "fr": [fr for _, fr in pairs[:held]]}
@@ -172,13 +173,13 @@ def run(pairs: list[tuple[str, str]], size: Size, seeds: int, device: str) -> li
             grouping = choose_grouping(tokenizer.grouping, groups, seed)
             torch.manual_seed(seed)
             model = Model(size, grouping, getattr(tokenizer, "slot_sizes", ()), members).to(device)
-            stream, started = encode(tokenizer, lines).to(device), time.perf_counter()
+            stream, started = encode(tokenizer, lines).to(device), clock()
             fit(model, stream, size, seed)
             result = {
                 "setting": setting,
                 "variant": variant,
                 "seed": seed,
-                "seconds": time.perf_counter() - started,
+                "seconds": clock() - started,
             }
             result["parameters"] = sum(parameter.numel() for parameter in model.parameters())
             result["grouped"] = sum(len(members) for members in grouping.groups() if len(members) > 1)

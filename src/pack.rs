@@ -96,7 +96,6 @@ fn blocks(sources: &[Source]) -> impl Iterator<Item = Result<Vec<String>>> + Sen
         let (mut block, mut bytes) = (Vec::new(), 0);
         while bytes < BLOCK_BYTES {
             match current.as_mut().and_then(Iterator::next).transpose()? {
-                Some(document) if document.is_empty() => {}
                 Some(document) => {
                     bytes += document.len() + size_of::<String>();
                     block.push(document);
@@ -113,7 +112,7 @@ fn blocks(sources: &[Source]) -> impl Iterator<Item = Result<Vec<String>>> + Sen
 }
 
 /// Encodes `sources` in order, on all cores, into `PREFIX.ids.npy` and its companions. Reserved tokens in
-/// the text are plain text, and empty documents are left out.
+/// the text are plain text.
 pub fn pack(
     tokenizer: &GroupedTokenizer,
     sources: &[Source],

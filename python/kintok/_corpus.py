@@ -62,14 +62,16 @@ def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
     corpus = _native.Corpus(progress)
     items: Iterable[Any] = [pairs] if isinstance(pairs, Source) else pairs
     for is_source, run in itertools.groupby(items, lambda item: isinstance(item, Source)):
-        if not is_source:
+        if is_source:
+            for source in run:
+                corpus.add_source(to_json(source), source.pivot, source.skip_bad)
+        else:
             _add_pairs(corpus, run)
-        for source in run:
-            corpus.add_source(to_json(source), source.pivot, source.skip_bad)
     items = [texts] if isinstance(texts, Source | os.PathLike) else texts
     for is_file, run in itertools.groupby(items, lambda item: isinstance(item, Source | os.PathLike)):
-        if not is_file:
+        if is_file:
+            for source in run:
+                corpus.add_text_file(to_json(source if isinstance(source, Source) else Source(source)))
+        else:
             corpus.add_texts(run)
-        for source in run:
-            corpus.add_text_file(to_json(source if isinstance(source, Source) else Source(source)))
     return corpus

@@ -32,7 +32,8 @@ def test_quick_start(tok, tmp_path):
     assert [" king", " roi"] in loaded.readable_groups()
     assert loaded.to_hf()("Oui ? <think>").input_ids == loaded.encode("Oui ? <think>")
     assert loaded.offsets("é king") == [(0, 1), (1, 6)]
-    script = f"import sys, kintok; kintok.GroupedTokenizer.from_pretrained({str(tmp_path)!r}).encode('a'); assert not {{'torch', 'numpy'}} & set(sys.modules)"
+    script = f"import sys, kintok; kintok.GroupedTokenizer.from_pretrained({str(tmp_path)!r}).encode('a')"
+    script += "; assert not {'torch', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -116,7 +116,8 @@ def test_both_versions_of_grouptok_load_our_folder(tok, tmp_path):
         ],
         check=True,
     )
-    script = "import grouptok, sys; t = grouptok.GroupedTokenizer.from_pretrained(sys.argv[1]); print([t.encode(sys.argv[2], eos=True), t.group_of(' king')])"
+    script = "import grouptok, sys; t = grouptok.GroupedTokenizer.from_pretrained(sys.argv[1])"
+    script += "; print([t.encode(sys.argv[2], eos=True), t.group_of(' king')])"
     for path in ("", str(tmp_path / "old")):
         output = subprocess.check_output(
             [sys.executable, "-c", script, tmp_path, TEXTS[0]],

@@ -13,38 +13,8 @@ use super::{Format, Source, limits};
 pub const TITLE_ROWS: usize = 12;
 
 /// The last word of a column's name, if the column describes a pair and is no side of it.
-const METADATA_NAMES: [&str; 30] = [
-    "id",
-    "ids",
-    "idx",
-    "index",
-    "uid",
-    "uuid",
-    "guid",
-    "key",
-    "row",
-    "line",
-    "number",
-    "nr",
-    "url",
-    "score",
-    "date",
-    "time",
-    "lang",
-    "language",
-    "domain",
-    "split",
-    "license",
-    "licence",
-    "attribution",
-    "author",
-    "note",
-    "notes",
-    "comment",
-    "comments",
-    "context",
-    "category",
-];
+const METADATA_NAMES: &str = "id ids idx index uid uuid guid key row line number nr url score date time lang \
+    language domain split license licence attribution author note notes comment comments context category";
 
 /// The most frequent number, with its count. The smaller wins a tie.
 pub fn commonest(numbers: impl IntoIterator<Item = usize>) -> Option<(usize, usize)> {
@@ -75,7 +45,7 @@ fn has_word(name: &str, list: &[&str]) -> bool {
 }
 
 fn is_metadata_name(name: &str) -> bool {
-    language::words(name).last().is_some_and(|word| METADATA_NAMES.contains(&word.as_str()))
+    language::words(name).last().is_some_and(|word| METADATA_NAMES.split(' ').any(|own| own == word))
 }
 
 pub fn is_header(row: &[String], columns: &[String]) -> bool {

@@ -3,6 +3,7 @@
 //! Sentences are dealt into many clusters by the tokens that they use. Clusters that use much the same
 //! tokens are then joined, unless they translate each other.
 
+use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,9 @@ use crate::random::Random;
 
 const MAX_CLUSTERS_A_SIDE: usize = 16;
 const TOKENS_A_CLUSTER: usize = 3000;
-const ROUNDS: usize = 10;
+/// A small sample gets more rounds, up to about this many visits of tokens.
+const VISITS: usize = 4_000_000;
+const ROUNDS: std::ops::RangeInclusive<usize> = 12..=150;
 const SMOOTHING: f32 = 0.05;
 /// Topics within a language overlap well above this (the Bhattacharyya coefficient), and languages below.
 const SAME_LANGUAGE: f64 = 0.35;
@@ -55,8 +58,12 @@ impl Cluster {
     }
 }
 
-/// Moves each sentence to the cluster that explains it best, leaving its own tokens out.
-fn deal(sentences: &[&[u32]]) -> Vec<usize> {
+/// Moves each sentence to a cluster that explains it well, leaving its own tokens out. Noise that fades
+/// over the rounds (Gibbs sampling, annealed) keeps short sentences from settling in mixed clusters.
+fn deal(all: &[&[u32]]) -> Vec<usize> {
+    // A repeated sentence would hold its copy in place.
+    let mut sentences = IndexSet::new();
+    let places: Vec<usize> = all.iter().map(|&sentence| sentences.insert_full(sentence).0).collect();
     let token_count: usize = sentences.iter().map(|sentence| sentence.len()).sum();
     let clusters = 2 * (token_count / TOKENS_A_CLUSTER / 2).clamp(1, MAX_CLUSTERS_A_SIDE);
     let size = sentences.iter().copied().flatten().max().map_or(0, |&last| last as usize + 1);
@@ -64,9 +71,14 @@ fn deal(sentences: &[&[u32]]) -> Vec<usize> {
     let (mut counts, mut totals, mut random) =
         (vec![0u32; size * clusters], vec![0; clusters], Random::new(0));
     let distinct = sentences.iter().copied().flatten().collect::<rustc_hash::FxHashSet<_>>().len();
-    let mut homes: Vec<usize> =
-        (0..sentences.len()).map(|index| random.next() as usize % (clusters / 2) * 2 + index % 2).collect();
-    for round in 0..=ROUNDS {
+    let mut homes = vec![0; sentences.len()];
+    (0..)
+        .zip(&places)
+        .for_each(|(index, &place)| homes[place] = random.next() as usize % (clusters / 2) * 2 + index % 2);
+    let noise: Vec<f32> = (0..4096).map(|_| -(-random.unit().ln()).ln() as f32).collect();
+    let rounds = (VISITS / token_count.max(1)).clamp(*ROUNDS.start(), *ROUNDS.end());
+    for round in 0..=rounds {
+        let heat = 2.0 * (rounds - round) as f32 / rounds as f32;
         for (sentence, home) in sentences.iter().zip(&mut homes) {
             if round > 0 {
                 sentence.iter().for_each(|&token| counts[token as usize * clusters + *home] -= 1);
@@ -80,6 +92,7 @@ fn deal(sentences: &[&[u32]]) -> Vec<usize> {
                         .zip(&counts[token as usize * clusters..])
                         .for_each(|(fit, &count)| *fit += logs[count as usize]);
                 }
+                fits.iter_mut().for_each(|fit| *fit += heat * noise[random.next() as usize % noise.len()]);
                 *home = (0..clusters).fold(*home, |best, other| {
                     if totals[other] > 0 && fits[other] > fits[best] { other } else { best }
                 });
@@ -88,7 +101,7 @@ fn deal(sentences: &[&[u32]]) -> Vec<usize> {
             totals[*home] += sentence.len();
         }
     }
-    homes
+    places.into_iter().map(|place| homes[place]).collect()
 }
 
 /// The two clusters that are most surely one language.

@@ -38,8 +38,8 @@ impl GroupedTokenizer {
     /// Loads a saved folder, grouptok's too, or a Hub model that has the same files.
     pub fn from_pretrained(name: impl AsRef<Path>) -> Result<Self> {
         let (name, progress) = (name.as_ref(), Progress::default());
-        let location = location(name)?;
-        if location.first_of(&[GROUPS_FILE], &progress)?.is_none() {
+        let is_unowned = name.components().count() == 1 && !name.exists();
+        if is_unowned || location(name)?.first_of(&[GROUPS_FILE], &progress)?.is_none() {
             return Err(Error::missing(
                 name.join(GROUPS_FILE),
                 "no such file; name a folder that train wrote",

@@ -3,6 +3,7 @@
 mod byte_level;
 mod classic_bpe;
 pub mod cobpe;
+mod encode;
 mod explain;
 mod extend;
 mod file;

@@ -29,7 +29,10 @@ impl Tokenizer {
     pub(crate) fn load(name: &Path, progress: &Progress) -> Result<Self> {
         let location =
             if name.is_file() { Location::Folder(name.with_file_name("")) } else { Location::find(name)? };
-        let path = if name.is_file() { name.to_owned() } else { location.require(&FILES, progress)? };
+        // `tokenizer.json` is fetched even if another file is cached, since their ids can differ.
+        let found =
+            if name.is_file() { Some(name.to_owned()) } else { location.first_of(&FILES[..1], progress)? };
+        let path = found.map_or_else(|| location.require(&FILES, progress), Ok)?;
         let json = match path.extension().and_then(|suffix| suffix.to_str()) {
             _ if path.ends_with(regex::PATTERN_FILE) => RegexTokenizer::from_file(&path)?.to_json(),
             Some("txt") => vocab_txt_json(&path, &location, progress)?,

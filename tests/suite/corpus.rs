@@ -26,7 +26,7 @@ fn zip(members: &[(&str, &str)]) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-fn compressed() -> Vec<Vec<u8>> {
+pub fn compressed() -> Vec<Vec<u8>> {
     let mut bzip = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::default());
     bzip.write_all(TSV.as_bytes()).unwrap();
     vec![
@@ -38,7 +38,7 @@ fn compressed() -> Vec<Vec<u8>> {
     ]
 }
 
-fn spellings() -> Vec<Vec<u8>> {
+pub fn spellings() -> Vec<Vec<u8>> {
     let csv = "Title;\r\n\r\nid;English;French\r\n1;\"\"\"Wait, he said\";« Attends », dit-il\r\n2;Tea & <milk>;\"Thé ; lait\"\r\n";
     let texts = [
         TSV.to_owned(),

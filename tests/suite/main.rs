@@ -4,6 +4,7 @@ mod aligners;
 mod cobpe;
 mod commands;
 mod corpus;
+mod fuzz;
 mod grouping;
 mod hub;
 #[cfg(unix)]

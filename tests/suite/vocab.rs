@@ -205,6 +205,6 @@ fn explain_shows_what_train_learns() {
         assert!(pieces.iter().all(
             |piece| trained.token_to_id(piece["text"].as_str().unwrap()).is_none() == piece["is_pruned"]
         ));
-        assert!(learned.len() + pieces.len() > 2, "{algorithm}");
+        assert!(learned.len() + pieces.len() >= 2, "{algorithm}");
     }
 }

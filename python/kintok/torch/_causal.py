@@ -84,7 +84,8 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         embedding = model.get_input_embeddings()
         if pretrained_embeddings and not 0 <= embedding.num_embeddings - grouping.vocab_size < 1024:
             raise ValueError(
-                f"the model has {embedding.num_embeddings} tokens and the tokenizer {grouping.vocab_size}; group the model's own tokenizer"
+                f"the model has {embedding.num_embeddings} tokens and the tokenizer {grouping.vocab_size}; "
+                "group the model's own tokenizer"
             )
         slot_sizes = tokenizer.slot_sizes if isinstance(tokenizer, CoBPETokenizer) else None
         layers = {

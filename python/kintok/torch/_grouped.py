@@ -24,8 +24,11 @@ def draw(logits: Tensor, temperature: float, generator: torch.Generator | None) 
 class _Grouped(nn.Module):
     """Holds a grouping as buffers, which move and are saved with the weights."""
 
-    def __init__(self, grouping: Grouping) -> None:
+    def __init__(self, grouping: Grouping, members: str) -> None:
         super().__init__()
+        if members not in ("token", "shared"):
+            raise ValueError("members must be 'token' or 'shared'")
+        self.is_shared = members == "shared"
         self.vocab_size, self.num_groups = grouping.vocab_size, grouping.num_groups
         groups = grouping.groups()
         # Each token that shares its group has a row of its own. All the others have row 0, which stays zero.
@@ -61,10 +64,7 @@ class GroupedEmbedding(_Grouped):
     """
 
     def __init__(self, grouping: Grouping, dim: int, members: str = "token") -> None:
-        super().__init__(grouping)
-        if members not in ("token", "shared"):
-            raise ValueError("members must be 'token' or 'shared'")
-        self.is_shared = members == "shared"
+        super().__init__(grouping, members)
         self.group = normal(self.num_groups, dim)
         self.member = normal(grouping.max_group_size if self.is_shared else self.num_rows, dim, std=0.01)
         if not self.is_shared:
@@ -92,10 +92,7 @@ class GroupedHead(_Grouped):
     """
 
     def __init__(self, grouping: Grouping, dim: int, members: str = "token") -> None:
-        super().__init__(grouping)
-        if members not in ("token", "shared"):
-            raise ValueError("members must be 'token' or 'shared'")
-        self.is_shared = members == "shared"
+        super().__init__(grouping, members)
         self.group = normal(self.num_groups, dim)
         self.member = normal(self.group_tokens.shape[1], dim)
         if self.is_shared:

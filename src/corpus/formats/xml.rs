@@ -7,7 +7,7 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::{Fields, Record, Records, Value};
 use crate::corpus::decode::Text;
-use crate::corpus::limits;
+use crate::corpus::{language, limits};
 use crate::{Error, Result};
 
 /// Elements that hold markup codes, notes or suggestions, and none of the sentence.
@@ -130,8 +130,8 @@ impl State {
         self.aside.take_if(|&mut start| Some(start) == depth);
         self.sentence.take_if(|&mut start| Some(start) == depth);
         let (line, mut fields) = self.unit.take_if(|_| is_unit)?;
-        if let Some(original) = &self.original {
-            fields.sort_by_key(|(language, _)| !language.eq_ignore_ascii_case(original));
+        if let Some(original) = self.original.as_deref().and_then(language::known) {
+            fields.sort_by_cached_key(|(name, _)| language::known(name) != Some(original));
         }
         Some(Record { line, fields: Fields::Named(fields) })
     }
