@@ -310,8 +310,13 @@ fn listed_columns(head: &VecDeque<Record>, header: Option<&[String]>, width: usi
 
 fn named_columns(head: &VecDeque<Record>) -> Vec<Column> {
     let mut columns: IndexMap<&str, Vec<String>> = IndexMap::new();
-    for record in head {
-        let Fields::Named(fields) = &record.fields else { continue };
+    let mut records: Vec<_> = head
+        .iter()
+        .filter_map(|record| if let Fields::Named(fields) = &record.fields { Some(fields) } else { None })
+        .collect();
+    // The fullest records set the order, so that a first one that lacks a side does not swap them.
+    records.sort_by_key(|fields| std::cmp::Reverse(fields.len()));
+    for fields in records {
         for (name, value) in fields.iter().take(limits::FIELDS) {
             let value = value.as_deref().map_or_else(|_| "0".to_owned(), start_of);
             columns.entry(name).or_default().extend(Some(value).filter(|value| !value.trim().is_empty()));

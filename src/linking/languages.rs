@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::random::Random;
 
 const MAX_CLUSTERS_A_SIDE: usize = 16;
-const TOKENS_A_CLUSTER: usize = 3000;
+const TOKENS_A_CLUSTER: usize = 1000;
 /// A small sample gets more rounds, up to about this many visits of tokens.
 const VISITS: usize = 4_000_000;
 const ROUNDS: std::ops::RangeInclusive<usize> = 12..=150;
 const SMOOTHING: f32 = 0.05;
 /// Topics within a language overlap well above this (the Bhattacharyya coefficient), and languages below.
-const SAME_LANGUAGE: f64 = 0.35;
+const SAME_LANGUAGE: f64 = 0.45;
 /// Two clusters translate each other if pairs between them hold this share of the smaller.
 const TRANSLATED_SHARE: f64 = 0.05;
 /// A smaller cluster is noise, unless the whole sample is small.
@@ -65,7 +65,7 @@ fn deal(all: &[&[u32]]) -> Vec<usize> {
     let mut sentences = IndexSet::new();
     let places: Vec<usize> = all.iter().map(|&sentence| sentences.insert_full(sentence).0).collect();
     let token_count: usize = sentences.iter().map(|sentence| sentence.len()).sum();
-    let clusters = 2 * (token_count / TOKENS_A_CLUSTER / 2).clamp(1, MAX_CLUSTERS_A_SIDE);
+    let clusters = 2 * (token_count / TOKENS_A_CLUSTER / 2).clamp(2, MAX_CLUSTERS_A_SIDE);
     let size = sentences.iter().copied().flatten().max().map_or(0, |&last| last as usize + 1);
     let logs: Vec<f32> = (0..=token_count).map(|count| (count as f32 + SMOOTHING).ln()).collect();
     let (mut counts, mut totals, mut random) =

@@ -11,6 +11,7 @@ use crate::corpus::{Chunk, Part, has_text};
 use crate::grouping::{Knowledge, Portion};
 use crate::linking::{Languages, MAX_LINKED_BYTES, MAX_LINKED_TOKENS, Sample, StatisticalLinker, word_keys};
 use crate::random::{Random, is_drawn};
+use crate::text::is_fragment;
 use crate::traits::{Batch, Pair, Sentence, Token, Tokenize};
 use crate::{Corpus, Error, LinkCounts, Result, Shard, Tokenizer, files};
 
@@ -106,10 +107,13 @@ pub(super) fn keyed_pairs(batch: &Batch<'_>) -> Vec<([usize; 2], [Vec<u32>; 2])>
         .collect()
 }
 
-/// The tokens that tell a language: punctuation and numbers do not.
+/// The tokens that tell a language. Punctuation, numbers and fragments of words are much alike in many.
 fn word_ids<'a>(sentence: &'a Sentence<'_>) -> impl Iterator<Item = u32> + 'a {
     let is_word = |token: &&Token| {
-        sentence.text.get(token.span.clone()).is_none_or(|text| text.contains(char::is_alphabetic))
+        sentence
+            .text
+            .get(token.span.clone())
+            .is_none_or(|text| text.contains(char::is_alphabetic) && !is_fragment(sentence.text, &token.span))
     };
     sentence.tokens.iter().filter(is_word).map(|token| token.id)
 }

@@ -51,6 +51,8 @@ pub fn spellings() -> Vec<Vec<u8>> {
         format!("{JSONL}{{\"en\": null, \"fr\": \"seul\"}}"),
         JSONL.replace('{', "{\"id\": \"a1\", \"translation\": {").replace('}', "}}"),
         format!("[\n{}]", JSONL.replacen('\n', ",\n", 1)),
+        format!("{{\"fr\": \"seul\"}}\n{JSONL}"),
+        "en, fr\n\"\"\"Wait, he said\", \"« Attends », dit-il\"\nTea & <milk>, Thé ; lait".into(),
         EXPECTED.into(),
         "<tmx><header srclang=\"en\"/><body><tu><tuv xml:lang=\"fr\"><seg>« Attends », dit-il</seg></tuv><tuv xml:lang=\"en-US\"><seg>\"Wait, \
          <bpt>&lt;b&gt;</bpt>he said</seg></tuv></tu><tu><tuv xml:lang=\"EN\"><seg>Tea &amp; <![CDATA[<milk>]]></seg></tuv>\

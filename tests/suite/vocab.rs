@@ -187,7 +187,7 @@ fn explain_shows_what_train_learns() {
     for algorithm in ["classic-bpe", "byte-bpe", "sp-bpe", "wordpiece", "unigram"] {
         let options = format!(
             "--algorithm {algorithm} --vocab-size {}",
-            if algorithm == "unigram" { 306 } else { 280 }
+            if algorithm == "unigram" { 300 } else { 280 }
         );
         let explained = scratch.json(&format!("explain there~is~a~van~in~the~fog~then {options}"));
         scratch.ok(&format!("train --text text.txt --out t {options}"));

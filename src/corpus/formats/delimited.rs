@@ -23,6 +23,8 @@ struct Table {
     lines: Lines,
     delimiter: String,
     quotes: Quotes,
+    /// Whether a space follows each delimiter, as in CSV that was typed.
+    is_spaced: bool,
 }
 
 pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source) -> Result<Opened> {
@@ -52,7 +54,11 @@ pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source) -> Resu
     };
     let quotes =
         source.quoted.map_or(quotes, |quoted| if quoted { Quotes::Enclose } else { Quotes::Literal });
-    Ok((format, Box::new(Table { lines, delimiter, quotes })))
+    let has_spaces = |line: &&str| {
+        line.contains(&delimiter) && line.split(&delimiter).skip(1).all(|field| field.starts_with(' '))
+    };
+    let is_spaced = format == Format::Csv && sample.first().is_some_and(has_spaces);
+    Ok((format, Box::new(Table { lines, delimiter, quotes, is_spaced })))
 }
 
 fn choose_delimiter(sample: &[&str], suffix: &str, source: &Source) -> Result<&'static str, &'static str> {
@@ -184,6 +190,9 @@ impl Table {
         let start = self.lines.number;
         let fields = if self.quotes == Quotes::Enclose {
             match split_quoted(line, &self.delimiter, || self.lines.next_text())? {
+                Ok(fields) if self.is_spaced => {
+                    fields.iter().map(|field| field.trim_start_matches(' ').to_owned()).collect()
+                }
                 Ok(fields) => fields,
                 Err(cause) => {
                     let message = format!(
