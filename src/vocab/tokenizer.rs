@@ -17,6 +17,7 @@ use crate::error::fail;
 use crate::traits::{Token, Tokenize};
 use crate::{Error, Result};
 
+#[expect(clippy::large_enum_variant, reason = "there is one for each tokenizer, and it is behind an Arc")]
 pub(super) enum Model {
     ByteBpe(Split, WordEncoder),
     ClassicBpe(Merges),

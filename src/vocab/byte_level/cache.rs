@@ -108,7 +108,7 @@ impl WordCache {
                     let slot = &self.slots[self.find(key)];
                     if slot.key == key { slot.ids } else { self.add_short(key, &text[start..end], &merge) }
                 }
-                ..=LONG_BYTES => self.find_long(&text[start..end], &merge),
+                length if length <= LONG_BYTES => self.find_long(&text[start..end], &merge),
                 _ => {
                     let mut own = Vec::new();
                     merge(&text[start..end], &mut own);
