@@ -64,16 +64,10 @@ def main(paths: list[Path], scratch: Path) -> None:
         "--out",
         scratch / "cobpe",
     )
+    cargo = ["cargo", "bench", "-q", "--manifest-path", ROOT / "Cargo.toml", "--bench", "encode", "--"]
     library = [
-        "cargo",
-        "bench",
-        "-q",
-        "--manifest-path",
-        ROOT / "Cargo.toml",
-        "--bench",
-        "encode",
-        "--",
-        scratch,
+        *([os.environ["KINTOK_ENCODE_BENCH"]] if "KINTOK_ENCODE_BENCH" in os.environ else cargo),
+        GPT2,
         text,
     ]
     seconds = {
@@ -91,9 +85,7 @@ def main(paths: list[Path], scratch: Path) -> None:
         "kintok encode_batch, Python": best(
             lambda: GroupedTokenizer.from_pretrained(scratch), lambda own: own.encode_batch(lines)
         ),
-        "kintok encode --ids --input": best_command(
-            "encode", scratch, "--ids", "--input", text, "--threads", 1
-        ),
+        "kintok encode --ids --input": best_command("encode", GPT2, "--ids", "--input", text, "--threads", 1),
         "the same with CoBPE": best_command(
             "encode", scratch / "cobpe", "--ids", "--input", text, "--threads", 1
         ),
@@ -102,7 +94,7 @@ def main(paths: list[Path], scratch: Path) -> None:
         print(f"{name}: {own:.3f} s, {seconds['tiktoken'] / own:.2f}x tiktoken")
     for copies in (1, 10):
         one, two = (
-            best_command("pack", scratch, *[text] * copies, "--out", scratch / "packed", "--threads", threads)
+            best_command("pack", GPT2, *[text] * copies, "--out", scratch / "packed", "--threads", threads)
             for threads in (1, 2)
         )
         print(f"pack, {copies} copies of the text: {one:.2f} s on one thread, {one / two:.2f}x on two")

@@ -101,6 +101,13 @@ class Source:
         if self.rows is not None and self.rows < 1:
             raise ValueError("rows must be at least 1, or None for all")
 
+    def load(self) -> list[tuple[str, str]]:
+        """Reads the pairs that have text on both sides."""
+        pairs = _native.read_pairs(to_json(self), self.pivot, self.skip_bad)
+        if not pairs:
+            raise ValueError(f"{self.path} has no pair with text on both sides; check the columns")
+        return pairs
+
     def _settings(self) -> dict[str, Any]:
         return {key: value for key, value in _set_fields(self).items() if key not in ("pivot", "skip_bad")}
 

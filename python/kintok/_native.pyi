@@ -5,6 +5,7 @@ _Path = str | PathLike[str]
 _Flags = tuple[bool, bool, bool]
 VERSION: str
 
+def read_pairs(source: str, pivot: str | None, skip_bad: bool) -> list[tuple[str, str]]: ...
 def run_cli(arguments: list[str]) -> int: ...
 
 class Grouping:

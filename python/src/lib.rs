@@ -21,7 +21,7 @@ mod _native {
         regex::Regex,
         run_cli,
         tokenizer::{Grouping, Tokenizer},
-        training::{Corpus, Counter, Tally, Trainer},
+        training::{Corpus, Counter, Tally, Trainer, read_pairs},
     };
 
     #[pymodule_export]

@@ -1,3 +1,4 @@
+use kintok::corpus::Reader;
 use kintok::{GroupedTokenizer, LinkCounts, ReadOptions, Shard, Source, TokenizerConfig, train};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
@@ -5,6 +6,36 @@ use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use crate::aligner::PythonAligner;
 use crate::calls::{OrRaise, Watch, exception, from_json};
 use crate::tokenizer::Tokenizer;
+
+/// The pairs of one source that have text on both sides.
+#[pyfunction]
+pub fn read_pairs(
+    py: Python<'_>,
+    source: &str,
+    pivot: Option<String>,
+    skip_bad: bool,
+) -> PyResult<Vec<(String, String)>> {
+    let ((source, options), watch, mut pairs) =
+        (reading(source, pivot, skip_bad)?, Watch::new(false), Vec::new());
+    let read = |_: &Source, reader: &mut Reader| {
+        while let Some(row) = reader.next_row()? {
+            let all = reader
+                .column_pairs()
+                .iter()
+                .map(|&[first, second]| (row[first].clone(), row[second].clone()));
+            pairs.extend(all.filter(|(first, second)| !first.trim().is_empty() && !second.trim().is_empty()));
+        }
+        Ok(())
+    };
+    watch.run(py, || Reader::for_each(&[source], &options, &watch.progress, read))?;
+    Ok(pairs)
+}
+
+fn reading(source: &str, pivot: Option<String>, skip_bad: bool) -> PyResult<(Source, ReadOptions)> {
+    let mut options = ReadOptions::default();
+    (options.pivot, options.skip_bad) = (pivot, skip_bad);
+    Ok((from_json::<Source>(source)?.or_hub_dataset(), options))
+}
 
 #[pyclass]
 pub struct Corpus {
@@ -35,8 +66,7 @@ impl Corpus {
         pivot: Option<String>,
         skip_bad: bool,
     ) -> PyResult<()> {
-        let (source, mut options) = (from_json::<Source>(source)?.or_hub_dataset(), ReadOptions::default());
-        (options.pivot, options.skip_bad) = (pivot, skip_bad);
+        let (source, options) = reading(source, pivot, skip_bad)?;
         self.watch.run(py, || self.inner.add_sources(&[source], &options, &self.watch.progress))
     }
 

@@ -37,7 +37,8 @@ def test_quick_start(tok, tmp_path):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_pairs_come_in_any_iterable(tok):
+def test_pairs_come_in_any_iterable():
+    assert Source(SAMPLE, ("en", "fr"), rows=2).load() == PAIRS[:2]
     rows = datasets.Dataset.from_list([{"id": "1", "translation": {"en": en, "fr": fr}} for en, fr in PAIRS])
     for pairs in (
         rows,

@@ -104,8 +104,9 @@ impl Encode {
         let (tokenizer, json) = (GroupedTokenizer::open(&self.dir, &output.progress)?, output.json);
         if let Some(path) = &self.input {
             // Looking an id up is much faster than formatting it.
-            let numerals: Vec<_> = (0..tokenizer.vocab_size()).map(numeral).collect();
+            let numerals: Vec<_> = (0..tokenizer.vocab_size().min(NUMERALS)).map(numeral).collect();
             let is_plain = self.ids
+                && tokenizer.vocab_size() <= NUMERALS
                 && !json
                 && self.sample.is_none()
                 && self.dropout.is_none()
@@ -205,24 +206,24 @@ impl Encode {
 }
 
 /// An id's digits and a space, and in the last byte how many that makes.
-type Numeral = [u8; 16];
+type Numeral = [u8; 8];
+const NUMERALS: usize = 1_000_000;
 
 fn numeral(id: usize) -> Numeral {
-    let (mut numeral, mut buffer) = ([b' '; 16], itoa::Buffer::new());
+    let (mut numeral, mut buffer) = ([b' '; 8], itoa::Buffer::new());
     let digits = buffer.format(id).as_bytes();
     numeral[..digits.len()].copy_from_slice(digits);
-    numeral[15] = digits.len() as u8 + 1;
+    numeral[7] = digits.len() as u8 + 1;
     numeral
 }
 
 fn write_ids(ids: &[u32], numerals: &[Numeral], line: &mut String) {
-    let mut bytes = Vec::with_capacity(ids.len() * 6 + 16);
+    let (mut bytes, mut end) = (vec![0; ids.len() * size_of::<Numeral>()], 0);
     for numeral in ids.iter().map(|&id| &numerals[id as usize]) {
-        bytes.extend_from_slice(numeral);
-        bytes.truncate(bytes.len() - 16 + usize::from(numeral[15]));
+        bytes[end..][..numeral.len()].copy_from_slice(numeral);
+        end += usize::from(numeral[7]);
     }
-    bytes.pop();
-    line.push_str(simdutf8::basic::from_utf8(&bytes).expect("digits are ASCII"));
+    line.push_str(simdutf8::basic::from_utf8(&bytes[..end.saturating_sub(1)]).expect("digits are ASCII"));
 }
 
 #[derive(Args)]

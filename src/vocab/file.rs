@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-/// Ids fit in 24 bits, which the word cache relies on.
-pub const MAX_VOCAB_SIZE: usize = 1 << 24;
+/// Ids fit in this many bits, which merging and the word cache rely on.
+pub const ID_BITS: u32 = 24;
+pub const MAX_VOCAB_SIZE: usize = 1 << ID_BITS;
 /// The version of kintok's own kinds of file. The `tokenizers` library refuses it, as it should.
 pub const OWN_VERSION: &str = "kintok-1";
 pub const CLASSIC_BPE: &str = "KintokClassicBPE";

@@ -5,12 +5,14 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
+use super::file::ID_BITS;
+
 /// Up to this many symbols, scanning for the best pair beats keeping a heap.
-const SHORT: usize = 48;
+pub const SHORT: usize = 48;
 
 /// A merge's rank and its result in one number, so that the smallest is the one to apply.
-type Rule = u64;
-const NO_RULE: Rule = Rule::MAX;
+pub type Rule = u64;
+pub const NO_RULE: Rule = Rule::MAX;
 
 pub(super) struct Merges {
     rules: FxHashMap<u64, Rule>,
@@ -32,7 +34,7 @@ impl Merges {
     }
 
     #[inline]
-    fn rule(&self, left: u32, right: u32) -> Rule {
+    pub fn rule(&self, left: u32, right: u32) -> Rule {
         self.rules.get(&key(left, right)).copied().unwrap_or(NO_RULE)
     }
 
@@ -44,23 +46,28 @@ impl Merges {
         for (rule, pair) in rules.iter_mut().zip(symbols.windows(2)) {
             *rule = self.rule(pair[0], pair[1]);
         }
+        self.apply_short(symbols, &mut rules);
+    }
+
+    /// Merges at most [`SHORT`] symbols, given the rule for each with the next.
+    #[inline]
+    pub fn apply_short(&self, symbols: &mut Vec<u32>, rules: &mut [Rule; SHORT]) {
+        // With its place between a rule's rank and its result, the least number says all.
+        let placed = |rule: Rule, at: usize| rule | ((at as u64) << ID_BITS);
+        let rules = &mut rules[..symbols.len()];
+        rules.iter_mut().enumerate().for_each(|(at, rule)| *rule = placed(*rule, at));
         // Merged symbols stay in place, and a bit for each says whether it still counts.
         let mut alive = (1u64 << symbols.len()) - 1;
-        loop {
-            let (mut best, mut at) = (NO_RULE, 0);
-            for (index, &rule) in rules[..symbols.len()].iter().enumerate() {
-                (best, at) = std::hint::select_unpredictable(rule < best, (rule, index), (best, at));
-            }
-            if best == NO_RULE {
-                break;
-            }
+        while let Some(best) = rules.iter().copied().min().filter(|&best| best != NO_RULE) {
+            let (at, result) = ((best as u32 >> ID_BITS) as usize, best as u32 & ((1 << ID_BITS) - 1));
             let after = |alive: u64| at + 1 + (alive >> (at + 1)).trailing_zeros() as usize;
             let gone = after(alive);
             alive &= !(1 << gone);
-            (symbols[at], rules[gone]) = (best as u32, NO_RULE);
-            rules[at] = symbols.get(after(alive)).map_or(NO_RULE, |&next| self.rule(best as u32, next));
-            if let Some(before) = (alive & ((1 << at) - 1)).checked_ilog2() {
-                rules[before as usize] = self.rule(symbols[before as usize], best as u32);
+            (symbols[at], rules[gone]) = (result, NO_RULE);
+            rules[at] =
+                symbols.get(after(alive)).map_or(NO_RULE, |&next| placed(self.rule(result, next), at));
+            if let Some(before) = (alive & ((1 << at) - 1)).checked_ilog2().map(|before| before as usize) {
+                rules[before] = placed(self.rule(symbols[before], result), before);
             }
         }
         let count = alive.count_ones() as usize;

@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::vocab::file::ID_BITS;
+
 /// A word this short is its own key, with its length in the sixteenth byte.
 const SHORT_BYTES: usize = 15;
 /// Longer words are too rare to be worth keeping.
@@ -12,10 +14,9 @@ const MIN_SLOTS: usize = 1 << 10;
 const MAX_SLOTS: usize = 1 << 20;
 const MAX_SPILLED_IDS: usize = 1 << 22;
 const MAX_LONG_WORDS: usize = 1 << 17;
-/// The first id shares its number with the count. Vocabularies are checked against this bound.
-const ID_BITS: u32 = 24;
 
-/// The ids themselves, or if there are too many, where they start among the spilled ones.
+/// The ids themselves, or if there are too many, where they start among the spilled ones. The first
+/// number also holds their count, above [`ID_BITS`].
 type Ids = [u32; INLINE_IDS];
 
 #[derive(Clone, Copy, Default)]

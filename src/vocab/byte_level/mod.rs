@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use thread_local::ThreadLocal;
 
-use super::merges::Merges;
+use super::merges::{Merges, NO_RULE, Rule, SHORT};
 use cache::WordCache;
 pub(super) use split::{Split, digits_pattern};
 
@@ -38,6 +38,8 @@ pub(super) fn to_bytes(token: &str) -> Option<Vec<u8>> {
 /// Turns single words into ids.
 pub(super) struct WordEncoder {
     byte_ids: [u32; 256],
+    /// The rule for each two bytes, which spares a word's first lookups the hashing.
+    byte_rules: Vec<Rule>,
     merges: Merges,
     caches: ThreadLocal<RefCell<WordCache>>,
 }
@@ -46,12 +48,24 @@ impl WordEncoder {
     /// `None` if the vocabulary lacks a byte.
     pub fn new(id_of: impl Fn(&str) -> Option<u32>, merges: Merges) -> Option<Self> {
         let byte_ids: Vec<u32> = (0..=255).map(|byte| id_of(&to_token(&[byte]))).collect::<Option<_>>()?;
-        Some(Self { byte_ids: byte_ids.try_into().ok()?, merges, caches: ThreadLocal::new() })
+        let byte_rules = byte_ids
+            .iter()
+            .flat_map(|&left| byte_ids.iter().map(move |&right| (left, right)))
+            .map(|(left, right)| merges.rule(left, right))
+            .collect();
+        Some(Self { byte_rules, byte_ids: byte_ids.try_into().ok()?, merges, caches: ThreadLocal::new() })
     }
 
     fn merge(&self, word: &[u8], ids: &mut Vec<u32>) {
         ids.extend(word.iter().map(|&byte| self.byte_ids[usize::from(byte)]));
-        self.merges.apply(ids);
+        if word.len() > SHORT {
+            return self.merges.apply(ids);
+        }
+        let mut rules = [NO_RULE; SHORT];
+        for (rule, pair) in rules.iter_mut().zip(word.windows(2)) {
+            *rule = self.byte_rules[usize::from(pair[0]) << 8 | usize::from(pair[1])];
+        }
+        self.merges.apply_short(ids, &mut rules);
     }
 
     pub fn encode_word(&self, word: &[u8], ids: &mut Vec<u32>) {
