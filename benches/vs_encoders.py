@@ -35,6 +35,13 @@ def best_command(*arguments: object) -> float:
     return min(measure(kintok(), "-q", *arguments, keep_output=False).seconds for _ in range(3))
 
 
+def pack(paths: list[Path], threads: int) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        return measure(
+            kintok(), "pack", "-q", GPT2, *paths, "--out", f"{out}/p", "--threads", threads
+        ).seconds
+
+
 def main(paths: list[Path], scratch: Path) -> None:
     os.environ["RAYON_NUM_THREADS"] = "1"
     import gigatoken
@@ -92,11 +99,8 @@ def main(paths: list[Path], scratch: Path) -> None:
     }
     for name, own in seconds.items():
         print(f"{name}: {own:.3f} s, {seconds['tiktoken'] / own:.2f}x tiktoken")
-    for copies in (1, 10):
-        one, two = (
-            best_command("pack", GPT2, *[text] * copies, "--out", scratch / "packed", "--threads", threads)
-            for threads in (1, 2)
-        )
+    for copies in (1, 30):
+        one, two = (min(pack([text] * copies, threads) for _ in range(3)) for threads in (1, 2))
         print(f"pack, {copies} copies of the text: {one:.2f} s on one thread, {one / two:.2f}x on two")
 
 

@@ -26,6 +26,16 @@ def grouped_pairs(folder: Path) -> set[tuple[str, str]]:
     return {pair for tokens in groups.values() for pair in itertools.combinations(sorted(tokens), 2)}
 
 
+def score(folder: Path, dictionary: str | None) -> None:
+    if dictionary:
+        print(
+            " ",
+            measure(kintok(), "eval", "groups", folder, "--dictionary", dictionary).output,
+            end="",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -35,6 +45,7 @@ def main() -> None:
     parser.add_argument("--columns", default="en,fr")
     parser.add_argument("--model", default="google-bert/bert-base-multilingual-cased")
     parser.add_argument("--vocab-size", default=4096)
+    parser.add_argument("--dictionary", help="also score each run's groups against this")
     arguments = parser.parse_args()
     use_peers("grouptok[train]==0.5.0", "onnxruntime")
     common = [
@@ -64,6 +75,7 @@ def main() -> None:
             measure(kintok(), *common, *flags, "--limit", 1, "--out", ours)
         peer = measure("grouptok", *common, "--aligner", arguments.model, "--out", theirs)
         print(f"grouptok: {peer.seconds:.1f} s, {peer.megabytes:.0f} MB", flush=True)
+        score(theirs, arguments.dictionary)
         for name, flags in runs.items():
             run = measure(kintok(), *common, *flags, "--out", ours)
             a, b = grouped_pairs(ours), grouped_pairs(theirs)
@@ -73,6 +85,8 @@ def main() -> None:
                 f"{run.megabytes:.0f} MB, {agreement}",
                 flush=True,
             )
+
+            score(ours, arguments.dictionary)
 
 
 if __name__ == "__main__":

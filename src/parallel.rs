@@ -1,43 +1,54 @@
 //! Working on a stream with all cores while its order is kept.
 
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Condvar, Mutex};
 
-/// Maps `work` over `blocks` and hands the results to `sink` in order. Each thread holds one block at a
-/// time, which bounds memory. The first error in the stream's order is the one returned.
-pub(crate) fn ordered_map<Block, Done, E: Send>(
+/// How many finished blocks for each thread may wait for a slower one. This bounds memory.
+const BACKLOG: usize = 4;
+
+struct Output<Done, Sink, E> {
+    next: usize,
+    waiting: BTreeMap<usize, Result<Done, E>>,
+    sink: Sink,
+    outcome: Result<(), E>,
+}
+
+/// Maps `work` over `blocks` and hands the results to `sink` in order. The first error in the stream's
+/// order is the one returned.
+pub(crate) fn ordered_map<Block, Done: Send, E: Send>(
     blocks: impl Iterator<Item = Result<Block, E>> + Send,
     work: impl Fn(Block) -> Result<Done, E> + Sync,
     sink: impl FnMut(Done) -> Result<(), E> + Send,
 ) -> Result<(), E> {
-    let blocks = Mutex::new(blocks.fuse().enumerate());
-    let output = Mutex::new((0, sink, Ok(())));
-    let turn_changed = Condvar::new();
-    let worker = || {
+    let (blocks, threads) = (Mutex::new(blocks.fuse().enumerate()), rayon::current_num_threads());
+    let output = Mutex::new(Output { next: 0, waiting: BTreeMap::new(), sink, outcome: Ok(()) });
+    let moved_on = Condvar::new();
+    let worker = || -> Option<()> {
         loop {
-            let Some((index, block)) = blocks.lock().expect("reading panicked").next() else { return };
-            // A panic must still pass the turn on, or the other threads would wait for ever.
-            let done = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| block.and_then(&work)));
-            let waiting = output.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut guard = turn_changed
-                .wait_while(waiting, |(turn, _, outcome)| *turn != index && outcome.is_ok())
-                .unwrap_or_else(PoisonError::into_inner);
-            let (turn, sink, outcome) = &mut *guard;
-            *turn += 1;
-            turn_changed.notify_all();
-            let done = done.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            if outcome.is_ok() {
-                *outcome = done.and_then(sink);
+            let (index, block) = blocks.lock().ok()?.next()?;
+            let done = catch_unwind(AssertUnwindSafe(|| block.and_then(&work)));
+            let mut guard = output.lock().ok()?;
+            moved_on.notify_all();
+            // A panic goes on under the lock, which poisons it and so stops the other threads.
+            let done = done.unwrap_or_else(|panic| resume_unwind(panic));
+            let Output { next, waiting, sink, outcome } = &mut *guard;
+            waiting.insert(index, done);
+            while let Some(done) = waiting.remove(next).filter(|_| outcome.is_ok()) {
+                *outcome = done.and_then(&mut *sink);
+                *next += 1;
             }
-            if outcome.is_err() {
-                return;
-            }
+            let is_ahead = |output: &mut Output<_, _, _>| {
+                output.outcome.is_ok() && index >= output.next + BACKLOG * threads
+            };
+            moved_on.wait_while(guard, is_ahead).ok()?.outcome.as_ref().ok()?;
         }
     };
     std::thread::scope(|scope| {
-        for _ in 1..rayon::current_num_threads() {
+        for _ in 1..threads {
             scope.spawn(worker);
         }
         worker();
     });
-    output.into_inner().unwrap_or_else(PoisonError::into_inner).2
+    output.into_inner().expect("a panic leaves the scope").outcome
 }

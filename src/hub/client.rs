@@ -121,7 +121,7 @@ pub fn download(repo: &Repo, file: &str, progress: &Progress) -> Result<Option<P
         let lacks_file = response.status() == 404
             && matches!(header(&response, "x-error-code"), None | Some("EntryNotFound"));
         if lacks_file {
-            if let Some(commit) = commit {
+            if let Some(commit) = repo.commit().or(commit) {
                 // Only saves asking again, so a read-only cache is no fault.
                 let _ = files::write_atomic(&repo.folder().join(".no_exist").join(commit).join(file), "");
             }
