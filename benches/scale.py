@@ -14,16 +14,25 @@ from pathlib import Path
 
 from common import kintok, lines_of, measure
 
+# Added to the words of a line, so that there are enough of them to fill a large vocabulary.
+ENDINGS = list("aeiouykz")
+
 
 def main(prefix: str, first: str, second: str, scratch: Path) -> None:
     pairs = list(zip(lines_of(Path(f"{prefix}.{first}")), lines_of(Path(f"{prefix}.{second}")), strict=True))
-    draw, corpus = random.Random(0), scratch / "pairs.jsonl"
-    with corpus.open("w", encoding="utf-8") as file:
-        for _ in range(1_000_000):
-            (a, b), (c, d) = draw.choices(pairs, k=2)
-            print(json.dumps({first: f"{a} {c}", second: f"{b} {d}"}, ensure_ascii=False), file=file)
-    for rows, size in [(100_000, 8192), (1_000_000, 8192), (1_000_000, 128_000)]:
-        flags = ["--pairs", corpus, "--limit", rows, "--vocab-size", size, "--out", scratch / "tokenizer"]
+    corpus = scratch / "pairs.jsonl"
+    for rows, size, endings in [
+        (100_000, 8192, [""]),
+        (1_000_000, 8192, [""]),
+        (1_000_000, 128_000, ENDINGS),
+    ]:
+        draw = random.Random(0)
+        with corpus.open("w", encoding="utf-8") as file:
+            for _ in range(rows):
+                ending, sides = draw.choice(endings), zip(*draw.choices(pairs, k=2), strict=True)
+                texts = [" ".join(side).replace(" ", f"{ending} ") for side in sides]
+                print(json.dumps({first: texts[0], second: texts[1]}, ensure_ascii=False), file=file)
+        flags = ["--pairs", corpus, "--vocab-size", size, "--out", scratch / "tokenizer"]
         run = measure(kintok(), "train", "-q", *flags)
         print(
             f"{rows} pairs: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {run.output.splitlines()[0]}",
