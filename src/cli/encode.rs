@@ -1,64 +1,16 @@
 //! The commands that turn text into ids and back.
 
-use std::io::{BufRead, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
 use super::Output;
-use crate::corpus::{Input, limits};
+use super::lines::{Numerals, convert_lines};
 use crate::pack::{PackOptions, pack};
-use crate::parallel::ordered_map;
 use crate::vocab::cobpe::Position;
 use crate::{EncodeOptions, Error, GroupedTokenizer, Source, char_spans};
-
-const BLOCK_BYTES: u64 = 256 << 10;
-
-/// Converts each line of a file, on all cores. Only LF ends a line, and a last line without one stays so.
-fn convert_lines(
-    path: &Path,
-    output: &mut Output,
-    convert: impl Fn(&str, u64, &mut String) -> Result<(), Error> + Sync,
-) -> Result<()> {
-    let input = Input::open(path)?;
-    let (name, mut bytes, mut next_line) = (input.name.clone(), input.into_bytes(), 1);
-    let mut next_block = || {
-        let mut block = Vec::with_capacity(BLOCK_BYTES as usize + 4096);
-        bytes.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).map_err(Error::io(&name))?;
-        let rest = bytes
-            .by_ref()
-            .take(limits::LINE_BYTES as u64)
-            .read_until(b'\n', &mut block)
-            .map_err(Error::io(&name))?;
-        let first = next_line;
-        next_line += memchr::memchr_iter(b'\n', &block).count() as u64;
-        if rest == limits::LINE_BYTES {
-            return Err(Error::at_line(&name, next_line, limits::line_too_long()).into());
-        }
-        Ok((!block.is_empty()).then_some((first, block)))
-    };
-    let work = |(first, block): (u64, Vec<u8>)| {
-        let (mut converted, mut start) = (String::with_capacity(block.len() * 2), 0);
-        for (number, end) in (first..)
-            .zip(memchr::memchr_iter(b'\n', &block).chain((!block.ends_with(b"\n")).then_some(block.len())))
-        {
-            let line = simdutf8::basic::from_utf8(&block[start..end]).map_err(|_| {
-                Error::at_line(&name, number, "the text is not valid UTF-8; convert the file to UTF-8")
-            })?;
-            convert(line, number, &mut converted).map_err(|error| {
-                if matches!(error, Error::Config(_)) { error } else { Error::at_line(&name, number, error) }
-            })?;
-            converted.extend((end < block.len()).then_some('\n'));
-            start = end + 1;
-        }
-        anyhow::Ok(converted)
-    };
-    ordered_map(std::iter::from_fn(|| next_block().transpose()), work, |text| {
-        Ok(output.write(text.as_bytes())?)
-    })
-}
 
 #[derive(Args)]
 pub struct Encode {
@@ -103,24 +55,20 @@ impl Encode {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let (tokenizer, json) = (GroupedTokenizer::open(&self.dir, &output.progress)?, output.json);
         if let Some(path) = &self.input {
-            // Looking an id up is much faster than formatting it.
-            let numerals: Vec<_> = (0..tokenizer.vocab_size().min(NUMERALS)).map(numeral).collect();
-            let is_plain = self.ids
-                && tokenizer.vocab_size() <= NUMERALS
-                && !json
-                && self.sample.is_none()
-                && self.dropout.is_none()
-                && tokenizer.tokenizer().modifiers().is_none();
-            return convert_lines(path, output, |text, number, line| {
-                if is_plain {
-                    write_ids(&tokenizer.encode_with(text, self.options())?, &numerals, line)
-                } else {
-                    self.write(&tokenizer, text, number, json, line)?
-                }
-                Ok(())
+            let is_plain =
+                self.ids && !json && !self.is_drawn() && tokenizer.tokenizer().modifiers().is_none();
+            let Some(numerals) = &Numerals::new(tokenizer.vocab_size()).filter(|_| is_plain) else {
+                return convert_lines(path, output, |text, number, line| {
+                    self.show(&tokenizer, text, number, json).map(|shown| line.extend(shown.bytes()))
+                });
+            };
+            let (tokenizer, options, mut ids) = (&tokenizer, self.options(), Vec::new());
+            return convert_lines(path, output, move |text, _, line| {
+                ids.clear();
+                tokenizer.encode_into(text, options, &mut ids).map(|()| numerals.write(&ids, line))
             });
         }
-        let (text, mut line) = (self.text.as_deref().unwrap_or_default(), String::new());
+        let text = self.text.as_deref().unwrap_or_default();
         if let Some(count) = self.nbest {
             let found = tokenizer.tokenizer().nbest(text, count.into())?;
             let shown = |&id: &u32| {
@@ -141,22 +89,24 @@ impl Encode {
                 }),
             );
         }
-        self.write(&tokenizer, text, 1, json, &mut line)?;
-        Ok(output.line(line)?)
+        Ok(output.line(self.show(&tokenizer, text, 1, json)?)?)
+    }
+
+    fn is_drawn(&self) -> bool {
+        self.sample.is_some() || self.dropout.is_some()
     }
 
     fn options(&self) -> EncodeOptions {
         EncodeOptions { bos: self.bos, eos: self.eos, ordinary: self.ordinary }
     }
 
-    fn write(
+    fn show(
         &self,
         tokenizer: &GroupedTokenizer,
         text: &str,
         number: u64,
         json: bool,
-        line: &mut String,
-    ) -> Result<(), Error> {
+    ) -> Result<String, Error> {
         let (plain, seed) = (tokenizer.tokenizer(), self.seed.wrapping_add((number - 1) << 32));
         let drawn = self
             .sample
@@ -169,11 +119,12 @@ impl Encode {
             (None, _) => tokenizer.encode_positions(text, self.options())?,
         };
         if self.ids && !json {
+            let mut line = String::with_capacity(text.len() * 4);
             for (index, position) in positions.iter().enumerate() {
                 line.extend((index > 0).then_some(' '));
-                position.write_to(line);
+                position.write_to(&mut line);
             }
-            return Ok(());
+            return Ok(line);
         }
         let ids: Vec<u32> = positions.iter().map(|position| position.base).collect();
         let (pairs, spans) = (
@@ -183,14 +134,13 @@ impl Encode {
         let tokens: Vec<String> = positions.iter().map(|position| plain.describe(position)).collect();
         if json {
             let mut data = json!({"ids": ids, "tokens": tokens, "pairs": pairs});
-            if self.sample.is_none() && self.dropout.is_none() {
+            if !self.is_drawn() {
                 data["offsets"] = spans.iter().map(|span| json!([span.start, span.end])).collect();
             }
             if plain.modifiers().is_some() {
                 data["modifiers"] = positions.iter().map(|position| json!(position.modifiers())).collect();
             }
-            line.push_str(&data.to_string());
-            return Ok(());
+            return Ok(data.to_string());
         }
         let item = |((token, (group, member)), span): ((&String, (u32, u32)), _)| {
             let token = token.replace('\n', "\\n");
@@ -200,30 +150,8 @@ impl Encode {
                 format!("{token}({group},{member})")
             }
         };
-        line.push_str(&Vec::from_iter(tokens.iter().zip(pairs).zip(spans).map(item)).join(" "));
-        Ok(())
+        Ok(Vec::from_iter(tokens.iter().zip(pairs).zip(spans).map(item)).join(" "))
     }
-}
-
-/// An id's digits and a space, and in the last byte how many that makes.
-type Numeral = [u8; 8];
-const NUMERALS: usize = 1_000_000;
-
-fn numeral(id: usize) -> Numeral {
-    let (mut numeral, mut buffer) = ([b' '; 8], itoa::Buffer::new());
-    let digits = buffer.format(id).as_bytes();
-    numeral[..digits.len()].copy_from_slice(digits);
-    numeral[7] = digits.len() as u8 + 1;
-    numeral
-}
-
-fn write_ids(ids: &[u32], numerals: &[Numeral], line: &mut String) {
-    let (mut bytes, mut end) = (vec![0; ids.len() * size_of::<Numeral>()], 0);
-    for numeral in ids.iter().map(|&id| &numerals[id as usize]) {
-        bytes[end..][..numeral.len()].copy_from_slice(numeral);
-        end += usize::from(numeral[7]);
-    }
-    line.push_str(simdutf8::basic::from_utf8(&bytes[..end.saturating_sub(1)]).expect("digits are ASCII"));
 }
 
 #[derive(Args)]
@@ -256,7 +184,7 @@ impl Decode {
         };
         match &self.input {
             Some(path) => {
-                convert_lines(path, output, |ids, _, line| decode(ids).map(|text| line.push_str(&text)))
+                convert_lines(path, output, |ids, _, line| decode(ids).map(|text| line.extend(text.bytes())))
             }
             None => Ok(output.line(decode(&self.ids.join(" "))?)?),
         }

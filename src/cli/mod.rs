@@ -6,6 +6,7 @@ mod backends;
 mod encode;
 mod explain;
 mod inspect;
+mod lines;
 mod options;
 mod output;
 mod pairs;

@@ -220,12 +220,12 @@ impl Explanation {
 }
 
 fn replay(tokenizer: &Tokenizer, algorithm: Algorithm, word: &str) -> Result<Replay> {
-    let tokens = &tokenizer.0.tokens;
+    let tokens = &Vec::from_iter(tokenizer.0.tokens.iter().map(String::from));
     let mut steps = Vec::new();
     match algorithm {
         Algorithm::ByteBpe | Algorithm::ClassicBpe | Algorithm::SpBpe => {
             let (merges, rules) =
-                (tokenizer.merges()?, tokenizer.file().model.merges(&tokenizer.0.ids).unwrap_or_default());
+                (tokenizer.merges()?, tokenizer.file().model.merges(&tokenizer.0.tokens).unwrap_or_default());
             let mut words = Vec::new();
             tokenizer.for_each_word(word, |word| {
                 words.push(word.map_or_else(

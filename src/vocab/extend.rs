@@ -50,7 +50,7 @@ impl Tokenizer {
         let mut pieces: Vec<Vec<u32>> =
             missing.keys().map(|&character| self.fallback(character).collect()).collect();
         let tokens: Vec<String> =
-            self.0.tokens.iter().cloned().chain(missing.keys().map(char::to_string)).collect();
+            self.0.tokens.iter().map(String::from).chain(missing.keys().map(char::to_string)).collect();
         let widened = self.with_tokens(&tokens, &[])?;
 
         let is_classic = self.file().model.kind() == file::CLASSIC_BPE;

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
-use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+
+use super::tokens::Tokens;
 
 /// Ids fit in this many bits, which merging and the word cache rely on.
 pub const ID_BITS: u32 = 24;
@@ -60,19 +62,40 @@ pub struct ModelFile<'a> {
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// Reads `{token: id}` as a list, borrowing the tokens.
+struct Entries;
+
+impl<'a> Visitor<'a> for Entries {
+    type Value = Vec<(Text<'a>, u32)>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("a map from tokens to ids")
+    }
+
+    fn visit_map<Map: MapAccess<'a>>(self, mut map: Map) -> Result<Self::Value, Map::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+    }
+}
+
 impl File<'_> {
-    /// Each token's id, with the added tokens'.
-    pub fn ids(&self) -> anyhow::Result<FxHashMap<String, u32>> {
+    /// The model's tokens and the added ones.
+    pub(super) fn tokens(&self) -> anyhow::Result<Tokens> {
         let vocab = self.model.vocab.ok_or_else(|| anyhow::anyhow!("it has no model.vocab"))?;
-        let mut ids: FxHashMap<String, u32> = match self.model.kind() {
-            "Unigram" => self.model.pieces()?.into_iter().map(|(token, _)| token).zip(0..).collect(),
-            _ => serde_json::from_str(vocab.get())?,
+        let entries = match self.model.kind() {
+            "Unigram" => {
+                self.model.pieces()?.into_iter().map(|(token, _)| Text(token.into())).zip(0..).collect()
+            }
+            _ => vocab.deserialize_map(Entries)?,
         };
+        let mut tokens = Tokens::with_capacity(entries.len() + self.added_tokens.len());
+        entries.iter().try_for_each(|(token, id)| tokens.insert(&token.0, *id))?;
         for added in &self.added_tokens {
             anyhow::ensure!(!added.content.is_empty(), "an added token is empty");
-            ids.entry(added.content.clone()).or_insert(added.id);
+            if tokens.id(&added.content).is_none() {
+                tokens.insert(&added.content, added.id)?;
+            }
         }
-        Ok(ids)
+        Ok(tokens)
     }
 }
 
@@ -100,14 +123,14 @@ impl ModelFile<'_> {
     }
 
     /// Each merge as the ids `[left, right, result]`.
-    pub fn merges(&self, ids: &FxHashMap<String, u32>) -> anyhow::Result<Vec<[u32; 3]>> {
+    pub(super) fn merges(&self, tokens: &Tokens) -> anyhow::Result<Vec<[u32; 3]>> {
         let json = self.merges.map_or("[]", RawValue::get);
         let mut joined = String::new();
         let mut resolve = |left: &str, right: &str| {
             joined.clear();
             joined.extend([left, right]);
-            match [left, right, &joined].map(|token| ids.get(token)) {
-                [Some(&left), Some(&right), Some(&result)] => Ok([left, right, result]),
+            match [left, right, &joined].map(|token| tokens.id(token)) {
+                [Some(left), Some(right), Some(result)] => Ok([left, right, result]),
                 _ => anyhow::bail!(
                     "the merge of {left:?} and {right:?} names a token that the vocabulary lacks"
                 ),

@@ -14,6 +14,7 @@ mod sampling;
 mod sentencepiece;
 mod standard;
 mod tokenizer;
+mod tokens;
 mod train;
 
 use serde::{Deserialize, Serialize};

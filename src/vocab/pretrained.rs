@@ -52,7 +52,7 @@ impl Tokenizer {
             Model::Regex(chunker) => RegexTokenizer::from_parts(chunker.clone(), self).text_files(),
             Model::Cobpe(cobpe) => vec![("modifiers.json".into(), cobpe.modifiers.to_json().into())],
             Model::Standard(_) if self.file().model.kind() == "WordPiece" => {
-                vec![("vocab.txt".into(), (self.0.tokens.join("\n") + "\n").into())]
+                vec![("vocab.txt".into(), (Vec::from_iter(self.0.tokens.iter()).join("\n") + "\n").into())]
             }
             Model::Standard(_) => Vec::from_iter(
                 sentencepiece::from_tokenizer(self).map(|model| ("tokenizer.model".into(), model)),

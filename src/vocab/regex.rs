@@ -145,7 +145,7 @@ impl RegexTokenizer {
             .collect();
         Self {
             chunker,
-            vocab: tokenizer.0.tokens.iter().cloned().collect(),
+            vocab: tokenizer.0.tokens.iter().map(String::from).collect(),
             special: SpecialTokens { unk, additional, ..SpecialTokens::default() },
         }
     }

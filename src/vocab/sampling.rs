@@ -138,7 +138,7 @@ impl Tokenizer {
         let merges = self.0.merges.get_or_init(|| {
             let model = self.file().model;
             let is_bpe = matches!(model.kind(), "BPE" | super::file::CLASSIC_BPE) && model.joins_plainly();
-            Some(Merges::new(&model.merges(&self.0.ids).ok().filter(|_| is_bpe)?))
+            Some(Merges::new(&model.merges(&self.0.tokens).ok().filter(|_| is_bpe)?))
         });
         merges.as_ref().ok_or_else(|| {
             Error::Config(

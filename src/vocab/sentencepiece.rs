@@ -73,8 +73,8 @@ pub fn from_tokenizer(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
         return None;
     }
     let scores = file.model.pieces().ok();
-    let piece = |(id, text): (u32, &String)| Piece {
-        text: text.clone(),
+    let piece = |(id, text): (u32, &str)| Piece {
+        text: text.to_owned(),
         score: scores
             .as_ref()
             .and_then(|scores| scores.get(id as usize))
@@ -87,7 +87,7 @@ pub fn from_tokenizer(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
         },
     };
     let model = ModelProto {
-        pieces: (0..).zip(&tokenizer.0.tokens).map(piece).collect(),
+        pieces: (0..).zip(tokenizer.0.tokens.iter()).map(piece).collect(),
         trainer: TrainerSpec {
             model_type: if scores.is_some() { UNIGRAM } else { BPE },
             space_is_suffix: false,

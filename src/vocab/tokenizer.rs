@@ -2,20 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use anyhow::{Context, ensure};
-use rustc_hash::FxHashMap;
-
 use super::byte_level::{self, Split, WordEncoder};
 use super::cobpe::Cobpe;
 use super::file::{self, AddedToken, File};
 use super::merges::Merges;
 use super::regex::Chunker;
 use super::standard::Standard;
+use super::tokens::Tokens;
 use super::{END_OF_WORD, SPACE_MARK, fallback_byte};
 use crate::error::fail;
 use crate::traits::{Token, Tokenize};
 use crate::{Error, Result};
+use aho_corasick::{AhoCorasick, MatchKind};
+use anyhow::{Context, ensure};
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each tokenizer, and it is behind an Arc")]
 pub(super) enum Model {
@@ -43,8 +42,7 @@ pub(super) struct Inner {
     json: String,
     pub model: Model,
     pub notation: Notation,
-    pub tokens: Vec<String>,
-    pub ids: FxHashMap<String, u32>,
+    pub tokens: Tokens,
     pub added: Vec<AddedToken>,
     pub added_matcher: AhoCorasick,
     is_added: Vec<bool>,
@@ -66,11 +64,11 @@ impl std::fmt::Debug for Tokenizer {
     }
 }
 
-fn choose_model(file: &File, json: &str, ids: &FxHashMap<String, u32>) -> anyhow::Result<(Model, Notation)> {
+fn choose_model(file: &File, json: &str, tokens: &Tokens) -> anyhow::Result<(Model, Notation)> {
     let is_known = !file.version.starts_with("kintok-") || file.version == file::OWN_VERSION;
     ensure!(is_known, "it has the format {}: upgrade kintok", file.version);
-    let merges = || file.model.merges(ids).map(|merges| Merges::new(&merges));
-    let words = || anyhow::Ok(WordEncoder::new(|token| ids.get(token).copied(), merges()?));
+    let merges = || file.model.merges(tokens).map(|merges| Merges::new(&merges));
+    let words = || anyhow::Ok(WordEncoder::new(|token| tokens.id(token), merges()?));
     let has_plain_added =
         file.added_tokens.iter().all(|token| !(token.lstrip || token.rstrip || token.single_word));
     let is_plain = file.normalizer.is_null()
@@ -84,7 +82,7 @@ fn choose_model(file: &File, json: &str, ids: &FxHashMap<String, u32>) -> anyhow
             let cobpe = Cobpe::new(
                 serde_json::from_value(file.model.modifiers.clone())?,
                 words()?.context("a byte is missing")?,
-                ids,
+                tokens,
             )?;
             return Ok((Model::Cobpe(cobpe), Notation::ByteLevel));
         }
@@ -114,28 +112,18 @@ impl Tokenizer {
 
     fn parse(json: String) -> anyhow::Result<Self> {
         let file: File = serde_json::from_str(&json)?;
-        let ids = file.ids()?;
-        let size = ids.values().max().map_or(0, |&last| last as usize + 1);
-        ensure!(
-            size <= file::MAX_VOCAB_SIZE.min(ids.len() * 2 + 1024),
-            "its ids run up to {size}, far past its {} tokens",
-            ids.len()
-        );
-        let mut tokens = vec![String::new(); size];
-        for (token, &id) in &ids {
-            ensure!(tokens[id as usize].is_empty(), "two tokens have the id {id}");
-            tokens[id as usize].clone_from(token);
-        }
-        let (model, notation) = choose_model(&file, &json, &ids)?;
+        let tokens = file.tokens()?;
+        let size = tokens.len();
+        let (model, notation) = choose_model(&file, &json, &tokens)?;
         let unk_id = file
             .model
             .unk_id
-            .or_else(|| ids.get(file.model.unk_token.as_ref()?).copied())
+            .or_else(|| tokens.id(file.model.unk_token.as_ref()?))
             .filter(|&id| (id as usize) < size);
         let (mut added, byte_fallback) = (file.added_tokens, file.model.byte_fallback);
         let mut is_added = vec![false; size];
         for token in &mut added {
-            token.id = ids[&token.content];
+            token.id = tokens.id(&token.content).expect("added tokens are among the tokens");
             is_added[token.id as usize] = true;
         }
         let added_matcher = AhoCorasick::builder()
@@ -147,7 +135,6 @@ impl Tokenizer {
             model,
             notation,
             tokens,
-            ids,
             added,
             added_matcher,
             is_added,
@@ -171,7 +158,7 @@ impl Tokenizer {
 
     /// Identifies the tokens and their ids, however the file is laid out.
     pub fn vocab_hash(&self) -> String {
-        crate::files::hash(crate::files::to_json(&self.0.tokens))
+        crate::files::hash(crate::files::to_json(&Vec::from_iter(self.0.tokens.iter())))
     }
 
     /// The number of ids.
@@ -181,12 +168,12 @@ impl Tokenizer {
 
     /// The id of a token as it is stored, such as `Ġking`.
     pub fn token_to_id(&self, token: &str) -> Option<u32> {
-        self.0.ids.get(token).copied()
+        self.0.tokens.id(token)
     }
 
     /// A token as it is stored.
     pub fn id_to_token(&self, id: u32) -> Option<&str> {
-        self.0.tokens.get(id as usize).map(String::as_str)
+        ((id as usize) < self.vocab_size()).then(|| &self.0.tokens[id])
     }
 
     /// The id that stands for unknown text, if there is one.
@@ -215,9 +202,9 @@ impl Tokenizer {
     }
 
     pub(super) fn spellings(&self) -> &[Vec<u8>] {
-        let spell = |(token, &is_added): (&String, &bool)| match self.0.notation {
-            _ if is_added => token.clone().into_bytes(),
-            Notation::ByteLevel => byte_level::to_bytes(token).unwrap_or_else(|| token.clone().into_bytes()),
+        let spell = |(token, &is_added): (&str, &bool)| match self.0.notation {
+            _ if is_added => token.into(),
+            Notation::ByteLevel => byte_level::to_bytes(token).unwrap_or_else(|| token.into()),
             Notation::SpaceMark { .. } => match fallback_byte(token).filter(|_| self.0.byte_fallback) {
                 Some(byte) => vec![byte],
                 None => token.replace(SPACE_MARK, " ").into_bytes(),
@@ -227,9 +214,9 @@ impl Tokenizer {
             }
             Notation::EndOfWord => token
                 .strip_suffix(END_OF_WORD)
-                .map_or_else(|| token.clone(), |word| format!("{word} "))
+                .map_or_else(|| token.to_owned(), |word| format!("{word} "))
                 .into_bytes(),
-            Notation::Plain => token.clone().into_bytes(),
+            Notation::Plain => token.into(),
         };
         self.0.spellings.get_or_init(|| self.0.tokens.iter().zip(&self.0.is_added).map(spell).collect())
     }

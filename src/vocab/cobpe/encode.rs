@@ -10,6 +10,7 @@ use super::{MAX_SLOTS, Modifiers, Position, Side, SlotKind};
 use crate::text::{Kind, is_letter, kind};
 use crate::traits::Token;
 use crate::vocab::byte_level::{WordEncoder, to_token};
+use crate::vocab::tokens::Tokens;
 
 type Values = [u16; MAX_SLOTS];
 
@@ -52,7 +53,7 @@ impl Cobpe {
     pub(in crate::vocab) fn new(
         modifiers: Modifiers,
         words: WordEncoder,
-        ids: &FxHashMap<String, u32>,
+        tokens: &Tokens,
     ) -> crate::Result<Self> {
         modifiers.validate()?;
         let slots = modifiers.slots();
@@ -90,7 +91,7 @@ impl Cobpe {
                         cobpe.barred_hosts.extend(capitalised(text).into_iter().chain([text.clone()]));
                     }
                 } else if spelled.strip_prefix(APOSTROPHES).is_some_and(starts_with_host) {
-                    cobpe.clitics.extend(ids.get(&to_token(spelled.as_bytes())).map(|&id| (id, entry)));
+                    cobpe.clitics.extend(tokens.id(&to_token(spelled.as_bytes())).map(|id| (id, entry)));
                 } else if !starts_with_host(spelled) {
                     cobpe.after.insert(spelled, entry);
                 }
