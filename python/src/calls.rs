@@ -57,6 +57,14 @@ pub fn ids(values: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
     values.try_iter()?.enumerate().map(id).collect()
 }
 
+/// The strings of a Python iterable. Ctrl-C ends them with an error.
+pub fn strings<'py>(
+    items: &Bound<'py, PyAny>,
+) -> PyResult<impl Iterator<Item = PyResult<String>> + use<'py>> {
+    let py = items.py();
+    Ok(items.try_iter()?.map(move |item| py.check_signals().and_then(|()| item?.extract())))
+}
+
 /// This process's threads. A forked child has none of its parent's, so it starts its own.
 pub fn pool(_attached: Python<'_>) -> PyResult<&'static ThreadPool> {
     static POOL: Mutex<Option<(u32, &'static ThreadPool)>> = Mutex::new(None);

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use kintok::RegexTokenizer;
 use pyo3::prelude::*;
 
-use crate::calls::{OrRaise, from_json, ids};
+use crate::calls::{OrRaise, from_json, ids, strings};
 
 #[pyclass(frozen)]
 pub struct Regex(RegexTokenizer);
@@ -27,11 +27,7 @@ impl Regex {
 
     fn trained(&self, corpus: &Bound<'_, PyAny>, vocab_size: usize) -> PyResult<Self> {
         let (mut tokenizer, mut failure) = (self.0.clone(), Ok(()));
-        let text = |item: PyResult<Bound<'_, PyAny>>| {
-            corpus.py().check_signals().and_then(|()| item?.extract::<String>())
-        };
-        let texts =
-            corpus.try_iter()?.map_while(|item| text(item).map_err(|error| failure = Err(error)).ok());
+        let texts = strings(corpus)?.map_while(|text| text.map_err(|error| failure = Err(error)).ok());
         tokenizer.train(texts, vocab_size).or_raise()?;
         failure.map(|()| Self(tokenizer))
     }

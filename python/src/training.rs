@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 
 use crate::aligner::PythonAligner;
-use crate::calls::{OrRaise, Watch, exception, from_json};
+use crate::calls::{OrRaise, Watch, exception, from_json, strings};
 use crate::tokenizer::Tokenizer;
 
 /// The pairs of one source that have text on both sides.
@@ -18,14 +18,10 @@ pub fn read_pairs(
     let ((source, options), watch, mut pairs) =
         (reading(source, pivot, skip_bad)?, Watch::new(false), Vec::new());
     let read = |_: &Source, reader: &mut Reader| {
-        while let Some(row) = reader.next_row()? {
-            let all = reader
-                .column_pairs()
-                .iter()
-                .map(|&[first, second]| (row[first].clone(), row[second].clone()));
-            pairs.extend(all.filter(|(first, second)| !first.trim().is_empty() && !second.trim().is_empty()));
-        }
-        Ok(())
+        reader.for_each_pair(|first, second| {
+            pairs.push((first.to_owned(), second.to_owned()));
+            Ok(())
+        })
     };
     watch.run(py, || Reader::for_each(&[source], &options, &watch.progress, read))?;
     Ok(pairs)
@@ -86,10 +82,8 @@ impl Corpus {
     }
 
     fn add_texts(&mut self, texts: &Bound<'_, PyAny>) -> PyResult<()> {
-        let text = |item: PyResult<Bound<'_, PyAny>>| {
-            texts.py().check_signals().and_then(|()| item?.extract::<String>()).map_err(Raised)
-        };
-        self.inner.add_texts(None, texts.try_iter()?.map(text)).map_err(|Raised(error)| error)
+        let texts = strings(texts)?.map(|text| text.map_err(Raised));
+        self.inner.add_texts(None, texts).map_err(|Raised(error)| error)
     }
 
     fn chunk_count(&self) -> usize {

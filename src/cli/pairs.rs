@@ -3,7 +3,7 @@ use clap::Args;
 
 use super::Output;
 use super::options::ReadFlags;
-use crate::corpus::{Reader, has_text};
+use crate::corpus::Reader;
 use crate::{Source, files};
 
 #[derive(Args)]
@@ -19,13 +19,9 @@ impl Pairs {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let (job, progress) = (self.read.job(&self.sources)?.require_pairs()?, output.progress.clone());
         let reports = Reader::for_each(&job.sources, &job.options, &progress, |_, reader| {
-            while let Some(row) = reader.next_row()? {
-                let pairs =
-                    reader.column_pairs().iter().map(|columns| columns.map(|column| row[column].as_str()));
-                for [first, second] in pairs.filter(|pair| pair.iter().all(|text| has_text(text))) {
-                    output.line(format_args!("[{}, {}]", literal(first), literal(second)))?;
-                }
-            }
+            reader.for_each_pair(|first, second| {
+                anyhow::Ok(output.line(format_args!("[{}, {}]", literal(first), literal(second)))?)
+            })?;
             anyhow::Ok(output.flush()?)
         })?;
         if reports.iter().all(|report| report.pairs == 0) {

@@ -155,6 +155,22 @@ impl Reader {
         &self.pairs
     }
 
+    /// Hands `visit` each remaining pair that has text on both sides.
+    pub fn for_each_pair<E: From<Error>>(
+        &mut self,
+        mut visit: impl FnMut(&str, &str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        while let Some(row) = self.next_row()? {
+            self.whole_pairs(&row).try_for_each(|[first, second]| visit(first, second))?;
+        }
+        Ok(())
+    }
+
+    fn whole_pairs<'a>(&'a self, row: &'a [String]) -> impl Iterator<Item = [&'a str; 2]> {
+        let pairs = self.pairs.iter().map(|columns| columns.map(|column| row[column].as_str()));
+        pairs.filter(|pair| pair.iter().all(|text| has_text(text)))
+    }
+
     /// The next row, or `None` at the end or the limit.
     pub fn next_row(&mut self) -> Result<Option<Vec<String>>> {
         if self.report.rows >= self.limit {
@@ -171,8 +187,7 @@ impl Reader {
         };
         match texts.and_then(check_length) {
             Ok(texts) => {
-                let read =
-                    self.pairs.iter().filter(|pair| pair.iter().all(|&side| has_text(&texts[side]))).count();
+                let read = self.whole_pairs(&texts).count();
                 self.count_skipped("empty side", self.pairs.len() - read);
                 self.report.pairs += read as u64;
                 self.report.rows += u64::from(read > 0);
