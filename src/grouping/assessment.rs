@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -89,28 +89,30 @@ pub(super) fn main_languages(counts: &LinkCounts, units: usize) -> Vec<Option<us
     best.into_iter().map(|(_, language)| language).collect()
 }
 
+/// The main language of most of the tokens on each side of a dictionary.
+fn guess_languages(counts: &mut LinkCounts, units: usize, entries: &BTreeSet<[u32; 2]>) -> [usize; 2] {
+    let languages = main_languages(counts, units);
+    [0, 1].map(|side| {
+        let mut votes = BTreeMap::new();
+        for language in entries.iter().filter_map(|entry| languages[entry[side] as usize]) {
+            *votes.entry(language).or_insert(0) += 1;
+        }
+        match votes.into_iter().max_by_key(|&(language, votes)| (votes, Reverse(language))) {
+            Some((language, _)) => language,
+            None => counts.language_index(&format!("und-dictionary-{}", side + 1)),
+        }
+    })
+}
+
 /// Counts each dictionary entry as the fewest links that can form a group. The corpus can outweigh it.
 fn with_dictionaries(counts: &LinkCounts, units: usize, weight: u64) -> Cow<'_, LinkCounts> {
     let mut result = Cow::Borrowed(counts);
     for list in &counts.knowledge.dictionaries {
         let counts = result.to_mut();
-        let languages = main_languages(counts, units);
-        let key = [0, 1].map(|side| {
-            let mut votes = BTreeMap::new();
-            list.entries
-                .iter()
-                .filter_map(|entry| languages[entry[side] as usize])
-                .for_each(|language| *votes.entry(language).or_insert(0) += 1);
-            let likeliest = votes
-                .into_iter()
-                .max_by_key(|&(language, votes)| (votes, Reverse(language)))
-                .map(|(language, _)| language);
-            match &list.languages {
-                Some(names) => counts.language_index(&names[side]),
-                None => likeliest
-                    .unwrap_or_else(|| counts.language_index(&format!("und-dictionary-{}", side + 1))),
-            }
-        });
+        let key = match &list.languages {
+            Some(names) => names.each_ref().map(|name| counts.language_index(name)),
+            None => guess_languages(counts, units, &list.entries),
+        };
         let section = counts.sections.entry(key).or_default();
         for roles in list.entries.iter().map(|entry| entry.map(|id| id * 2)) {
             add_to(&mut section.links, roles, weight);

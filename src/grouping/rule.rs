@@ -81,9 +81,11 @@ impl Judge<'_> {
                     "too weak for a part of a word",
                 ),
                 (is_foreign(0) || is_foreign(1), "one mostly belongs to another language"),
-                (is_weak && !are_alike(texts), "far below the best match of one of them"),
             ];
-            objections.into_iter().find(|&(applies, _)| applies).map(|(_, reason)| reason)
+            let first = objections.into_iter().find(|&(applies, _)| applies).map(|(_, reason)| reason);
+            first.or_else(|| {
+                (is_weak && !are_alike(texts)).then_some("far below the best match of one of them")
+            })
         })
     }
 }
@@ -204,8 +206,8 @@ pub fn apply(
     }
     for (scored, edge) in usable.into_iter().filter(|(_, edge)| edge.refusal.is_some()) {
         // Being second choice for both is enough where the spelling agrees, or no group could be spoiled.
-        let is_safe = are_alike(edge.ends.map(|id| tokenizer.unit_text(id).unwrap_or_default()))
-            || edge.ends.iter().all(|&id| !builder.groups.is_grouped(id));
+        let is_safe = edge.ends.iter().all(|&id| !builder.groups.is_grouped(id))
+            || are_alike(edge.ends.map(|id| tokenizer.unit_text(id).unwrap_or_default()));
         for side in (0..2).filter(|&side| is_safe || prefers(scored, side)) {
             edge.refusal =
                 edge.refusal.and(builder.admit(edge.ends[side], edge.ends[1 - side], JOIN_SUPPORT).err());
