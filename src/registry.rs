@@ -104,12 +104,7 @@ fn choose(config: &AlignerConfig) -> Result<&str> {
         Some(name) if name != "auto" => return Ok(name),
         _ if config.plugin.is_some() => return Ok("plugin"),
         _ if model == "mock" => return Ok("mock"),
-        _ if model.ends_with(".onnx")
-            || config.precision == Some(Precision::Int8)
-            || config.onnx_runtime.is_some() =>
-        {
-            return Ok("onnx");
-        }
+        _ if model.ends_with(".onnx") || config.needs_onnx() => return Ok("onnx"),
         _ if model.ends_with(".pt") => return Ok("libtorch"),
         _ => {}
     }

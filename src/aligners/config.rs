@@ -144,6 +144,11 @@ impl AlignerConfig {
         self.model.is_some() || self.backend.is_some() || self.plugin.is_some()
     }
 
+    /// Whether a setting is given that only the ONNX backend has.
+    pub(crate) fn needs_onnx(&self) -> bool {
+        self.precision == Some(Precision::Int8) || self.onnx_runtime.is_some()
+    }
+
     /// Whether the statistical aligner is meant. Settings that it cannot honour are an error.
     pub(crate) fn is_statistical(&self) -> Result<bool> {
         let is_named = [&self.model, &self.backend].iter().any(|name| name.as_deref() == Some("statistical"));

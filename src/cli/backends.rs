@@ -51,19 +51,27 @@ fn list(config: &AlignerConfig, output: &mut Output) -> Result<()> {
     output.report(&json!({"backends": backends, "plugins": plugins}), table(&rows))
 }
 
-fn check(config: &AlignerConfig, output: &mut Output) -> Result<()> {
-    let mut configs = vec![config.clone()];
-    if !config.names_one() {
-        let can_run = |name: &str| config.precision != Some(Precision::Int8) || name == "onnx";
-        let present = registry::backends(config)
-            .into_iter()
-            .filter(|backend| !backend.devices.is_empty() && can_run(backend.name));
-        configs = present
-            .map(|backend| AlignerConfig { backend: Some(backend.name.into()), ..config.clone() })
-            .collect();
+/// The aligner that the flags name or imply, or else each backend that can run.
+fn to_check(config: &AlignerConfig, progress: &Progress) -> Vec<AlignerConfig> {
+    let on = |backend: &str| AlignerConfig { backend: Some(backend.into()), ..config.clone() };
+    if config.names_one() {
+        return vec![config.clone()];
     }
+    if config.needs_onnx() {
+        return vec![on("onnx")];
+    }
+    let backends = registry::backends(config);
+    for backend in &backends {
+        if let Some(reason) = &backend.unavailable {
+            progress.note(format!("{} is not checked: {reason}", backend.name));
+        }
+    }
+    backends.iter().filter(|backend| !backend.devices.is_empty()).map(|backend| on(backend.name)).collect()
+}
+
+fn check(config: &AlignerConfig, output: &mut Output) -> Result<()> {
     let (mut results, mut lines, mut failed) = (Vec::new(), Vec::new(), 0);
-    for mut config in configs {
+    for mut config in to_check(config, &output.progress) {
         let _folder = with_tiny_model(&mut config)?;
         let aligner = registry::build(&config, &output.progress)?;
         let precision = config.precision.unwrap_or(if aligner.name().ends_with("f16") {

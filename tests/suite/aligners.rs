@@ -1,11 +1,7 @@
-use std::process::Command;
-
 use kintok::aligners::{Family, Precision, conformance, write_tiny_model};
 use kintok::{Aligner, AlignerConfig, Encoding, GroupedTokenizer, MockAligner, Progress, registry};
 
 use crate::support::*;
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn failures(aligner: &dyn Aligner, precision: Precision) -> Vec<conformance::Check> {
     conformance::check(aligner, precision).into_iter().filter(|check| check.failure.is_some()).collect()
@@ -27,11 +23,7 @@ fn check_backend(backend: &str, precisions: &[Precision]) {
             let aligner = build(backend, precision);
             assert_eq!(failures(aligner.as_ref(), precision), []);
             let found = aligner.encode(&texts).unwrap().to_padded().1;
-            let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
-            assert!(
-                dot(&found, &expected) / (dot(&found, &found) * dot(&expected, &expected)).sqrt()
-                    >= conformance::tolerance(precision)
-            );
+            assert!(cosine(&found, &expected) >= conformance::tolerance(precision));
         }
     }
 }
@@ -104,6 +96,21 @@ fn a_bad_model_is_refused_with_its_cause() {
     scratch.fails(&format!("{align} candle"), 1, &["t5", "not supported"]);
 }
 
+#[test]
+#[ignore = "needs a C compiler"]
+fn an_old_onnx_runtime_is_refused() {
+    let (scratch, source) = (
+        Scratch::new(),
+        r#"
+        static const void *api(unsigned version) { return 0; }
+        static const char *version(void) { return "1.17.3"; }
+        static const void *base[] = {api, version};
+        const void *OrtGetApiBase(void) { return base; }"#,
+    );
+    scratch.compile("old.so", source);
+    scratch.fails("backends --check --onnx-runtime old.so", 1, &["1.17.3", "1.22 or later"]);
+}
+
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Outside {
     words: Vec<String>,
@@ -135,56 +142,4 @@ fn another_crates_backend_gets_the_command_line() {
     ];
     assert_eq!(kintok::cli::run_with(arguments), 0);
     assert_eq!(GroupedTokenizer::from_pretrained(out).unwrap().group_of(" dog").unwrap(), [" dog", " chien"]);
-}
-
-#[test]
-#[ignore = "needs a C compiler"]
-fn the_c_plugin_trains_and_faulty_ones_are_refused() {
-    let (scratch, source) = (Scratch::new(), include_str!("../../plugins/c/cognates.c"));
-    let build = |name: &str, from: &str, to: &str| {
-        scratch.write("plugin.c", source.replace(from, to));
-        let mut compiler = Command::new("cc");
-        compiler
-            .args(["-shared", "-fPIC", &format!("-I{ROOT}/plugins/include"), "-o"])
-            .arg(scratch.path(name))
-            .arg(scratch.path("plugin.c"));
-        assert!(compiler.status().unwrap().success());
-    };
-    build("libgood.so", "", "");
-    assert_eq!(
-        finish(scratch.command("backends --check --plugin good").env("KINTOK_PLUGIN_PATH", scratch.path("")))
-            .code,
-        Some(0)
-    );
-    scratch.ok("train --pairs sample.tsv:en,fr --plugin libgood.so --out t");
-    std::fs::remove_file(scratch.path("libgood.so")).unwrap();
-    assert_has(scratch.ok("inspect t --word ~music"), &["' musique'"]);
-
-    let faults = [
-        ("*kintok_plugin(", "*other(", "entry point"),
-        ("KINTOK_PLUGIN_VERSION,", "7,", "version 7"),
-        ("{count, length, DIM", "{count + 1, length, DIM", "wrong shape"),
-        ("!vectors || !spans", "1", "out of memory"),
-        ("+= 2.0f", "= 0.0f / 0.0f", "NaN"),
-    ];
-    for (from, to, cause) in faults {
-        build("bad.so", from, to);
-        scratch.fails("align --pairs sample.tsv --plugin bad.so", 1, &["bad.so", cause]);
-    }
-    scratch.fails("align --pairs sample.tsv --plugin sample.tsv", 1, &["cannot be loaded as a library"]);
-    scratch.fails("align --pairs sample.tsv --plugin libm.so.6", 1, &["is no file"]);
-}
-
-#[test]
-#[ignore = "needs the word-vectors plugin to be built"]
-fn the_rust_plugin_trains_and_conforms() {
-    let scratch = Scratch::new();
-    let library = std::path::Path::new(env!("CARGO_BIN_EXE_kintok")).with_file_name("libword_vectors.so");
-    std::fs::copy(library, scratch.path("vectors.so")).unwrap();
-    scratch.write("words.vec", format!("2 64\nking{0}\nroi{0}\n", " 1".repeat(64)));
-    let plugin = "--plugin vectors.so --option vectors=words.vec";
-    scratch.ok(&format!("backends --check {plugin}"));
-    scratch.ok(&format!("train --pairs sample.tsv:en,fr --out t {plugin}"));
-    assert_has(scratch.ok("inspect t --word ~king"), &["' king': [' king', ' roi']"]);
-    scratch.fails("align --pairs sample.tsv --plugin vectors.so", 1, &["vectors", "--option"]);
 }

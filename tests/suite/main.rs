@@ -8,6 +8,9 @@ mod fuzz;
 mod grouping;
 mod hub;
 #[cfg(unix)]
+mod plugins;
 mod reference;
 mod support;
+#[cfg(feature = "libtorch")]
+mod transformers;
 mod vocab;

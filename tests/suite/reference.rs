@@ -7,8 +7,6 @@ use serde_json::Value;
 
 use crate::support::*;
 
-const MBERT: &str = "google-bert/bert-base-multilingual-cased";
-
 fn with_shared() -> Scratch {
     let scratch = Scratch::new();
     let shared = std::fs::canonicalize(concat!(env!("CARGO_MANIFEST_DIR"), "/../shared"))

@@ -7,6 +7,13 @@ use proptest::test_runner::RngSeed;
 
 pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/sample.tsv");
 
+pub const MBERT: &str = "google-bert/bert-base-multilingual-cased";
+
+pub fn cosine(a: &[f32], b: &[f32]) -> f32 {
+    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+    dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
+}
+
 pub fn sample(columns: &str) -> Corpus {
     Corpus::read(
         &[Source::new(&format!("{SAMPLE}:{columns}"))],
@@ -91,6 +98,20 @@ impl Scratch {
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Copies in a file that Cargo built beside the binary.
+    pub fn copy_built(&self, built: &str, name: &str) {
+        std::fs::copy(Path::new(env!("CARGO_BIN_EXE_kintok")).with_file_name(built), self.path(name))
+            .unwrap();
+    }
+
+    /// Compiles C `source`, which may include the plugin header, into the shared library `name`.
+    pub fn compile(&self, name: &str, source: &str) {
+        self.write("library.c", source);
+        let headers = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/plugins/include");
+        let arguments = ["-shared", "-fPIC", headers, "library.c", "-o", name];
+        assert!(Command::new("cc").current_dir(self.0.path()).args(arguments).status().unwrap().success());
     }
 
     /// Arguments are split at spaces, and `~` stands for a space inside one.

@@ -1,0 +1,55 @@
+use crate::support::*;
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn the_c_plugin_trains_and_faulty_ones_are_refused() {
+    let (scratch, source) = (Scratch::new(), include_str!("../../plugins/c/cognates.c"));
+    let build = |name: &str, from: &str, to: &str| scratch.compile(name, &source.replace(from, to));
+    build("libgood.so", "", "");
+    assert_eq!(
+        finish(scratch.command("backends --check --plugin good").env("KINTOK_PLUGIN_PATH", scratch.path("")))
+            .code,
+        Some(0)
+    );
+    scratch.ok("train --pairs sample.tsv:en,fr --plugin libgood.so --out t");
+    std::fs::remove_file(scratch.path("libgood.so")).unwrap();
+    assert_has(scratch.ok("inspect t --word ~music"), &["' musique'"]);
+
+    let faults = [
+        ("*kintok_plugin(", "*other(", "entry point"),
+        ("KINTOK_PLUGIN_VERSION,", "7,", "version 7"),
+        ("{count, length, DIM", "{count + 1, length, DIM", "wrong shape"),
+        ("!vectors || !spans", "1", "out of memory"),
+        ("+= 2.0f", "= 0.0f / 0.0f", "NaN"),
+    ];
+    for (from, to, cause) in faults {
+        build("bad.so", from, to);
+        scratch.fails("align --pairs sample.tsv --plugin bad.so", 1, &["bad.so", cause]);
+    }
+    scratch.fails("align --pairs sample.tsv --plugin sample.tsv", 1, &["cannot be loaded as a library"]);
+    scratch.fails("align --pairs sample.tsv --plugin libm.so.6", 1, &["is no file"]);
+}
+
+#[test]
+#[ignore = "needs the word-vectors plugin to be built"]
+fn the_rust_plugin_trains_and_conforms() {
+    let scratch = Scratch::new();
+    scratch.copy_built("libword_vectors.so", "vectors.so");
+    scratch.write("words.vec", format!("2 64\nking{0}\nroi{0}\n", " 1".repeat(64)));
+    let plugin = "--plugin vectors.so --option vectors=words.vec";
+    scratch.ok(&format!("backends --check {plugin}"));
+    scratch.ok(&format!("train --pairs sample.tsv:en,fr --out t {plugin}"));
+    assert_has(scratch.ok("inspect t --word ~king"), &["' king': [' king', ' roi']"]);
+    scratch.fails("align --pairs sample.tsv --plugin vectors.so", 1, &["vectors", "--option"]);
+}
+
+#[test]
+#[ignore = "needs the kit's examples to be built"]
+fn a_plugins_panic_is_an_error() {
+    let scratch = Scratch::new();
+    scratch.copy_built("examples/libpanicking.so", "bad.so");
+    let train = "train --pairs sample.tsv --out t --plugin bad.so";
+    scratch.fails(train, 1, &["bad.so", "the plugin panicked (lost among", "its author"]);
+    scratch.fails(&format!("{train} --option when=starting"), 1, &["could not start", "lost at the start"]);
+    assert!(!scratch.path("t").exists());
+}
