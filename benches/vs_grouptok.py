@@ -1,8 +1,9 @@
-"""Whole training runs beside grouptok 0.5.0: time, peak memory, and agreement on the groups.
+"""Whole training runs beside grouptok 0.5.0: time, peak memory, and the quality of links and groups.
 
     python3 benches/vs_grouptok.py pairs.jsonl "--classic --backend candle" "--classic --precision int8"
 
-Each further argument is one run of kintok, with those flags.
+Each further argument is one run of kintok, with those flags, and one row of the table that is printed. Runs
+on libtorch use the binary that KINTOK_LIBTORCH names, if it is set, so that the others do not load it.
 """
 
 from __future__ import annotations
@@ -10,12 +11,13 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
+import os
 import shlex
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from common import kintok, measure, use_peers
+from common import Run, kintok, measure, use_peers
 
 
 def grouped_pairs(folder: Path) -> set[tuple[str, str]]:
@@ -26,14 +28,30 @@ def grouped_pairs(folder: Path) -> set[tuple[str, str]]:
     return {pair for tokens in groups.values() for pair in itertools.combinations(sorted(tokens), 2)}
 
 
-def score(folder: Path, dictionary: str | None) -> None:
-    if dictionary:
-        print(
-            " ",
-            measure(kintok(), "eval", "groups", folder, "--dictionary", dictionary).output,
-            end="",
-            flush=True,
-        )
+def binary(flags: list[str]) -> str:
+    return os.environ.get("KINTOK_LIBTORCH", kintok()) if "libtorch" in flags else kintok()
+
+
+def f1(folder: Path, dictionary: str | None) -> str:
+    if not dictionary:
+        return ""
+    scores = measure(kintok(), "eval", "groups", folder, "--dictionary", dictionary, "--json").output
+    return f"{json.loads(scores)['f1']:.1f}"
+
+
+def error_rates(flags: list[str], gold: list[str]) -> str:
+    def rate(stem: str) -> float:
+        files = ["--gold", f"{stem}.gold", "--pairs", f"{stem}.src-tgt"]
+        return json.loads(measure(binary(flags), "eval", "alignment", "-q", "--json", *files, *flags).output)[
+            "aer"
+        ]
+
+    return ", ".join(f"{rate(stem):.2f}" for stem in gold)
+
+
+def print_row(name: str, run: Run, peer: Run, *scores: str) -> None:
+    costs = [f"{run.seconds:.1f}", f"{peer.seconds / run.seconds:.1f}", f"{run.megabytes:.0f} MB"]
+    print("|", " | ".join([name, *costs, *scores]), "|", flush=True)
 
 
 def main() -> None:
@@ -46,6 +64,9 @@ def main() -> None:
     parser.add_argument("--model", default="google-bert/bert-base-multilingual-cased")
     parser.add_argument("--vocab-size", default=4096)
     parser.add_argument("--dictionary", help="also score each run's groups against this")
+    parser.add_argument(
+        "--gold", nargs="*", default=[], metavar="STEM", help="also score links on STEM.src-tgt and STEM.gold"
+    )
     arguments = parser.parse_args()
     use_peers("grouptok[train]==0.5.0", "onnxruntime")
     common = [
@@ -72,21 +93,18 @@ def main() -> None:
         }
         # Downloads and the ONNX graph are made once and cached, so they stay out of the times.
         for flags in [["--aligner", arguments.model], *runs.values()]:
-            measure(kintok(), *common, *flags, "--limit", 1, "--out", ours)
+            measure(binary(flags), *common, *flags, "--limit", 1, "--out", ours)
         peer = measure("grouptok", *common, "--aligner", arguments.model, "--out", theirs)
-        print(f"grouptok: {peer.seconds:.1f} s, {peer.megabytes:.0f} MB", flush=True)
-        score(theirs, arguments.dictionary)
+        print("| Run | Seconds | Against grouptok | Memory | F1 | AER | Pairs as in grouptok |")
+        print("|---" * 7 + "|")
+        print_row("grouptok", peer, peer, f1(theirs, arguments.dictionary), "", "")
         for name, flags in runs.items():
-            run = measure(kintok(), *common, *flags, "--out", ours)
+            run = measure(binary(flags), *common, *flags, "--out", ours)
             a, b = grouped_pairs(ours), grouped_pairs(theirs)
-            agreement = f"{len(a & b) / max(len(a | b), 1):.1%} of grouped token pairs agree"
-            print(
-                f"kintok {name}: {run.seconds:.1f} s ({peer.seconds / run.seconds:.1f}x), "
-                f"{run.megabytes:.0f} MB, {agreement}",
-                flush=True,
-            )
-
-            score(ours, arguments.dictionary)
+            agreement = f"{len(a & b) / max(len(a | b), 1):.1%}" if "--classic" in flags else ""
+            # In f32 all backends give the same vectors, so ONNX's links stand for the others'.
+            rates = error_rates(flags, arguments.gold if "onnx" in flags else [])
+            print_row(name, run, peer, f1(ours, arguments.dictionary), rates, agreement)
 
 
 if __name__ == "__main__":

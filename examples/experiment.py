@@ -13,10 +13,13 @@ import argparse
 import itertools
 import json
 import math
+import multiprocessing
+import os
 import random
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,12 +39,13 @@ class Size(NamedTuple):
     steps: int
     passes: int
     rate: float
+    device: str = "cpu"
 
 
 SIZES = {
     "smoke": Size(300, 512, 32, 1, 16, 4, 1, 5e-3),
-    "cpu": Size(3000, 2048, 64, 2, 32, 400, 2, 8e-3),
-    "gpu": Size(1_000_000, 16_384, 512, 8, 256, 20_000, 3, 1e-3),
+    "cpu": Size(27_000, 4096, 64, 2, 32, 2000, 1, 6e-3),
+    "gpu": Size(1_000_000, 16_384, 512, 8, 256, 20_000, 3, 1e-3, "cuda"),
 }
 # The share of the French text that the model reads. Its tokenizer sees only the pairs that have it.
 SETTINGS = {"equal": 1.0, "little French": 0.1}
@@ -149,12 +153,20 @@ def bits(model: Model, stream: Tensor, context: int) -> float:
         return -sum(model(batch).sum().item() for batch in batches if batch.shape[1] > 1) / math.log(2)
 
 
-def run(pairs: list[tuple[str, str]], size: Size, seeds: int, device: str) -> list[dict[str, Any]]:
-    clock = time.process_time if device == "cpu" else time.perf_counter
+class Job(NamedTuple):
+    setting: str
+    variant: str
+    seed: int
+    tokenizer: Tokenizer
+    lines: list[str]
+    held_out: dict[str, list[str]]
+
+
+def jobs(pairs: list[tuple[str, str]], size: Size, seeds: int) -> Iterator[Job]:
     random.Random(0).shuffle(pairs)
-    held = min(len(pairs) // 10, 500)
+    held = min(len(pairs) // 10, 1000)
     held_out = {"en": [en for en, _ in pairs[:held]], "fr": [fr for _, fr in pairs[:held]]}
-    pairs, results = pairs[held : held + size.pairs], []
+    pairs = pairs[held : held + size.pairs]
     for setting, share in SETTINGS.items():
         parallel = pairs[: int(len(pairs) * share)]
         english = [en for en, _ in pairs[len(parallel) :]]
@@ -168,28 +180,41 @@ def run(pairs: list[tuple[str, str]], size: Size, seeds: int, device: str) -> li
                 parallel, TokenizerConfig(size.vocabulary, modifiers="en,fr"), text=english, progress=False
             ),
         }
-        for (variant, (name, groups, members)), seed in itertools.product(VARIANTS.items(), range(seeds)):
-            tokenizer = tokenizers[name]
-            grouping = choose_grouping(tokenizer.grouping, groups, seed)
-            torch.manual_seed(seed)
-            model = Model(size, grouping, getattr(tokenizer, "slot_sizes", ()), members).to(device)
-            stream, started = encode(tokenizer, lines).to(device), clock()
-            fit(model, stream, size, seed)
-            result = {
-                "setting": setting,
-                "variant": variant,
-                "seed": seed,
-                "seconds": clock() - started,
-            }
-            result["parameters"] = sum(parameter.numel() for parameter in model.parameters())
-            result["grouped"] = sum(len(members) for members in grouping.groups() if len(members) > 1)
-            for language, text in held_out.items():
-                result[language] = bits(model, encode(tokenizer, text).to(device), size.context) / sum(
-                    len(line.encode()) + 1 for line in text
-                )
-            print(json.dumps(result), flush=True)
-            results.append(result)
-    return results
+        for seed, (variant, (name, _, _)) in itertools.product(range(seeds), VARIANTS.items()):
+            yield Job(setting, variant, seed, tokenizers[name], lines, held_out)
+
+
+def run(job: Job, size: Size) -> dict[str, Any]:
+    _, groups, members = VARIANTS[job.variant]
+    grouping = choose_grouping(job.tokenizer.grouping, groups, job.seed)
+    torch.set_num_threads(1)
+    torch.manual_seed(job.seed)
+    model = Model(size, grouping, getattr(job.tokenizer, "slot_sizes", ()), members).to(size.device)
+    clock = time.process_time if size.device == "cpu" else time.perf_counter
+    stream, started = encode(job.tokenizer, job.lines).to(size.device), clock()
+    fit(model, stream, size, job.seed)
+    result = {
+        "setting": job.setting,
+        "variant": job.variant,
+        "seed": job.seed,
+        "seconds": clock() - started,
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "grouped": sum(len(members) for members in grouping.groups() if len(members) > 1),
+    }
+    for language, text in job.held_out.items():
+        length = sum(len(line.encode()) + 1 for line in text)
+        result[language] = bits(model, encode(job.tokenizer, text).to(size.device), size.context) / length
+    print(json.dumps(result), flush=True)
+    return result
+
+
+def run_all(all_jobs: Iterator[Job], size: Size) -> list[dict[str, Any]]:
+    """Models this small train fastest side by side, one on each core."""
+    # glibc would hand each step's logits back to the system, and fault them in again.
+    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(1 << 30), MALLOC_TRIM_THRESHOLD_=str(1 << 30))
+    workers = None if size.device == "cpu" else 1
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(run, all_jobs, itertools.repeat(size)))
 
 
 def report(results: list[dict[str, Any]], out: Path) -> None:
@@ -233,12 +258,8 @@ def main() -> None:
         for suffix in ("en", "fr")
     )
     arguments.out.mkdir(parents=True, exist_ok=True)
-    results = run(
-        list(zip(english, french, strict=True)),
-        SIZES[arguments.size],
-        arguments.seeds,
-        "cuda" if arguments.size == "gpu" else "cpu",
-    )
+    size, pairs = SIZES[arguments.size], list(zip(english, french, strict=True))
+    results = run_all(jobs(pairs, size, arguments.seeds), size)
     (arguments.out / "experiment.json").write_text(json.dumps(results, indent=1))
     report(results, arguments.out)
 

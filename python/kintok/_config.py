@@ -117,7 +117,8 @@ class TokenizerConfig:
     """What to train. Each field is the flag of `kintok train` with the same name.
 
     Without `aligner` the built-in statistical aligner links the pairs, unless `classic` is set.
-    `special_tokens` is (pad, bos, eos), `()` for none, or `None` for the defaults.
+    `special_tokens` is (pad, bos, eos), `()` for none, or `None` for the defaults. `vocab_size` has one
+    default for all algorithms, regex too.
     """
 
     vocab_size: int = 8192

@@ -9,7 +9,6 @@ import sys
 
 import grouptok
 import kintok
-import numpy as np
 import openpyxl
 import pyarrow
 import pyarrow.parquet
@@ -62,18 +61,12 @@ def test_saved_tokenizers_give_the_same_ids_elsewhere(algorithm, ntrex, tmp_path
     [("google-t5/t5-small", "spiece.model"), ("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model")],
 )
 def test_sentencepiece_models_are_read(model, ntrex):
-    path, lines = hf_hub_download(*model), ntrex[::9]
-    ours = GroupedTokenizer.from_pretrained(path, require_groups=False).encode_batch(lines)
-    # The `tokenizers` crate applies the normalisation table by grapheme, which differs on a few.
-    assert (
-        np.mean(
-            [
-                a == b
-                for a, b in zip(ours, sentencepiece.SentencePieceProcessor(path).encode(lines), strict=True)
-            ]
-        )
-        > 0.99
-    )
+    path = hf_hub_download(*model)
+    ours = GroupedTokenizer.from_pretrained(path, require_groups=False).encode_batch(ntrex)
+    theirs = sentencepiece.SentencePieceProcessor(path).encode(ntrex)
+    # Rounding settles a tie between two orders of the same pieces, as in `A` `AA`.
+    assert list(map(sorted, ours)) == list(map(sorted, theirs))
+    assert sum(a != b for a, b in zip(ours, theirs, strict=True)) <= 1
 
 
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "FacebookAI/xlm-roberta-base"])
