@@ -46,7 +46,7 @@ def error_rates(flags: list[str], gold: list[str]) -> str:
             "aer"
         ]
 
-    return ", ".join(f"{rate(stem):.2f}" for stem in gold)
+    return ", ".join(f"{rate(stem):.1f}" for stem in gold)
 
 
 def print_row(name: str, run: Run, peer: Run, *scores: str) -> None:

@@ -4,7 +4,9 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use tch::{CModule, IValue, Kind, Tensor};
 
-use super::encoder::{Affine, Embeddings, Encoder, Layer, Model, Network, Ops, Padding, Shape, forward};
+use super::encoder::{
+    Access, Affine, Embeddings, Encoder, Layer, Model, Network, Ops, Padding, Shape, forward,
+};
 use super::{Device, Precision};
 use crate::registry::Backend;
 use crate::{Aligner, AlignerConfig, Progress};
@@ -32,7 +34,7 @@ impl Backend for TorchBackend {
                 return Ok(Box::new(script));
             }
             let kind = if model.precision == Precision::F16 { Kind::Half } else { Kind::Float };
-            let layers = model.layers(|values| {
+            let layers = model.layers(Access::Read, |values| {
                 let shape: Vec<i64> = values.shape.iter().map(|&size| size as i64).collect();
                 Ok(Weight(
                     Tensor::f_from_slice(&values)?

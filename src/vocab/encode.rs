@@ -101,6 +101,10 @@ impl Tokenizer {
             }
             Model::Cobpe(_) => fail!(Invalid, "CoBPE gives positions, not plain ids; use encode_positions"),
             Model::ByteBpe(..) => self.encode_ordinary(text)?,
+            // The crate's own merging is half as fast on long lines.
+            Model::Standard(_) if let Ok(merges) = self.merges() => {
+                self.merge_words(text, |symbols| merges.apply(symbols))?
+            }
             Model::Standard(standard) => {
                 let mut ids = Vec::new();
                 for (index, part) in text.split(SPACE_MARK).enumerate() {
@@ -155,6 +159,18 @@ impl Tokenizer {
             }
         }
         Ok(())
+    }
+
+    /// The ids that `merge` makes of each word's symbols.
+    pub(super) fn merge_words(&self, text: &str, mut merge: impl FnMut(&mut Vec<u32>)) -> Result<Vec<u32>> {
+        let mut ids = Vec::new();
+        self.for_each_word(text, |word| {
+            let mut symbols =
+                word.map_or_else(|| self.fallback(SPACE_MARK).collect(), |word| self.symbols(word));
+            merge(&mut symbols);
+            ids.append(&mut symbols);
+        })?;
+        Ok(ids)
     }
 
     /// A word's ids before any merge.

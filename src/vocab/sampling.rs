@@ -152,13 +152,7 @@ impl Tokenizer {
         if !(0.0..=1.0).contains(&probability) {
             fail!(Config, "--dropout must be from 0 to 1; 0.1 is a common choice");
         }
-        let (merges, mut random, mut ids) = (self.merges()?, Random::new(seed), Vec::new());
-        self.for_each_word(text, |word| {
-            let mut symbols =
-                word.map_or_else(|| self.fallback(SPACE_MARK).collect(), |word| self.symbols(word));
-            merges.apply_while(&mut symbols, |_| random.unit() >= probability);
-            ids.append(&mut symbols);
-        })?;
-        Ok(ids)
+        let (merges, mut random) = (self.merges()?, Random::new(seed));
+        self.merge_words(text, |symbols| merges.apply_while(symbols, |_| random.unit() >= probability))
     }
 }

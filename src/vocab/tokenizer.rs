@@ -49,7 +49,7 @@ pub(super) struct Inner {
     pub unk_id: Option<u32>,
     pub byte_fallback: bool,
     spellings: OnceLock<Vec<Vec<u8>>>,
-    /// Parsed when sampling first needs them.
+    /// Parsed when first needed.
     pub merges: OnceLock<Option<Merges>>,
     pub scores: OnceLock<Option<Vec<f64>>>,
 }
@@ -98,7 +98,9 @@ fn choose_model(file: &File, json: &str, tokens: &Tokens) -> anyhow::Result<(Mod
         _ if file.decoder["type"] == "ByteLevel" => Notation::ByteLevel,
         "WordPiece" => Notation::Continuations,
         _ => Notation::SpaceMark {
-            exact: file.normalizer == file::exact_space_normalizer() && file.model.byte_fallback,
+            exact: file.normalizer == file::exact_space_normalizer()
+                && file.model.byte_fallback
+                && !file.model.ignore_merges,
         },
     };
     Ok((Model::Standard(Standard::new(json)?), notation))

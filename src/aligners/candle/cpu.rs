@@ -6,7 +6,9 @@
 
 use anyhow::Result;
 
-use crate::aligners::encoder::{Affine, Embeddings, Layer, Model, Network, Ops, Shape, Tensor, forward};
+use crate::aligners::encoder::{
+    Access, Affine, Embeddings, Layer, Model, Network, Ops, Shape, Tensor, forward,
+};
 use crate::simd::{gelu, layer_norm, softmax, widest};
 
 pub struct CpuNetwork {
@@ -17,7 +19,11 @@ pub struct CpuNetwork {
 
 impl CpuNetwork {
     pub fn load(model: &Model) -> Result<Self> {
-        Ok(Self { embeddings: model.embeddings()?, layers: model.layers(Ok)?, shape: model.shape })
+        Ok(Self {
+            embeddings: model.embeddings()?,
+            layers: model.layers(Access::Map, Ok)?,
+            shape: model.shape,
+        })
     }
 }
 

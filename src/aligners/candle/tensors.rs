@@ -4,7 +4,9 @@ use anyhow::Result;
 use candle_core::{DType, Device, Tensor};
 
 use crate::aligners::Precision;
-use crate::aligners::encoder::{Affine, Embeddings, Layer, Model, Network, Ops, Padding, Shape, forward};
+use crate::aligners::encoder::{
+    Access, Affine, Embeddings, Layer, Model, Network, Ops, Padding, Shape, forward,
+};
 
 pub struct TensorNetwork {
     embeddings: Embeddings,
@@ -17,7 +19,7 @@ pub struct TensorNetwork {
 impl TensorNetwork {
     pub fn load(model: &Model, device: Device) -> Result<Self> {
         let dtype = if model.precision == Precision::F16 { DType::F16 } else { DType::F32 };
-        let layers = model.layers(|values| {
+        let layers = model.layers(Access::Read, |values| {
             Ok(Tensor::from_slice(&values, values.shape.clone(), &device)?.to_dtype(dtype)?)
         })?;
         Ok(Self { embeddings: model.embeddings()?, layers, shape: model.shape, device, dtype })

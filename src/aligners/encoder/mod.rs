@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 pub use layers::{Affine, Layer, Ops, Padding, forward};
 pub use model::{Embeddings, Model, Shape};
 use pieces::Pieces;
-pub use weights::Tensor;
+pub use weights::{Access, Tensor};
 
 use super::{Device, Precision};
 use crate::{Aligner, BatchLimits, Encoding};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::weights::{Tensor, Weights};
+use super::weights::{Access, Tensor, Weights};
 use super::{Affine, Layer};
 use crate::aligners::{DEFAULT_MODEL, Device, Precision};
 use crate::hub::Location;
@@ -165,7 +165,8 @@ impl Model {
 
     pub fn embeddings(&self) -> Result<Embeddings> {
         let (weights, shape) = (Weights::open(&self.weights_path)?, self.shape);
-        let load = |name: &str, shape: &[usize]| weights.tensor(&format!("embeddings.{name}"), shape);
+        let load =
+            |name: &str, shape: &[usize]| weights.tensor(&format!("embeddings.{name}"), shape, Access::Read);
         let mut offsets = load("position_embeddings.weight", &[shape.positions, shape.width])?
             [shape.first_position * shape.width..]
             .to_vec();
@@ -182,7 +183,7 @@ impl Model {
     }
 
     /// The layers up to the chosen one, with each tensor passed through `convert`.
-    pub fn layers<W>(&self, convert: impl Fn(Tensor) -> Result<W>) -> Result<Vec<Layer<W>>> {
+    pub fn layers<W>(&self, access: Access, convert: impl Fn(Tensor) -> Result<W>) -> Result<Vec<Layer<W>>> {
         let (weights, Shape { width, inner, is_distilled, .. }) =
             (Weights::open(&self.weights_path)?, self.shape);
         let layer = |index: usize| {
@@ -192,7 +193,8 @@ impl Model {
                 } else {
                     format!("encoder.layer.{index}.{bert}")
                 };
-                let part = |part: &str, shape| convert(weights.tensor(&format!("{name}.{part}"), shape)?);
+                let part =
+                    |part: &str, shape| convert(weights.tensor(&format!("{name}.{part}"), shape, access)?);
                 anyhow::Ok(Affine { weight: part("weight", shape)?, bias: part("bias", &shape[..1])? })
             };
             Ok(Layer {

@@ -1,4 +1,4 @@
-//! A model's tensors, mapped from its file and not copied.
+//! A model's tensors, mapped or read from its file.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -26,6 +26,14 @@ pub struct Weights {
     map: Arc<Mmap>,
     file: Mutex<File>,
     tensors: HashMap<String, Stored>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// For tensors that are used where they lie.
+    Map,
+    /// For tensors that a backend copies. Mapped pages would stay in memory beside the copy.
+    Read,
 }
 
 pub struct Tensor {
@@ -110,7 +118,7 @@ impl Weights {
         })
     }
 
-    pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
+    pub fn tensor(&self, name: &str, shape: &[usize], access: Access) -> Result<Tensor> {
         let stored = self.find(name)?;
         ensure!(
             stored.shape == shape,
@@ -118,7 +126,8 @@ impl Weights {
             self.path.display(),
             stored.shape
         );
-        let values = if stored.dtype == Dtype::F32 && stored.bytes.start.is_multiple_of(size_of::<f32>()) {
+        let is_usable = stored.dtype == Dtype::F32 && stored.bytes.start.is_multiple_of(size_of::<f32>());
+        let values = if is_usable && access == Access::Map {
             Values::Mapped(self.map.clone(), stored.bytes.clone())
         } else {
             let mut values = vec![0.0; shape.iter().product()];

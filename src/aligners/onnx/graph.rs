@@ -9,7 +9,7 @@ use super::proto::{
     self, Attribute, Constant, FLOAT, FLOAT16, Graph, INT8, INT32, INT64, Node, OperatorSet, Port,
 };
 use crate::aligners::Precision;
-use crate::aligners::encoder::{Affine, Model, Ops, Shape, Tensor, forward};
+use crate::aligners::encoder::{Access, Affine, Model, Ops, Shape, Tensor, forward};
 use crate::files::{self, AtomicFile};
 use crate::{Progress, hub};
 
@@ -67,7 +67,7 @@ pub fn cached(model: &Model, progress: &Progress) -> Result<Saved> {
     };
     let element = if model.precision == Precision::F16 { FLOAT16 } else { FLOAT };
     let input = builder.node("", "Cast", &[INPUT], Attribute::of_integer("to", element.into()));
-    let hidden = forward(&mut builder, &model.layers(Ok)?, input)?;
+    let hidden = forward(&mut builder, &model.layers(Access::Read, Ok)?, input)?;
     builder.graph.nodes.push(Node {
         output: OUTPUT.into(),
         ..node("", "Cast", &[&hidden], Attribute::of_integer("to", FLOAT.into()))
