@@ -56,9 +56,8 @@ def measure(*command: object, keep_output: bool = True) -> Run:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         sys.exit(f"failed: {' '.join(map(str, command))}")
-    return Run(
-        time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output
-    )
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Run(time.perf_counter() - started, peak_bytes / 1e6, output)
 
 
 def lines_of(*paths: Path) -> list[str]:

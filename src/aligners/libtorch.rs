@@ -88,6 +88,11 @@ impl Network for Layers {
             .f_view([-1, self.shape.width as i64])?;
         values(&forward(&mut pass, &self.layers, input.f_to_device(self.device)?.f_to_kind(self.kind)?)?)
     }
+
+    /// Larger batches are no faster, and libtorch's buffers for them take much memory.
+    fn cpu_batch(&self) -> usize {
+        384
+    }
 }
 
 struct Pass {

@@ -29,6 +29,11 @@ const GPU_BATCH: usize = 16_384;
 pub trait Network: Send + Sync {
     /// The vectors of all the sequences' pieces, one after another, with no padding.
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>>;
+
+    /// The most pieces in one pass on a CPU.
+    fn cpu_batch(&self) -> usize {
+        CPU_BATCH
+    }
 }
 
 /// An [`Aligner`] over any [`Network`].
@@ -59,9 +64,8 @@ impl Encoder {
             (pieces.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), network)
         });
         let Model { name, layer, device, precision, .. } = model;
-        let on_cpu = *device == Device::Cpu;
+        let (network, on_cpu) = (network?, *device == Device::Cpu);
         Ok(Box::new(Self {
-            network: network?,
             pieces: pieces?,
             name: format!("{name}, layer {layer}, {backend} on {device}, {precision}"),
             stamp: format!(
@@ -71,7 +75,8 @@ impl Encoder {
                 model.classic
             ),
             on_cpu,
-            batch_pieces: AtomicUsize::new(if on_cpu { CPU_BATCH } else { GPU_BATCH }),
+            batch_pieces: AtomicUsize::new(if on_cpu { network.cpu_batch() } else { GPU_BATCH }),
+            network,
         }))
     }
 }
@@ -137,7 +142,7 @@ impl Aligner for Encoder {
     fn batch_limits(&self) -> BatchLimits {
         BatchLimits {
             texts: usize::MAX,
-            tokens: 2 * if self.on_cpu { CPU_BATCH } else { GPU_BATCH },
+            tokens: 2 * if self.on_cpu { self.network.cpu_batch() } else { GPU_BATCH },
             concurrent: true,
         }
     }

@@ -33,6 +33,8 @@ pub struct Shape {
     pub heads: usize,
     pub epsilon: f32,
     pub pad_id: u32,
+    /// Whether the family's activations are uneven enough that int8 must take a slower, more careful way.
+    pub has_outliers: bool,
     /// XLM-R numbers its positions from past the padding id.
     first_position: usize,
     positions: usize,
@@ -70,6 +72,7 @@ impl Shape {
             epsilon: json["layer_norm_eps"].as_f64().unwrap_or(1e-12) as f32,
             first_position: if is_roberta { pad_id as usize + 1 } else { 0 },
             is_distilled: family == "distilbert",
+            has_outliers: family != "bert",
             pad_id,
         };
         let is_sound = shape.width.is_multiple_of(shape.heads) && shape.positions >= shape.first_position + 4;

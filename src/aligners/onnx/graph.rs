@@ -20,7 +20,7 @@ pub const LENGTHS: &str = "lengths";
 pub const OUTPUT: &str = "hidden";
 
 /// Part of the cache's key. Raise it whenever the graph changes.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 const GRAPH_FILE: &str = "model.onnx";
 const WEIGHTS_FILE: &str = "weights.bin";
 const MICROSOFT: &str = "com.microsoft";
@@ -202,7 +202,21 @@ impl Builder {
             &transposed(weight, |output, value| (value / scales[output]).round() as i8 as u8),
         )?;
         let scales = self.vector(&scales)?;
-        Ok(self.node(MICROSOFT, "DynamicQuantizeMatMul", &[input, &matrix, &scales], None))
+        let multiply = |builder: &mut Self, input: &str| {
+            builder.node(MICROSOFT, "DynamicQuantizeMatMul", &[input, &matrix, &scales], None)
+        };
+        if self.shape.has_outliers { self.row_by_row(input, multiply) } else { Ok(multiply(self, input)) }
+    }
+
+    /// Scales each row to at most 1 around `multiply`. The runtime quantises a whole batch with one scale, so a
+    /// few huge values would leave the other rows no precision.
+    fn row_by_row(&mut self, input: &str, multiply: impl Fn(&mut Self, &str) -> String) -> Result<String> {
+        let (sizes, floor) = (self.node("", "Abs", &[input], None), self.vector(&[1e-12])?);
+        let largest = self.node("", "ReduceMax", &[&sizes], Attribute::of_integers("axes", &[-1]));
+        let scales = self.node("", "Max", &[&largest, &floor], None);
+        let scaled = self.node("", "Div", &[input, &scales], None);
+        let product = multiply(self, &scaled);
+        Ok(self.node("", "Mul", &[&product, &scales], None))
     }
 }
 

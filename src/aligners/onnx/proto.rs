@@ -62,17 +62,23 @@ pub struct Attribute {
     float: Option<f32>,
     #[prost(int64, optional, tag = "3")]
     integer: Option<i64>,
+    #[prost(int64, repeated, tag = "8")]
+    integers: Vec<i64>,
     #[prost(int32, tag = "20")]
     kind: i32,
 }
 
 impl Attribute {
     pub fn of_float(name: &str, value: f32) -> Option<Self> {
-        Some(Self { name: name.into(), float: Some(value), integer: None, kind: 1 })
+        Some(Self { name: name.into(), float: Some(value), kind: 1, ..Self::default() })
     }
 
     pub fn of_integer(name: &str, value: i64) -> Option<Self> {
-        Some(Self { name: name.into(), float: None, integer: Some(value), kind: 2 })
+        Some(Self { name: name.into(), integer: Some(value), kind: 2, ..Self::default() })
+    }
+
+    pub fn of_integers(name: &str, values: &[i64]) -> Option<Self> {
+        Some(Self { name: name.into(), integers: values.into(), kind: 7, ..Self::default() })
     }
 }
 
