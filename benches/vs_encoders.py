@@ -2,12 +2,13 @@
 
     python3 benches/vs_encoders.py FILE...
 
-Each figure is the best of three, each with a fresh tokenizer.
+Each time is the best of three, each with a fresh tokenizer.
 """
 
 from __future__ import annotations
 
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -40,6 +41,16 @@ def pack(paths: list[Path], threads: int) -> float:
         return measure(
             kintok(), "pack", "-q", GPT2, *paths, "--out", f"{out}/p", "--threads", threads
         ).seconds
+
+
+def compare_pack(text: Path) -> None:
+    """Takes the median of runs in turn. On a shared machine the best would favour one thread on its quieter core."""
+    for copies in (1, 10):
+        ratios = [pack([text] * copies, 1) / pack([text] * copies, 2) for _ in range(9)]
+        spread = f"from {min(ratios):.2f} to {max(ratios):.2f}"
+        print(
+            f"pack, {copies} copies of the text: {statistics.median(ratios):.2f}x on two threads ({spread})"
+        )
 
 
 def main(paths: list[Path], scratch: Path) -> None:
@@ -99,9 +110,7 @@ def main(paths: list[Path], scratch: Path) -> None:
     }
     for name, own in seconds.items():
         print(f"{name}: {own:.3f} s, {seconds['tiktoken'] / own:.2f}x tiktoken")
-    for copies in (1, 30):
-        one, two = (min(pack([text] * copies, threads) for _ in range(3)) for threads in (1, 2))
-        print(f"pack, {copies} copies of the text: {one:.2f} s on one thread, {one / two:.2f}x on two")
+    compare_pack(text)
 
 
 if __name__ == "__main__":
