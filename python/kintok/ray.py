@@ -28,21 +28,23 @@ class _Worker:
         self.counter = trainer.counter(ray.get(plan[0]))
 
     def __call__(self, batch: Any) -> dict[str, list[Any]]:
-        shards: dict[int, list[bytes]] = {}
-        for row in batch.to_pylist():
-            shards.setdefault(row["shard"], []).append(row["chunk"])
-        return {"shard": list(shards), "counts": [self.counter.count(chunks) for chunks in shards.values()]}
+        rows = batch.to_pylist()
+        return {
+            "shard": [row["shard"] for row in rows],
+            "counts": [self.counter.count(row["chunks"]) for row in rows],
+        }
 
 
 def _shards(corpus: _native.Corpus, size: int) -> list[Any]:
-    """Puts each shard in the object store as one block, which Ray spills to disk if it must."""
+    """Puts each shard in the object store as a block of one row, which Ray spills to disk if it must."""
     import pyarrow
 
     blocks: list[Any] = []
     chunks: list[bytes] = []
 
     def store() -> None:
-        blocks.append(ray.put(pyarrow.table({"shard": [len(blocks)] * len(chunks), "chunk": chunks})))
+        row = pyarrow.array([chunks], pyarrow.list_(pyarrow.large_binary()))
+        blocks.append(ray.put(pyarrow.table({"shard": [len(blocks)], "chunks": row})))
         chunks.clear()
 
     def add(chunk: bytes) -> None:
@@ -89,13 +91,14 @@ def train(
     if blocks:
         threads = {"env_vars": {"RAYON_NUM_THREADS": str(max(int(cpus_per_worker), 1))}}
         resources = {"num_cpus": cpus_per_worker, "num_gpus": gpus_per_worker, "runtime_env": threads}
+        # Ray Data restarts a lost actor and repeats its tasks.
         counted = ray.data.from_arrow_refs(blocks).map_batches(
             _Worker,
             fn_constructor_args=(json, [ray.put(plan)], aligner),
-            batch_size=None,
+            batch_size=1,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=workers),
-            **{**resources, "max_restarts": -1, "max_task_retries": -1, **(remote_args or {})},
+            **{**resources, **(remote_args or {})},
         )
         for row in counted.iter_rows():
             if row["shard"] in missing:

@@ -11,7 +11,11 @@ from kintok import AlignerConfig, GroupedTokenizer, TokenizerConfig
 def cluster():
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     ray.init(
-        num_cpus=3, include_dashboard=False, object_store_memory=200_000_000, _node_ip_address="127.0.0.1"
+        num_cpus=3,
+        num_gpus=2,
+        include_dashboard=False,
+        object_store_memory=200_000_000,
+        _node_ip_address="127.0.0.1",
     )
     yield
     ray.shutdown()
@@ -36,7 +40,10 @@ def test_a_killed_worker_changes_nothing(aligner, tmp_path, monkeypatch):
 
     monkeypatch.setattr(kintok.ray, "_Worker", Mortal)
     pairs, config = PAIRS * 4, TokenizerConfig(1500, aligner=aligner)
-    kintok.ray.train(pairs, config, workers=2, progress=False).save_pretrained(tmp_path / "cluster")
+    # Ray only counts GPUs out, so asking for one needs none.
+    kintok.ray.train(
+        pairs, config, workers=2, gpus_per_worker=int(aligner is None), progress=False
+    ).save_pretrained(tmp_path / "cluster")
     GroupedTokenizer.train(pairs, config, progress=False).save_pretrained(tmp_path / "alone")
     assert marker.exists()
     for name in ("groups.json", "link-counts.json"):

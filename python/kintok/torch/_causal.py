@@ -22,6 +22,10 @@ from ._cobpe import CoBPEEmbedding, CoBPEHead
 from ._grouped import GroupedEmbedding, GroupedHead
 
 
+# transformers renamed this argument and output during version 5.
+CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
+
+
 class KintokConfig(PretrainedConfig):
     model_type = "kintok"
     sub_configs = {"text_config": AutoConfig}
@@ -131,22 +135,17 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         modifiers: Tensor | None = None,
         labels: Tensor | None = None,
         position_ids: Tensor | None = None,
-        past_key_values: Any = None,
         use_cache: bool | None = None,
         logits_to_keep: int = 0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
         kwargs.pop("num_items_in_batch", None)
-        caching = {
-            "past_key_values": past_key_values,
-            "use_cache": labels is None if use_cache is None else use_cache,
-        }
         output = self._decode(
             input_ids,
             modifiers,
             attention_mask=attention_mask,
             position_ids=position_ids,
-            **caching,
+            use_cache=labels is None if use_cache is None else use_cache,
             **kwargs,
         )
         hidden, loss, logits = output.last_hidden_state, None, None
@@ -156,7 +155,7 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         if labels is None or not self.training:
             logits = getattr(self.head, "base", self.head).log_probs(hidden[:, -logits_to_keep:])
         return CausalLMOutputWithPast(
-            loss, logits, output.past_key_values, output.hidden_states, output.attentions
+            loss, logits, getattr(output, CACHE), output.hidden_states, output.attentions
         )
 
     def generate_positions(
@@ -172,8 +171,8 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         ended = torch.zeros_like(input_ids[:, :1], dtype=torch.bool)
         with torch.no_grad():
             for _ in range(max_new_positions):
-                output = self._decode(new_ids, new_modifiers, past_key_values=cache, use_cache=True)
-                cache = output.past_key_values
+                output = self._decode(new_ids, new_modifiers, use_cache=True, **{CACHE: cache})
+                cache = getattr(output, CACHE)
                 new_ids, new_modifiers = self.head.sample(
                     output.last_hidden_state[:, -1:], temperature, generator
                 )
