@@ -140,6 +140,8 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
         kwargs.pop("num_items_in_batch", None)
+        if kwargs.pop("inputs_embeds", None) is not None:
+            raise ValueError("this model takes input_ids, not inputs_embeds")
         output = self._decode(
             input_ids,
             modifiers,
