@@ -89,7 +89,7 @@ impl Network for Layers {
         values(&forward(&mut pass, &self.layers, input.f_to_device(self.device)?.f_to_kind(self.kind)?)?)
     }
 
-    /// Larger batches are no faster, and libtorch's buffers for them take much memory.
+    /// libtorch's buffers are large. This gives up a little speed to keep mBERT within 1 GB.
     fn cpu_batch(&self) -> usize {
         384
     }
