@@ -21,7 +21,6 @@ from .._tokenizer import CoBPETokenizer, GroupedTokenizer
 from ._cobpe import CoBPEEmbedding, CoBPEHead
 from ._grouped import GroupedEmbedding, GroupedHead
 
-
 # transformers renamed this argument and output during version 5.
 CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
 
