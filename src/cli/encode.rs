@@ -57,7 +57,7 @@ impl Encode {
         if let Some(path) = &self.input {
             let is_plain =
                 self.ids && !json && !self.is_drawn() && tokenizer.tokenizer().modifiers().is_none();
-            let Some(numerals) = &Numerals::new(tokenizer.vocab_size()).filter(|_| is_plain) else {
+            let Some(numerals) = &is_plain.then(|| Numerals::new(tokenizer.vocab_size())).flatten() else {
                 return convert_lines(path, output, |text, number, line| {
                     self.show(&tokenizer, text, number, json).map(|shown| line.extend(shown.bytes()))
                 });

@@ -101,7 +101,7 @@ impl Tokenizer {
             }
             Model::Cobpe(_) => fail!(Invalid, "CoBPE gives positions, not plain ids; use encode_positions"),
             Model::ByteBpe(..) => self.encode_ordinary(text)?,
-            // The crate's own merging is half as fast on long lines.
+            // The crate's own merging is slower on very long lines.
             Model::Standard(_) if let Ok(merges) = self.merges() => {
                 self.merge_words(text, |symbols| merges.apply(symbols))?
             }
@@ -165,12 +165,16 @@ impl Tokenizer {
     pub(super) fn merge_words(&self, text: &str, mut merge: impl FnMut(&mut Vec<u32>)) -> Result<Vec<u32>> {
         let mut ids = Vec::new();
         self.for_each_word(text, |word| {
-            let mut symbols =
-                word.map_or_else(|| self.fallback(SPACE_MARK).collect(), |word| self.symbols(word));
+            let mut symbols = self.word_symbols(word);
             merge(&mut symbols);
             ids.append(&mut symbols);
         })?;
         Ok(ids)
+    }
+
+    /// The ids before any merge of what [`for_each_word`](Self::for_each_word) visits.
+    pub(super) fn word_symbols(&self, word: Option<&str>) -> Vec<u32> {
+        word.map_or_else(|| self.fallback(SPACE_MARK).collect(), |word| self.symbols(word))
     }
 
     /// A word's ids before any merge.

@@ -227,12 +227,7 @@ fn replay(tokenizer: &Tokenizer, algorithm: Algorithm, word: &str) -> Result<Rep
             let (merges, rules) =
                 (tokenizer.merges()?, tokenizer.file().model.merges(&tokenizer.0.tokens).unwrap_or_default());
             let mut words = Vec::new();
-            tokenizer.for_each_word(word, |word| {
-                words.push(word.map_or_else(
-                    || tokenizer.fallback(super::SPACE_MARK).collect(),
-                    |word| tokenizer.symbols(word),
-                ))
-            })?;
+            tokenizer.for_each_word(word, |word| words.push(tokenizer.word_symbols(word)))?;
             steps.push(("start".to_owned(), names(tokens, &words.concat())));
             for (last, [left, right, _]) in (0..).zip(rules) {
                 let before = words.concat();

@@ -2,6 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
+use aho_corasick::{AhoCorasick, MatchKind};
+use anyhow::{Context, ensure};
+
 use super::byte_level::{self, Split, WordEncoder};
 use super::cobpe::Cobpe;
 use super::file::{self, AddedToken, File};
@@ -13,8 +16,6 @@ use super::{END_OF_WORD, SPACE_MARK, fallback_byte};
 use crate::error::fail;
 use crate::traits::{Token, Tokenize};
 use crate::{Error, Result};
-use aho_corasick::{AhoCorasick, MatchKind};
-use anyhow::{Context, ensure};
 
 #[expect(clippy::large_enum_variant, reason = "there is one for each tokenizer, and it is behind an Arc")]
 pub(super) enum Model {
