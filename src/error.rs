@@ -81,6 +81,12 @@ impl Error {
     }
 }
 
+/// The start of `text`, quoted for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    let end = text.floor_char_boundary(60);
+    format!("{:?}{}", &text[..end], if end < text.len() { "..." } else { "" })
+}
+
 /// Returns the given variant of [`Error`] with a formatted message.
 macro_rules! fail {
     ($variant:ident, $($message:tt)+) => {

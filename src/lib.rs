@@ -19,6 +19,7 @@
 // Some helpers serve only the command line or a backend.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod align;
 pub mod aligners;
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -30,6 +31,7 @@ mod files;
 pub mod grouping;
 mod hub;
 pub mod linking;
+mod output;
 pub mod pack;
 mod parallel;
 mod progress;
@@ -44,7 +46,7 @@ pub mod traits;
 pub mod vocab;
 
 pub use aligners::{AlignerConfig, MockAligner};
-pub use config::TokenizerConfig;
+pub use config::{Job, TokenizerConfig};
 pub use corpus::{Corpus, ReadOptions, Source};
 pub use error::{Error, Result};
 pub use grouping::{Grouping, GroupingConfig, LinkCounts, Shard};

@@ -89,12 +89,6 @@ pub fn char_spans(text: &str, spans: impl IntoIterator<Item = Range<usize>>) -> 
     spans.into_iter().map(|span| before(text.floor_char_boundary(span.start))..before(span.end)).collect()
 }
 
-/// The start of `text`, quoted for a message.
-pub(crate) fn excerpt(text: &str) -> String {
-    let end = text.floor_char_boundary(60);
-    format!("{:?}{}", &text[..end], if end < text.len() { "..." } else { "" })
-}
-
 /// `text` as a literal in a message, with only quotes, backslashes and control characters escaped.
 pub(crate) fn quoted(text: &str) -> String {
     let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
@@ -108,4 +102,9 @@ pub(crate) fn quoted(text: &str) -> String {
     }
     literal.push(quote);
     literal
+}
+
+/// Whether there is anything but white space.
+pub(crate) fn has_text(text: &str) -> bool {
+    !text.trim_start().is_empty()
 }

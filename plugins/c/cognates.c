@@ -66,6 +66,7 @@ static void free_error(char *error) { (void)error; }
 const KintokPlugin *kintok_plugin(void) {
     static const KintokPlugin table = {
         KINTOK_PLUGIN_VERSION, sizeof(KintokPlugin), KINTOK_THREAD_SAFE, create, destroy, encode, free_output, free_error,
+        NULL, NULL,
     };
     return &table;
 }

@@ -41,6 +41,11 @@ typedef struct {
     int32_t (*encode)(void *aligner, const KintokText *texts, size_t count, KintokOutput *output, char **error);
     void (*free_output)(KintokOutput *output);
     void (*free_error)(char *error);
+    /* The rest may be NULL. */
+    /* Text that changes whenever the vectors would, so that a stale checkpoint is not resumed. It stays the aligner's. */
+    const char *(*fingerprint)(void *aligner);
+    /* May change the most texts and tokens in one call of `encode`, and whether calls may overlap. */
+    void (*batch_limits)(void *aligner, size_t *texts, size_t *tokens, int32_t *concurrent);
 } KintokPlugin;
 
 /* The one entry point. The table must outlive the call. */

@@ -1,66 +1,34 @@
+//! The door for aligners. The released, flat [`AlignerConfig`] comes in through several public functions and
+//! through each source's overrides, and is resolved here into what a backend and a linker need.
+
 use std::fmt;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::{DEFAULT_MODEL, Device};
 use crate::error::fail;
-use crate::linking::LinkRule;
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
-/// Where a model runs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+/// The key under which a plugin's options cannot be taken for kintok's own settings.
+const OPTIONS_KEY: &str = "options";
+const BUILT_IN: [&str; 5] = ["auto", "statistical", "candle", "onnx", "libtorch"];
+const CLASSIC_LAYER: usize = 8;
+const SOFTMAX_THRESHOLD: f32 = 1e-3;
+/// Below this, being each other's best match is chance.
+const COSINE_THRESHOLD: f32 = 0.15;
+
+/// How two sentences' vectors become links.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Device {
-    /// The best one present.
-    #[default]
-    Auto,
-    /// The processor.
-    Cpu,
-    /// An NVIDIA GPU, by its number.
-    Cuda(usize),
-    /// An Apple GPU.
-    Metal,
-}
-
-impl FromStr for Device {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Ok(match (text, text.strip_prefix("cuda:").map(str::parse)) {
-            ("auto", _) => Self::Auto,
-            ("cpu", _) => Self::Cpu,
-            ("cuda", _) => Self::Cuda(0),
-            ("metal" | "mps", _) => Self::Metal,
-            (_, Some(Ok(number))) => Self::Cuda(number),
-            _ => fail!(Config, "unknown device {text:?}; use auto, cpu, cuda, cuda:N or metal"),
-        })
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cuda(number) => write!(formatter, "cuda:{number}"),
-            other => formatter.write_str(&format!("{other:?}").to_lowercase()),
-        }
-    }
-}
-
-impl TryFrom<String> for Device {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<Device> for String {
-    fn from(device: Device) -> Self {
-        device.to_string()
-    }
+pub enum LinkRule {
+    /// The softmax of the dot products passes the threshold in both directions.
+    Softmax,
+    /// Each is the other's closest by cosine, once its sentence's mean is taken off.
+    Cosine,
 }
 
 /// The numbers that a model computes with.
@@ -84,6 +52,14 @@ impl fmt::Display for Precision {
 }
 
 /// How links are found. With nothing set, that is the statistical aligner.
+///
+/// ```
+/// use kintok::{AlignerConfig, Progress, registry};
+///
+/// let aligner = registry::build(&AlignerConfig::new("mock"), &Progress::default())?;
+/// assert_eq!(aligner.encode(&["the king"])?.pieces(0).len(), 2);
+/// # kintok::anyhow::Ok(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -116,9 +92,40 @@ pub struct AlignerConfig {
     pub onnx_runtime: Option<PathBuf>,
     /// Follows grouptok: its model, layer 8, and unknown pieces counted as real ones.
     pub classic: bool,
-    /// Any other keys, which are for a plugin or another crate's backend.
+    /// Any other keys, which are for a plugin or another crate's backend. In JSON they belong in an object
+    /// called `options`, where they may have any name.
     #[serde(flatten)]
     pub options: Map<String, Value>,
+}
+
+/// Where links come from.
+pub(crate) enum Choice {
+    Statistical,
+    Vectors,
+}
+
+/// What a built-in neural backend is told.
+#[cfg_attr(not(feature = "neural"), expect(dead_code))]
+pub(crate) struct ModelSettings {
+    pub name: String,
+    pub layer: Option<usize>,
+    pub max_length: Option<usize>,
+    pub device: Device,
+    pub precision: Option<Precision>,
+    pub default_precision: Precision,
+    /// Whether unknown pieces, lone space marks and special tokens in the text count as real pieces.
+    pub keeps_blank_pieces: bool,
+}
+
+/// What the linker over an aligner's vectors is told.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct VectorSettings {
+    pub rule: LinkRule,
+    pub threshold: f32,
+    /// Whether a token's leading space counts as a part of it.
+    pub keeps_spaces: bool,
+    pub batch_size: Option<usize>,
+    pub batch_tokens: Option<usize>,
 }
 
 impl AlignerConfig {
@@ -149,11 +156,11 @@ impl AlignerConfig {
         self.precision == Some(Precision::Int8) || self.onnx_runtime.is_some()
     }
 
-    /// Whether the statistical aligner is meant. Settings that it cannot honour are an error.
-    pub(crate) fn is_statistical(&self) -> Result<bool> {
+    /// Settings that the statistical aligner cannot honour are an error.
+    pub(crate) fn choice(&self) -> Result<Choice> {
         let is_named = [&self.model, &self.backend].iter().any(|name| name.as_deref() == Some("statistical"));
         if !is_named && (self.classic || self.names_one()) {
-            return Ok(false);
+            return Ok(Choice::Vectors);
         }
         let neural = [
             ("--layer", self.layer.is_some()),
@@ -173,14 +180,80 @@ impl AlignerConfig {
                 "{flag} does not apply to the statistical aligner; name a neural model with --aligner, or remove it"
             );
         }
-        self.refuse_options().map(|()| true)
+        self.refuse_options()?;
+        Ok(Choice::Statistical)
+    }
+
+    #[cfg_attr(not(feature = "neural"), expect(dead_code))]
+    pub(crate) fn model_settings(&self) -> Result<ModelSettings> {
+        self.refuse_options()?;
+        let device = self.device.unwrap_or(Device::Cpu);
+        let is_half = device != Device::Cpu && self.fp16 != Some(false);
+        Ok(ModelSettings {
+            name: self.model.clone().unwrap_or_else(|| DEFAULT_MODEL.into()),
+            layer: self.layer.or(self.classic.then_some(CLASSIC_LAYER)),
+            max_length: self.max_length,
+            device,
+            precision: self.precision,
+            default_precision: if is_half { Precision::F16 } else { Precision::F32 },
+            keeps_blank_pieces: self.classic,
+        })
+    }
+
+    pub(crate) fn vector_settings(&self) -> VectorSettings {
+        let is_softmax = self.classic || self.threshold.is_some();
+        let rule = self.link_rule.unwrap_or(if is_softmax { LinkRule::Softmax } else { LinkRule::Cosine });
+        let default_threshold = if rule == LinkRule::Softmax { SOFTMAX_THRESHOLD } else { COSINE_THRESHOLD };
+        VectorSettings {
+            rule,
+            threshold: self.threshold.unwrap_or(default_threshold),
+            keeps_spaces: self.classic,
+            batch_size: self.batch_size,
+            batch_tokens: self.batch_tokens,
+        }
+    }
+
+    /// The settings that decide the links, without those that differ from one machine to the next.
+    pub(crate) fn identity(&self) -> String {
+        let [model, plugin] = [&self.model, &self.plugin]
+            .map(|path| path.as_deref()?.rsplit('/').find(|part| !part.is_empty()));
+        let backend = self.backend.as_deref().filter(|name| !BUILT_IN.contains(name));
+        let VectorSettings { rule, threshold, keeps_spaces, .. } = self.vector_settings();
+        files::to_json(&(model, plugin, backend, self.layer, rule, threshold, keeps_spaces))
     }
 
     /// For backends that take no further keys, where one must be a typing mistake.
-    pub(crate) fn refuse_options(&self) -> Result<()> {
-        match self.options.keys().next() {
+    fn refuse_options(&self) -> Result<()> {
+        match self.flat_options().keys().next() {
             Some(key) => fail!(Config, "the aligner has no setting {key:?}; correct or remove it"),
             None => Ok(()),
+        }
+    }
+
+    fn flat_options(&self) -> Map<String, Value> {
+        let mut options = self.options.clone();
+        if let Some(Value::Object(nested)) = self.options.get(OPTIONS_KEY) {
+            options.shift_remove(OPTIONS_KEY);
+            options.extend(nested.clone());
+        }
+        options
+    }
+
+    /// The one object that a backend is given: the keys that are set, and then its own options.
+    pub(crate) fn backend_keys(&self) -> Map<String, Value> {
+        let mut keys = Self { options: Map::new(), ..self.clone() }.to_json();
+        keys.extend(self.flat_options());
+        keys
+    }
+
+    /// Built-in backends have no options of their own, so there `--option` sets one of kintok's settings.
+    pub(crate) fn with_options_applied(self) -> Result<Self> {
+        let has_own =
+            self.plugin.is_some() || self.backend.as_deref().is_some_and(|name| !BUILT_IN.contains(&name));
+        if has_own || !self.options.contains_key(OPTIONS_KEY) {
+            Ok(self)
+        } else {
+            files::from_settings(self.backend_keys().into())
         }
     }
 
@@ -193,13 +266,17 @@ impl AlignerConfig {
         fields
     }
 
+    /// The settings of a source that has `overrides`.
     pub(crate) fn with_overrides(&self, overrides: Option<&Map<String, Value>>) -> Result<Self> {
         let Some(overrides) = overrides else { return Ok(self.clone()) };
+        // A model's settings would only be refused by the statistical aligner.
         let is_statistical = overrides.get("model").is_some_and(|model| model == "statistical");
         let mut fields = if is_statistical { Map::new() } else { self.to_json() };
         fields.extend(overrides.clone());
-        let config: Self = serde_json::from_value(fields.into())
-            .map_err(|error| Error::Config(format!("a source's aligner: {error}")))?;
-        config.validate().map(|()| config)
+        let config = files::from_settings::<Self>(fields.into()).and_then(Self::with_options_applied);
+        let mut config = config.map_err(|error| Error::Config(format!("a source's aligner: {error}")))?;
+        config.classic |= self.classic;
+        config.validate()?;
+        Ok(config)
     }
 }

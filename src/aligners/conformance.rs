@@ -1,11 +1,16 @@
 //! Checks that an [`Aligner`] keeps the trait's promises.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::Precision;
 use crate::simd::dot;
-use crate::traits::{Aligner, Encoding, encode_checked};
+use crate::traits::{Aligner, encode_checked};
+
+const SHORT: &str = "the king";
+const LONGER: &str = "the king and the queen are in the old house by the water";
 
 /// One check, and what went wrong if it failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -28,71 +33,73 @@ pub fn tolerance(precision: Precision) -> f32 {
 
 /// Runs every check. An aligner conforms if none has a failure.
 pub fn check(aligner: &dyn Aligner, precision: Precision) -> Vec<Check> {
-    let encode = |texts: &[&str]| Ok(encode_checked(aligner, texts)?);
-    let ends_in_house = |text: &str| encode(&[text]).and_then(|encoding| covers_last_word(&encoding, text));
     let long = "the king is in the house ".repeat(150) + "house";
-    let (short, longer) = ("the king", "the king and the queen are in the old house by the water");
-    let shapes = || {
-        let (one, two) = (encode(&[short])?, encode(&[short, longer])?);
-        ensure!(
-            one.dim() == two.dim(),
-            "vectors had {} values in one call and {} in another",
-            one.dim(),
-            two.dim()
-        );
-        covers_last_word(&encode(&["the house"])?, "the house")
-    };
-    let padding = || {
-        let spans = |encoding: Encoding| Vec::from_iter(encoding.pieces(0).map(|(span, _)| span));
-        let (alone, padded) = (spans(encode(&[short])?), spans(encode(&[short, longer])?));
-        ensure!(
-            alone == padded,
-            "a text has the spans {alone:?} alone and {padded:?} beside a longer one; give padding empty spans"
-        );
-        Ok(())
-    };
-    let empty = || {
-        ensure!(
-            encode(&["", short])?.pieces(0).len() + encode(&[""])?.pieces(0).len() == 0,
-            "an empty text has pieces"
-        );
-        encode(&[]).and(encode(&[" "])).map(drop)
-    };
-    let batches = || {
-        let (alone, among) = (encode(&[short])?, encode(&[longer, short, "house"])?);
-        for ((span, a), (_, b)) in alone.pieces(0).zip(among.pieces(1)).filter(|((_, a), (_, b))| a != b) {
-            ensure!(a.len() == b.len(), "the vectors at {span:?} differ in length");
-            let cosine = dot(a, b) / (dot(a, a) * dot(b, b)).sqrt();
-            ensure!(
-                cosine >= tolerance(precision),
-                "the vector at {span:?} changes with the batch: cosine {cosine}"
-            );
-        }
-        Ok(())
-    };
-    let results: [(&str, Result<()>); 8] = [
-        ("shapes", shapes()),
-        ("empty spans for padding", padding()),
-        ("spans after accents", ends_in_house("été à côté e\u{301} house")),
-        ("spans after CJK", ends_in_house("国王 の 家 house")),
-        ("spans after emoji", ends_in_house("👑 👩‍👩‍👧 house")),
-        ("empty texts", empty()),
-        ("long texts", ends_in_house(&long)),
-        ("independence of the batch", batches()),
+    let results = [
+        ("shapes", keeps_its_shape(aligner)),
+        ("empty spans for padding", pads_with_empty_spans(aligner)),
+        ("spans after accents", covers_last_word(aligner, "été à côté e\u{301} house")),
+        ("spans after CJK", covers_last_word(aligner, "国王 の 家 house")),
+        ("spans after emoji", covers_last_word(aligner, "👑 👩‍👩‍👧 house")),
+        ("empty texts", takes_empty_texts(aligner)),
+        ("long texts", covers_last_word(aligner, &long)),
+        ("independence of the batch", ignores_the_batch(aligner, precision)),
     ];
     results
-        .into_iter()
         .map(|(name, result)| Check { name, failure: result.err().map(|error| format!("{error:#}")) })
-        .collect()
+        .into()
+}
+
+fn keeps_its_shape(aligner: &dyn Aligner) -> Result<()> {
+    let (one, two) =
+        (encode_checked(aligner, &[SHORT])?.dim(), encode_checked(aligner, &[SHORT, LONGER])?.dim());
+    ensure!(one == two, "vectors had {one} values in one call and {two} in another");
+    covers_last_word(aligner, "the house")
+}
+
+fn first_spans(aligner: &dyn Aligner, texts: &[&str]) -> Result<Vec<Range<usize>>> {
+    Ok(encode_checked(aligner, texts)?.pieces(0).map(|(span, _)| span).collect())
+}
+
+fn pads_with_empty_spans(aligner: &dyn Aligner) -> Result<()> {
+    let (alone, padded) = (first_spans(aligner, &[SHORT])?, first_spans(aligner, &[SHORT, LONGER])?);
+    ensure!(
+        alone == padded,
+        "a text has the spans {alone:?} alone and {padded:?} beside a longer one; give padding empty spans"
+    );
+    Ok(())
+}
+
+fn takes_empty_texts(aligner: &dyn Aligner) -> Result<()> {
+    for texts in [&["", SHORT][..], &[""]] {
+        ensure!(first_spans(aligner, texts)?.is_empty(), "an empty text has pieces");
+    }
+    encode_checked(aligner, &[])?;
+    encode_checked(aligner, &[" "])?;
+    Ok(())
+}
+
+fn ignores_the_batch(aligner: &dyn Aligner, precision: Precision) -> Result<()> {
+    let (alone, among) =
+        (encode_checked(aligner, &[SHORT])?, encode_checked(aligner, &[LONGER, SHORT, "house"])?);
+    for ((span, a), (_, b)) in alone.pieces(0).zip(among.pieces(1)) {
+        ensure!(a.len() == b.len(), "the vectors at {span:?} differ in length");
+        // Two vectors of zeros are equal, but have no cosine.
+        let cosine = if a == b { 1.0 } else { dot(a, b) / (dot(a, a) * dot(b, b)).sqrt() };
+        ensure!(
+            cosine >= tolerance(precision),
+            "the vector at {span:?} changes with the batch: cosine {cosine}"
+        );
+    }
+    Ok(())
 }
 
 /// Spans in bytes or UTF-16 units, or a text cut short, show at its last word.
-fn covers_last_word(encoding: &Encoding, text: &str) -> Result<()> {
+fn covers_last_word(aligner: &dyn Aligner, text: &str) -> Result<()> {
+    let spans = first_spans(aligner, &[text])?;
     let end = text.chars().count();
     let start = end - " house".len();
-    let covers = |at: usize| encoding.pieces(0).any(|(span, _)| span.start >= start && span.contains(&at));
     ensure!(
-        (start + 1..end).all(covers),
+        (start + 1..end).all(|at| spans.iter().any(|span| span.start >= start && span.contains(&at))),
         "no pieces cover the last word, characters {}..{end}; spans count Unicode scalar values",
         start + 1
     );

@@ -1,12 +1,15 @@
+//! An aligner with no model, for tests.
+
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::Progress;
 use crate::random::Random;
-use crate::registry::Backend;
 use crate::text::is_letter;
-use crate::{Aligner, Encoding, Progress};
+use crate::traits::{Aligner, Backend, Encoding};
 
 const DIM: usize = 256;
 
@@ -49,6 +52,19 @@ impl MockAligner {
         Self { meanings: entries.collect() }
     }
 
+    fn pieces(&self, text: &str) -> Vec<(Range<usize>, Vec<f32>)> {
+        let characters: Vec<char> = text.chars().collect();
+        let (mut pieces, mut start) = (Vec::new(), 0);
+        for word in characters.chunk_by(|&a, &b| is_in_word(a) && is_in_word(b)) {
+            if !word[0].is_whitespace() {
+                pieces
+                    .push((start..start + word.len(), self.vector(&String::from_iter(word).to_lowercase())));
+            }
+            start += word.len();
+        }
+        pieces
+    }
+
     fn vector(&self, word: &str) -> Vec<f32> {
         let mut random =
             Random::new(self.meanings.get(word).copied().unwrap_or_else(|| xxh3_64(word.as_bytes())));
@@ -56,24 +72,13 @@ impl MockAligner {
     }
 }
 
+fn is_in_word(character: char) -> bool {
+    is_letter(character) || character.is_numeric()
+}
+
 impl Aligner for MockAligner {
     fn encode(&self, texts: &[&str]) -> anyhow::Result<Encoding> {
-        let pieces = |text: &&str| {
-            let characters: Vec<char> = text.chars().collect();
-            let in_word = |character: char| is_letter(character) || character.is_numeric();
-            let (mut pieces, mut start) = (Vec::new(), 0);
-            for word in characters.chunk_by(|&a, &b| in_word(a) && in_word(b)) {
-                if !word[0].is_whitespace() {
-                    pieces.push((
-                        start..start + word.len(),
-                        self.vector(&String::from_iter(word).to_lowercase()),
-                    ));
-                }
-                start += word.len();
-            }
-            pieces
-        };
-        Ok(Encoding::from_pieces(texts, DIM, texts.iter().map(pieces))?)
+        Ok(Encoding::from_pieces(texts, DIM, texts.iter().map(|text| self.pieces(text)))?)
     }
 
     fn name(&self) -> String {

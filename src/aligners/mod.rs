@@ -2,7 +2,7 @@
 
 #[cfg(feature = "candle")]
 mod candle;
-mod config;
+pub(crate) mod config;
 pub mod conformance;
 #[cfg(feature = "neural")]
 mod encoder;
@@ -13,9 +13,11 @@ mod mock;
 mod onnx;
 pub mod plugin;
 
-pub use config::{AlignerConfig, Device, Precision};
+pub use crate::traits::Device;
+pub use config::{AlignerConfig, Precision};
+pub(crate) use config::{Choice, VectorSettings};
 #[cfg(feature = "neural")]
-pub use encoder::tiny::{Family, write_tiny_model};
+pub use encoder::{families::Family, tiny::write_tiny_model};
 pub use mock::MockAligner;
 
 /// The model used where a neural one is wanted and none is named.

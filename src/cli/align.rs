@@ -4,15 +4,17 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::{Value, json};
 
-use super::options::{AlignerFlags, ReadFlags};
+use super::flags::Need;
+use super::options::AlignerFlags;
 use super::output::{Html, Output};
+use super::reading::{ReadFlags, read_corpus};
 use crate::eval::{AlignmentScore, Gold, read_links};
 use crate::linking::StatisticalLinker;
-use crate::report::Page;
+use crate::output::check_file;
+use crate::report::{Page, linked_pair};
 use crate::train::AlignedPair;
-use crate::{Error, Progress, Source, Trainer, files};
+use crate::{Error, Job, Source};
 
 /// A page holds at most this many pairs.
 const PAGE_PAIRS: usize = 2000;
@@ -35,28 +37,41 @@ struct Linking {
 }
 
 impl Linking {
-    fn for_each(&self, progress: &Progress, visit: impl FnMut(AlignedPair) -> Result<()>) -> Result<()> {
-        let mut job = self.read.job(&self.pairs)?.require_pairs()?;
-        job.texts.clear();
+    fn job(&self, output: &mut Output) -> Result<Job> {
+        let mut job = self.read.job_of_pairs(&self.pairs, output)?;
         self.aligner.apply(&mut job.settings);
-        let mut config = job.config()?;
-        config.aligner.classic |= config.classic;
-        if (self.save_aligner.is_some() || self.load_aligner.is_some()) && !config.aligner.is_statistical()? {
+        Ok(job)
+    }
+
+    fn inputs(&self, job: &Job) -> Result<Vec<PathBuf>> {
+        Ok(self.read.inputs(job)?.into_iter().chain(self.load_aligner.clone()).collect())
+    }
+
+    fn for_each(
+        &self,
+        job: &Job,
+        output: &mut Output,
+        mut visit: impl FnMut(AlignedPair, &mut Output) -> Result<()>,
+    ) -> Result<()> {
+        let trainer = job.trainer()?.with_progress(output.progress.clone());
+        if (self.save_aligner.is_some() || self.load_aligner.is_some())
+            && trainer.stages.linkers.uses_vectors(None)?
+        {
             return Err(Error::Config(
                 "--save-aligner and --load-aligner apply only to the statistical aligner".into(),
             )
             .into());
         }
-        drop(self.save_aligner.as_deref().map(files::AtomicFile::create).transpose()?);
+        if let Some(path) = &self.save_aligner {
+            check_file(path, &self.inputs(job)?)?;
+        }
         let saved = self.load_aligner.as_ref().map(StatisticalLinker::load).transpose()?;
-        let trainer = Trainer::new(config)?.with_progress(progress.clone());
-        let corpus = job.read(&trainer, progress)?;
+        let corpus = read_corpus(job, &trainer, output)?;
         let aligner = trainer.word_aligner(&corpus, saved)?;
-        self.save_aligner
-            .iter()
-            .zip(aligner.statistical())
-            .try_for_each(|(path, linker)| linker.save(path))?;
-        aligner.for_each(visit)
+        if let Some(path) = &self.save_aligner {
+            aligner.save(path)?;
+        }
+        aligner.for_each(|pair| visit(pair, output))
     }
 }
 
@@ -68,35 +83,29 @@ pub struct Align {
     linking: Linking,
 }
 
-fn to_json(pair: &AlignedPair) -> Value {
-    let words = pair.texts.each_ref().map(|text| Vec::from_iter(text.split_whitespace()));
-    let link = |link: &crate::traits::Link| {
-        let confidence = (f64::from(link.confidence) * 1e4).ceil() / 1e4;
-        json!({"first": link.first, "second": link.second, "words": [words[0][link.first], words[1][link.second]], "confidence": confidence})
-    };
-    json!({"words": words, "links": Vec::from_iter(pair.links.iter().map(link))})
+fn pharaoh(pair: &AlignedPair) -> String {
+    Vec::from_iter(pair.links.iter().map(|link| format!("{}-{}", link.first, link.second))).join(" ")
 }
 
 impl Align {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (mut shown, mut count) = (Vec::new(), 0);
-        self.linking.for_each(&output.progress.clone(), |pair| {
-            count += 1;
-            match &self.html.html {
-                Some(_) => shown.extend((count <= PAGE_PAIRS).then(|| to_json(&pair))),
-                None if output.json => output.line(to_json(&pair))?,
-                None => output.line(
-                    Vec::from_iter(pair.links.iter().map(|link| format!("{}-{}", link.first, link.second)))
-                        .join(" "),
-                )?,
-            }
+        let job = self.linking.job(output)?;
+        let Some(path) = &self.html.html else {
+            return self.linking.for_each(&job, output, |pair, output| {
+                Ok(if output.json { output.line(linked_pair(&pair)) } else { output.line(pharaoh(&pair)) }?)
+            });
+        };
+        self.html.check(&self.linking.inputs(&job)?)?;
+        let (mut shown, mut total) = (Vec::new(), 0);
+        self.linking.for_each(&job, output, |pair, _| {
+            total += 1;
+            shown.extend((total <= PAGE_PAIRS).then(|| linked_pair(&pair)));
             Ok(())
         })?;
-        let Some(path) = &self.html.html else { return Ok(()) };
-        if count > PAGE_PAIRS {
-            output.progress.warn(format!("the page holds the first {PAGE_PAIRS} of {count} pairs"));
+        if total > PAGE_PAIRS {
+            output.progress.warn(format!("the page holds the first {PAGE_PAIRS} of {total} pairs"));
         }
-        output.page(path, Page::Links, &shown)
+        output.page(path, Page::Links, &serde_json::json!({"pairs": shown, "total": total}))
     }
 }
 
@@ -115,15 +124,19 @@ pub struct EvalAlignment {
 impl EvalAlignment {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let (gold, mut found) = (Gold::read(&self.gold)?, Vec::new());
-        match &self.links {
-            Some(path) => found = read_links(path)?,
-            None => self.linking.for_each(&output.progress, |pair| {
-                found.extend(
-                    (found.len() < gold.pairs())
-                        .then(|| pair.links.iter().map(|link| [link.first, link.second]).collect()),
-                );
+        output.expect(Need::Aligning, self.links.is_none());
+        if let Some(path) = &self.links {
+            found = read_links(path)?;
+        } else {
+            if let Some(path) = &self.linking.save_aligner {
+                crate::output::refuse_input(path, std::slice::from_ref(&self.gold))?;
+            }
+            self.linking.for_each(&self.linking.job(output)?, output, |pair, _| {
+                if found.len() < gold.pairs() {
+                    found.push(pair.links.iter().map(|link| [link.first, link.second]).collect());
+                }
                 Ok(())
-            })?,
+            })?;
         }
         let score @ AlignmentScore { aer, precision, recall, pairs } = gold.score(&found)?;
         output.report(

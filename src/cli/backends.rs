@@ -1,8 +1,11 @@
+//! The command that lists and checks the backends.
+
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::options::AlignerFlags;
+use super::flags::Need;
+use super::options::{AlignerFlags, Settings};
 use super::output::{Output, table};
 use crate::aligners::{Device, Precision, conformance, plugin};
 use crate::{AlignerConfig, Progress, TokenizerConfig, registry};
@@ -18,9 +21,10 @@ pub struct Backends {
 
 impl Backends {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let mut settings = json!({});
+        let mut settings = Settings::new();
         self.aligner.apply(&mut settings);
-        let config = TokenizerConfig::from_json(settings)?.aligner;
+        let config = TokenizerConfig::from_json(settings.into())?.aligner.with_options_applied()?;
+        output.expect(Need::Check, self.check || config.plugin.is_some());
         if self.check { check(&config, output) } else { list(&config, output) }
     }
 }

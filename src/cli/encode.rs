@@ -6,9 +6,13 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::Output;
+use super::flags::Need;
 use super::lines::{Numerals, convert_lines};
+use super::output::{Output, tokenizer_files};
+use super::reading::SourceFlags;
+use crate::corpus::{Input, Text};
 use crate::pack::{PackOptions, pack};
+use crate::vocab::Draw;
 use crate::vocab::cobpe::Position;
 use crate::{EncodeOptions, Error, GroupedTokenizer, Source, char_spans};
 
@@ -53,51 +57,83 @@ pub struct Encode {
 
 impl Encode {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (tokenizer, json) = (GroupedTokenizer::open(&self.dir, &output.progress)?, output.json);
-        if let Some(path) = &self.input {
-            let is_plain =
-                self.ids && !json && !self.is_drawn() && tokenizer.tokenizer().modifiers().is_none();
-            let Some(numerals) = &is_plain.then(|| Numerals::new(tokenizer.vocab_size())).flatten() else {
-                return convert_lines(path, output, |text, number, line| {
-                    self.show(&tokenizer, text, number, json).map(|shown| line.extend(shown.bytes()))
-                });
-            };
-            let (tokenizer, options, mut ids) = (&tokenizer, self.options(), Vec::new());
-            return convert_lines(path, output, move |text, _, line| {
-                ids.clear();
-                tokenizer.encode_into(text, options, &mut ids).map(|()| numerals.write(&ids, line))
-            });
+        let (tokenizer, text) =
+            (GroupedTokenizer::open(&self.dir, &output.progress)?, self.text.as_deref().unwrap_or_default());
+        output.expect(Need::Draw, self.draw().is_some());
+        match (&self.input, self.nbest) {
+            (Some(path), _) => self.encode_file(&tokenizer, Input::open(path)?, output),
+            (None, Some(count)) => self.list_best(&tokenizer, text, count.into(), output),
+            (None, None) => Ok(output.line(self.show(&tokenizer, text, 1, output.json)?)?),
         }
-        let text = self.text.as_deref().unwrap_or_default();
-        if let Some(count) = self.nbest {
-            let found = tokenizer.tokenizer().nbest(text, count.into())?;
-            let shown = |&id: &u32| {
+    }
+
+    fn draw(&self) -> Option<Draw> {
+        self.sample.map(Draw::Sample).or(self.dropout.map(Draw::Dropout))
+    }
+
+    fn options(&self) -> EncodeOptions {
+        EncodeOptions { bos: self.bos, eos: self.eos, ordinary: self.ordinary }
+    }
+
+    fn encode_file(&self, tokenizer: &GroupedTokenizer, input: Input, output: &mut Output) -> Result<()> {
+        let json = output.json;
+        let wants_plain_ids =
+            self.ids && !json && self.draw().is_none() && tokenizer.tokenizer().modifiers().is_none();
+        let Some(numerals) = &wants_plain_ids.then(|| Numerals::new(tokenizer.vocab_size())).flatten() else {
+            return convert_lines(input, output, |text, number, line| {
+                line.extend(self.show(tokenizer, text, number, json)?.bytes());
+                Ok(())
+            });
+        };
+        let (options, mut ids) = (self.options(), Vec::new());
+        convert_lines(input, output, move |text, _, line| {
+            ids.clear();
+            tokenizer.encode_into(text, options, &mut ids)?;
+            numerals.write(&ids, line);
+            Ok(())
+        })
+    }
+
+    fn list_best(
+        &self,
+        tokenizer: &GroupedTokenizer,
+        text: &str,
+        count: usize,
+        output: &mut Output,
+    ) -> Result<()> {
+        let [bos, eos] = tokenizer.ends(self.options())?;
+        let mut found =
+            tokenizer.tokenizer().nbest_recognising(text, count, tokenizer.recognised(self.options()))?;
+        let mut lines = Vec::new();
+        for path in &mut found {
+            path.ids.splice(0..0, bos);
+            path.ids.extend(eos);
+            let shown = path.ids.iter().map(|&id| {
                 if self.ids {
                     id.to_string()
                 } else {
                     tokenizer.id_to_token(id).unwrap_or_default().to_owned()
                 }
-            };
-            return output.report(
-                &found,
-                found.iter().map(|path| {
-                    format!(
-                        "{:.6}\t{}",
-                        path.probability,
-                        Vec::from_iter(path.ids.iter().map(shown)).join(" ")
-                    )
-                }),
-            );
+            });
+            lines.push(format!("{:.6}\t{}", path.probability, Vec::from_iter(shown).join(" ")));
         }
-        Ok(output.line(self.show(&tokenizer, text, 1, json)?)?)
+        output.report(&found, lines)
     }
 
-    fn is_drawn(&self) -> bool {
-        self.sample.is_some() || self.dropout.is_some()
-    }
-
-    fn options(&self) -> EncodeOptions {
-        EncodeOptions { bos: self.bos, eos: self.eos, ordinary: self.ordinary }
+    /// The positions of the text on line `number`.
+    fn positions(
+        &self,
+        tokenizer: &GroupedTokenizer,
+        text: &str,
+        number: u64,
+    ) -> Result<Vec<Position>, Error> {
+        let Some(draw) = self.draw() else { return tokenizer.encode_positions(text, self.options()) };
+        // Each line has a seed of its own, so that threads can take them in any order.
+        let seed = self.seed.wrapping_add((number - 1) << 32);
+        let ids =
+            tokenizer.tokenizer().encode_drawn(text, draw, seed, tokenizer.recognised(self.options()))?;
+        let [bos, eos] = tokenizer.ends(self.options())?;
+        Ok(bos.into_iter().chain(ids).chain(eos).map(|id| Position::plain(id, 0..0, 0)).collect())
     }
 
     fn show(
@@ -107,17 +143,7 @@ impl Encode {
         number: u64,
         json: bool,
     ) -> Result<String, Error> {
-        let (plain, seed) = (tokenizer.tokenizer(), self.seed.wrapping_add((number - 1) << 32));
-        let drawn = self
-            .sample
-            .map(|alpha| plain.encode_sampled(text, alpha, seed))
-            .or_else(|| self.dropout.map(|rate| plain.encode_with_dropout(text, rate, seed)));
-        let positions = match (drawn.transpose()?, tokenizer.ends(self.options())?) {
-            (Some(ids), [bos, eos]) => {
-                bos.into_iter().chain(ids).chain(eos).map(|id| Position::plain(id, 0..0, 0)).collect()
-            }
-            (None, _) => tokenizer.encode_positions(text, self.options())?,
-        };
+        let (plain, positions) = (tokenizer.tokenizer(), self.positions(tokenizer, text, number)?);
         if self.ids && !json {
             let mut line = String::with_capacity(text.len() * 4);
             for (index, position) in positions.iter().enumerate() {
@@ -127,14 +153,12 @@ impl Encode {
             return Ok(line);
         }
         let ids: Vec<u32> = positions.iter().map(|position| position.base).collect();
-        let (pairs, spans) = (
-            tokenizer.pairs(&ids)?,
-            char_spans(text, positions.iter().map(|position| position.span.clone())),
-        );
+        let pairs = tokenizer.pairs(&ids)?;
+        let spans = char_spans(text, positions.iter().map(|position| position.span.clone()));
         let tokens: Vec<String> = positions.iter().map(|position| plain.describe(position)).collect();
         if json {
             let mut data = json!({"ids": ids, "tokens": tokens, "pairs": pairs});
-            if !self.is_drawn() {
+            if self.draw().is_none() {
                 data["offsets"] = spans.iter().map(|span| json!([span.start, span.end])).collect();
             }
             if plain.modifiers().is_some() {
@@ -142,15 +166,12 @@ impl Encode {
             }
             return Ok(data.to_string());
         }
-        let item = |((token, (group, member)), span): ((&String, (u32, u32)), _)| {
-            let token = token.replace('\n', "\\n");
-            if self.offsets {
-                format!("{token}({group},{member})@{span:?}")
-            } else {
-                format!("{token}({group},{member})")
-            }
-        };
-        Ok(Vec::from_iter(tokens.iter().zip(pairs).zip(spans).map(item)).join(" "))
+        let mut items = Vec::new();
+        for ((token, (group, member)), span) in tokens.iter().zip(pairs).zip(spans) {
+            let place = if self.offsets { format!("@{span:?}") } else { String::new() };
+            items.push(format!("{}({group},{member}){place}", token.replace('\n', "\\n")));
+        }
+        Ok(items.join(" "))
     }
 }
 
@@ -172,22 +193,23 @@ pub struct Decode {
 impl Decode {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let (tokenizer, json) = (GroupedTokenizer::open(&self.dir, &output.progress)?, output.json);
-        let decode = |ids: &str| {
-            let parse = |(index, item): (usize, &str)| {
-                item.parse().map_err(|error| Error::Invalid(format!("position {index}: {error}")))
-            };
-            let positions =
-                ids.split_whitespace().enumerate().map(parse).collect::<Result<Vec<Position>, _>>()?;
-            tokenizer
-                .decode_positions(&positions, !self.keep_special)
-                .map(|text| if json { json!({"text": text}).to_string() } else { text })
+        let Some(path) = &self.input else {
+            return Ok(output.line(self.decode(&tokenizer, &self.ids.join(" "), json)?)?);
         };
-        match &self.input {
-            Some(path) => {
-                convert_lines(path, output, |ids, _, line| decode(ids).map(|text| line.extend(text.bytes())))
-            }
-            None => Ok(output.line(decode(&self.ids.join(" "))?)?),
+        convert_lines(Text::new(Input::open(path)?, None)?.input, output, |ids, _, line| {
+            line.extend(self.decode(&tokenizer, ids, json)?.bytes());
+            Ok(())
+        })
+    }
+
+    fn decode(&self, tokenizer: &GroupedTokenizer, ids: &str, json: bool) -> Result<String, Error> {
+        let mut positions: Vec<Position> = Vec::new();
+        for (index, item) in ids.split_whitespace().enumerate() {
+            positions
+                .push(item.parse().map_err(|error| Error::Invalid(format!("position {index}: {error}")))?);
         }
+        let text = tokenizer.decode_positions(&positions, !self.keep_special)?;
+        Ok(if json { json!({"text": text}).to_string() } else { text })
     }
 }
 
@@ -195,7 +217,7 @@ impl Decode {
 pub struct Pack {
     /// A tokenizer: a folder or a Hub name
     dir: PathBuf,
-    /// One document a line, or JSONL with a "text" field (FILE:FIELD names another)
+    /// One document a line, or the "text" field of any format (FILE:FIELD names another)
     #[arg(value_name = "FILE", required = true)]
     files: Vec<Source>,
     /// Write PREFIX.ids.npy and PREFIX.json
@@ -207,18 +229,18 @@ pub struct Pack {
     /// The token after each document [default: the eos token]
     #[arg(long, value_name = "TOKEN")]
     end_token: Option<String>,
+    #[command(flatten)]
+    read: SourceFlags,
 }
 
 impl Pack {
-    pub fn run(self, output: &mut Output) -> Result<()> {
+    pub fn run(mut self, output: &mut Output) -> Result<()> {
         let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
-        let packed = pack(
-            &tokenizer,
-            &self.files,
-            &self.out,
-            &PackOptions { pairs: self.pairs_out, end_token: self.end_token },
-            &output.progress,
-        )?;
+        self.read.apply(&mut self.files, output);
+        crate::output::refuse_input(&self.out.with_added_extension("json"), &tokenizer_files(&self.dir))?;
+        let options =
+            PackOptions { pairs: self.pairs_out, end_token: self.end_token, read: self.read.options() };
+        let packed = pack(&tokenizer, &self.files, &self.out, &options, &output.progress)?;
         let files = Vec::from_iter(packed.arrays.values().cloned()).join(", ");
         output.report(
             &packed,

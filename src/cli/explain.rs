@@ -1,12 +1,14 @@
+//! The command that shows an algorithm at work.
+
 use anyhow::Result;
 use clap::Args;
-use serde_json::json;
 
-use super::options::{VocabFlags, overlay};
+use super::options::{Settings, VocabFlags, overlay};
 use super::output::{Html, Output};
 use crate::TokenizerConfig;
 use crate::report::Page;
 use crate::text::quoted;
+use crate::train::Vocabulary;
 use crate::vocab::{Explanation, Shown};
 
 #[derive(Args)]
@@ -70,7 +72,7 @@ fn lines(explanation: &Explanation) -> Vec<String> {
     );
     if let Some(replay) = &explanation.replay {
         lines.push(format!("\nencoding {}", quoted(&replay.word)));
-        lines.extend(replay.steps.iter().map(|(rule, tokens)| format!("  {rule}: {}", tokens.join(" "))));
+        lines.extend(replay.steps.iter().map(|step| format!("  {}: {}", step.0, step.1.join(" "))));
         lines.push(format!(
             "  tokens: {}\n  ids: {:?}",
             labels(&replay.result),
@@ -82,14 +84,14 @@ fn lines(explanation: &Explanation) -> Vec<String> {
 
 impl Explain {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let mut settings = json!({});
+        let mut settings = Settings::new();
         overlay(&mut settings, &self.vocab);
-        let explanation = Explanation::new(
-            &self.text,
-            &TokenizerConfig::from_json(settings)?,
-            self.vocab.vocab_size.is_none(),
-            self.encode.as_deref(),
-        )?;
+        let Vocabulary::New(settings) = TokenizerConfig::from_json(settings.into())?.resolve()?.vocabulary
+        else {
+            unreachable!("explain has no flag for an existing tokenizer")
+        };
+        let explanation =
+            Explanation::new(&self.text, &settings, self.vocab.vocab_size.is_none(), self.encode.as_deref())?;
         match &self.html.html {
             Some(path) => output.page(path, Page::Explain, &explanation),
             None => output.report(&explanation, lines(&explanation)),

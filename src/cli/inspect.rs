@@ -5,141 +5,62 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
 use serde_json::json;
 
-use super::output::{Html, Output, table};
-use crate::grouping::{Assessment, Candidate};
-use crate::report::Page;
+use super::flags::Need;
+use super::output::{Html, Output, table, tokenizer_files};
+use super::reading::SourceFlags;
+use crate::report::{Group, Page, Summary, groups_page, shared_groups};
 use crate::text::quoted;
-use crate::{GroupedTokenizer, eval};
+use crate::{GroupedTokenizer, Source, eval};
 
-#[derive(Serialize)]
-pub struct Summary {
-    vocab_size: usize,
-    num_groups: usize,
-    grouped_tokens: usize,
-    group_sizes: BTreeMap<usize, usize>,
-    modifier_translations: Vec<[String; 2]>,
+fn member_with_language(tokenizer: &GroupedTokenizer, id: u32) -> String {
+    let text = quoted(&tokenizer.tokenizer().token_text(id).unwrap_or_default());
+    match tokenizer.token_language(id).filter(|name| !name.starts_with("und")) {
+        Some(language) => format!("{text} {language}"),
+        None => text,
+    }
 }
 
-impl Summary {
-    pub fn new(tokenizer: &GroupedTokenizer) -> Self {
-        let (grouping, modifier_translations) =
-            (tokenizer.grouping(), tokenizer.modifier_translations().to_vec());
-        let grouped_tokens = grouping.groups().iter().map(Vec::len).filter(|&size| size > 1).sum();
-        Self {
-            vocab_size: grouping.vocab_size(),
-            num_groups: grouping.num_groups(),
-            grouped_tokens,
-            group_sizes: grouping.group_sizes(),
-            modifier_translations,
+/// The sizes, and the first `limit` groups of two or more.
+pub fn summary_lines(tokenizer: &GroupedTokenizer, limit: usize) -> Vec<String> {
+    let Summary { vocab_size, num_groups, grouped_tokens, group_sizes, modifier_translations } =
+        Summary::new(tokenizer);
+    let shared = num_groups - (vocab_size - grouped_tokens);
+    let mut lines = vec![
+        format!(
+            "vocabulary: {vocab_size} tokens in {num_groups} groups ({grouped_tokens} tokens in {shared} groups of 2+)"
+        ),
+        format!("group sizes: {group_sizes:?}"),
+    ];
+    if !modifier_translations.is_empty() {
+        let pairs = modifier_translations.iter().map(|[a, b]| format!("{} = {}", quoted(a), quoted(b)));
+        lines.push(format!("modifiers that translate each other: {}", Vec::from_iter(pairs).join(", ")));
+    }
+    for members in tokenizer.grouping().groups().iter().filter(|members| members.len() > 1).take(limit) {
+        let members = members.iter().map(|&id| member_with_language(tokenizer, id));
+        lines.push(format!("  {}", Vec::from_iter(members).join(" | ")));
+    }
+    lines
+}
+
+fn evidence_lines(word: &str, group: &Group<'_>) -> Vec<String> {
+    let mut rows = Vec::new();
+    for member in group
+        .members
+        .iter()
+        .chain(&group.left_out)
+        .filter(|member| member.links.is_some() || member.language.is_some())
+    {
+        let mut row = vec![String::new(), quoted(&member.text), member.language.unwrap_or("").to_owned()];
+        if let Some((links, score)) = member.links.zip(member.score) {
+            row.extend([format!("{links} links"), format!("score {score:.2}")]);
         }
+        row.extend(member.reason.map(|reason| format!("left out: {reason}")));
+        rows.push(row);
     }
-
-    pub fn lines(&self) -> Vec<String> {
-        let Self { vocab_size, num_groups, grouped_tokens, group_sizes, .. } = self;
-        let shared = num_groups - (vocab_size - grouped_tokens);
-        let mut lines = vec![
-            format!(
-                "vocabulary: {vocab_size} tokens in {num_groups} groups ({grouped_tokens} tokens in {shared} groups of 2+)"
-            ),
-            format!("group sizes: {group_sizes:?}"),
-        ];
-        let modifiers: Vec<String> = self
-            .modifier_translations
-            .iter()
-            .map(|[a, b]| format!("{} = {}", quoted(a), quoted(b)))
-            .collect();
-        lines.extend(
-            (!modifiers.is_empty())
-                .then(|| format!("modifiers that translate each other: {}", modifiers.join(", "))),
-        );
-        lines
-    }
-}
-
-/// The first groups of two or more, a line each.
-pub fn group_lines(tokenizer: &GroupedTokenizer, limit: usize) -> Vec<String> {
-    let member = |&id: &u32| {
-        let language = tokenizer
-            .token_language(id)
-            .filter(|name| !name.starts_with("und"))
-            .map(|name| format!(" {name}"));
-        quoted(&tokenizer.tokenizer().token_text(id).unwrap_or_default()) + &language.unwrap_or_default()
-    };
-    let groups = tokenizer.grouping().groups().iter().filter(|members| members.len() > 1).take(limit);
-    groups.map(|members| format!("  {}", Vec::from_iter(members.iter().map(member)).join(" | "))).collect()
-}
-
-#[derive(Serialize)]
-struct Member<'a> {
-    id: u32,
-    text: String,
-    language: Option<&'a str>,
-    links: Option<u64>,
-    score: Option<f64>,
-    reason: Option<&'static str>,
-}
-
-#[derive(Serialize)]
-struct Group<'a> {
-    group: u32,
-    members: Vec<Member<'a>>,
-    left_out: Vec<Member<'a>>,
-}
-
-impl<'a> Group<'a> {
-    fn of(id: u32, tokenizer: &'a GroupedTokenizer, assessment: Option<&Assessment>) -> Self {
-        let member = |id: u32, found: Option<&Candidate>| Member {
-            id,
-            text: tokenizer.tokenizer().token_text(id).unwrap_or_default(),
-            language: tokenizer.token_language(id),
-            links: found.map(|found| found.links),
-            score: found.map(|found| found.score),
-            reason: found.and_then(|found| found.reason),
-        };
-        let (group, evidence) = (
-            tokenizer.grouping().token_group()[id as usize],
-            assessment.and_then(|assessment| assessment.evidence(id)),
-        );
-        let members = tokenizer.grouping().groups()[group as usize].iter().enumerate();
-        Self {
-            group,
-            members: members
-                .map(|(index, &id)| member(id, evidence.as_ref().map(|evidence| &evidence.members[index])))
-                .collect(),
-            left_out: evidence
-                .iter()
-                .flat_map(|evidence| &evidence.left_out)
-                .map(|found| member(found.id, Some(found)))
-                .collect(),
-        }
-    }
-
-    fn lines(&self, word: &str) -> Vec<String> {
-        let row = |member: &Member| {
-            let figures = member
-                .links
-                .zip(member.score)
-                .map(|(links, score)| vec![format!("{links} links"), format!("score {score:.2}")]);
-            let reason = member.reason.map(|reason| format!("left out: {reason}"));
-            [String::new(), quoted(&member.text), member.language.unwrap_or("").to_owned()]
-                .into_iter()
-                .chain(figures.unwrap_or_default())
-                .chain(reason)
-                .collect()
-        };
-        let rows: Vec<Vec<String>> = self
-            .members
-            .iter()
-            .chain(&self.left_out)
-            .filter(|member| member.links.is_some() || member.language.is_some())
-            .map(row)
-            .collect();
-        let members = Vec::from_iter(self.members.iter().map(|member| quoted(&member.text))).join(", ");
-        [format!("{}: [{members}]", quoted(word))].into_iter().chain(table(&rows)).collect()
-    }
+    let members = Vec::from_iter(group.members.iter().map(|member| quoted(&member.text))).join(", ");
+    [format!("{}: [{members}]", quoted(word))].into_iter().chain(table(&rows)).collect()
 }
 
 #[derive(Args)]
@@ -159,39 +80,29 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let tokenizer = GroupedTokenizer::from_pretrained(&self.dir)?;
+        output.expect(Need::Listing, self.word.is_empty() && self.html.html.is_none());
+        self.html.check(&[tokenizer_files(&self.dir), vec![self.dir.join("link-counts.json")]].concat())?;
         let wants_evidence = !self.word.is_empty() || self.html.html.is_some() || output.json;
         let assessment = if wants_evidence { tokenizer.assess()? } else { None };
-        let group_of = |id| Group::of(id, &tokenizer, assessment.as_ref());
-        if !self.word.is_empty() {
-            let groups = self
-                .word
-                .iter()
-                .map(|word| Ok(group_of(tokenizer.tokenizer().find(word)?)))
-                .collect::<Result<Vec<_>>>()?;
-            return output.report(
-                &BTreeMap::from_iter(self.word.iter().zip(&groups)),
-                self.word.iter().zip(&groups).flat_map(|(word, group)| group.lines(word)),
-            );
+        if let Some(path) = &self.html.html {
+            return output.page(path, Page::Groups, &groups_page(&tokenizer, assessment.as_ref()));
         }
-        let summary = Summary::new(&tokenizer);
-        let groups = tokenizer
-            .grouping()
-            .groups()
-            .iter()
-            .filter(|members| members.len() > 1)
-            .map(|members| group_of(members[0]));
-        let mut data = json!(summary);
-        data["groups"] = json!(Vec::from_iter(groups.take(if self.html.html.is_some() {
-            usize::MAX
-        } else {
-            self.limit
-        })));
-        match &self.html.html {
-            Some(path) => output.page(path, Page::Groups, &data),
-            None => {
-                output.report(&data, summary.lines().into_iter().chain(group_lines(&tokenizer, self.limit)))
-            }
+        if self.word.is_empty() {
+            let mut data = json!(Summary::new(&tokenizer));
+            data["groups"] =
+                json!(Vec::from_iter(shared_groups(&tokenizer, assessment.as_ref()).take(self.limit)));
+            return output.report(&data, summary_lines(&tokenizer, self.limit));
         }
+        let (mut groups, mut lines) = (BTreeMap::new(), Vec::new());
+        for word in &self.word {
+            // A word that is no token as it is written may be one inside a sentence.
+            let plain = tokenizer.tokenizer();
+            let id = plain.find(word).or_else(|error| plain.forms(word).first().copied().ok_or(error))?;
+            let group = Group::of(id, &tokenizer, assessment.as_ref());
+            lines.extend(evidence_lines(word, &group));
+            groups.insert(word, group);
+        }
+        output.report(&groups, lines)
     }
 }
 
@@ -199,14 +110,19 @@ impl Inspect {
 pub struct EvalGroups {
     /// A saved tokenizer
     dir: PathBuf,
-    /// One source word, a tab and a target word on each line
+    /// A word list: a source word and a target word in each row
     #[arg(long, value_name = "FILE")]
-    dictionary: PathBuf,
+    dictionary: Source,
+    #[command(flatten)]
+    read: SourceFlags,
 }
 
 impl EvalGroups {
-    pub fn run(self, output: &mut Output) -> Result<()> {
-        let score = eval::score_groups(&GroupedTokenizer::from_pretrained(&self.dir)?, &self.dictionary)?;
+    pub fn run(mut self, output: &mut Output) -> Result<()> {
+        self.read.apply(std::slice::from_mut(&mut self.dictionary), output);
+        let tokenizer = GroupedTokenizer::from_pretrained(&self.dir)?;
+        let score =
+            eval::score_groups_with(&tokenizer, &self.dictionary, &self.read.options(), &output.progress)?;
         let eval::GroupScore { precision, recall, f1, found, groupable } = &score;
         output.report(&score, [format!("precision {precision:.1}  recall {recall:.1}  F1 {f1:.1}  ({found} of {groupable} words found)")])
     }

@@ -1,7 +1,6 @@
 //! Converting a file line by line, as `encode` and `decode` do with `--input`.
 
 use std::io::{BufRead, Read};
-use std::path::Path;
 
 use anyhow::Result;
 
@@ -15,11 +14,10 @@ const BLOCK_BYTES: u64 = 256 << 10;
 /// Converts each line of a file, on all cores. Only LF ends a line, and a last line without one stays so.
 /// Each block of lines gets a clone of `convert`, which may hold scratch space.
 pub fn convert_lines(
-    path: &Path,
+    input: Input,
     output: &mut Output,
     convert: impl FnMut(&str, u64, &mut Vec<u8>) -> Result<(), Error> + Clone + Sync,
 ) -> Result<()> {
-    let input = Input::open(path)?;
     let (name, mut bytes, mut next_line) = (input.name.clone(), input.into_bytes(), 1);
     let mut next_block = || {
         let mut block = Vec::with_capacity(BLOCK_BYTES as usize + 4096);

@@ -5,21 +5,25 @@ mod align;
 mod backends;
 mod encode;
 mod explain;
+mod flags;
 mod inspect;
 mod lines;
 mod options;
 mod output;
 mod pairs;
+mod reading;
 mod stats;
 mod train;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::Error;
+use flags::Given;
 use output::Output;
+pub use output::terminal_progress;
 
 /// Train multilingual tokenizers whose tokens are grouped with their translations.
 #[derive(Parser)]
@@ -104,13 +108,51 @@ impl Command {
 
 /// Runs the command line on the process's arguments.
 pub fn run() -> ExitCode {
+    clean_up_on_signals();
     ExitCode::from(run_with(std::env::args_os()))
+}
+
+/// Has Ctrl-C and SIGTERM remove all unfinished outputs before they end the process. [`run`] calls this.
+pub fn clean_up_on_signals() {
+    #[cfg(unix)]
+    if let Ok(mut signals) =
+        signal_hook::iterator::Signals::new([signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM])
+    {
+        std::thread::spawn(move || {
+            for signal in signals.forever() {
+                crate::output::remove_unfinished_then(|| {
+                    _ = signal_hook::low_level::emulate_default_handler(signal)
+                });
+            }
+        });
+    }
+}
+
+/// clap would take `-:en,fr`, standard input with its columns, for a flag.
+fn spell_out_standard_input(arguments: &mut [OsString]) {
+    let takes_text =
+        arguments.iter().any(|argument| ["encode", "explain"].iter().any(|command| argument == command));
+    for index in 1..arguments.len() {
+        let is_source = !takes_text && arguments[index - 1] != "--pattern";
+        if let Some(columns) =
+            arguments[index].to_str().and_then(|text| text.strip_prefix("-:")).filter(|_| is_source)
+        {
+            arguments[index] = format!("/dev/stdin:{columns}").into();
+        }
+    }
+}
+
+fn parse(mut arguments: Vec<OsString>) -> Result<(Cli, Given), clap::Error> {
+    spell_out_standard_input(&mut arguments);
+    let mut command = Cli::command();
+    let matches = command.try_get_matches_from_mut(arguments)?;
+    Ok((Cli::from_arg_matches(&matches)?, Given::new(&command, &matches)))
 }
 
 /// Runs the command line on `arguments`, the program's name first. Returns 0, or 2 for bad usage, or 1.
 pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli,
+    let (cli, given) = match parse(arguments.into_iter().map(Into::into).collect()) {
+        Ok(parsed) => parsed,
         Err(error) => {
             let _ = error.print();
             return error.exit_code() as u8;
@@ -119,21 +161,15 @@ pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).build();
     let outcome = pool
         .map_err(anyhow::Error::from)
-        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet))));
-    match outcome {
-        Ok(()) => 0,
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) =>
-        {
-            0
-        }
-        Err(error) => {
-            output::to_stderr(&format!("error: {error:#}"));
-            if matches!(error.downcast_ref(), Some(Error::Config(_))) { 2 } else { 1 }
-        }
+        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet, given))));
+    let Err(error) = outcome else { return 0 };
+    // A reader such as `head` has seen all that it wanted.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return 0;
     }
+    output::to_stderr(&format!("error: {error:#}"));
+    if matches!(error.downcast_ref(), Some(Error::Config(_))) { 2 } else { 1 }
 }
-
-pub use output::terminal_progress;

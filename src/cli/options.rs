@@ -1,188 +1,33 @@
 //! Flags that several commands share. Each struct serialises to the configuration keys that it sets, which
 //! is how flags override a `--config` file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
 use clap::Args;
-use clap::builder::BoolishValueParser;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::Algorithm;
 use crate::aligners::{Device, Precision};
-use crate::corpus::{Format, Reader};
 use crate::linking::LinkRule;
 use crate::vocab::Score;
-use crate::{Algorithm, Corpus, Error, Progress, ReadOptions, Source, TokenizerConfig, Trainer, files};
+
+pub type Settings = Map<String, Value>;
 
 /// Copies the values that `flags` sets into `settings`.
-pub fn overlay(settings: &mut Value, flags: &impl Serialize) {
-    let Value::Object(flags) = json!(flags) else { return };
-    for (key, value) in flags.into_iter().filter(|(_, value)| !value.is_null()) {
-        if !settings.is_object() {
-            *settings = json!({});
-        }
-        settings[key] = value;
+pub fn overlay(settings: &mut Settings, flags: &impl Serialize) {
+    if let Value::Object(flags) = json!(flags) {
+        settings.extend(flags.into_iter().filter(|(_, value)| !value.is_null()));
     }
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Reading pairs")]
-pub struct ReadFlags {
-    /// The fields that hold the sentences, for sources without their own :A,B
-    #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    columns: Vec<String>,
-    /// The language of each column, where its name does not tell
-    #[arg(long, value_delimiter = ',', value_name = "A,B")]
-    languages: Vec<String>,
-    /// Read the first N rows in all, source by source
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    limit: Option<u64>,
-    /// Pair every column with this language only
-    #[arg(long, value_name = "LANGUAGE")]
-    pivot: Option<String>,
-    /// Report each broken record and go on
-    #[arg(long)]
-    skip_bad: bool,
-    /// The format, if the content does not tell
-    #[arg(long)]
-    format: Option<Format>,
-    /// The text encoding, such as windows-1251 or shift_jis
-    #[arg(long)]
-    encoding: Option<String>,
-    /// Whether a table has a header
-    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    header: Option<bool>,
-    /// Whether quotes enclose a table's fields
-    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    quoted: Option<bool>,
-    /// The character between a table's fields
-    #[arg(long, value_name = "CHARACTER")]
-    delimiter: Option<char>,
-    /// A Hub dataset's subset, or a workbook's sheet
-    #[arg(long)]
-    subset: Option<String>,
-    /// A Hub dataset's split [default: train]
-    #[arg(long)]
-    split: Option<String>,
-    /// A JSON list of sources, or an object of settings with "sources"; flags override it
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-}
-
-/// What to read, and the rest of a `--config` file.
-pub struct Job {
-    pub sources: Vec<Source>,
-    pub texts: Vec<Source>,
-    pub options: ReadOptions,
-    pub settings: Value,
-}
-
-fn read_config(path: &Path) -> Result<Job, Error> {
-    let refuse = |cause: &dyn std::fmt::Display| Error::Config(format!("{}: {cause}", path.display()));
-    let mut settings: Map<String, Value> =
-        match serde_json::from_str(&files::read_text(path)?).map_err(|error| refuse(&error))? {
-            Value::Object(settings) => settings,
-            sources => Map::from_iter([("sources".to_owned(), sources)]),
-        };
-    let mut take = |key: &str| settings.remove(key).unwrap_or_default();
-    let mut sources = |key: &str| {
-        let source = |item: Value| {
-            item.as_str().map_or_else(|| serde_json::from_value(item.clone()), |text| Ok(Source::new(text)))
-        };
-        let items: Option<Vec<Value>> = serde_json::from_value(take(key))?;
-        items
-            .into_iter()
-            .flatten()
-            .map(|item| source(item).map(Source::or_hub_dataset))
-            .collect::<serde_json::Result<Vec<_>>>()
-    };
-    let (sources, texts) = (
-        sources("sources").map_err(|error| refuse(&error))?,
-        sources("text").map_err(|error| refuse(&error))?,
-    );
-    let (limit, pivot, skip_bad): (_, _, Option<bool>) =
-        serde_json::from_value(json!([take("limit"), take("pivot"), take("skip_bad")]))
-            .map_err(|error| refuse(&error))?;
-    TokenizerConfig::from_json(settings.clone().into()).map_err(|error| refuse(&error))?;
-    Ok(Job {
-        sources,
-        texts,
-        options: ReadOptions { limit, pivot, skip_bad: skip_bad == Some(true) },
-        settings: settings.into(),
-    })
-}
-
-impl ReadFlags {
-    pub fn job(&self, pairs: &[Source]) -> Result<Job> {
-        let blank = || {
-            Ok(Job {
-                sources: Vec::new(),
-                texts: Vec::new(),
-                options: ReadOptions::default(),
-                settings: json!({}),
-            })
-        };
-        let mut job = self.config.as_deref().map_or_else(blank, read_config)?;
-        if !pairs.is_empty() {
-            job.sources = pairs.to_vec();
-        }
-        for source in &mut job.sources {
-            for (own, given) in
-                [(&mut source.columns, &self.columns), (&mut source.languages, &self.languages)]
-            {
-                if own.is_empty() {
-                    own.clone_from(given);
-                }
-            }
-            let mut fields = json!(source);
-            let Self { format, encoding, header, quoted, delimiter, subset, split, .. } = self;
-            overlay(
-                &mut fields,
-                &json!({"format": format, "encoding": encoding, "header": header, "quoted": quoted, "delimiter": delimiter, "subset": subset, "split": split}),
-            );
-            *source = serde_json::from_value(fields)?;
-        }
-        job.options = ReadOptions {
-            limit: self.limit.or(job.options.limit),
-            skip_bad: self.skip_bad || job.options.skip_bad,
-            pivot: self.pivot.clone().or(job.options.pivot),
-        };
-        Ok(job)
+/// The settings under `key`, which are made if there are none.
+pub fn section<'a>(settings: &'a mut Settings, key: &str) -> &'a mut Settings {
+    let section = settings.entry(key).or_insert(Value::Null);
+    if !section.is_object() {
+        *section = json!({});
     }
-}
-
-impl Job {
-    pub fn require_pairs(self) -> Result<Self, Error> {
-        if self.sources.is_empty() {
-            Err(Error::Config("there is nothing to read; name a source with --pairs or --config".into()))
-        } else {
-            Ok(self)
-        }
-    }
-
-    pub fn config(&self) -> Result<TokenizerConfig, Error> {
-        TokenizerConfig::from_json(self.settings.clone())
-    }
-
-    /// Makes the cheap checks first: that the sources open, then that the aligner loads. Then reads all.
-    pub fn read(&self, trainer: &Trainer, progress: &Progress) -> Result<Corpus> {
-        let can_reopen = |source: &&Source| {
-            Path::new(&source.path).is_file()
-                || !(Path::new(&source.path).exists()
-                    || source.path == "-"
-                    || source.path.starts_with("hf://"))
-        };
-        for source in self.sources.iter().filter(can_reopen) {
-            Reader::open(source, &self.options, &Progress::default())?;
-        }
-        if self.sources.iter().any(|source| source.aligner.is_none()) {
-            trainer.load_aligner()?;
-        }
-        let mut corpus = Corpus::read(&self.sources, &self.options, progress)?;
-        self.texts.iter().try_for_each(|source| corpus.add_text_file(source, progress))?;
-        Ok(corpus)
-    }
+    section.as_object_mut().expect("it is an object now")
 }
 
 fn parse_option(text: &str) -> Result<(String, Value), &'static str> {
@@ -240,14 +85,15 @@ pub struct AlignerFlags {
 }
 
 impl AlignerFlags {
-    pub fn apply(&self, settings: &mut Value) {
-        overlay(&mut settings["aligner"], self);
-        overlay(&mut settings["aligner"], &Map::from_iter(self.options.clone()));
-        settings
-            .as_object_mut()
-            .into_iter()
-            .for_each(|settings| settings.retain(|_, value| !value.is_null()));
-        overlay(settings, &json!({"classic": self.classic.then_some(true)}));
+    pub fn apply(&self, settings: &mut Settings) {
+        let aligner = section(settings, "aligner");
+        overlay(aligner, self);
+        if !self.options.is_empty() {
+            section(aligner, "options").extend(self.options.clone());
+        }
+        if self.classic {
+            settings.insert("classic".into(), true.into());
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use clap::Args;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+use super::flags::{Given, Need};
 use crate::report::Page;
 use crate::{Event, Progress, files};
 
@@ -46,6 +47,12 @@ impl Running {
     }
 }
 
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
 /// A callback for [`Progress::new`] that shows bars on a terminal, and a line now and then in a log.
 pub fn terminal_progress(quiet: bool) -> impl Fn(Event<'_>) -> ControlFlow<()> + Send + Sync + 'static {
     let (current, is_terminal) = (Mutex::new(None::<Running>), io::stderr().is_terminal());
@@ -61,13 +68,10 @@ pub fn terminal_progress(quiet: bool) -> impl Fn(Event<'_>) -> ControlFlow<()> +
             _ if quiet => {}
             Event::Note(message) => say(message),
             Event::Finished(_) => {
-                current.take().into_iter().for_each(|running| running.bar.finish_and_clear())
+                *current = None;
             }
             Event::Advanced { step, unit, done, total } => {
-                current
-                    .take_if(|running| running.step != step)
-                    .into_iter()
-                    .for_each(|running| running.bar.finish_and_clear());
+                current.take_if(|running| running.step != step);
                 let Running { bar, logged, .. } =
                     current.get_or_insert_with(|| Running::start(step, unit, total));
                 bar.set_position(done);
@@ -91,18 +95,41 @@ pub struct Html {
     pub html: Option<PathBuf>,
 }
 
+impl Html {
+    /// Checks, before the work, that the page can be written and replaces none of the `inputs`.
+    pub fn check(&self, inputs: &[PathBuf]) -> crate::Result<()> {
+        let file = self.html.as_ref().filter(|path| path.as_os_str() != "-");
+        file.map_or(Ok(()), |path| crate::output::check_file(path, inputs))
+    }
+}
+
+/// The files of the tokenizer `name`, which a command reads and must not write over.
+pub fn tokenizer_files(name: &std::path::Path) -> Vec<PathBuf> {
+    let own = ["tokenizer.json", "tokenizer_config.json", "groups.json"].map(|file| name.join(file));
+    own.into_iter().chain([name.to_owned()]).collect()
+}
+
 pub struct Output {
     pub json: bool,
     pub progress: Progress,
+    given: Given,
     stdout: BufWriter<Stdout>,
 }
 
 impl Output {
-    pub fn new(json: bool, quiet: bool) -> Self {
+    pub fn new(json: bool, quiet: bool, given: Given) -> Self {
         Self {
             json,
+            given,
             progress: Progress::new(terminal_progress(quiet)),
             stdout: BufWriter::with_capacity(1 << 16, io::stdout()),
+        }
+    }
+
+    /// Warns of the given flags that rest on `need`, unless it `is_met`.
+    pub fn expect(&mut self, need: Need, is_met: bool) {
+        if !is_met {
+            self.given.warn_without(need, &self.progress);
         }
     }
 
@@ -130,7 +157,7 @@ impl Output {
         if path.as_os_str() == "-" {
             return Ok(self.write(page.render(data).as_bytes())?);
         }
-        files::write_atomic(path, page.render(data))?;
+        crate::output::write(path, page.render(data))?;
         self.progress.note(format!("wrote {}", path.display()));
         Ok(())
     }

@@ -1,8 +1,10 @@
+//! The command that shows what sources hold.
+
 use anyhow::Result;
 use clap::Args;
 
 use super::Output;
-use super::options::ReadFlags;
+use super::reading::{ReadFlags, expect_tables};
 use crate::corpus::Reader;
 use crate::{Source, files};
 
@@ -17,13 +19,14 @@ pub struct Pairs {
 
 impl Pairs {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (job, progress) = (self.read.job(&self.sources)?.require_pairs()?, output.progress.clone());
+        let (job, progress) = (self.read.job_of_pairs(&self.sources, output)?, output.progress.clone());
         let reports = Reader::for_each(&job.sources, &job.options, &progress, |_, reader| {
             reader.for_each_pair(|first, second| {
                 anyhow::Ok(output.line(format_args!("[{}, {}]", literal(first), literal(second)))?)
             })?;
             anyhow::Ok(output.flush()?)
         })?;
+        expect_tables(&reports, output);
         if reports.iter().all(|report| report.pairs == 0) {
             return Err(crate::Error::in_file(
                 &job.sources[0].path,

@@ -1,17 +1,27 @@
+//! The command that compares tokenizers.
+
 use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::{Value, json};
 
-use super::output::{Html, Output, table};
-use crate::corpus::Documents;
-use crate::eval::{LanguageStats, compare};
-use crate::report::Page;
+use super::output::{Html, Output, table, tokenizer_files};
+use super::reading::SourceFlags;
+use crate::eval::{Comparison, LanguageStats};
+use crate::report::{Page, stats_page};
 use crate::{Source, Tokenizer};
 
-const SAMPLE_LINES: usize = 12;
-const SAMPLE_BYTES: usize = 600;
+const HEADINGS: [&str; 9] = [
+    "language",
+    "tokenizer",
+    "tokens",
+    "bytes/token",
+    "tokens/word",
+    "unknown",
+    "fragments",
+    "vocabulary used",
+    "cost",
+];
 
 #[derive(Args)]
 pub struct Stats {
@@ -23,70 +33,37 @@ pub struct Stats {
     text: Vec<Source>,
     #[command(flatten)]
     html: Html,
+    #[command(flatten)]
+    read: SourceFlags,
 }
 
-/// The text in runs of one token each. Tokens that share a character share a run.
-fn coloured(tokenizer: &Tokenizer, text: &str) -> Result<Value> {
-    let positions = tokenizer.encode_positions_ordinary(text)?;
-    let (mut runs, mut start) = (Vec::<(&str, String)>::new(), 0);
-    for position in &positions {
-        let (end, label) =
-            (text.ceil_char_boundary(position.span.end).max(start), tokenizer.describe(position));
-        match runs.last_mut().filter(|_| end == start) {
-            Some((_, earlier)) => earlier.extend([" ", &label]),
-            None => runs.push((&text[std::mem::replace(&mut start, end)..end], label)),
-        }
+fn cells(row: &LanguageStats) -> Vec<String> {
+    let mut cells = vec![row.language.clone(), row.tokenizer.clone(), row.tokens.to_string()];
+    for ratio in [Some(row.bytes_per_token), row.has_spaces.then_some(row.tokens_per_word)] {
+        cells.push(ratio.map_or("-".into(), |ratio| format!("{ratio:.2}")));
     }
-    Ok(json!({"count": positions.len(), "runs": runs}))
+    for share in [row.unknown_rate, row.fragment_rate, row.vocabulary_used] {
+        cells.push(format!("{:.1}%", 100.0 * share));
+    }
+    cells.push(row.cost.map_or("-".into(), |cost| format!("{cost:.2}")));
+    cells
 }
 
 impl Stats {
-    pub fn run(self, output: &mut Output) -> Result<()> {
-        let load = |name: &String| Ok((name.clone(), Tokenizer::load(Path::new(name), &output.progress)?));
-        let tokenizers = self.dirs.iter().map(load).collect::<Result<Vec<_>>>()?;
-        let rows = compare(&tokenizers, &self.text)?;
-        if let Some(path) = &self.html.html {
-            let line = |text: String| {
-                tokenizers
-                    .iter()
-                    .map(|(_, tokenizer)| {
-                        coloured(tokenizer, &text[..text.floor_char_boundary(SAMPLE_BYTES)])
-                    })
-                    .collect::<Result<Value>>()
-            };
-            let samples = self.text.iter().map(|source| {
-                Documents::open(source)?.take(SAMPLE_LINES).map(|text| line(text?)).collect::<Result<Value>>()
-            });
-            return output.page(path, Page::Stats, &json!({"tokenizers": self.dirs, "rows": rows, "samples": samples.collect::<Result<Value>>()?}));
+    pub fn run(mut self, output: &mut Output) -> Result<()> {
+        self.read.apply(&mut self.text, output);
+        let (mut tokenizers, mut inputs) =
+            (Vec::new(), Vec::from_iter(self.text.iter().flat_map(Source::files)));
+        for name in &self.dirs {
+            tokenizers.push((name.clone(), Tokenizer::load(Path::new(name), &output.progress)?));
+            inputs.extend(tokenizer_files(Path::new(name)));
         }
-        let headings = [
-            "language",
-            "tokenizer",
-            "tokens",
-            "bytes/token",
-            "tokens/word",
-            "unknown",
-            "fragments",
-            "vocabulary used",
-            "cost",
-        ];
-        let cells = |row: &LanguageStats| {
-            let ratios = [row.bytes_per_token, row.tokens_per_word].map(|ratio| format!("{ratio:.2}"));
-            let shares = [row.unknown_rate, row.fragment_rate, row.vocabulary_used]
-                .map(|share| format!("{:.1}%", 100.0 * share));
-            let cost = row.cost.map_or("-".into(), |cost| format!("{cost:.2}"));
-            [row.language.clone(), row.tokenizer.clone(), row.tokens.to_string()]
-                .into_iter()
-                .chain(ratios)
-                .chain(shares)
-                .chain([cost])
-                .collect()
-        };
-        output.report(
-            &rows,
-            table(&Vec::from_iter(
-                [headings.map(String::from).into()].into_iter().chain(rows.iter().map(cells)),
-            )),
-        )
+        self.html.check(&inputs)?;
+        let comparison = Comparison::new(&tokenizers, &self.text, &self.read.options(), &output.progress)?;
+        if let Some(path) = &self.html.html {
+            return output.page(path, Page::Stats, &stats_page(&tokenizers, &comparison)?);
+        }
+        let rows = [HEADINGS.map(String::from).into()].into_iter().chain(comparison.rows.iter().map(cells));
+        output.report(&comparison.rows, table(&Vec::from_iter(rows)))
     }
 }

@@ -7,11 +7,13 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::Output;
-use super::inspect::Summary;
-use super::options::{AlignerFlags, GroupFlags, LinkFlags, ListFlags, ReadFlags, VocabFlags, overlay};
-use crate::train::Lists;
-use crate::{Corpus, Error, GroupedTokenizer, LinkCounts, Shard, Source, TokenizerConfig, Trainer, files};
+use super::inspect::summary_lines;
+use super::options::{AlignerFlags, GroupFlags, LinkFlags, ListFlags, VocabFlags, overlay, section};
+use super::output::{Output, tokenizer_files};
+use super::reading::{ReadFlags, SourceFlags, read_corpus};
+use crate::output::{check_file, check_folder};
+use crate::report::Summary;
+use crate::{Corpus, Error, GroupedTokenizer, Job, Shard, Source, Trainer, files};
 
 #[derive(Args)]
 struct Resuming {
@@ -25,10 +27,11 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Resuming {
-    fn trainer(&self, config: TokenizerConfig, out: &Path, output: &Output) -> Result<Trainer> {
+    fn trainer(&self, job: &Job, out: &Path, output: &Output) -> Result<Trainer> {
         let checkpoint =
             std::path::absolute(out)?.components().collect::<PathBuf>().with_added_extension("checkpoint");
-        Ok(Trainer::new(config)?
+        Ok(job
+            .trainer()?
             .with_progress(output.progress.clone())
             .with_checkpoint(checkpoint, self.checkpoint_every))
     }
@@ -39,7 +42,7 @@ pub struct Train {
     /// Sentence pairs: FILE, FILE:A,B, PREFIX:en,fr, hf://datasets/OWNER/NAME, or - for standard input
     #[arg(long, value_name = "SOURCE", num_args = 1..)]
     pairs: Vec<Source>,
-    /// Monolingual text for the vocabulary: one document a line, or JSONL
+    /// Monolingual text for the vocabulary: one document a line, or the "text" field of any format (FILE:FIELD names another)
     #[arg(long, value_name = "FILE", num_args = 1..)]
     text: Vec<Source>,
     /// The folder to save in
@@ -84,45 +87,53 @@ fn token_list(arguments: Vec<String>) -> Vec<String> {
     }
 }
 
+/// `--chat-template` takes a file, or the template itself.
+fn template(argument: String) -> crate::Result<String> {
+    if argument.contains("{{") || argument.contains("{%") {
+        Ok(argument)
+    } else {
+        files::read_text(Path::new(&argument))
+    }
+}
+
 impl Train {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let mut job = self.read.job(&self.pairs)?;
-        if !self.text.is_empty() {
-            job.texts = self.text;
-        }
+        let mut job = self.read.job(&self.pairs, &self.text, output)?;
         if job.sources.is_empty() && job.texts.is_empty() {
             return Err(Error::Config(
                 "there is nothing to train on; give --pairs, --text or --config".into(),
             )
             .into());
         }
-        let template = |text: String| {
-            if text.contains("{{") || text.contains("{%") {
-                Ok(text)
-            } else {
-                files::read_text(Path::new(&text))
-            }
-        };
         let own = json!({
-            "tokenizer": self.tokenizer, "model_max_length": self.model_max_length, "chat_template": self.chat_template.map(template).transpose()?,
-            "special_tokens": self.special_tokens.map(token_list), "additional_tokens": self.additional_tokens.map(token_list),
+            "tokenizer": self.tokenizer,
+            "model_max_length": self.model_max_length,
+            "chat_template": self.chat_template.map(template).transpose()?,
+            "special_tokens": self.special_tokens.map(token_list),
+            "additional_tokens": self.additional_tokens.map(token_list),
         });
-        [own, json!(self.vocab), json!(self.links), json!(self.lists)]
-            .iter()
-            .for_each(|flags| overlay(&mut job.settings, flags));
-        overlay(&mut job.settings["grouping"], &self.groups);
+        for flags in [own, json!(self.vocab), json!(self.links), json!(self.lists)] {
+            overlay(&mut job.settings, &flags);
+        }
+        overlay(section(&mut job.settings, "grouping"), &self.groups);
         self.aligner.apply(&mut job.settings);
-        let trainer = self.resuming.trainer(job.config()?, &self.out, output)?;
-        files::check_writable(&self.out)?;
-        let tokenizer = trainer.train(&job.read(&trainer, &output.progress)?)?;
-        save(&tokenizer, &self.out, output)
+        let trainer = self.resuming.trainer(&job, &self.out, output)?;
+        check_tokenizer_folder(&self.out, &self.read.inputs(&job)?)?;
+        let tokenizer = trainer.train_into(&read_corpus(&job, &trainer, output)?, &self.out)?;
+        report_saved(&tokenizer, &self.out, output)
     }
 }
 
-fn save(tokenizer: &GroupedTokenizer, folder: &Path, output: &mut Output) -> Result<()> {
-    tokenizer.save_pretrained(folder)?;
-    let summary = Summary::new(tokenizer);
-    output.report(&summary, summary.lines().into_iter().chain(super::inspect::group_lines(tokenizer, 5)))?;
+/// Checks that a tokenizer can be saved in `folder` without replacing one of the `inputs`.
+fn check_tokenizer_folder(folder: &Path, inputs: &[PathBuf]) -> crate::Result<()> {
+    for name in crate::tokenizer::saved_names() {
+        crate::output::refuse_input(&folder.join(name), inputs)?;
+    }
+    check_folder(folder)
+}
+
+fn report_saved(tokenizer: &GroupedTokenizer, folder: &Path, output: &mut Output) -> Result<()> {
+    output.report(&Summary::new(tokenizer), summary_lines(tokenizer, 5))?;
     output.flush()?;
     output.progress.note(format!("saved to {}", folder.display()));
     Ok(())
@@ -156,16 +167,15 @@ pub struct Count {
 
 impl Count {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let mut job = self.read.job(&self.pairs)?.require_pairs()?;
-        job.texts.clear();
-        [json!(self.links), json!(self.lists)].iter().for_each(|flags| overlay(&mut job.settings, flags));
+        let mut job = self.read.job_of_pairs(&self.pairs, output)?;
+        overlay(&mut job.settings, &self.links);
+        overlay(&mut job.settings, &self.lists);
         self.aligner.apply(&mut job.settings);
-        let trainer = self.resuming.trainer(job.config()?, &self.out, output)?;
+        let trainer = self.resuming.trainer(&job, &self.out, output)?;
         let tokenizer = GroupedTokenizer::open(&self.tokenizer, &output.progress)?;
-        drop(files::AtomicFile::create(&self.out)?);
-        let counts =
-            trainer.count(&job.read(&trainer, &output.progress)?, tokenizer.tokenizer(), self.shard)?;
-        counts.save(&self.out)?;
+        check_file(&self.out, &[self.read.inputs(&job)?, tokenizer_files(&self.tokenizer)].concat())?;
+        let corpus = read_corpus(&job, &trainer, output)?;
+        let counts = trainer.count_into(&corpus, tokenizer.tokenizer(), self.shard, &self.out)?;
         output.report(
             &json!({"pairs": counts.pairs(), "languages": counts.languages()}),
             [format!("counted {} pairs into {}", counts.pairs(), self.out.display())],
@@ -193,6 +203,12 @@ pub struct Regroup {
     groups: GroupFlags,
     #[command(flatten)]
     lists: ListFlags,
+    /// Report each broken line of a word list and go on
+    #[arg(long)]
+    skip_bad: bool,
+    /// The word lists' encoding, such as windows-1251 or shift_jis
+    #[arg(long)]
+    encoding: Option<String>,
 }
 
 impl Regroup {
@@ -203,39 +219,22 @@ impl Regroup {
             .or(self.dir.is_dir().then(|| self.dir.clone()))
             .ok_or_else(|| Error::Config("name a folder to save in with --out".into()))?;
         let (grouping, was_classic) = tokenizer.grouping_config();
-        let mut settings = json!({"grouping": grouping});
-        overlay(&mut settings["grouping"], &self.groups);
-        overlay(&mut settings, &self.lists);
-        let config = TokenizerConfig::from_json(settings)?;
-        config.validate()?;
-        files::check_writable(&out)?;
-
-        let mut counts = LinkCounts::default();
-        for path in &self.counts {
-            let part = LinkCounts::load(path)?;
-            tokenizer
-                .check_counts(&part)
-                .and_then(|()| counts.add(&part))
-                .map_err(|cause| Error::in_file(path, cause))?;
+        let mut job = Job::default();
+        job.options.skip_bad = self.skip_bad;
+        overlay(
+            &mut job.settings,
+            &json!({"grouping": grouping, "classic": self.classic || (was_classic && !self.no_classic)}),
+        );
+        overlay(section(&mut job.settings, "grouping"), &self.groups);
+        overlay(&mut job.settings, &self.lists);
+        let mut trainer = job.trainer()?.with_progress(output.progress.clone());
+        for list in trainer.stages.lists.sources_mut() {
+            list.encoding.clone_from(&self.encoding);
         }
-        if self.counts.is_empty() {
-            let missing = || {
-                Error::in_file(
-                    &self.dir,
-                    "has no link counts; make some with `kintok count`, and give them with --counts",
-                )
-            };
-            counts = tokenizer.counts()?.ok_or_else(missing)?.into_owned();
-        }
-        if counts.coverage() < 1.0 - 1e-9 {
-            output.progress.warn(format!(
-                "the shards cover only {:.0}% of their corpus; is one missing?",
-                100.0 * counts.coverage()
-            ));
-        }
-        counts.knowledge.add(&Lists::read(&config)?.resolve(tokenizer.tokenizer(), &output.progress)?);
-        tokenizer.regroup(counts, &config.grouping, self.classic || (was_classic && !self.no_classic))?;
-        save(&tokenizer, &out, output)
+        check_tokenizer_folder(&out, &job.inputs()?)?;
+        trainer.regroup(&mut tokenizer, &self.counts)?;
+        tokenizer.save_pretrained(&out)?;
+        report_saved(&tokenizer, &out, output)
     }
 }
 
@@ -243,7 +242,7 @@ impl Regroup {
 pub struct Extend {
     /// A BPE tokenizer: a folder or a Hub name
     dir: PathBuf,
-    /// The new text: one document a line, or JSONL
+    /// The new text: one document a line, or the "text" field of any format
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     text: Vec<Source>,
     /// How many tokens to add
@@ -252,17 +251,19 @@ pub struct Extend {
     /// The folder to save in; new-tokens.json there lists each new token's old pieces
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    read: SourceFlags,
 }
 
 impl Extend {
-    pub fn run(self, output: &mut Output) -> Result<()> {
-        let (tokenizer, mut corpus) =
-            (GroupedTokenizer::open(&self.dir, &output.progress)?, Corpus::default());
-        files::check_writable(&self.out)?;
-        self.text.iter().try_for_each(|source| corpus.add_text_file(source, &output.progress))?;
+    pub fn run(mut self, output: &mut Output) -> Result<()> {
+        let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
+        self.read.apply(&mut self.text, output);
+        check_tokenizer_folder(&self.out, &Vec::from_iter(self.text.iter().flat_map(Source::files)))?;
+        let mut corpus = Corpus::default();
+        corpus.add_text_sources(&self.text, &self.read.options(), &output.progress)?;
         let (extended, added) = tokenizer.extend(&corpus, self.add.get(), &output.progress)?;
-        let list = json!({"format_version": 1, "old_vocab_size": tokenizer.vocab_size(), "tokens": added});
-        extended.save_with(&self.out, vec![("new-tokens.json".into(), list.to_string().into())])?;
+        extended.save_pretrained(&self.out)?;
         let (added, size) = (added.len(), extended.vocab_size());
         output.report(
             &json!({"added": added, "vocab_size": size}),

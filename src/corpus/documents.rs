@@ -1,47 +1,42 @@
-//! Monolingual text.
+//! A source as monolingual documents.
 
-use super::decode::Text;
-use super::formats::flatten;
-use super::input::Input;
-use super::lines::Lines;
-use super::{Format, Source, language};
-use crate::Result;
+use super::rows::{Row, Rows, in_turn};
+use super::{ReadOptions, Report, Source, View, language};
+use crate::{Error, Progress, Result};
 
-/// Streams the documents of a file: one a line, or the `text` field of each JSON line.
+/// Streams the documents of a source: the lines of plain text, or one field of each record.
 ///
-/// `FILE:NAME` names that field in a JSONL file, and the language of any other.
+/// `FILE:NAME` names that field, which is `text` otherwise. If there is no such field it names the language.
 pub struct Documents {
-    lines: Lines,
-    field: Option<String>,
+    rows: Rows,
     language: Option<String>,
 }
 
 impl Documents {
     /// Opens the file that `source` names.
     pub fn open(source: &Source) -> Result<Self> {
-        let text = Text::new(Input::open(&source.path)?, source.encoding.as_deref())?;
-        let suffix = text.input.suffix();
-        let first_line =
-            text.input.head.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or(&[]);
-        let is_record = || {
-            serde_json::from_slice::<serde_json::Value>(first_line)
-                .is_ok_and(|record| record["text"].is_string())
-        };
-        let is_json = source.format == Some(Format::Jsonl)
-            || matches!(&*suffix, "jsonl" | "ndjson" | "json")
-            || (suffix != "txt" && is_record());
-        let given = source.columns.first();
-        let named =
-            source.languages.first().or(given.filter(|_| !is_json)).map(|name| language::normalized(name));
-        Ok(Self {
-            language: named.or_else(|| {
-                given
-                    .and_then(|name| language::known(name))
-                    .or_else(|| language::of_file(&source.path))
-                    .map(String::from)
-            }),
-            field: is_json.then(|| given.cloned().unwrap_or_else(|| "text".into())),
-            lines: Lines::new(text),
+        Self::open_with(source, &ReadOptions::default(), &Progress::default())
+    }
+
+    /// Opens `source` with a limit, or to skip broken records. Doubts about the format go to `progress`.
+    pub fn open_with(source: &Source, options: &ReadOptions, progress: &Progress) -> Result<Self> {
+        let rows = Rows::open(source, View::Documents, options, progress)?;
+        let named = rows.report.languages.first().cloned().flatten();
+        Ok(Self { language: named.or_else(|| language::of_file(&source.path)), rows })
+    }
+
+    /// Hands each source's documents to `read`, sharing out `options.limit`, and reports on each.
+    pub fn for_each_source<E: From<Error>>(
+        sources: &[Source],
+        options: &ReadOptions,
+        progress: &Progress,
+        mut read: impl FnMut(&Source, &mut Self) -> Result<(), E>,
+    ) -> Result<Vec<Report>, E> {
+        in_turn(sources, options, progress, |source, options| {
+            let mut documents = Self::open_with(source, options, progress)?;
+            read(source, &mut documents)?;
+            documents.rows.finish()?;
+            Ok(documents.rows.report)
         })
     }
 
@@ -50,26 +45,31 @@ impl Documents {
         self.language.as_deref()
     }
 
-    fn next_document(&mut self) -> Result<Option<String>> {
-        let Some(field) = &self.field else { return self.lines.next_text() };
-        while let Some(line) = self.lines.next_text()? {
-            if line.trim().is_empty() {
-                continue;
-            }
-            let record = serde_json::from_str(&line)
-                .map_err(|error| self.lines.error(format!("invalid JSON ({error}); repair the record")))?;
-            let mut fields = Vec::new();
-            flatten(String::new(), record, &mut fields);
-            let Some(found) = fields.iter().position(|(name, value)| name == field && value.is_ok()) else {
-                let present: Vec<&str> = fields.iter().take(20).map(|(name, _)| name.as_str()).collect();
-                return Err(self.lines.error(format!(
-                    "no text in {field}; choose with FILE:FIELD from: {}",
-                    present.join(", ")
-                )));
-            };
-            return Ok(fields.swap_remove(found).1.ok());
+    /// The next documents, until they hold `bytes` or more. At the end there are none.
+    pub(crate) fn next_block(&mut self, bytes: usize) -> Result<Vec<String>> {
+        let (mut block, mut held) = (Vec::new(), 0);
+        while held < bytes {
+            let Some(document) = self.next_document()? else { break };
+            held += document.len() + size_of::<String>();
+            block.push(document);
         }
-        Ok(None)
+        Ok(block)
+    }
+
+    fn next_document(&mut self) -> Result<Option<String>> {
+        loop {
+            let document = match self.rows.next_row()? {
+                None => return Ok(None),
+                Some(Row::Line(text)) => text,
+                Some(Row::Texts(mut texts)) => texts.swap_remove(0),
+                Some(Row::Skipped(reason)) => {
+                    self.rows.count_skipped(reason, 1);
+                    continue;
+                }
+            };
+            self.rows.report.rows += 1;
+            return Ok(Some(document));
+        }
     }
 }
 

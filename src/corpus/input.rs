@@ -91,7 +91,12 @@ fn unpacker(head: &[u8]) -> Option<fn(Bytes) -> io::Result<Bytes>> {
         [0x1f, 0x8b, ..] => |bytes| Ok(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
         #[cfg(feature = "compression")]
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            |bytes| Ok(Box::new(zstd::Decoder::new(bytes)?))
+            |bytes| {
+                let mut decoder = zstd::Decoder::new(bytes)?;
+                // The largest window that `zstd --long` writes.
+                decoder.window_log_max(31)?;
+                Ok(Box::new(decoder))
+            }
         }
         #[cfg(feature = "compression")]
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => |bytes| {

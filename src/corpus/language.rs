@@ -1,25 +1,31 @@
 //! Telling which language a column's name, a file's suffix or a tag stands for.
 
-const TWO_LETTER_CODES: &str = "aa ab ae af ak am an ar as av ay az ba be bg bh bi bm bn bo br bs ca ce ch co cr cs cu \
-    cv cy da de dv dz ee el en eo es et eu fa ff fi fj fo fr fy ga gd gl gn gu gv ha he hi ho hr ht hu hy hz ia id ie ig \
-    ii ik io is it iu iw ja jv ka kg ki kj kk kl km kn ko kr ks ku kv kw ky la lb lg li ln lo lt lu lv mg mh mi mk ml mn \
-    mr ms mt my na nb nd ne ng nl nn no nr nv ny oc oj om or os pa pi pl ps pt qu rm rn ro ru rw sa sc sd se sg si sk sl \
-    sm sn so sq sr ss st su sv sw ta te tg th ti tk tl tn to tr ts tt tw ty ug uk ur uz ve vi vo wa wo xh yi yo za zh zu";
+use std::sync::LazyLock;
 
-/// A code, then the other names that the language goes by in headers.
-const NAMES: &str = "af afr afrikaans,am amh amharic,ar ara arb arabic العربية,bg bul bulgarian,bn ben bengali,\
-    ca cat catalan,cs ces czech čeština,cy cym welsh,da dan danish dansk,de deu ger german deutsch allemand alemán,\
-    el ell greek,en eng english anglais englisch inglés inglese,eo epo esperanto,es spa spanish español espagnol spanisch,\
-    et est estonian,eu eus basque,fa fas pes persian farsi,fi fin finnish suomi,\
-    fr fra fre french français francais französisch francés,ga gle irish,gu guj gujarati,ha hau hausa,he heb hebrew,\
-    hi hin hindi हिन्दी,hr hrv croatian,hu hun hungarian magyar,id ind indonesian,ig ibo igbo,is isl icelandic,\
-    it ita italian italiano italien,ja jpn japanese 日本語,ka kat georgian,kk kaz kazakh,km khm khmer,kn kan kannada,\
-    ko kor korean 한국어,la lat latin,lt lit lithuanian,lv lav latvian,ml mal malayalam,mr mar marathi,ms msa malay,\
-    my mya burmese,ne nep nepali,nl nld dutch nederlands,no nor norwegian norsk,pa pan punjabi,pl pol polish polski,\
-    pt por portuguese português,ro ron romanian română,ru rus russian русский,sk slk slovak,sl slv slovenian,\
-    so som somali,sr srp serbian,sv swe swedish svenska,sw swa swh swahili kiswahili,ta tam tamil,te tel telugu,\
-    th tha thai ไทย,tl tgl tagalog,tr tur turkish türkçe,uk ukr ukrainian,ur urd urdu,vi vie vietnamese,\
-    xh xho xhosa,yo yor yoruba,zh zho cmn chinese 中文,zu zul zulu";
+use isolang::Language;
+use rustc_hash::FxHashMap;
+
+/// What headers call a language besides its codes and names in ISO 639.
+const ALIASES: &str = "ar arb,bh,de ger allemand alemán,el greek,en anglais englisch inglés inglese,es espagnol spanisch,\
+    fa pes farsi,fr fre francais französisch francés,it italien,iw,ms malay,ne nepali,no norsk,pa punjabi,sw swh swahili,zh cmn 中文";
+
+/// The languages whose three-letter code is saved as the two-letter one. Saved files have the others as written.
+const SHORTENED: &str = "af am ar bg bn ca cs cy da de el en eo es et eu fa fi fr ga gu ha he hi hr hu id ig is it ja ka \
+    kk km kn ko la lt lv ml mr ms my ne nl no pa pl pt ro ru sk sl so sr sv sw ta te th tl tr uk ur vi xh yo zh zu";
+
+/// The two-letter code of each language that has one, by any of its codes and names in lower case.
+static CODES: LazyLock<FxHashMap<String, &str>> = LazyLock::new(|| {
+    let mut codes = FxHashMap::default();
+    for language in isolang::languages() {
+        let Some(code) = language.to_639_1() else { continue };
+        let names = [code, language.to_639_3(), language.to_name()].into_iter().chain(language.to_autonym());
+        codes.extend(names.map(|name| (name.to_lowercase(), code)));
+    }
+    for names in ALIASES.split(',') {
+        codes.extend(names.split(' ').map(|name| (name.to_owned(), &names[..2])));
+    }
+    codes
+});
 
 /// Words that say a column holds one side of a pair, the first side's before the second's.
 pub(super) const SIDE_NAMES: [&[&str]; 2] = [
@@ -35,39 +41,54 @@ pub(super) fn words(name: &str) -> Vec<String> {
     own.split(is_separator).filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
-fn code_of(word: &str) -> Option<&'static str> {
-    let by_name =
-        || NAMES.split(',').find(|names| names.split(' ').any(|name| name == word))?.split(' ').next();
-    TWO_LETTER_CODES.split(' ').find(|&code| code == word).or_else(by_name)
-}
-
 fn is_role(word: &str) -> bool {
     TEXT_NAMES.contains(&word) || SIDE_NAMES.iter().any(|names| names.contains(&word))
 }
 
-/// The code of the language that `name` surely stands for: `en-US`, `English`, `text_en`, `eng_Latn`.
-pub(super) fn known(name: &str) -> Option<&'static str> {
+/// The word of `name` that would be its language, if the rest can be a script, a region or a role.
+fn language_word(name: &str) -> Option<String> {
     let words: Vec<String> = words(name).into_iter().filter(|word| !is_role(word)).collect();
-    let is_subtag = |word: &String| {
-        matches!(word.len(), 2 | 4) && !["id", "lang", "name", "code"].contains(&word.as_str())
-    };
-    let is_tag = words.len() == 1
-        || (!name.trim().contains(' ') || name.contains('(')) && words.iter().skip(1).all(is_subtag);
-    code_of(words.first().filter(|_| is_tag)?)
+    let are_subtags = words
+        .iter()
+        .skip(1)
+        .all(|word| matches!(word.len(), 2 | 4) && !["id", "lang", "name", "code"].contains(&word.as_str()));
+    let is_tag = words.len() == 1 || (!name.trim().contains(' ') || name.contains('(')) && are_subtags;
+    words.into_iter().next().filter(|_| is_tag)
 }
 
-/// The language that a chosen column's name gives, with rarer three-letter codes taken on trust.
+/// The code of the language that `name` surely stands for: `en-US`, `English`, `text_en`, `eng_Latn`.
+pub(super) fn known(name: &str) -> Option<&'static str> {
+    CODES.get(&language_word(name)?).copied()
+}
+
+/// The code of the language that `name` may stand for. Thousands of short words are some language's code.
+pub(super) fn possible(name: &str) -> Option<&'static str> {
+    known(name).or_else(|| Language::from_639_3(&language_word(name)?).map(|language| language.to_639_3()))
+}
+
+/// The script that a tag names, or that its region implies for Chinese.
+pub(super) fn script(tag: &str) -> Option<String> {
+    let mut subtags = words(tag).into_iter().filter(|word| !is_role(word)).skip(1);
+    subtags.find_map(|subtag| match (known(tag), subtag.as_str()) {
+        (Some("zh"), "cn" | "sg") => Some("hans".into()),
+        (Some("zh"), "tw" | "hk" | "mo") => Some("hant".into()),
+        _ => (subtag.len() == 4).then_some(subtag),
+    })
+}
+
+/// The language that a chosen column's name gives, with any three-letter code taken on trust.
 pub(super) fn of_column(name: &str) -> Option<String> {
-    let rare = || {
-        let words = words(name);
-        let code = words.first().filter(|code| code.len() == 3 && !is_role(code) && *code != "col")?;
-        (words.len() <= 2 && !name.contains(|c: char| c.is_ascii_digit() || c == ' ')).then(|| code.clone())
-    };
-    known(name).map(str::to_owned).or_else(rare)
+    let words = words(name);
+    let is_code = words.len() <= 2 && !name.contains(|c: char| c.is_ascii_digit() || c == ' ');
+    let as_written =
+        words.first().filter(|word| is_code && word.len() == 3 && !is_role(word) && *word != "col");
+    let code =
+        known(name).filter(|code| as_written.is_none() || SHORTENED.split(' ').any(|own| own == *code));
+    code.map(String::from).or(as_written.cloned())
 }
 
 /// The one spelling of a language that the user named.
-pub(crate) fn normalized(name: &str) -> String {
+pub(super) fn normalized(name: &str) -> String {
     of_column(name).unwrap_or_else(|| name.to_owned())
 }
 
@@ -82,6 +103,6 @@ pub(super) fn of_columns(names: &[String]) -> Vec<Option<String>> {
 }
 
 /// The language among the dotted parts of a file's name: `news.fr.txt`.
-pub(super) fn of_file(path: &str) -> Option<&'static str> {
-    path.rsplit(['/', '\\']).next()?.rsplit('.').find_map(known)
+pub(super) fn of_file(path: &str) -> Option<String> {
+    path.rsplit(['/', '\\']).next()?.rsplit('.').find(|part| known(part).is_some()).and_then(of_column)
 }

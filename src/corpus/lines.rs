@@ -1,11 +1,11 @@
 //! Lines of text. Only LF ends one, unless the whole file uses CR.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Cursor, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 
-use super::decode::{Text, is_western};
+use super::decode::Text;
 use super::input::Input;
 use super::limits;
 use crate::{Error, Result};
@@ -17,9 +17,9 @@ pub(crate) struct Lines {
     pub name: String,
     /// The number of the line last read, from 1.
     pub number: u64,
+    /// The number of the last line so far that is not blank.
+    pub last_filled: u64,
     pub(super) encoding: Option<&'static Encoding>,
-    /// Set when a file turns out to be Windows-1252 after a start in plain ASCII.
-    decodes_late: bool,
     bytes: Box<dyn BufRead + Send>,
     end: u8,
     buffer: Vec<u8>,
@@ -36,8 +36,8 @@ impl Lines {
         Self {
             name,
             number: 0,
+            last_filled: 0,
             encoding,
-            decodes_late: false,
             bytes: Box::new(input.into_bytes()),
             end,
             buffer: Vec::new(),
@@ -70,21 +70,32 @@ impl Lines {
             return Err(self.error("the file mixes CR and LF line ends; convert them all to LF"));
         }
         let line = line.strip_suffix(b"\n").unwrap_or(line);
-        Ok(Some(match simdutf8::basic::from_utf8(line) {
-            Ok(text) if text.is_ascii() => Ok(text.to_owned()),
-            Ok(_) if self.decodes_late => {
-                Err("this line is UTF-8 and earlier ones are not; save the file in one encoding".into())
+        if !line.trim_ascii_start().is_empty() {
+            self.last_filled = self.number;
+        }
+        match (simdutf8::basic::from_utf8(line), self.encoding) {
+            (Err(_), None) => self.decode_the_rest(),
+            (Err(_), encoding) => Ok(Some(Err(invalid_text(encoding)))),
+            // A legacy encoding has no U+FFFD of its own, so the decoder put it there.
+            (Ok(text), Some(legacy)) if legacy.output_encoding() != UTF_8 && text.contains('\u{fffd}') => {
+                Ok(Some(Err(invalid_text(Some(legacy)))))
             }
-            Ok(text) => {
-                self.encoding.get_or_insert(UTF_8);
-                Ok(text.to_owned())
+            (Ok(text), encoding) => {
+                self.encoding = encoding.or_else(|| (!text.is_ascii()).then_some(UTF_8));
+                Ok(Some(Ok(text.to_owned())))
             }
-            Err(_) if self.decodes_late || (self.encoding.is_none() && is_western(line)) => {
-                (self.encoding, self.decodes_late) = (Some(WINDOWS_1252), true);
-                Ok(WINDOWS_1252.decode_without_bom_handling(line).0.into_owned())
-            }
-            Err(_) => Err(invalid_text(self.encoding)),
-        }))
+        }
+    }
+
+    /// The file began in plain ASCII, so its encoding shows only from the line just read.
+    fn decode_the_rest(&mut self) -> Result<Option<Line>> {
+        let rest = Cursor::new(std::mem::take(&mut self.buffer))
+            .chain(std::mem::replace(&mut self.bytes, Box::new(io::empty())));
+        let Text { input, encoding } =
+            Text::new(Input::peek(self.name.clone(), Box::new(rest), None)?, None)?;
+        (self.bytes, self.encoding) = (Box::new(input.into_bytes()), encoding.or(Some(UTF_8)));
+        self.number -= 1;
+        self.next_line()
     }
 
     pub fn error(&self, message: impl ToString) -> Error {

@@ -1,9 +1,12 @@
-use std::path::Path;
+//! Naming what to read.
+
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use super::input::COMPRESSED_SUFFIXES;
+use crate::{Error, Result, files};
 
 /// How a file is laid out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +36,8 @@ pub enum Format {
     Parquet,
     /// An Excel workbook.
     Xlsx,
+    /// Plain text, one document a line.
+    Text,
 }
 
 impl std::fmt::Display for Format {
@@ -46,7 +51,8 @@ impl std::fmt::Display for Format {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Source {
-    /// A file, the prefix of Moses files, `hf://datasets/OWNER/NAME`, or `-` for standard input.
+    /// A file, a folder or pattern of shards, the prefix of Moses files,
+    /// `hf://datasets/OWNER/NAME`, or `-` for standard input.
     pub path: String,
     /// The fields that hold the sentences, by name or by number from 1. Dots reach into objects.
     pub columns: Vec<String>,
@@ -81,14 +87,16 @@ impl Source {
         match columns {
             Some((path, columns)) => {
                 let columns = columns.split(',').map(|column| column.trim().to_owned()).collect();
-                Self { path: path.to_owned(), columns, ..Self::default() }
+                Self {
+                    path: if path == "/dev/stdin" { "-" } else { path }.to_owned(),
+                    columns,
+                    ..Self::default()
+                }
             }
             None => Self { path: text.to_owned(), ..Self::default() },
         }
     }
-}
 
-impl Source {
     /// Takes a bare `OWNER/NAME` that is nothing on this machine for a Hub dataset, as grouptok does.
     pub fn or_hub_dataset(self) -> Self {
         let path = Path::new(&self.path);
@@ -99,6 +107,59 @@ impl Source {
             .is_some_and(|suffix| suffix.to_string_lossy().chars().all(|c| c.is_ascii_lowercase()));
         if is_bare && !is_file { Self { path: format!("hf://datasets/{}", self.path), ..self } } else { self }
     }
+
+    /// The Moses file of `language`, if the path is the prefix of one.
+    pub(super) fn moses_file(&self, language: &str) -> Option<PathBuf> {
+        let prefix = self.path.strip_suffix('.').unwrap_or(&self.path);
+        let mut names = ["", ".txt"]
+            .iter()
+            .chain(&COMPRESSED_SUFFIXES)
+            .map(|suffix| PathBuf::from(format!("{prefix}.{language}{suffix}")));
+        names.find(|name| name.exists())
+    }
+
+    /// The files of a folder or a pattern, in order of name. Any other path has none.
+    pub(super) fn shards(&self) -> Vec<PathBuf> {
+        let path = Path::new(&self.path);
+        if self.columns.first().is_some_and(|language| self.moses_file(language).is_some()) {
+            return Vec::new();
+        }
+        if path.is_dir() {
+            return files::under(path)
+                .into_iter()
+                .filter(|name| is_data(name))
+                .map(|name| path.join(name))
+                .collect();
+        }
+        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let matches = (!path.exists()).then(|| glob::glob_with(&self.path, options).ok()).flatten();
+        matches.into_iter().flatten().flatten().filter(|path| path.is_file()).collect()
+    }
+
+    /// Every local file that reading may open.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let moses = self.columns.iter().filter_map(|language| self.moses_file(language));
+        moses.chain(self.shards()).chain([PathBuf::from(&self.path)]).collect()
+    }
+
+    /// Whether a look at the start costs nothing: it drains no pipe and downloads nothing.
+    pub(crate) fn can_be_reopened(&self) -> bool {
+        let is_stream = self.files().iter().any(|path| path.exists() && !path.is_file() && !path.is_dir());
+        !(is_stream || self.path == "-" || self.path.starts_with("hf://"))
+    }
+}
+
+/// Whether a file in a folder or an archive holds text, and is not there to describe the others.
+pub(super) fn is_data(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or("").to_lowercase();
+    let stem = name.trim_end_matches(".txt").trim_end_matches(".md");
+    let describes = ["", "license", "licence", "info", "_success", "dataset_info.json", "dataset_infos.json"]
+        .contains(&stem);
+    !(describes
+        || name.starts_with('.')
+        || name.starts_with("readme")
+        || name.ends_with(".ids")
+        || name.ends_with(".scores"))
 }
 
 impl FromStr for Source {

@@ -4,18 +4,14 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::reader::check_length;
-use super::{Documents, ReadOptions, Reader, Report, Source, Spool, language};
+use super::{Documents, ReadOptions, Reader, Report, Source, Spool, language, limits};
 use crate::error::fail;
+use crate::text::has_text;
 use crate::{Error, Progress, Result};
 
 /// A chunk ends at either bound. They depend on the text alone, so every run batches alike.
 const CHUNK_ROWS: usize = 256;
 const CHUNK_BYTES: usize = 96 << 10;
-
-pub(crate) fn has_text(text: &str) -> bool {
-    !text.trim_start().is_empty()
-}
 
 /// The columns that form each pair of a row: every two, or the pivot with each other.
 pub(crate) fn column_pairs(
@@ -52,6 +48,15 @@ pub(crate) struct Part {
 }
 
 impl Part {
+    pub fn has_pairs(&self) -> bool {
+        !self.pairs.is_empty()
+    }
+
+    /// Whether these are pairs that name no language, and so may be in several.
+    pub fn is_unnamed(&self) -> bool {
+        self.languages == [None, None]
+    }
+
     pub fn holds_pair(&self, row: &[impl AsRef<str>]) -> bool {
         self.pairs.iter().any(|pair| pair.iter().all(|&side| has_text(row[side].as_ref())))
     }
@@ -75,15 +80,26 @@ pub(crate) struct Chunk {
 
 /// Sentence pairs and monolingual text to train on. What does not fit a small buffer goes to a
 /// temporary file, so a source is read only once and memory does not grow with it.
+///
+/// ```
+/// use kintok::{Corpus, Progress, ReadOptions, Source};
+///
+/// let sources = [Source::new("tests/data/sample.tsv:en,fr")];
+/// let corpus = Corpus::read(&sources, &ReadOptions::default(), &Progress::default())?;
+/// assert_eq!(corpus.reports()[0].to_string(), "tests/data/sample.tsv: tsv, columns en, fr: 518 pairs read");
+/// # Ok::<(), kintok::Error>(())
+/// ```
 #[derive(Default)]
 pub struct Corpus {
     pub(crate) parts: Vec<Part>,
     /// The part of each chunk.
     pub(crate) chunk_parts: Vec<usize>,
     /// The pairs of each chunk, counting those that are skipped.
-    pub(crate) chunk_pairs: Vec<u64>,
+    chunk_pairs: Vec<u64>,
     /// All pairs, counting those that are skipped.
     pub(crate) pair_slots: u64,
+    /// The same, without the blank rows at the end.
+    pub(crate) filled_slots: u64,
     /// Whether a limit may have left rows unread.
     pub(crate) is_cut: bool,
     reports: Vec<Report>,
@@ -147,19 +163,28 @@ impl Corpus {
 
     /// Adds a file of monolingual text, which only the vocabulary learns from.
     pub fn add_text_file(&mut self, source: &Source, progress: &Progress) -> Result<()> {
-        let documents = Documents::open(source)?;
-        let step = progress.step(format!("reading {}", source.path), "documents", None);
-        let languages = vec![documents.language().map(String::from)];
-        let mut writer = self.writer(Part { name: source.path.clone(), languages, ..Part::default() });
-        let mut count = 0;
-        for document in documents {
-            count += 1;
-            if let Some(rows) = writer.push_row(vec![document?])? {
-                step.advance(rows)?;
+        self.add_text_sources(std::slice::from_ref(source), &ReadOptions::default(), progress)
+    }
+
+    /// Adds the documents of `sources`, which only the vocabulary learns from.
+    pub fn add_text_sources(
+        &mut self,
+        sources: &[Source],
+        options: &ReadOptions,
+        progress: &Progress,
+    ) -> Result<()> {
+        let read = Documents::for_each_source(sources, options, progress, |source, documents| {
+            let step = progress.step(format!("reading {}", source.path), "documents", None);
+            let languages = vec![documents.language().map(String::from)];
+            let mut writer = self.writer(Part { name: source.path.clone(), languages, ..Part::default() });
+            for document in documents {
+                if let Some(rows) = writer.push_row(vec![document?])? {
+                    step.advance(rows)?;
+                }
             }
-        }
-        progress.note(format!("{}: text, {count} documents read", source.path));
-        writer.finish()
+            writer.finish()
+        });
+        read.map(drop)
     }
 
     /// Adds monolingual documents, which only the vocabulary learns from.
@@ -192,12 +217,21 @@ impl Corpus {
     }
 
     pub(crate) fn has_pair_sources(&self) -> bool {
-        self.parts.iter().any(|part| !part.pairs.is_empty())
+        self.parts.iter().any(Part::has_pairs)
+    }
+
+    pub(crate) fn has_no_text(&self) -> bool {
+        self.rows() == 0 && self.parts.iter().all(|part| part.has_pairs() || part.bytes == [0])
+    }
+
+    /// The pairs in these chunks, counting those that are skipped.
+    pub(crate) fn pairs_in(&self, chunks: &[usize]) -> u64 {
+        chunks.iter().map(|&index| self.chunk_pairs[index]).sum()
     }
 
     /// The indices of the chunks that belong to sources of pairs.
     pub(crate) fn pair_chunks(&self) -> Vec<usize> {
-        (0..self.spool.len()).filter(|&index| !self.parts[self.chunk_parts[index]].pairs.is_empty()).collect()
+        (0..self.spool.len()).filter(|&index| self.parts[self.chunk_parts[index]].has_pairs()).collect()
     }
 
     pub(crate) fn chunk(&self, index: usize) -> Result<Chunk> {
@@ -250,8 +284,8 @@ pub struct PairWriter<'a> {
 impl PairWriter<'_> {
     /// Adds one pair. One with an empty side is skipped.
     pub fn push(&mut self, first: &str, second: &str) -> Result<()> {
-        let pair = check_length([first, second]).map_err(Error::Invalid)?;
-        self.push_row(pair.map(String::from).into()).map(drop)
+        limits::check_sentences(&[first, second]).map_err(Error::Invalid)?;
+        self.push_row(vec![first.to_owned(), second.to_owned()]).map(drop)
     }
 
     /// Stores what is left.
@@ -264,6 +298,9 @@ impl PairWriter<'_> {
         let part = &mut self.corpus.parts[self.chunk.part as usize];
         part.rows += u64::from(part.holds_pair(&row));
         self.corpus.pair_slots += part.pairs.len() as u64;
+        if part.has_pairs() && row.iter().any(|text| has_text(text)) {
+            self.corpus.filled_slots = self.corpus.pair_slots;
+        }
         for (bytes, text) in part.bytes.iter_mut().zip(&row) {
             *bytes += text.len() as u64;
             self.bytes += text.len();
@@ -280,7 +317,7 @@ impl PairWriter<'_> {
         let part = self.chunk.part as usize;
         self.corpus.chunk_pairs.push(self.corpus.pair_slots - self.chunk.first_pair);
         let block = std::mem::replace(&mut self.chunk, self.corpus.empty_chunk()).encode_to_vec();
-        if !self.corpus.parts[part].pairs.is_empty() {
+        if self.corpus.parts[part].has_pairs() {
             self.corpus.hash.update(&block);
         }
         self.bytes = 0;

@@ -1,3 +1,5 @@
+//! Word links against gold ones.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -5,7 +7,7 @@ use serde::Serialize;
 
 use super::{one_decimal, percent};
 use crate::corpus::Lines;
-use crate::linking::parse_link;
+use crate::linking::WordLink;
 use crate::{Error, Result};
 
 /// A pair's links, each with whether it is sure.
@@ -30,7 +32,7 @@ fn read(path: &Path) -> Result<Vec<Links>> {
     while let Some(line) = lines.next_text()? {
         let mut links = Links::new();
         for link in line.split_whitespace() {
-            let (ends, is_sure) = parse_link(link).map_err(|cause| lines.error(cause))?;
+            let WordLink { ends, is_sure } = link.parse().map_err(|cause| lines.error(cause))?;
             *links.entry(ends).or_default() |= is_sure;
         }
         pairs.push(links);
@@ -53,6 +55,9 @@ impl Gold {
     /// Reads a gold file. Its words count from 0 if any link has a 0, and from 1 otherwise.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let pairs = read(path.as_ref())?;
+        if pairs.iter().all(Links::is_empty) {
+            return Err(Error::in_file(path, "has no links to score against; check the file"));
+        }
         let first = usize::from(!pairs.iter().flat_map(Links::keys).any(|ends| ends.contains(&0)));
         let shift = |links: Links| {
             links.into_iter().map(|(ends, is_sure)| (ends.map(|end| end - first), is_sure)).collect()
@@ -67,32 +72,26 @@ impl Gold {
 
     /// Scores the links of the first pairs, whose words count from 0.
     pub fn score(&self, found: &[BTreeSet<[usize; 2]>]) -> Result<AlignmentScore> {
-        if found.len() < self.pairs.len() {
-            return Err(Error::in_file(
-                &self.path,
-                format!(
-                    "has {} lines, but only {} pairs were aligned; give the pairs that it belongs to",
-                    self.pairs.len(),
-                    found.len()
-                ),
-            ));
+        // Blank lines at the end of the gold file need no partner.
+        if self.pairs.iter().skip(found.len()).any(|links| !links.is_empty()) {
+            let counts =
+                format!("has {} lines, but only {} pairs were aligned", self.pairs.len(), found.len());
+            return Err(Error::in_file(&self.path, format!("{counts}; give the pairs that it belongs to")));
         }
-        let verdicts: Vec<Option<&bool>> = self
-            .pairs
-            .iter()
-            .zip(found)
-            .flat_map(|(gold, found)| found.iter().map(|link| gold.get(link)))
-            .collect();
-        let (possible, right) = (
-            verdicts.iter().flatten().count(),
-            verdicts.iter().flatten().filter(|is_sure| ***is_sure).count(),
-        );
-        let sure = self.pairs.iter().flat_map(Links::values).filter(|is_sure| **is_sure).count();
+        let (mut made, mut possible, mut right, mut sure) = (0, 0, 0, 0);
+        for (gold, found) in self.pairs.iter().zip(found) {
+            made += found.len();
+            sure += gold.values().filter(|&&is_sure| is_sure).count();
+            for &is_sure in found.iter().filter_map(|link| gold.get(link)) {
+                possible += 1;
+                right += usize::from(is_sure);
+            }
+        }
         Ok(AlignmentScore {
-            aer: one_decimal(100.0 - percent(possible + right, verdicts.len() + sure)),
-            precision: one_decimal(percent(possible, verdicts.len())),
+            aer: one_decimal(100.0 - percent(possible + right, made + sure)),
+            precision: one_decimal(percent(possible, made)),
             recall: one_decimal(percent(right, sure)),
-            pairs: self.pairs.len(),
+            pairs: self.pairs.len().min(found.len()),
         })
     }
 }

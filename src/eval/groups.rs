@@ -1,12 +1,16 @@
+//! Groups against a bilingual dictionary.
+
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::{one_decimal, percent};
+use crate::corpus::{PairList, ReadOptions, Source};
 use crate::text::is_letter;
-use crate::train::PairList;
-use crate::{GroupedTokenizer, Result, Tokenize};
+use crate::tokenizer::GroupedTokenizer;
+use crate::traits::Tokenize;
+use crate::{Error, Progress, Result};
 
 /// How well groups agree with a bilingual dictionary, in percent.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -24,47 +28,77 @@ pub struct GroupScore {
     pub groupable: usize,
 }
 
+/// Each group's whole words, in lower case.
+fn words_by_group(tokenizer: &GroupedTokenizer) -> Vec<Vec<String>> {
+    let ids = 0..tokenizer.vocab_size() as u32;
+    let mut texts = ids.clone().filter_map(|id| tokenizer.unit_text(id));
+    // CoBPE and regex tokenizers keep spaces apart, so there a word has none.
+    let marks_words = texts.any(|text| text.trim_matches(' ') != text && text.contains(is_letter))
+        && tokenizer.tokenizer().modifiers().is_none();
+    let mut groups = vec![Vec::new(); tokenizer.grouping().num_groups()];
+    for (id, &group) in ids.clone().zip(tokenizer.grouping().token_group()) {
+        let Some(text) = tokenizer.unit_text(id) else { continue };
+        let Some(letters) =
+            (if marks_words { text.strip_prefix(' ').or(text.strip_suffix(' ')) } else { Some(text) })
+        else {
+            continue;
+        };
+        if !letters.is_empty()
+            && letters.chars().all(is_letter)
+            && !letters.contains(['\u{200C}', '\u{200D}'])
+        {
+            groups[group as usize].push(letters.to_lowercase());
+        }
+    }
+    groups
+}
+
 /// Scores the word tokens, without case. Entries with one word on both sides are left out.
 pub fn score_groups(tokenizer: &GroupedTokenizer, dictionary: impl AsRef<Path>) -> Result<GroupScore> {
+    let source = Source::new(&dictionary.as_ref().to_string_lossy());
+    score_groups_with(tokenizer, &source, &ReadOptions::default(), &Progress::default())
+}
+
+/// [`score_groups`], for a dictionary that needs settings to be read.
+pub fn score_groups_with(
+    tokenizer: &GroupedTokenizer,
+    dictionary: &Source,
+    options: &ReadOptions,
+    progress: &Progress,
+) -> Result<GroupScore> {
     let mut translations: FxHashMap<String, FxHashSet<String>> = FxHashMap::default();
-    for [source, target] in PairList::read(dictionary.as_ref())?
-        .entries
-        .iter()
-        .map(|entry| entry.each_ref().map(|word| word.to_lowercase()))
-    {
+    for entry in PairList::read(dictionary, options, progress)?.entries {
+        let [source, target] = entry.words.map(|word| word.trim().to_lowercase());
         if source != target {
             translations.entry(source).or_default().insert(target);
         }
     }
-    let is_cobpe = tokenizer.tokenizer().modifiers().is_some();
-    let word = |&id: &u32| {
-        let text = tokenizer.unit_text(id)?;
-        let letters = if is_cobpe { text } else { text.strip_prefix(' ').or(text.strip_suffix(' '))? };
-        let is_word = !letters.is_empty()
-            && letters.chars().all(is_letter)
-            && !letters.contains(['\u{200C}', '\u{200D}']);
-        is_word.then(|| letters.to_lowercase())
-    };
-    let groups: Vec<Vec<String>> = tokenizer
-        .grouping()
-        .groups()
+    if translations.is_empty() {
+        return Err(Error::in_file(&dictionary.path, "has no entries to score against; check the file"));
+    }
+    let groups = words_by_group(tokenizer);
+    let targets: FxHashSet<&String> = translations.values().flatten().collect();
+    let words: FxHashSet<&String> = groups.iter().flatten().collect();
+
+    // Only two words that the dictionary knows, one on each side, can be judged.
+    let mut pairs = FxHashSet::default();
+    for group in &groups {
+        for source in group.iter().filter(|&word| translations.contains_key(word)) {
+            pairs.extend(
+                group
+                    .iter()
+                    .filter(|&word| word != source && targets.contains(word))
+                    .map(|target| (source, target)),
+            );
+        }
+    }
+    let right: Vec<&String> = pairs
         .iter()
-        .map(|members| members.iter().filter_map(word).collect())
+        .filter(|&&(source, target)| translations[source].contains(target))
+        .map(|&(source, _)| source)
         .collect();
-    let (targets, words): (FxHashSet<&String>, FxHashSet<&String>) =
-        (translations.values().flatten().collect(), groups.iter().flatten().collect());
-    let together =
-        groups.iter().flat_map(|group| group.iter().flat_map(move |a| group.iter().map(move |b| (a, b))));
-    let pairs: FxHashSet<_> =
-        together.filter(|&(a, b)| a != b && translations.contains_key(a) && targets.contains(b)).collect();
-    let right: Vec<&String> =
-        pairs.iter().filter(|&&(a, b)| translations[a].contains(b)).map(|&(a, _)| a).collect();
-    let groupable = words
-        .iter()
-        .filter(|&&word| {
-            translations.get(word).is_some_and(|listed| listed.iter().any(|other| words.contains(other)))
-        })
-        .count();
+    let listed = words.iter().filter_map(|&word| translations.get(word));
+    let groupable = listed.filter(|listed| listed.iter().any(|target| words.contains(target))).count();
     let found = right.iter().collect::<FxHashSet<_>>().len();
     let (precision, recall) = (percent(right.len(), pairs.len()), percent(found, groupable));
     let f1 = if found > 0 { 2.0 * precision * recall / (precision + recall) } else { 0.0 };

@@ -5,7 +5,8 @@ mod groups;
 mod stats;
 
 pub use alignment::{AlignmentScore, Gold, read_links};
-pub use groups::{GroupScore, score_groups};
+pub use groups::{GroupScore, score_groups, score_groups_with};
+pub(crate) use stats::{Comparison, Excerpt};
 pub use stats::{LanguageStats, compare};
 
 /// `part` of `whole` in percent.

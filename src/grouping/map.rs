@@ -7,12 +7,20 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::error::fail;
-use crate::{Error, Result, files};
+use crate::{Result, files, output};
 
 pub(crate) const GROUPS_FILE: &str = "groups.json";
 const FORMAT_VERSION: u32 = 1;
 
 /// A one-to-one map between token ids and (group, member) pairs.
+///
+/// ```
+/// // Tokens 2 and 0 share group 0, and token 1 is alone.
+/// let grouping = kintok::Grouping::from_groups(&[vec![2, 0], vec![1]], None)?;
+/// assert_eq!(grouping.pair(0), Some((0, 1)));
+/// assert_eq!(grouping.token(0, 1), Some(0));
+/// # Ok::<(), kintok::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Grouping {
     token_group: Vec<u32>,
@@ -24,8 +32,6 @@ pub struct Grouping {
 /// `groups.json`. Only the two lists are needed.
 #[derive(Deserialize)]
 pub(crate) struct GroupsFile {
-    #[serde(default)]
-    format_version: u32,
     token_group: Vec<u32>,
     token_member: Vec<u32>,
     max_group_size: Option<usize>,
@@ -35,9 +41,7 @@ pub(crate) struct GroupsFile {
 
 impl GroupsFile {
     pub fn read(path: &Path) -> Result<(Grouping, Map<String, Value>)> {
-        let file: Self = files::read_json(path)?;
-        files::check_version(file.format_version, FORMAT_VERSION)
-            .map_err(|cause| Error::in_file(path, cause))?;
+        let file: Self = files::read_versioned(path, FORMAT_VERSION)?;
         let grouping = Grouping::new(file.token_group, file.token_member, file.max_group_size);
         Ok((grouping.map_err(|cause| files::damaged(path, cause))?, file.rest))
     }
@@ -125,7 +129,7 @@ impl Grouping {
     /// Reads `groups.json`, given as the file or its folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let path = if path.is_dir() { files::saved_file(path, GROUPS_FILE) } else { path.to_owned() };
+        let path = if path.is_dir() { output::saved_file(path, GROUPS_FILE) } else { path.to_owned() };
         Ok(GroupsFile::read(&path)?.0)
     }
 
@@ -137,7 +141,7 @@ impl Grouping {
     /// [`save`](Self::save), with more keys, which loading ignores.
     pub fn save_with(&self, path: impl AsRef<Path>, extra: Map<String, Value>) -> Result<()> {
         let path: PathBuf = path.as_ref().into();
-        files::write_atomic(
+        output::write(
             &if path.is_dir() { path.join(GROUPS_FILE) } else { path },
             GroupsFile::to_json(self, extra),
         )
@@ -201,7 +205,9 @@ impl Grouping {
     /// How many groups there are of each size.
     pub fn group_sizes(&self) -> BTreeMap<usize, usize> {
         let mut sizes = BTreeMap::new();
-        self.groups.iter().for_each(|members| *sizes.entry(members.len()).or_default() += 1);
+        for members in &self.groups {
+            *sizes.entry(members.len()).or_default() += 1;
+        }
         sizes
     }
 }

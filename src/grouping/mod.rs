@@ -1,12 +1,11 @@
-//! Link counts in, groups out. Nothing here touches a model or a corpus.
+//! Link counts in, groups out: what was seen (`counts`), how strong it is (`evidence`), and who joins whom
+//! (`rules`). Nothing here touches a model or a corpus.
 
 mod assessment;
-mod classic;
 mod counts;
-mod groups;
+mod evidence;
 mod map;
-mod rule;
-mod scores;
+mod rules;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +14,7 @@ pub(crate) use counts::{Knowledge, Portion, WordList};
 pub use counts::{LinkCounts, Shard};
 pub use map::Grouping;
 pub(crate) use map::{GROUPS_FILE, GroupsFile};
+pub use rules::Rule;
 
 use crate::Result;
 use crate::error::fail;
@@ -50,22 +50,5 @@ impl GroupingConfig {
             fail!(Config, "--min-dice must be from 0 to 1");
         }
         Ok(())
-    }
-}
-
-/// A way to turn counts into groups.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Rule {
-    /// Scores words within each language pair, and keeps those that prefer each other.
-    #[default]
-    Mutual,
-    /// grouptok's: pooled Dice scores, taken greedily.
-    Classic,
-}
-
-impl Rule {
-    pub(crate) fn new(classic: bool) -> Self {
-        if classic { Self::Classic } else { Self::Mutual }
     }
 }

@@ -8,25 +8,39 @@ mod client;
 #[cfg(not(feature = "hub"))]
 #[path = "absent.rs"]
 mod client;
+#[cfg(feature = "hub")]
+mod http;
 
 use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::error::fail;
-use crate::{Error, Progress, Result, files};
+use crate::{Error, Progress, Result, files, output};
+
+/// Where a dataset's cache keeps its list of files, for use offline.
+const LISTING_FILE: &str = "kintok-files.json";
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// A path from the environment. A leading `~` is the user's home, as in `huggingface_hub`.
+fn path_variable(name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(variable(name)?);
+    Some(path.strip_prefix("~").map_or(path.clone(), |rest| user_home().join(rest)))
+}
+
+fn user_home() -> PathBuf {
+    env::home_dir().unwrap_or_else(env::temp_dir)
+}
+
 /// The user's folder for caches.
 pub(crate) fn user_cache() -> PathBuf {
-    variable("XDG_CACHE_HOME")
-        .map_or_else(|| env::home_dir().unwrap_or_else(env::temp_dir).join(".cache"), PathBuf::from)
+    path_variable("XDG_CACHE_HOME").unwrap_or_else(|| user_home().join(".cache"))
 }
 
 fn home() -> PathBuf {
-    variable("HF_HOME").map_or_else(|| user_cache().join("huggingface"), PathBuf::from)
+    path_variable("HF_HOME").unwrap_or_else(|| user_cache().join("huggingface"))
 }
 
 fn is_offline() -> bool {
@@ -38,6 +52,13 @@ fn is_plain_name(part: &str) -> bool {
     !part.is_empty()
         && !part.starts_with('.')
         && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+/// What came of asking for a file. A server that fails is an error, and none of these.
+enum Answer {
+    File(PathBuf),
+    Absent,
+    Unreachable(Error),
 }
 
 /// A model or dataset on the Hub.
@@ -63,7 +84,7 @@ impl Repo {
     }
 
     fn folder(&self) -> PathBuf {
-        let cache = variable("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
+        let cache = path_variable("HF_HUB_CACHE").unwrap_or_else(|| home().join("hub"));
         let kind = if self.is_dataset { "datasets" } else { "models" };
         cache.join(format!("{kind}--{}", self.name.replace('/', "--")))
     }
@@ -82,22 +103,43 @@ impl Repo {
         Some(self.folder().join(part).join(self.commit()?).join(file)).filter(|path| path.is_file())
     }
 
-    /// The file's path in the cache, downloaded if need be, or `None` if the repository lacks it.
-    pub fn file(&self, file: &str, progress: &Progress) -> Result<Option<PathBuf>> {
+    fn ask(&self, file: &str, progress: &Progress) -> Result<Answer> {
         if let Some(path) = self.cached("snapshots", file) {
-            return Ok(Some(path));
+            return Ok(Answer::File(path));
         }
         if self.cached(".no_exist", file).is_some() || (is_offline() && self.commit().is_some()) {
-            return Ok(None);
+            return Ok(Answer::Absent);
         }
         self.require_network()?;
         client::download(self, file, progress)
     }
 
-    /// The paths of all files.
-    pub fn list(&self) -> Result<Vec<String>> {
+    /// The file's path in the cache, downloaded if need be, or `None` if the repository lacks it.
+    pub fn file(&self, file: &str, progress: &Progress) -> Result<Option<PathBuf>> {
+        match self.ask(file, progress)? {
+            Answer::File(path) => Ok(Some(path)),
+            Answer::Absent => Ok(None),
+            Answer::Unreachable(error) => Err(error),
+        }
+    }
+
+    /// The paths of all files, at the commit that they are read from.
+    pub fn list(&self, progress: &Progress) -> Result<Vec<String>> {
+        let listing = self.folder().join(LISTING_FILE);
+        if let Some(commit) = self.commit().filter(|_| is_offline()) {
+            return files::read_json(&listing).or_else(|_| {
+                progress.warn(format!(
+                    "{}: only the files in the cache are read, which may not be all",
+                    self.name
+                ));
+                Ok(files::under(&self.folder().join("snapshots").join(commit)))
+            });
+        }
         self.require_network()?;
-        client::list(self)
+        let paths = client::list(self)?;
+        // Only offline runs need it, so a read-only cache is no fault.
+        let _ = output::write(&listing, files::to_json(&paths));
+        Ok(paths)
     }
 
     fn require_network(&self) -> Result<()> {
@@ -134,7 +176,7 @@ impl Location {
     /// A file that is on this machine already.
     pub fn local(&self, file: &str) -> Option<PathBuf> {
         match self {
-            Self::Folder(folder) => Some(files::saved_file(folder, file)).filter(|path| path.is_file()),
+            Self::Folder(folder) => Some(output::saved_file(folder, file)).filter(|path| path.is_file()),
             Self::Hub(repo) => repo.cached("snapshots", file),
         }
     }
@@ -156,9 +198,25 @@ impl Location {
         self.first_of(names, progress)?.ok_or_else(missing)
     }
 
-    /// A file that can be done without, also when the network is down.
-    pub fn optional(&self, name: &str, progress: &Progress) -> Option<PathBuf> {
-        self.first_of(&[name], progress).ok().flatten()
+    /// A file that need not exist. Without a network, a model in the cache is taken as it is there.
+    pub fn optional(&self, name: &str, progress: &Progress) -> Result<Option<PathBuf>> {
+        let Self::Hub(repo) = self else { return Ok(self.local(name)) };
+        match repo.ask(name, progress)? {
+            Answer::File(path) => Ok(Some(path)),
+            Answer::Absent => Ok(None),
+            Answer::Unreachable(error) if repo.commit().is_none() => Err(error),
+            Answer::Unreachable(_) => {
+                progress.warn(format!(
+                    "the Hub is out of reach, so {self} is loaded without {name}, which is not in the cache"
+                ));
+                Ok(None)
+            }
+        }
+    }
+
+    /// The content of an [`optional`](Self::optional) JSON file, or null.
+    pub fn json(&self, name: &str, progress: &Progress) -> Result<serde_json::Value> {
+        self.optional(name, progress)?.map_or(Ok(serde_json::Value::Null), |path| files::read_json(&path))
     }
 }
 

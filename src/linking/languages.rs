@@ -3,8 +3,8 @@
 //! Sentences are dealt into many clusters by the tokens that they use. Clusters that use much the same
 //! tokens are then joined, unless they translate each other.
 
-use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::random::Random;
@@ -37,14 +37,30 @@ struct Cluster {
     tokens: FxHashMap<u32, u64>,
     total: u64,
     sentences: usize,
-    named: Option<usize>,
+    is_named: bool,
 }
 
 impl Cluster {
     fn add(&mut self, sentence: &[u32]) {
-        sentence.iter().for_each(|&token| *self.tokens.entry(token).or_default() += 1);
+        for &token in sentence {
+            *self.tokens.entry(token).or_default() += 1;
+        }
         self.total += sentence.len() as u64;
         self.sentences += 1;
+    }
+
+    fn absorb(&mut self, other: Self) {
+        for (token, count) in other.tokens {
+            *self.tokens.entry(token).or_default() += count;
+        }
+        self.total += other.total;
+        self.sentences += other.sentences;
+    }
+
+    /// `spread` is the smoothing of all tokens together.
+    fn log_probability(&self, token: u32, spread: f32) -> f32 {
+        let count = self.tokens.get(&token).map_or(0.0, |&count| count as f32);
+        ((count + SMOOTHING) / (self.total as f32 + spread)).ln()
     }
 
     fn overlap(&self, other: &Self) -> f64 {
@@ -58,6 +74,58 @@ impl Cluster {
     }
 }
 
+/// How often each token occurs in each cluster, while sentences are being dealt.
+struct Tally {
+    /// By token, then by cluster.
+    counts: Vec<u32>,
+    totals: Vec<usize>,
+    /// The log of each count, smoothed.
+    logs: Vec<f32>,
+    spread: f32,
+}
+
+impl Tally {
+    fn new(sentences: &IndexSet<&[u32]>, token_count: usize, clusters: usize) -> Self {
+        let distinct: FxHashSet<u32> = sentences.iter().copied().flatten().copied().collect();
+        let size = distinct.iter().max().map_or(0, |&last| last as usize + 1);
+        Self {
+            counts: vec![0; size * clusters],
+            totals: vec![0; clusters],
+            logs: (0..=token_count).map(|count| (count as f32 + SMOOTHING).ln()).collect(),
+            spread: SMOOTHING * distinct.len() as f32,
+        }
+    }
+
+    fn add(&mut self, sentence: &[u32], cluster: usize) {
+        for &token in sentence {
+            self.counts[token as usize * self.totals.len() + cluster] += 1;
+        }
+        self.totals[cluster] += sentence.len();
+    }
+
+    fn remove(&mut self, sentence: &[u32], cluster: usize) {
+        for &token in sentence {
+            self.counts[token as usize * self.totals.len() + cluster] -= 1;
+        }
+        self.totals[cluster] -= sentence.len();
+    }
+
+    /// The sentence's log-probability in each cluster.
+    fn fits(&self, sentence: &[u32]) -> Vec<f32> {
+        let mut fits: Vec<f32> = self
+            .totals
+            .iter()
+            .map(|&total| -(total as f32 + self.spread).ln() * sentence.len() as f32)
+            .collect();
+        for &token in sentence {
+            for (fit, &count) in fits.iter_mut().zip(&self.counts[token as usize * self.totals.len()..]) {
+                *fit += self.logs[count as usize];
+            }
+        }
+        fits
+    }
+}
+
 /// Moves each sentence to a cluster that explains it well, leaving its own tokens out. Noise that fades
 /// over the rounds (Gibbs sampling, annealed) keeps short sentences from settling in mixed clusters.
 fn deal(all: &[&[u32]]) -> Vec<usize> {
@@ -65,40 +133,35 @@ fn deal(all: &[&[u32]]) -> Vec<usize> {
     let mut sentences = IndexSet::new();
     let places: Vec<usize> = all.iter().map(|&sentence| sentences.insert_full(sentence).0).collect();
     let token_count: usize = sentences.iter().map(|sentence| sentence.len()).sum();
-    let clusters = 2 * (token_count / TOKENS_A_CLUSTER / 2).clamp(2, MAX_CLUSTERS_A_SIDE);
-    let size = sentences.iter().copied().flatten().max().map_or(0, |&last| last as usize + 1);
-    let logs: Vec<f32> = (0..=token_count).map(|count| (count as f32 + SMOOTHING).ln()).collect();
-    let (mut counts, mut totals, mut random) =
-        (vec![0u32; size * clusters], vec![0; clusters], Random::new(0));
-    let distinct = sentences.iter().copied().flatten().collect::<rustc_hash::FxHashSet<_>>().len();
-    let mut homes = vec![0; sentences.len()];
-    (0..)
-        .zip(&places)
-        .for_each(|(index, &place)| homes[place] = random.next() as usize % (clusters / 2) * 2 + index % 2);
+    let clusters_a_side = (token_count / TOKENS_A_CLUSTER / 2).clamp(2, MAX_CLUSTERS_A_SIDE);
+
+    // First sides start in the even clusters and second sides in the odd, which is often right already.
+    let (mut homes, mut random) = (vec![0; sentences.len()], Random::new(0));
+    for (index, &place) in places.iter().enumerate() {
+        homes[place] = random.next() as usize % clusters_a_side * 2 + index % 2;
+    }
+    let mut tally = Tally::new(&sentences, token_count, 2 * clusters_a_side);
+    for (sentence, &home) in sentences.iter().zip(&homes) {
+        tally.add(sentence, home);
+    }
+
+    // The best fit under Gumbel noise is a draw in proportion to the probabilities.
     let noise: Vec<f32> = (0..4096).map(|_| -(-random.unit().ln()).ln() as f32).collect();
     let rounds = (VISITS / token_count.max(1)).clamp(*ROUNDS.start(), *ROUNDS.end());
-    for round in 0..=rounds {
+    for round in 1..=rounds {
         let heat = 2.0 * (rounds - round) as f32 / rounds as f32;
         for (sentence, home) in sentences.iter().zip(&mut homes) {
-            if round > 0 {
-                sentence.iter().for_each(|&token| counts[token as usize * clusters + *home] -= 1);
-                totals[*home] -= sentence.len();
-                let mut fits: Vec<f32> = totals
-                    .iter()
-                    .map(|&total| -(total as f32 + SMOOTHING * distinct as f32).ln() * sentence.len() as f32)
-                    .collect();
-                for &token in *sentence {
-                    fits.iter_mut()
-                        .zip(&counts[token as usize * clusters..])
-                        .for_each(|(fit, &count)| *fit += logs[count as usize]);
-                }
-                fits.iter_mut().for_each(|fit| *fit += heat * noise[random.next() as usize % noise.len()]);
-                *home = (0..clusters).fold(*home, |best, other| {
-                    if totals[other] > 0 && fits[other] > fits[best] { other } else { best }
-                });
+            tally.remove(sentence, *home);
+            let mut fits = tally.fits(sentence);
+            for fit in &mut fits {
+                *fit += heat * noise[random.next() as usize % noise.len()];
             }
-            sentence.iter().for_each(|&token| counts[token as usize * clusters + *home] += 1);
-            totals[*home] += sentence.len();
+            for (other, &total) in tally.totals.iter().enumerate() {
+                if total > 0 && fits[other] > fits[*home] {
+                    *home = other;
+                }
+            }
+            tally.add(sentence, *home);
         }
     }
     places.into_iter().map(|place| homes[place]).collect()
@@ -106,20 +169,50 @@ fn deal(all: &[&[u32]]) -> Vec<usize> {
 
 /// The two clusters that are most surely one language.
 fn closest(clusters: &[Cluster], homes: &[usize]) -> Option<(usize, usize)> {
-    let mut between = vec![vec![0; clusters.len()]; clusters.len()];
-    homes.chunks(2).for_each(|pair| between[pair[0].min(pair[1])][pair[0].max(pair[1])] += 1);
-    let may_join = |&(a, b): &(usize, usize)| {
-        let smaller = clusters[a].sentences.min(clusters[b].sentences);
-        smaller > 0
-            && clusters[b].named.is_none()
-            && f64::from(between[a][b]) < TRANSLATED_SHARE * smaller as f64
-    };
-    let pairs = (0..clusters.len()).flat_map(|b| (0..b).map(move |a| (a, b))).filter(may_join);
-    let overlaps = pairs.map(|(a, b)| (clusters[a].overlap(&clusters[b]), (a, b)));
-    overlaps
-        .filter(|&(overlap, _)| overlap > SAME_LANGUAGE)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, pair)| pair)
+    let mut pairs_between = vec![vec![0; clusters.len()]; clusters.len()];
+    for pair in homes.chunks(2) {
+        pairs_between[pair[0].min(pair[1])][pair[0].max(pair[1])] += 1;
+    }
+    let (mut best, mut best_overlap) = (None, SAME_LANGUAGE.next_up());
+    // Named clusters come first, and two of them are never one language.
+    for (b, second) in clusters.iter().enumerate().filter(|(_, cluster)| !cluster.is_named) {
+        for (a, first) in clusters[..b].iter().enumerate() {
+            let smaller = first.sentences.min(second.sentences);
+            if f64::from(pairs_between[a][b]) >= TRANSLATED_SHARE * smaller as f64 {
+                continue;
+            }
+            let overlap = first.overlap(second);
+            if overlap >= best_overlap {
+                (best, best_overlap) = (Some((a, b)), overlap);
+            }
+        }
+    }
+    best
+}
+
+/// Returns the clusters, of which the first `named_count` are the named languages, and each sentence's.
+fn cluster(
+    named_count: usize,
+    named: &[(usize, Vec<u32>)],
+    sentences: &[&[u32]],
+) -> (Vec<Cluster>, Vec<usize>) {
+    let mut clusters = vec![Cluster { is_named: true, ..Cluster::default() }; named_count];
+    clusters.resize(named_count + 2 * MAX_CLUSTERS_A_SIDE, Cluster::default());
+    for (language, sentence) in named {
+        clusters[*language].add(sentence);
+    }
+    let mut homes: Vec<usize> = deal(sentences).into_iter().map(|home| named_count + home).collect();
+    for (sentence, &home) in sentences.iter().zip(&homes) {
+        clusters[home].add(sentence);
+    }
+    while let Some((kept, gone)) = closest(&clusters, &homes) {
+        let absorbed = std::mem::take(&mut clusters[gone]);
+        clusters[kept].absorb(absorbed);
+        for home in homes.iter_mut().filter(|home| **home == gone) {
+            *home = kept;
+        }
+    }
+    (clusters, homes)
 }
 
 impl Languages {
@@ -127,42 +220,18 @@ impl Languages {
     /// `names`, let what is found take a name.
     pub fn discover(mut names: Vec<String>, named: &[(usize, Vec<u32>)], unnamed: &[[Vec<u32>; 2]]) -> Self {
         let sentences: Vec<&[u32]> = unnamed.iter().flatten().map(Vec::as_slice).collect();
-        let mut homes: Vec<usize> = deal(&sentences).into_iter().map(|home| names.len() + home).collect();
-        let mut clusters = vec![Cluster::default(); names.len() + 2 * MAX_CLUSTERS_A_SIDE];
-        clusters
-            .iter_mut()
-            .zip(0..names.len())
-            .for_each(|(cluster, language)| cluster.named = Some(language));
-        named.iter().for_each(|(language, sentence)| clusters[*language].add(sentence));
-        sentences.iter().zip(&homes).for_each(|(sentence, &home)| clusters[home].add(sentence));
-        while let Some((kept, gone)) = closest(&clusters, &homes) {
-            let Cluster { tokens, total, sentences, .. } = std::mem::take(&mut clusters[gone]);
-            tokens
-                .into_iter()
-                .for_each(|(token, count)| *clusters[kept].tokens.entry(token).or_default() += count);
-            clusters[kept].total += total;
-            clusters[kept].sentences += sentences;
-            homes.iter_mut().filter(|home| **home == gone).for_each(|home| *home = kept);
-        }
+        let (named_count, fewest) = (names.len(), MIN_SENTENCES.min(sentences.len() / 4));
+        let (clusters, homes) = cluster(named_count, named, &sentences);
 
-        let is_real = |home: usize| clusters[home].sentences >= MIN_SENTENCES.min(sentences.len() / 4);
-        let mut sources: Vec<usize> = (0..names.len()).collect();
-        let mut pairs: Vec<([usize; 2], f32)> = Vec::new();
-        let named_count = names.len();
-        for pair in homes.chunks(2).filter(|pair| pair[0] != pair[1] && is_real(pair[0]) && is_real(pair[1]))
-        {
-            let languages = [pair[0], pair[1]].map(|home| {
-                sources.iter().position(|&source| source == home).unwrap_or_else(|| {
-                    sources.push(home);
-                    sources.len() - 1
-                })
-            });
-            match pairs.iter_mut().find(|(own, _)| *own == languages) {
-                Some((_, count)) => *count += 1.0,
-                None => pairs.push((languages, 1.0)),
+        // The cluster of each language, which are numbered in the order met.
+        let mut sources: IndexSet<usize> = (0..named_count).collect();
+        let mut pair_counts: IndexMap<[usize; 2], f32> = IndexMap::new();
+        for pair in homes.as_chunks::<2>().0 {
+            if pair[0] != pair[1] && pair.iter().all(|&home| clusters[home].sentences >= fewest) {
+                *pair_counts.entry(pair.map(|home| sources.insert_full(home).0)).or_default() += 1.0;
             }
         }
-        if pairs.is_empty() {
+        if pair_counts.is_empty() {
             // With too little to go on, each side is taken for one language.
             names.extend(["und-1".into(), "und-2".into()]);
             return Self {
@@ -172,24 +241,32 @@ impl Languages {
             };
         }
         names.extend((1..=sources.len() - named_count).map(|number| format!("und-{number}")));
-        let mut scores: FxHashMap<u32, Vec<f32>> = clusters
-            .iter()
-            .flat_map(|cluster| cluster.tokens.keys())
-            .map(|&token| (token, Vec::new()))
-            .collect();
-        let spread = SMOOTHING * scores.len() as f32;
-        for (token, scores) in &mut scores {
-            let probability = |cluster: &Cluster| {
-                (cluster.tokens.get(token).map_or(0.0, |&count| count as f32) + SMOOTHING)
-                    / (cluster.total as f32 + spread)
-            };
-            scores.extend(sources.iter().map(|&source| probability(&clusters[source]).ln()));
+
+        let tokens: FxHashSet<u32> =
+            clusters.iter().flat_map(|cluster| cluster.tokens.keys()).copied().collect();
+        let (spread, mut scores) = (SMOOTHING * tokens.len() as f32, FxHashMap::default());
+        for token in tokens {
+            scores.insert(
+                token,
+                sources.iter().map(|&source| clusters[source].log_probability(token, spread)).collect(),
+            );
         }
         Self {
             names,
-            pairs: pairs.into_iter().map(|(languages, count)| (languages, count.ln())).collect(),
+            pairs: pair_counts.into_iter().map(|(languages, count)| (languages, count.ln())).collect(),
             scores,
         }
+    }
+
+    /// A sentence's log-probability in each language.
+    fn fits(&self, tokens: impl Iterator<Item = u32>) -> Vec<f32> {
+        let mut fits = vec![0.0; self.names.len()];
+        for scores in tokens.filter_map(|token| self.scores.get(&token)) {
+            for (fit, score) in fits.iter_mut().zip(scores) {
+                *fit += score;
+            }
+        }
+        fits
     }
 
     /// The likeliest languages of a pair's two sides.
@@ -197,14 +274,8 @@ impl Languages {
         if let [(only, _)] = self.pairs[..] {
             return only;
         }
-        let fits = sides.map(|tokens| {
-            let mut fits = vec![0.0; self.names.len()];
-            tokens
-                .filter_map(|token| self.scores.get(&token))
-                .for_each(|scores| fits.iter_mut().zip(scores).for_each(|(fit, score)| *fit += score));
-            fits
-        });
-        let fit = |([first, second], prior): &([usize; 2], f32)| prior + fits[0][*first] + fits[1][*second];
-        self.pairs.iter().max_by(|a, b| fit(a).total_cmp(&fit(b))).map_or([0, 0], |&(languages, _)| languages)
+        let [first, second] = sides.map(|tokens| self.fits(tokens));
+        let scored = self.pairs.iter().map(|&([a, b], prior)| ([a, b], prior + first[a] + second[b]));
+        scored.max_by(|a, b| a.1.total_cmp(&b.1)).map_or([0, 0], |(languages, _)| languages)
     }
 }

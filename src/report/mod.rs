@@ -1,7 +1,11 @@
 //! Self-contained HTML pages. The data goes in as JSON and the scripts write it as text nodes, so a
 //! user's text is never markup.
 
+mod data;
+
 use serde::Serialize;
+
+pub(crate) use data::{Group, Summary, groups_page, linked_pair, shared_groups, stats_page};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Page {

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::GroupedTokenizer;
 use crate::Result;
 use crate::error::fail;
+use crate::vocab::Recognise;
 use crate::vocab::cobpe::Position;
 
 /// How to encode a text.
@@ -37,10 +38,28 @@ impl EncodeOptions {
 }
 
 impl GroupedTokenizer {
+    /// Other people's tokenizers add plain words, such as runs of spaces, which their models expect whole.
+    /// The tokens that a user reserved here are markers, which a text must not be able to forge.
+    pub(super) fn recognised_as_ordinary(&self) -> Recognise {
+        let added = self.tokenizer.added_tokens().iter();
+        let mut words =
+            added.filter(|token| !token.special && Some(token.id) != self.tokenizer.unk_id()).peekable();
+        let has_words = words.peek().is_some();
+        let has_markers = words.any(|word| self.reserved().any(|token| *token == word.content));
+        if has_words && !has_markers { Recognise::Words } else { Recognise::None }
+    }
+
+    pub(crate) fn recognised(&self, options: EncodeOptions) -> Recognise {
+        if options.ordinary { self.ordinary } else { Recognise::All }
+    }
+
     /// The ids that `options` puts before and after a text.
     pub(crate) fn ends(&self, options: EncodeOptions) -> Result<[Option<u32>; 2]> {
         if (options.bos || options.eos) && self.special_tokens.is_empty() {
             fail!(Config, "this tokenizer has no special tokens, so it cannot add bos or eos");
+        }
+        if options.bos && self.bos_id().is_none() {
+            fail!(Config, "this tokenizer has no bos token; leave out --bos");
         }
         Ok([options.bos.then(|| self.bos_id()).flatten(), options.eos.then(|| self.eos_id()).flatten()])
     }
@@ -52,7 +71,7 @@ impl GroupedTokenizer {
 
     /// The ids of `text`, in which reserved tokens are plain text. Use it for text that you do not trust.
     pub fn encode_ordinary(&self, text: &str) -> Result<Vec<u32>> {
-        self.tokenizer.encode_ordinary(text)
+        self.encode_with(text, EncodeOptions::default().with_ordinary(true))
     }
 
     /// The ids of `text`, as `options` says.
@@ -65,7 +84,7 @@ impl GroupedTokenizer {
     pub fn encode_into(&self, text: &str, options: EncodeOptions, ids: &mut Vec<u32>) -> Result<()> {
         let [bos, eos] = self.ends(options)?;
         ids.extend(bos);
-        self.tokenizer.encode_into(text, !options.ordinary, ids)?;
+        self.tokenizer.encode_into(text, self.recognised(options), ids)?;
         ids.extend(eos);
         Ok(())
     }
@@ -82,7 +101,7 @@ impl GroupedTokenizer {
     /// The positions of `text`, with their offsets and, for CoBPE, their modifiers.
     pub fn encode_positions(&self, text: &str, options: EncodeOptions) -> Result<Vec<Position>> {
         let ([bos, eos], mut positions) =
-            (self.ends(options)?, self.tokenizer.positions(text, !options.ordinary)?);
+            (self.ends(options)?, self.tokenizer.positions(text, self.recognised(options))?);
         let at = |place: usize| move |id| Position::plain(id, place..place, self.tokenizer.slots().len());
         positions.splice(0..0, bos.map(at(0)));
         positions.extend(eos.map(at(text.len())));
@@ -95,7 +114,8 @@ impl GroupedTokenizer {
     }
 
     fn special_ids(&self) -> Vec<u32> {
-        let flagged = self.tokenizer.reserved().filter(|&(_, is_special)| is_special).map(|(id, _)| id);
+        let flagged =
+            self.tokenizer.added_tokens().iter().filter(|token| token.special).map(|token| token.id);
         flagged.chain((0..3).filter_map(|role| self.role_id(role))).collect()
     }
 

@@ -1,25 +1,41 @@
 //! A tokenizer together with its groups.
 
 mod encode;
+mod evidence;
 mod saved;
+mod transformers;
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 pub use encode::EncodeOptions;
 pub use saved::Snapshot;
+pub(crate) use saved::saved_names;
+pub(crate) use transformers::DEFAULT_MAX_LENGTH;
 
+use crate::corpus::Corpus;
 use crate::error::fail;
-use crate::grouping::{Assessment, Rule};
-use crate::traits::Tokenize;
-use crate::vocab::NewToken;
-use crate::{
-    Aligner, Corpus, Error, Grouping, GroupingConfig, LinkCounts, Progress, Result, Tokenizer,
-    TokenizerConfig, Trainer,
-};
+use crate::grouping::{Grouping, LinkCounts};
+use crate::traits::{Token, Tokenize};
+use crate::vocab::{self, NewToken, Recognise, Tokenizer};
+use crate::{Progress, Result};
+use transformers::TransformersFiles;
+
+/// All that a new folder holds besides the vocabulary and the groups.
+#[derive(Clone)]
+pub(crate) struct FolderSettings {
+    /// The existing tokenizer whose settings are taken over.
+    pub existing: Option<PathBuf>,
+    /// `None` keeps the existing tokenizer's.
+    pub special_tokens: Option<Vec<String>>,
+    pub additional_tokens: Vec<String>,
+    pub chat_template: Option<String>,
+    pub model_max_length: Option<u64>,
+    /// The settings of the run, which are saved for people to read.
+    pub record: Value,
+}
 
 #[derive(Debug, Clone)]
 enum Counts {
@@ -30,6 +46,20 @@ enum Counts {
 }
 
 /// An ordinary tokenizer, and a one-to-one map between its ids and (group, member) pairs.
+///
+/// ```
+/// use kintok::{GroupedTokenizer, TokenizerConfig};
+///
+/// let pairs = [("the king sleeps", "le roi dort"), ("a king eats", "un roi mange")].repeat(10);
+/// let folder = tempfile::tempdir()?;
+/// GroupedTokenizer::train(pairs, &TokenizerConfig::default())?.save_pretrained(&folder)?;
+///
+/// let tokenizer = GroupedTokenizer::from_pretrained(&folder)?;
+/// let pairs = tokenizer.pairs(&tokenizer.encode(" king roi")?)?;
+/// let group = pairs[0].0;
+/// assert_eq!(pairs, [(group, 0), (group, 1)]);
+/// # kintok::anyhow::Ok(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct GroupedTokenizer {
     tokenizer: Tokenizer,
@@ -37,10 +67,11 @@ pub struct GroupedTokenizer {
     /// The pad, bos and eos tokens, or none.
     special_tokens: Vec<String>,
     additional_tokens: Vec<String>,
-    /// `tokenizer_config.json`.
-    hf_config: Map<String, Value>,
-    /// Other files that came with an existing tokenizer.
-    carried: Vec<(String, String)>,
+    /// What is still recognised in a text that is encoded as ordinary.
+    ordinary: Recognise,
+    transformers: TransformersFiles,
+    /// `new-tokens.json`, if the vocabulary has just been extended.
+    new_tokens: Option<String>,
     token_language: Vec<Option<String>>,
     modifier_translations: Vec<[String; 2]>,
     settings: Value,
@@ -48,30 +79,6 @@ pub struct GroupedTokenizer {
 }
 
 impl GroupedTokenizer {
-    /// Trains on `pairs` with the aligner that `config` names. [`Trainer`] and [`Corpus`] offer more.
-    pub fn train(
-        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-        config: &TokenizerConfig,
-    ) -> Result<Self> {
-        Trainer::new(config.clone())?.train(&Corpus::from_pairs(pairs)?)
-    }
-
-    /// Trains on `pairs` with the caller's own aligner.
-    pub fn train_with_aligner(
-        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-        config: &TokenizerConfig,
-        aligner: impl Aligner + 'static,
-    ) -> Result<Self> {
-        Trainer::new(config.clone())?.with_aligner(aligner).train(&Corpus::from_pairs(pairs)?)
-    }
-
-    /// Joins a tokenizer and a grouping of the same size. `config` gives the reserved tokens, which the
-    /// tokenizer must have, and what transformers is told.
-    pub fn new(tokenizer: Tokenizer, grouping: Grouping, config: &TokenizerConfig) -> Result<Self> {
-        let mut grouped = Self::ungrouped(tokenizer, config, &Progress::default())?;
-        grouped.set_grouping(grouping).map(|()| grouped)
-    }
-
     /// Replaces the groups with others for the same number of tokens.
     pub fn set_grouping(&mut self, grouping: Grouping) -> Result<()> {
         if grouping.vocab_size() != self.vocab_size() {
@@ -88,16 +95,13 @@ impl GroupedTokenizer {
 
     /// Replaces the Jinja chat template.
     pub fn set_chat_template(&mut self, template: Option<&str>) {
-        if template != self.chat_template() {
-            self.carried.retain(|(name, _)| name != "chat_template.jinja");
-            self.hf_config.insert("chat_template".into(), json!(template));
-        }
+        self.transformers.set_chat_template(template);
     }
 
     /// Replaces the longest sequence that transformers is told of.
     pub fn set_model_max_length(&mut self, length: u64) {
         if length != self.model_max_length() {
-            self.hf_config.insert("model_max_length".into(), length.into());
+            self.transformers.set_max_length(length);
         }
     }
 
@@ -107,8 +111,9 @@ impl GroupedTokenizer {
             tokenizer,
             special_tokens: Vec::new(),
             additional_tokens: Vec::new(),
-            hf_config: Map::new(),
-            carried: Vec::new(),
+            ordinary: Recognise::None,
+            transformers: TransformersFiles::default(),
+            new_tokens: None,
             token_language: Vec::new(),
             modifier_translations: Vec::new(),
             settings: Value::Null,
@@ -116,103 +121,47 @@ impl GroupedTokenizer {
         }
     }
 
+    /// A tokenizer in which each token is a group of its own.
     pub(crate) fn ungrouped(
         tokenizer: Tokenizer,
-        config: &TokenizerConfig,
+        settings: &FolderSettings,
         progress: &Progress,
     ) -> Result<Self> {
         let mut grouped = Self::bare(tokenizer);
-        match &config.tokenizer {
-            Some(existing) => grouped.adopt_files(&saved::location(existing)?, true, progress)?,
-            None => _ = grouped.hf_config.insert("model_max_length".into(), config.model_max_length.into()),
+        if let Some(existing) = &settings.existing {
+            let location = vocab::location(existing)?;
+            grouped.transformers = TransformersFiles::read(&location, progress)?;
+            grouped.special_tokens = grouped.transformers.special_tokens(&grouped.tokenizer);
+            grouped.additional_tokens = saved::additional_tokens(&location);
         }
-        if config.tokenizer.is_none() || config.special_tokens.is_some() {
-            grouped.special_tokens = config.new_special_tokens();
-            grouped.name_roles();
+        if let Some(length) = settings.model_max_length {
+            grouped.transformers.set_max_length(length);
         }
-        grouped.additional_tokens.clone_from(&config.additional_tokens);
-        if let Some(missing) = grouped
-            .special_tokens
-            .iter()
-            .chain(&grouped.additional_tokens)
-            .find(|token| grouped.token_to_id(token).is_none())
-        {
+        if let Some(special) = &settings.special_tokens {
+            grouped.special_tokens.clone_from(special);
+            grouped.transformers.name_roles(special);
+        }
+        if !settings.additional_tokens.is_empty() {
+            grouped.additional_tokens.clone_from(&settings.additional_tokens);
+        }
+        if let Some(missing) = grouped.reserved().find(|token| grouped.token_to_id(token).is_none()) {
             fail!(Config, "the tokenizer has no token {missing:?}; reserve only tokens that it has");
         }
-        config.chat_template.iter().for_each(|template| grouped.set_chat_template(Some(template)));
-        // A plugin's options may hold secrets, so they are not saved.
-        let mut settings = config.clone();
-        settings.aligner.options.clear();
-        grouped.settings = json!(settings);
-        grouped.settings["aligner"] = settings.aligner.to_json().into();
-        grouped
-            .settings
-            .as_object_mut()
-            .into_iter()
-            .for_each(|settings| settings.retain(|_, value| !value.is_null()));
+        if let Some(template) = &settings.chat_template {
+            grouped.set_chat_template(Some(template));
+        }
+        grouped.settings = settings.record.clone();
+        grouped.ordinary = grouped.recognised_as_ordinary();
         Ok(grouped)
     }
 
-    /// Makes the groups anew from `counts`, which are then saved with the tokenizer.
-    pub fn regroup(&mut self, counts: LinkCounts, config: &GroupingConfig, classic: bool) -> Result<()> {
-        let assessment = self.assess_counts(&counts, config, classic)?;
-        let text = |id: u32| self.unit_text(id).unwrap_or_default().to_owned();
-        self.modifier_translations =
-            assessment.modifier_pairs().into_iter().map(|(pair, _)| pair.map(text)).collect();
-        self.grouping = assessment.grouping().clone();
-        self.token_language = assessment.token_language().to_vec();
-        (self.settings["grouping"], self.settings["classic"]) = (json!(config), classic.into());
-        self.counts = Counts::Held(Arc::new(counts));
-        Ok(())
+    /// The special and the additional tokens.
+    fn reserved(&self) -> impl Iterator<Item = &String> {
+        self.special_tokens.iter().chain(&self.additional_tokens)
     }
 
-    fn assess_counts(
-        &self,
-        counts: &LinkCounts,
-        config: &GroupingConfig,
-        classic: bool,
-    ) -> Result<Assessment> {
-        self.check_counts(counts)?;
-        Assessment::new(counts, self, config, Rule::new(classic))
-    }
-
-    pub(crate) fn check_counts(&self, counts: &LinkCounts) -> Result<()> {
-        if counts.vocab_hash.as_ref().is_some_and(|hash| *hash != self.tokenizer.vocab_hash()) {
-            fail!(Invalid, "these counts belong to another vocabulary; count again with this tokenizer");
-        }
-        Ok(())
-    }
-
-    /// The link counts that the groups were made from, if they were kept.
-    pub fn counts(&self) -> Result<Option<Cow<'_, LinkCounts>>> {
-        Ok(match &self.counts {
-            Counts::None => None,
-            Counts::Held(counts) => Some(Cow::Borrowed(counts)),
-            Counts::Saved(path) => {
-                let counts = LinkCounts::load(path)?;
-                self.check_counts(&counts).map_err(|cause| Error::in_file(path, cause))?;
-                Some(Cow::Owned(counts))
-            }
-        })
-    }
-
-    /// The settings that the groups were made with, and whether that was by the classic rule.
-    pub fn grouping_config(&self) -> (GroupingConfig, bool) {
-        (
-            serde_json::from_value(self.settings["grouping"].clone()).unwrap_or_default(),
-            self.settings["classic"] == true,
-        )
-    }
-
-    /// The evidence for the groups, if the link counts were kept and still give these groups.
-    pub fn assess(&self) -> Result<Option<Assessment>> {
-        let (config, classic) = self.grouping_config();
-        let assessment =
-            self.counts()?.map(|counts| self.assess_counts(&counts, &config, classic)).transpose()?;
-        Ok(assessment.filter(|assessment| *assessment.grouping() == self.grouping))
-    }
-
-    /// Adds up to `count` tokens learned from `corpus`. Old ids and (group, member) pairs stay.
+    /// Adds up to `count` tokens learned from `corpus`. Old ids and (group, member) pairs stay. Saving the
+    /// result lists the new tokens in `new-tokens.json`.
     pub fn extend(
         &self,
         corpus: &Corpus,
@@ -220,14 +169,15 @@ impl GroupedTokenizer {
         progress: &Progress,
     ) -> Result<(Self, Vec<NewToken>)> {
         let (tokenizer, added) = self.tokenizer.extend(corpus, count, progress)?;
+        let list = json!({"format_version": 1, "old_vocab_size": self.vocab_size(), "tokens": added});
         let mut extended = Self {
+            new_tokens: Some(list.to_string()),
             grouping: self.grouping.clone().extended(tokenizer.vocab_size()),
             tokenizer,
             counts: Counts::None,
             ..self.clone()
         };
-        // These would still describe the old vocabulary.
-        extended.carried.retain(|(name, _)| !saved::VOCABULARY_FILES.contains(&name.as_str()));
+        extended.transformers.drop_vocabulary_files();
         Ok((extended, added))
     }
 
@@ -258,18 +208,12 @@ impl GroupedTokenizer {
 
     /// The Jinja chat template.
     pub fn chat_template(&self) -> Option<&str> {
-        let separate = || {
-            self.carried.iter().find(|(name, _)| name == "chat_template.jinja").map(|(_, text)| text.as_str())
-        };
-        self.hf_config.get("chat_template").and_then(Value::as_str).or_else(separate)
+        self.transformers.chat_template()
     }
 
     /// The longest sequence, as told to transformers.
     pub fn model_max_length(&self) -> u64 {
-        self.hf_config
-            .get("model_max_length")
-            .and_then(Value::as_u64)
-            .unwrap_or(TokenizerConfig::default().model_max_length)
+        self.transformers.max_length()
     }
 
     fn role_id(&self, role: usize) -> Option<u32> {
@@ -281,9 +225,9 @@ impl GroupedTokenizer {
         self.role_id(0)
     }
 
-    /// The id of the token that starts a sequence.
+    /// The id of the token that starts a sequence. Some models have none.
     pub fn bos_id(&self) -> Option<u32> {
-        self.role_id(1)
+        self.role_id(1).filter(|_| self.transformers.has_bos(&self.special_tokens))
     }
 
     /// The id of the token that ends a sequence.
@@ -343,7 +287,7 @@ impl GroupedTokenizer {
 }
 
 impl Tokenize for GroupedTokenizer {
-    fn units(&self, text: &str) -> Result<Vec<crate::Token>> {
+    fn units(&self, text: &str) -> Result<Vec<Token>> {
         self.tokenizer.units(text)
     }
 
@@ -357,11 +301,7 @@ impl Tokenize for GroupedTokenizer {
 
     /// An existing tokenizer's plain tokens may have been reserved here.
     fn unit_text(&self, id: u32) -> Option<&str> {
-        let is_reserved = self
-            .special_tokens
-            .iter()
-            .chain(&self.additional_tokens)
-            .any(|token| Some(token.as_str()) == self.id_to_token(id));
+        let is_reserved = self.reserved().any(|token| Some(token.as_str()) == self.id_to_token(id));
         self.tokenizer.unit_text(id).filter(|_| !is_reserved)
     }
 }

@@ -5,33 +5,42 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::transformers::{CARRIED_FILES, CONFIG_FILE, TransformersFiles};
 use super::{Counts, GroupedTokenizer};
 use crate::grouping::{GROUPS_FILE, GroupsFile};
 use crate::hub::Location;
-use crate::{Error, Progress, Result, Tokenizer, files};
+use crate::vocab::{Tokenizer, location};
+use crate::{Error, Progress, Result, files, output};
 
 const TOKENIZER_FILE: &str = "tokenizer.json";
-const CONFIG_FILE: &str = "tokenizer_config.json";
 const COUNTS_FILE: &str = "link-counts.json";
-const ROLES: [&str; 3] = ["pad_token", "bos_token", "eos_token"];
-pub const VOCABULARY_FILES: [&str; 2] = ["vocab.json", "merges.txt"];
-/// What an existing tokenizer brings along unchanged.
-const CARRIED_FILES: [&str; 4] =
-    ["special_tokens_map.json", "chat_template.jinja", VOCABULARY_FILES[0], VOCABULARY_FILES[1]];
+const NEW_TOKENS_FILE: &str = "new-tokens.json";
 /// What only some kinds of tokenizer write. One that an earlier save lists is removed once it is stale.
 const OWN_FILES: [&str; 6] =
-    [COUNTS_FILE, "vocab.txt", "tokenizer.model", "modifiers.json", "regex_pattern.txt", "new-tokens.json"];
+    [COUNTS_FILE, "vocab.txt", "tokenizer.model", "modifiers.json", "regex_pattern.txt", NEW_TOKENS_FILE];
 
 /// The name and content of each file of a saved tokenizer.
 pub type Snapshot = Vec<(String, Vec<u8>)>;
 
-pub fn location(name: &Path) -> Result<Location> {
-    if name.is_file() { Ok(Location::Folder(name.with_file_name(""))) } else { Location::find(name) }
+/// Every name that a save may write.
+pub(crate) fn saved_names() -> impl Iterator<Item = &'static str> {
+    [TOKENIZER_FILE, CONFIG_FILE, GROUPS_FILE].into_iter().chain(OWN_FILES).chain(CARRIED_FILES)
 }
 
-fn field<T: DeserializeOwned>(fields: &mut Map<String, Value>, key: &str, path: &Path) -> Result<Option<T>> {
-    serde_json::from_value(fields.remove(key).unwrap_or_default())
-        .map_err(|error| files::damaged(path, format!("{key}: {error}")))
+/// The keys of `groups.json` besides the groups.
+struct Fields<'a>(Map<String, Value>, &'a Path);
+
+impl Fields<'_> {
+    fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
+        serde_json::from_value(self.0.remove(key).unwrap_or_default())
+            .map_err(|error| files::damaged(self.1, format!("{key}: {error}")))
+    }
+}
+
+/// The additional tokens of a folder that kintok saved.
+pub(super) fn additional_tokens(location: &Location) -> Vec<String> {
+    let saved = location.local(GROUPS_FILE).and_then(|path| files::read_json::<Value>(&path).ok());
+    serde_json::from_value(saved.unwrap_or_default()["additional_tokens"].take()).unwrap_or_default()
 }
 
 impl GroupedTokenizer {
@@ -52,46 +61,50 @@ impl GroupedTokenizer {
     pub fn open(name: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
         let (name, location) = (name.as_ref(), location(name.as_ref())?);
         let mut grouped = Self::bare(Tokenizer::load(name, progress)?);
+        // The files beside a lone `.model` or `vocab.txt` may belong to something else.
         let is_whole = !name.is_file() || name.ends_with(TOKENIZER_FILE);
         if is_whole {
-            grouped.adopt_files(&location, false, progress)?;
+            grouped.transformers = TransformersFiles::read(&location, progress)?;
         }
-        if grouped.special_tokens.is_empty() {
-            grouped.guess_roles();
+        grouped.special_tokens = grouped.transformers.special_tokens(&grouped.tokenizer);
+        if is_whole {
+            match location.optional(GROUPS_FILE, progress)? {
+                Some(path) => grouped.read_groups(&path, &location)?,
+                None if location.local(COUNTS_FILE).is_some() => {
+                    let advice = format!(
+                        "restore it, or move {COUNTS_FILE} away and give it to `kintok regroup --counts`"
+                    );
+                    return Err(Error::missing(
+                        name.join(GROUPS_FILE),
+                        format!("is missing beside {COUNTS_FILE}; {advice}"),
+                    ));
+                }
+                None => {}
+            }
         }
-        if let Some(path) = location.optional(GROUPS_FILE, progress).filter(|_| is_whole) {
-            grouped.read_groups(&path, &location)?;
-        }
+        grouped.ordinary = grouped.recognised_as_ordinary();
         Ok(grouped)
     }
 
     fn read_groups(&mut self, path: &Path, location: &Location) -> Result<()> {
-        let (grouping, mut fields) = GroupsFile::read(path)?;
-        let hash: Option<String> = field(&mut fields, "vocab_hash", path)?;
+        let (grouping, fields) = GroupsFile::read(path)?;
+        let mut fields = Fields(fields, path);
+        let hash: Option<String> = fields.take("vocab_hash")?;
         if grouping.vocab_size() != self.vocab_size()
             || hash.is_some_and(|hash| hash != self.tokenizer.vocab_hash())
         {
             let sizes = format!("{} tokens against {}", grouping.vocab_size(), self.vocab_size());
+            let advice = "restore the matching files, or train again";
             return Err(Error::in_file(
                 path,
-                format!(
-                    "belongs to another vocabulary than {TOKENIZER_FILE} ({sizes}); restore the matching files, or train again"
-                ),
+                format!("belongs to another vocabulary than {TOKENIZER_FILE} ({sizes}); {advice}"),
             ));
         }
         self.grouping = grouping;
-        if let Some(special) = field(&mut fields, "special_tokens", path)? {
+
+        if let Some(special) = fields.take("special_tokens")? {
             self.special_tokens = special;
         }
-        let others = || {
-            self.tokenizer
-                .reserved()
-                .filter_map(|(id, _)| self.id_to_token(id))
-                .map(String::from)
-                .filter(|token| !self.special_tokens.contains(token))
-                .collect()
-        };
-        self.additional_tokens = field(&mut fields, "additional_tokens", path)?.unwrap_or_else(others);
         if !matches!(self.special_tokens.len(), 0 | 3)
             || self.special_tokens.iter().any(|token| self.token_to_id(token).is_none())
         {
@@ -100,86 +113,70 @@ impl GroupedTokenizer {
                 "special_tokens must be three tokens of the vocabulary, or none",
             ));
         }
-        self.token_language = field(&mut fields, "token_language", path)?.unwrap_or_default();
-        self.modifier_translations = field(&mut fields, "modifier_translations", path)?.unwrap_or_default();
-        self.settings = field::<Map<_, _>>(&mut fields, "settings", path)?.map_or(Value::Null, Value::Object);
-        if field::<Vec<String>>(&mut fields, "files", path)?
-            .is_some_and(|names| names.iter().any(|name| name == COUNTS_FILE))
+        // grouptok does not list them: they are the other reserved tokens.
+        self.additional_tokens = fields.take("additional_tokens")?.unwrap_or_else(|| {
+            let added = self.tokenizer.added_tokens().iter().map(|token| token.content.clone());
+            added.filter(|token| !self.special_tokens.contains(token)).collect()
+        });
+
+        self.token_language = fields.take("token_language")?.unwrap_or_default();
+        self.modifier_translations = fields.take("modifier_translations")?.unwrap_or_default();
+        self.settings = fields.take::<Map<_, _>>("settings")?.map_or(Value::Null, Value::Object);
+        // A file of counts that this save does not list is left over from another.
+        let saved_files: Vec<String> = fields.take("files")?.unwrap_or_default();
+        if let Some(counts) =
+            location.local(COUNTS_FILE).filter(|_| saved_files.iter().any(|name| name == COUNTS_FILE))
         {
-            self.counts = location
-                .local(COUNTS_FILE)
-                .and_then(|path| std::path::absolute(path).ok())
-                .map_or(Counts::None, Counts::Saved);
+            self.counts = Counts::Saved(std::path::absolute(&counts).map_err(Error::io(&counts))?);
         }
         Ok(())
-    }
-
-    /// Takes over an existing tokenizer's settings for transformers, and its special tokens.
-    pub(super) fn adopt_files(
-        &mut self,
-        location: &Location,
-        guesses: bool,
-        progress: &Progress,
-    ) -> Result<()> {
-        if let Some(path) = location.optional(CONFIG_FILE, progress) {
-            self.hf_config = files::read_json(&path)?;
-        }
-        if matches!(location, Location::Folder(_)) {
-            let read = |name: &&str| {
-                Some(files::read_text(&location.local(name)?).map(|text| ((*name).to_owned(), text)))
-            };
-            self.carried = CARRIED_FILES.iter().filter_map(read).collect::<Result<_>>()?;
-        }
-        let named = |role: &str| {
-            let token = self.hf_config.get(role)?;
-            token.as_str().or(token["content"].as_str()).filter(|token| self.token_to_id(token).is_some())
-        };
-        match named("eos_token") {
-            Some(end) => self.special_tokens = ROLES.map(|role| named(role).unwrap_or(end).to_owned()).into(),
-            None if guesses => self.guess_roles(),
-            None => {}
-        }
-        Ok(())
-    }
-
-    /// Older Hub models leave their special tokens to their class in transformers, but name them by custom.
-    fn guess_roles(&mut self) {
-        let find = |names: &[&'static str]| {
-            names
-                .iter()
-                .copied()
-                .find(|name| self.token_to_id(name).is_some_and(|id| self.tokenizer.is_reserved(id)))
-        };
-        if let Some(end) = find(&["</s>", "[SEP]", "<|im_end|>", "<|endoftext|>"]) {
-            let (pad, start) =
-                (find(&["<pad>", "[PAD]", "<|endoftext|>"]), find(&["<s>", "[CLS]", "<|im_start|>"]));
-            self.special_tokens = [pad.unwrap_or(end), start.unwrap_or(end), end].map(String::from).into();
-        }
-    }
-
-    pub(super) fn name_roles(&mut self) {
-        self.hf_config.extend(
-            ROLES.iter().zip(&self.special_tokens).map(|(role, token)| ((*role).to_owned(), json!(token))),
-        );
-    }
-
-    fn config_json(&self) -> String {
-        let mut config = self.hf_config.clone();
-        let defaults = [
-            ("tokenizer_class", json!("PreTrainedTokenizerFast")),
-            ("clean_up_tokenization_spaces", json!(false)),
-            ("added_tokens_decoder", self.tokenizer.added_tokens_json()),
-        ];
-        let roles = ROLES.into_iter().zip(self.special_tokens.iter().map(|token| json!(token)));
-        for (key, value) in defaults.into_iter().chain(roles) {
-            config.entry(key).or_insert(value);
-        }
-        format!("{:#}\n", Value::Object(config))
     }
 
     /// The files that [`save_pretrained`](Self::save_pretrained) writes, with or without the link counts.
     pub fn snapshot(&self, with_counts: bool) -> Result<Snapshot> {
-        self.snapshot_with(with_counts, Snapshot::new())
+        let mut saved: Snapshot = vec![
+            (TOKENIZER_FILE.into(), self.tokenizer.to_json().into()),
+            self.transformers.config_file(&self.tokenizer, &self.special_tokens),
+        ];
+        match &self.counts {
+            Counts::Held(counts) if with_counts => saved.push((COUNTS_FILE.into(), counts.to_json().into())),
+            Counts::Saved(path) if with_counts && path.exists() => {
+                saved.push((COUNTS_FILE.into(), std::fs::read(path).map_err(Error::io(path))?))
+            }
+            _ => {}
+        }
+        saved.extend(self.transformers.carried_files());
+        for (name, bytes) in self.tokenizer.companion_files() {
+            if saved.iter().all(|(carried, _)| *carried != name) {
+                saved.push((name, bytes));
+            }
+        }
+        saved.extend(self.new_tokens.clone().map(|list| (NEW_TOKENS_FILE.into(), list.into())));
+        saved.push((GROUPS_FILE.into(), self.groups_json(&saved).into()));
+        Ok(saved)
+    }
+
+    fn groups_json(&self, other_files: &Snapshot) -> String {
+        let mut readable = Map::new();
+        for (group, members) in
+            self.grouping.groups().iter().enumerate().filter(|(_, members)| members.len() > 1)
+        {
+            readable.insert(group.to_string(), members.iter().map(|&id| self.id_to_token(id)).collect());
+        }
+        let fields = [
+            ("special_tokens", json!(self.special_tokens)),
+            ("additional_tokens", json!(self.additional_tokens)),
+            ("vocab_hash", json!(self.tokenizer.vocab_hash())),
+            ("settings", self.settings.clone()),
+            ("files", other_files.iter().map(|(name, _)| name.as_str()).collect()),
+            ("token_language", (0..self.vocab_size() as u32).map(|id| self.token_language(id)).collect()),
+            ("modifier_translations", json!(self.modifier_translations)),
+            ("groups", readable.into()),
+        ];
+        GroupsFile::to_json(
+            &self.grouping,
+            fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+        )
     }
 
     /// Loads what [`snapshot`](Self::snapshot) gave, without the link counts.
@@ -192,75 +189,16 @@ impl GroupedTokenizer {
         Self::from_pretrained(folder.path())
     }
 
-    fn snapshot_with(&self, with_counts: bool, more: Snapshot) -> Result<Snapshot> {
-        let mut saved: Snapshot = vec![
-            (TOKENIZER_FILE.into(), self.tokenizer.to_json().into()),
-            (CONFIG_FILE.into(), self.config_json().into()),
-        ];
-        let counts = match &self.counts {
-            Counts::Held(counts) if with_counts => Some(counts.to_json().into_bytes()),
-            Counts::Saved(path) if with_counts && path.exists() => {
-                Some(std::fs::read(path).map_err(Error::io(path))?)
-            }
-            _ => None,
-        };
-        let carried = self.carried.iter().map(|(name, text)| (name.clone(), text.clone().into_bytes()));
-        for (name, bytes) in counts
-            .map(|counts| (COUNTS_FILE.to_owned(), counts))
-            .into_iter()
-            .chain(carried)
-            .chain(self.tokenizer.companion_files())
-            .chain(more)
-        {
-            if saved.iter().all(|(earlier, _)| *earlier != name) {
-                saved.push((name, bytes));
-            }
-        }
-        let tokens =
-            |members: &Vec<u32>| json!(Vec::from_iter(members.iter().map(|&id| self.id_to_token(id))));
-        let groups = self.grouping.groups().iter().enumerate().filter(|(_, members)| members.len() > 1);
-        let extra = [
-            ("special_tokens", json!(self.special_tokens)),
-            ("additional_tokens", json!(self.additional_tokens)),
-            ("vocab_hash", json!(self.tokenizer.vocab_hash())),
-            ("settings", self.settings.clone()),
-            ("files", json!(Vec::from_iter(saved.iter().map(|(name, _)| name)))),
-            (
-                "token_language",
-                json!(Vec::from_iter((0..self.vocab_size() as u32).map(|id| self.token_language(id)))),
-            ),
-            ("modifier_translations", json!(self.modifier_translations)),
-            (
-                "groups",
-                Value::Object(groups.map(|(group, members)| (group.to_string(), tokens(members))).collect()),
-            ),
-        ];
-        let extra = extra.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-        saved.push((GROUPS_FILE.into(), GroupsFile::to_json(&self.grouping, extra).into()));
-        Ok(saved)
-    }
-
     /// Saves into `folder` as one step: a failed or killed save leaves the old files whole.
     pub fn save_pretrained(&self, folder: impl AsRef<Path>) -> Result<()> {
-        self.save_with(folder.as_ref(), Snapshot::new())
-    }
-
-    pub(crate) fn save_with(&self, folder: &Path, more: Snapshot) -> Result<()> {
-        let saved = self.snapshot_with(true, more)?;
-        let earlier: Value = files::read_json(&files::saved_file(folder, GROUPS_FILE)).unwrap_or_default();
-        files::save_together(folder, &saved)?;
-        // The list of new tokens stays true for as long as the vocabulary does.
-        let is_current = |name: &str| {
-            saved.iter().any(|(own, _)| own == name)
-                || (name == "new-tokens.json" && earlier["vocab_hash"] == self.tokenizer.vocab_hash())
-        };
+        let (folder, saved) = (folder.as_ref(), self.snapshot(true)?);
+        let earlier: Value = files::read_json(&output::saved_file(folder, GROUPS_FILE)).unwrap_or_default();
         let listed = earlier["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        for stale in listed
-            .filter(|name| (OWN_FILES.contains(name) || CARRIED_FILES.contains(name)) && !is_current(name))
-        {
-            // The user may have removed it already.
-            let _ = std::fs::remove_file(folder.join(stale));
-        }
-        Ok(())
+        let mut stale: Vec<&str> =
+            listed.filter(|name| OWN_FILES.contains(name) || CARRIED_FILES.contains(name)).collect();
+        stale.retain(|name| saved.iter().all(|(own, _)| own != name));
+        // The list of new tokens stays true for as long as the vocabulary does.
+        stale.retain(|&name| name != NEW_TOKENS_FILE || earlier["vocab_hash"] != self.tokenizer.vocab_hash());
+        output::save_together(folder, &saved, &stale)
     }
 }

@@ -6,7 +6,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::{LinkCounts, Progress, files};
+use crate::grouping::LinkCounts;
+use crate::{Progress, files, output};
 
 /// Saving takes at most one part in this many of the time.
 const COST_RATIO: u32 = 20;
@@ -51,8 +52,7 @@ impl Checkpoint {
     /// A checkpoint that cannot be written is no reason to lose the run.
     pub fn save(&mut self, done: usize, counts: &LinkCounts, progress: &Progress) {
         let started = Instant::now();
-        let saved =
-            files::write_atomic(&self.path, format!("{} {done}\n{}", self.fingerprint, counts.to_json()));
+        let saved = output::write(&self.path, format!("{} {done}\n{}", self.fingerprint, counts.to_json()));
         let saved =
             saved.inspect_err(|error| progress.warn(format!("going on without checkpoints: {error}")));
         self.due = saved

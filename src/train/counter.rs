@@ -6,14 +6,12 @@ use prost::Message;
 use rayon::prelude::*;
 
 use super::{Checkpoint, Plan};
-use crate::corpus::Chunk;
+use crate::corpus::{Chunk, Corpus};
 use crate::error::fail;
-use crate::linking::{MAX_LINKED_BYTES, MAX_LINKED_TOKENS};
-use crate::traits::{Batch, Linked, Linker};
-use crate::{Corpus, LinkCounts, Progress, Result, Shard, files};
-
-/// Chunks for each thread between two looks at the checkpoint.
-const WAVE: usize = 8;
+use crate::grouping::{LinkCounts, Shard};
+use crate::linking::{Batched, Batcher, link_checked, warn_of_long_pairs, wave_size};
+use crate::traits::Linker;
+use crate::{Progress, Result, files};
 
 /// Counts the links in chunks of one corpus.
 pub struct Counter {
@@ -29,33 +27,10 @@ impl Corpus {
     }
 }
 
-/// Calls the linker, and checks that its links lie inside the sentences.
-pub(super) fn link_checked(linker: &dyn Linker, batch: &Batch<'_>) -> Result<Linked> {
-    let linked = linker.link(batch)?;
-    let fits = batch.pairs.iter().zip(&linked.links).all(|(pair, links)| {
-        let [first, second] = batch.sides(pair).map(|sentence| sentence.tokens.len());
-        links.iter().all(|link| link.first < first && link.second < second)
-    });
-    if !fits || linked.links.len() != batch.pairs.len() {
-        fail!(
-            Invalid,
-            "the linker {} must give one list for each pair, with links inside its sentences",
-            linker.fingerprint()
-        );
-    }
-    Ok(linked)
-}
-
-/// How many chunks to link at once.
-pub(super) fn wave_size(linker: &dyn Linker) -> usize {
-    linker.concurrency().clamp(1, WAVE * rayon::current_num_threads())
-}
-
-pub(super) fn warn_of_long_pairs(count: u64, progress: &Progress) {
-    if count > 0 {
-        let kibibytes = MAX_LINKED_BYTES >> 10;
-        progress.warn(format!("{count} pairs are too long to link (a side over {MAX_LINKED_TOKENS} tokens or {kibibytes} KiB); split them into sentences"));
-    }
+/// The indices of the chunks that `shard` is dealt.
+pub(super) fn chunks_of(corpus: &Corpus, shard: Shard) -> Vec<usize> {
+    let numbered = corpus.pair_chunks().into_iter().enumerate();
+    numbered.filter(|&(number, _)| shard.holds(number)).map(|(_, index)| index).collect()
 }
 
 impl Counter {
@@ -73,7 +48,7 @@ impl Counter {
 
     fn count(&self, chunk: &Chunk) -> Result<LinkCounts> {
         let mut counts = self.plan.blank_counts();
-        let (batch, too_long) = self.plan.batch(chunk, |_| true)?;
+        let Batched { batch, too_long } = self.plan.batch(chunk, &|_| true)?;
         counts.too_long = too_long;
         if let Some(linker) = self.linkers[chunk.part as usize].as_deref().filter(|_| !batch.pairs.is_empty())
         {
@@ -82,14 +57,17 @@ impl Counter {
         Ok(counts)
     }
 
-    /// Differs between any two runs whose counts could differ.
+    /// Differs between any two runs whose links could differ. A run with a corrected `--always` still resumes.
     pub(super) fn fingerprint(&self, shard: Shard) -> String {
         let linkers: Vec<String> = self.linkers.iter().flatten().map(|linker| linker.fingerprint()).collect();
-        let super::plan::Shared { parts, columns, corpus, knowledge, draw, .. } = &self.plan.shared;
+        let super::plan::Shared { parts, columns, corpus, draw, .. } = &self.plan.shared;
         let run = (
             env!("CARGO_PKG_VERSION"),
             self.plan.tokenizer.to_json(),
-            (parts, columns, corpus, knowledge, draw),
+            parts,
+            columns,
+            corpus,
+            draw,
             linkers,
             shard,
         );
@@ -100,37 +78,31 @@ impl Counter {
         &self,
         corpus: &Corpus,
         shard: Shard,
-        mut checkpoint: Option<Checkpoint>,
+        mut checkpoint: Option<&mut Checkpoint>,
         progress: &Progress,
     ) -> Result<LinkCounts> {
-        let chunks: Vec<usize> = corpus
-            .pair_chunks()
-            .into_iter()
-            .enumerate()
-            .filter(|&(number, _)| shard.holds(number))
-            .map(|(_, index)| index)
-            .collect();
+        let chunks = chunks_of(corpus, shard);
         let resumed = checkpoint.as_ref().and_then(|checkpoint| checkpoint.load(chunks.len(), progress));
         let (mut done, mut counts) = resumed.unwrap_or_else(|| (0, self.plan.empty_counts(shard)));
-        let total = chunks[done..].iter().map(|&index| corpus.chunk_pairs[index]).sum();
-        let step = progress.step("linking", "pairs", Some(total));
-        let wave_size =
-            self.linkers.iter().flatten().map(|linker| wave_size(linker.as_ref())).min().unwrap_or(1);
-        for wave in chunks[done..].chunks(wave_size) {
-            let count = |&index: &usize| self.count(&corpus.chunk(index)?);
-            for more in wave.par_iter().with_max_len(1).map(count).collect::<Vec<_>>() {
+        counts.knowledge = self.plan.shared.knowledge.clone();
+
+        let step = progress.step("linking", "pairs", Some(corpus.pairs_in(&chunks[done..])));
+        for wave in chunks[done..].chunks(wave_size(self.linkers.iter().flatten().map(Arc::as_ref))) {
+            let counted: Vec<_> =
+                wave.par_iter().with_max_len(1).map(|&index| self.count(&corpus.chunk(index)?)).collect();
+            for more in counted {
                 counts.add(&more?)?;
             }
             done += wave.len();
-            let advanced = step.advance(wave.iter().map(|&index| corpus.chunk_pairs[index]).sum());
-            if let Some(checkpoint) =
-                checkpoint.as_mut().filter(|checkpoint| checkpoint.is_due() || advanced.is_err())
+            // A run that is told to stop saves first.
+            let advanced = step.advance(corpus.pairs_in(wave));
+            if let Some(checkpoint) = &mut checkpoint
+                && (checkpoint.is_due() || advanced.is_err())
             {
                 checkpoint.save(done, &counts, progress);
             }
             advanced?;
         }
-        checkpoint.into_iter().for_each(Checkpoint::remove);
         warn_of_long_pairs(counts.too_long, progress);
         Ok(counts)
     }

@@ -2,62 +2,93 @@
 
 mod checkpoint;
 mod counter;
-mod knowledge;
+mod lists;
 mod plan;
-mod words;
+mod regroup;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use counter::Counter;
-pub(crate) use knowledge::{Lists, PairList};
+pub(crate) use lists::ListFiles;
 pub use plan::Plan;
-pub use words::{AlignedPair, WordAligner};
 
-use crate::corpus::Part;
-use crate::linking::{EmbeddingLinker, ImportedLinker};
+pub use crate::align::{AlignedPair, WordAligner};
+use crate::corpus::Corpus;
+use crate::error::fail;
+use crate::grouping::{GroupingConfig, LinkCounts, Rule, Shard};
+use crate::linking::{ImportedLinker, StatisticalLinker};
+use crate::registry::{Linkers, Units};
+use crate::tokenizer::{FolderSettings, GroupedTokenizer};
 use crate::traits::{Aligner, Linker};
-use crate::{
-    AlignerConfig, Corpus, GroupedTokenizer, LinkCounts, Progress, Result, Shard, Tokenizer, TokenizerConfig,
-    registry,
-};
+use crate::vocab::{Tokenizer, VocabSettings};
+use crate::{Progress, Result};
 use checkpoint::Checkpoint;
+use lists::Lists;
+
+/// Where the vocabulary comes from.
+pub(crate) enum Vocabulary {
+    New(VocabSettings),
+    Existing(PathBuf),
+}
+
+impl Vocabulary {
+    pub fn obtain(&self, corpus: &Corpus, progress: &Progress) -> Result<Tokenizer> {
+        match self {
+            Self::New(settings) => settings.learn(corpus, progress),
+            Self::Existing(name) => Tokenizer::load(name, progress),
+        }
+    }
+}
+
+/// The settings of each stage, in the order that they run.
+pub(crate) struct Stages {
+    pub vocabulary: Vocabulary,
+    pub folder: FolderSettings,
+    pub lists: ListFiles,
+    /// How many rows are linked, if not all, and the seed that draws them.
+    pub sample: Option<u64>,
+    pub seed: u64,
+    pub linkers: Linkers,
+    /// A file of word links, which takes the linkers' place.
+    pub links: Option<PathBuf>,
+    pub grouping: GroupingConfig,
+    pub rule: Rule,
+}
 
 /// Trains a [`GroupedTokenizer`], whole or one stage at a time.
+///
+/// ```
+/// use kintok::{Corpus, Progress, ReadOptions, Source, TokenizerConfig, Trainer};
+///
+/// let sources = [Source::new("tests/data/sample.tsv:en,fr")];
+/// let corpus = Corpus::read(&sources, &ReadOptions::default(), &Progress::default())?;
+/// let tokenizer = Trainer::new(TokenizerConfig::default())?.train(&corpus)?;
+/// assert!(tokenizer.group_of(" king")?.contains(&" roi".to_owned()));
+/// # Ok::<(), kintok::Error>(())
+/// ```
 pub struct Trainer {
-    config: TokenizerConfig,
-    aligner: Option<Arc<dyn Aligner>>,
-    linker: Option<Arc<dyn Linker>>,
+    pub(crate) stages: Stages,
     progress: Progress,
     checkpoint: Option<(PathBuf, Duration)>,
-    /// Each aligner is loaded once, however many sources use it.
-    loaded: Mutex<HashMap<String, Arc<dyn Aligner>>>,
 }
 
 impl Trainer {
-    /// Checks `config`.
-    pub fn new(config: TokenizerConfig) -> Result<Self> {
-        config.validate()?;
-        Ok(Self {
-            config,
-            aligner: None,
-            linker: None,
-            progress: Progress::default(),
-            checkpoint: None,
-            loaded: Mutex::default(),
-        })
+    pub(crate) fn of(stages: Stages) -> Self {
+        Self { stages, progress: Progress::default(), checkpoint: None }
     }
 
     /// Uses the caller's aligner for every source that names none of its own.
-    pub fn with_aligner(self, aligner: impl Aligner + 'static) -> Self {
-        Self { aligner: Some(Arc::new(aligner)), ..self }
+    pub fn with_aligner(mut self, aligner: impl Aligner + 'static) -> Self {
+        self.stages.linkers.aligner = Some(Arc::new(aligner));
+        self
     }
 
     /// Uses the caller's linker in place of any aligner.
-    pub fn with_linker(self, linker: impl Linker + 'static) -> Self {
-        Self { linker: Some(Arc::new(linker)), ..self }
+    pub fn with_linker(mut self, linker: impl Linker + 'static) -> Self {
+        self.stages.linkers.linker = Some(Arc::new(linker));
+        self
     }
 
     /// Reports to `progress`.
@@ -70,114 +101,130 @@ impl Trainer {
         Self { checkpoint: Some((path.into(), every)), ..self }
     }
 
+    /// Loads the aligner now, so that a wrong model, layer or device is found before a corpus is read.
+    pub fn load_aligner(&self) -> Result<()> {
+        if self.stages.links.is_some() { Ok(()) } else { self.stages.linkers.load(None, &self.progress) }
+    }
+
     /// Runs every stage.
     pub fn train(&self, corpus: &Corpus) -> Result<GroupedTokenizer> {
-        for part in corpus.parts.iter().filter(|part| !part.pairs.is_empty()) {
-            self.aligner_for(part.aligner.as_ref())?;
+        self.train_then(corpus, |_| Ok(()))
+    }
+
+    /// Runs every stage and saves the result in `folder`. The checkpoint stays until that has worked.
+    pub fn train_into(&self, corpus: &Corpus, folder: impl AsRef<Path>) -> Result<GroupedTokenizer> {
+        self.train_then(corpus, |grouped| grouped.save_pretrained(folder))
+    }
+
+    fn train_then(
+        &self,
+        corpus: &Corpus,
+        finish: impl FnOnce(&GroupedTokenizer) -> Result<()>,
+    ) -> Result<GroupedTokenizer> {
+        // What can fail quickly goes before what takes long.
+        for part in corpus.parts.iter().filter(|part| part.has_pairs() && self.stages.links.is_none()) {
+            self.stages.linkers.load(part.aligner.as_ref(), &self.progress)?;
         }
-        let lists = Lists::read(&self.config)?;
+        let lists = self.stages.lists.read(&self.progress)?;
         let mut grouped = self.vocabulary(corpus)?;
-        if corpus.has_pair_sources() || !lists.is_empty() {
-            let counts = self.count_with(corpus, grouped.tokenizer(), Shard::ALL, &lists)?;
-            grouped.regroup(counts, &self.config.grouping, self.config.classic)?;
+        if !corpus.has_pair_sources() && lists.is_empty() {
+            finish(&grouped)?;
+            return Ok(grouped);
         }
+        let tokenizer = grouped.tokenizer().clone();
+        self.count_then(corpus, &tokenizer, Shard::ALL, &lists, |counts| {
+            grouped.group_by(counts.clone(), &self.stages.grouping, self.stages.rule)?;
+            finish(&grouped)
+        })?;
         Ok(grouped)
     }
 
     /// The first stage alone: a tokenizer in which each token is a group of its own.
     pub fn vocabulary(&self, corpus: &Corpus) -> Result<GroupedTokenizer> {
-        GroupedTokenizer::ungrouped(
-            Tokenizer::train(corpus, &self.config, &self.progress)?,
-            &self.config,
-            &self.progress,
-        )
+        let tokenizer = self.stages.vocabulary.obtain(corpus, &self.progress)?;
+        GroupedTokenizer::ungrouped(tokenizer, &self.stages.folder, &self.progress)
     }
 
     /// Links and counts one shard of `corpus`. The counts of all shards add up to those of one run.
     pub fn count(&self, corpus: &Corpus, tokenizer: &Tokenizer, shard: Shard) -> Result<LinkCounts> {
-        self.count_with(corpus, tokenizer, shard, &Lists::read(&self.config)?)
+        let lists = self.stages.lists.read(&self.progress)?;
+        self.count_then(corpus, tokenizer, shard, &lists, |_| Ok(())).map(Arc::unwrap_or_clone)
     }
 
-    fn count_with(
+    /// Counts one shard and saves the counts at `path`. The checkpoint stays until that has worked.
+    pub fn count_into(
+        &self,
+        corpus: &Corpus,
+        tokenizer: &Tokenizer,
+        shard: Shard,
+        path: impl AsRef<Path>,
+    ) -> Result<LinkCounts> {
+        let lists = self.stages.lists.read(&self.progress)?;
+        self.count_then(corpus, tokenizer, shard, &lists, |counts| counts.save(path))
+            .map(Arc::unwrap_or_clone)
+    }
+
+    /// Counts, and hands the counts to `finish`. If that fails, the next run need not link again.
+    fn count_then(
         &self,
         corpus: &Corpus,
         tokenizer: &Tokenizer,
         shard: Shard,
         lists: &Lists,
-    ) -> Result<LinkCounts> {
-        let counter = self.counter_for(Plan::fit(self, corpus, tokenizer, lists)?, Some(corpus))?;
-        let checkpoint = self
+        finish: impl FnOnce(&Arc<LinkCounts>) -> Result<()>,
+    ) -> Result<Arc<LinkCounts>> {
+        let linkers = self.linkers_for(corpus)?;
+        let plan = Plan::fit(corpus, tokenizer, &self.stages, &linkers, lists, &self.progress)?;
+        let counter = self.counter_with(plan, &linkers)?;
+        let mut checkpoint = self
             .checkpoint
             .as_ref()
             .map(|(path, every)| Checkpoint::new(path, *every, counter.fingerprint(shard)));
-        counter.count_shard(corpus, shard, checkpoint, &self.progress)
+        let counts = Arc::new(counter.count_shard(corpus, shard, checkpoint.as_mut(), &self.progress)?);
+        let finished = finish(&counts);
+        match (checkpoint, &finished) {
+            (Some(checkpoint), Ok(())) => checkpoint.remove(),
+            (Some(mut checkpoint), Err(_)) => {
+                checkpoint.save(counter::chunks_of(corpus, shard).len(), &counts, &self.progress)
+            }
+            (None, _) => {}
+        }
+        finished.map(|()| counts)
     }
 
-    /// Learns all that workers must share in order to link alike: the languages and any statistical model.
+    fn linkers_for(&self, corpus: &Corpus) -> Result<Linkers> {
+        let mut linkers = self.stages.linkers.clone();
+        if let Some(path) = &self.stages.links {
+            linkers.linker = Some(Arc::new(ImportedLinker::read(path, corpus)?));
+        }
+        Ok(linkers)
+    }
+
+    /// Learns all that workers must share in order to link alike: the languages, and what the linker fits.
     pub fn plan(&self, corpus: &Corpus, tokenizer: &Tokenizer) -> Result<Plan> {
-        Plan::fit(self, corpus, tokenizer, &Lists::read(&self.config)?)
+        let lists = self.stages.lists.read(&self.progress)?;
+        Plan::fit(corpus, tokenizer, &self.stages, &self.linkers_for(corpus)?, &lists, &self.progress)
     }
 
     /// Loads the aligners that `plan` needs, to count chunks of its corpus anywhere.
     pub fn counter(&self, plan: Plan) -> Result<Counter> {
-        self.counter_for(plan, None)
+        if self.stages.links.is_some() {
+            fail!(Config, "imported links cannot be counted on a cluster; count them in one process");
+        }
+        self.counter_with(plan, &self.stages.linkers)
     }
 
-    fn counter_for(&self, plan: Plan, corpus: Option<&Corpus>) -> Result<Counter> {
-        let given: Option<Arc<dyn Linker>> = match (&self.config.links, corpus) {
-            (Some(path), Some(corpus)) => Some(Arc::new(ImportedLinker::read(path, corpus)?)),
-            (Some(_), None) => crate::error::fail!(
-                Config,
-                "imported links cannot be counted on a cluster; count them in one process"
-            ),
-            (None, _) => self.linker.clone(),
-        };
-        let linker = |part: &Part| -> Result<Option<Arc<dyn Linker>>> {
-            if part.pairs.is_empty() || given.is_some() {
-                return Ok(given.clone());
-            }
-            Ok(match self.aligner_for(part.aligner.as_ref())? {
-                Some((aligner, config)) => Some(Arc::new(EmbeddingLinker::new(aligner, &config))),
-                None => plan.statistical.clone().map(|linker| linker as _),
-            })
-        };
-        let linkers = plan.shared.parts.iter().map(linker).collect::<Result<_>>()?;
+    fn counter_with(&self, plan: Plan, linkers: &Linkers) -> Result<Counter> {
+        let linkers = linkers.for_parts(&plan.shared.parts, &plan.fitted, Units::Tokens, &self.progress)?;
         Ok(Counter::new(plan, linkers))
     }
 
-    /// Loads the aligner now, so that a wrong model, layer or device is found before a corpus is read.
-    pub fn load_aligner(&self) -> Result<()> {
-        self.aligner_for(None).map(drop)
-    }
-
-    /// The settings of a source that has `overrides`, or `None` if its links come without vectors.
-    fn aligner_config(
+    /// Prepares to link the words of `corpus`. A `saved` statistical linker is used in place of fitting one.
+    pub fn word_aligner<'a>(
         &self,
-        overrides: Option<&serde_json::Map<String, serde_json::Value>>,
-    ) -> Result<Option<AlignerConfig>> {
-        let mut config = self.config.aligner.with_overrides(overrides)?;
-        config.classic |= self.config.classic;
-        let is_custom = self.aligner.is_some() && overrides.is_none();
-        Ok((!self.has_links() && (is_custom || !config.is_statistical()?)).then_some(config))
-    }
-
-    fn has_links(&self) -> bool {
-        self.config.links.is_some() || self.linker.is_some()
-    }
-
-    fn aligner_for(
-        &self,
-        overrides: Option<&serde_json::Map<String, serde_json::Value>>,
-    ) -> Result<Option<(Arc<dyn Aligner>, AlignerConfig)>> {
-        let Some(config) = self.aligner_config(overrides)? else { return Ok(None) };
-        if let (Some(custom), None) = (&self.aligner, overrides) {
-            return Ok(Some((custom.clone(), config)));
-        }
-        let mut loaded = self.loaded.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let key = crate::files::to_json(&config);
-        if !loaded.contains_key(&key) {
-            loaded.insert(key.clone(), registry::build(&config, &self.progress)?.into());
-        }
-        Ok(Some((loaded[&key].clone(), config)))
+        corpus: &'a Corpus,
+        saved: Option<StatisticalLinker>,
+    ) -> Result<WordAligner<'a>> {
+        WordAligner::new(corpus, &self.stages.linkers, saved, &self.progress)
     }
 }

@@ -1,12 +1,38 @@
+//! The seam that users implement. The plugin kit compiles this file too, so it uses only `crate::error`.
+
 use std::ops::Range;
 
-use crate::error::fail;
-use crate::text::excerpt;
+use crate::error::{excerpt, fail};
 use crate::{Error, Result};
 
 /// Turns sentences into vectors of word pieces, such that pieces which translate each other lie close.
 ///
 /// An aligner covers the whole of each text, however long.
+///
+/// ```
+/// use kintok::{Aligner, Encoding, anyhow};
+///
+/// /// Gives each character a vector from its code, so that only equal characters lie close.
+/// struct Characters;
+///
+/// impl Aligner for Characters {
+///     fn encode(&self, texts: &[&str]) -> anyhow::Result<Encoding> {
+///         let mut rows = Vec::new();
+///         for text in texts {
+///             let mut pieces = Vec::new();
+///             for (index, character) in text.chars().enumerate() {
+///                 let angle = u32::from(character) as f32;
+///                 pieces.push((index..index + 1, [angle.cos(), angle.sin()]));
+///             }
+///             rows.push(pieces);
+///         }
+///         Ok(Encoding::from_pieces(texts, 2, rows)?)
+///     }
+/// }
+///
+/// assert_eq!(Characters.encode(&["été"])?.pieces(0).len(), 3);
+/// # anyhow::Ok(())
+/// ```
 pub trait Aligner: Send + Sync {
     /// The pieces of each text, with their vectors and character spans.
     fn encode(&self, texts: &[&str]) -> anyhow::Result<Encoding>;
@@ -92,27 +118,13 @@ impl Encoding {
                 fail!(Invalid, "more rows than the {} texts", texts.len())
             };
             let characters = text.chars().count();
-            for (span, vector) in row.into_iter().filter(|(span, _)| span.start != span.end) {
-                let vector = vector.as_ref();
-                if span.start > span.end || span.end > characters {
-                    let text = excerpt(text);
-                    fail!(
-                        Invalid,
-                        "span {span:?} is outside {text}, which has {characters} characters (not bytes)"
-                    );
+            for (span, vector) in row {
+                // An empty span marks padding or a special token.
+                if span.start != span.end {
+                    check_piece(text, characters, &span, vector.as_ref(), dim)?;
+                    encoding.spans.push([span.start as u32, span.end as u32]);
+                    encoding.vectors.extend_from_slice(vector.as_ref());
                 }
-                if vector.len() != dim || dim == 0 {
-                    fail!(
-                        Invalid,
-                        "a vector of {} values does not have the shape [{dim}], or is empty",
-                        vector.len()
-                    );
-                }
-                if !vector.iter().fold(true, |finite, value| finite & value.is_finite()) {
-                    fail!(Invalid, "the vector at {span:?} of {} holds NaN or infinity", excerpt(text));
-                }
-                encoding.spans.push([span.start as u32, span.end as u32]);
-                encoding.vectors.extend_from_slice(vector);
             }
             encoding.starts.push(encoding.spans.len());
         }
@@ -159,20 +171,34 @@ impl Encoding {
     }
 }
 
+fn check_piece(text: &str, characters: usize, span: &Range<usize>, vector: &[f32], dim: usize) -> Result<()> {
+    if span.start > span.end || span.end > characters {
+        let text = excerpt(text);
+        fail!(Invalid, "span {span:?} is outside {text}, which has {characters} characters (not bytes)");
+    }
+    if vector.len() != dim || dim == 0 {
+        fail!(Invalid, "a vector of {} values does not have the shape [{dim}], or is empty", vector.len());
+    }
+    // Unlike `all`, a fold has no early exit, so it is vectorised.
+    if !vector.iter().fold(true, |finite, value| finite & value.is_finite()) {
+        fail!(Invalid, "the vector at {span:?} of {} holds NaN or infinity", excerpt(text));
+    }
+    Ok(())
+}
+
 /// Calls the aligner, and names it in any error.
 pub(crate) fn encode_checked(aligner: &dyn Aligner, texts: &[&str]) -> Result<Encoding> {
-    let checked = aligner.encode(texts).and_then(|encoding| {
-        anyhow::ensure!(
-            encoding.len() == texts.len(),
-            "wrong shape: {} rows for {} texts",
-            encoding.len(),
-            texts.len()
-        );
-        for (index, text) in texts.iter().enumerate() {
-            let end = encoding.pieces(index).map(|(span, _)| span.end).max().unwrap_or(0);
-            anyhow::ensure!(end <= text.chars().count(), "a span ends at {end}, outside {}", excerpt(text));
-        }
-        Ok(encoding)
-    });
-    checked.map_err(|cause| Error::Aligner { name: aligner.name(), cause })
+    let encoding = aligner.encode(texts).and_then(|encoding| check_texts(encoding, texts));
+    encoding.map_err(|cause| Error::Aligner { name: aligner.name(), cause })
+}
+
+/// An encoding's constructor checked it against some texts, which need not have been these.
+fn check_texts(encoding: Encoding, texts: &[&str]) -> anyhow::Result<Encoding> {
+    let (rows, count) = (encoding.len(), texts.len());
+    anyhow::ensure!(rows == count, "wrong shape: {rows} rows for {count} texts");
+    for (index, text) in texts.iter().enumerate() {
+        let end = encoding.pieces(index).map(|(span, _)| span.end).max().unwrap_or(0);
+        anyhow::ensure!(end <= text.chars().count(), "a span ends at {end}, outside {}", excerpt(text));
+    }
+    Ok(encoding)
 }

@@ -1,7 +1,37 @@
+use std::sync::Arc;
+
 use super::Token;
-use crate::Result;
+use crate::error::fail;
+use crate::{Progress, Result};
 
 /// Finds which tokens of a sentence pair translate each other.
+///
+/// A run first offers each linker a [`Sample`] to [`fit`](Self::fit) on, and then has it link every batch.
+///
+/// ```
+/// use kintok::traits::{Batch, Link, Linked, Linker};
+/// use kintok::{Corpus, TokenizerConfig, Trainer};
+///
+/// /// Links the tokens that stand at the same place.
+/// struct InOrder;
+///
+/// impl Linker for InOrder {
+///     fn link(&self, batch: &Batch<'_>) -> kintok::Result<Linked> {
+///         let mut links = Vec::new();
+///         for pair in &batch.pairs {
+///             let [first, second] = batch.sides(pair);
+///             let shared = first.tokens.len().min(second.tokens.len());
+///             links.push((0..shared).map(|at| Link::new(at, at, 1.0)).collect());
+///         }
+///         Ok(links.into())
+///     }
+/// }
+///
+/// let corpus = Corpus::from_pairs([("the king", "le roi")].repeat(5))?;
+/// let tokenizer = Trainer::new(TokenizerConfig::default())?.with_linker(InOrder).train(&corpus)?;
+/// assert_eq!(tokenizer.group_of(" king")?, [" king", " roi"]);
+/// # Ok::<(), kintok::Error>(())
+/// ```
 pub trait Linker: Send + Sync {
     /// The links of the batch's pairs. They may depend on nothing but the batch.
     fn link(&self, batch: &Batch<'_>) -> Result<Linked>;
@@ -15,6 +45,47 @@ pub trait Linker: Send + Sync {
     fn concurrency(&self) -> usize {
         usize::MAX
     }
+
+    /// Learns from `sample`, and returns the linker to use from then on, or `None` if there is nothing to
+    /// learn. The same sample must give the same linker, so that shards and resumed runs link alike.
+    fn fit(&self, _sample: &dyn Sample, _progress: &Progress) -> Result<Option<Arc<dyn Linker>>> {
+        Ok(None)
+    }
+
+    /// What a fitted linker has learned, as text for [`with_learned`](Self::with_learned).
+    fn learned(&self) -> Option<String> {
+        None
+    }
+
+    /// The linker that [`fit`](Self::fit) gave on another machine, from what it [`learned`](Self::learned).
+    fn with_learned(&self, _learned: &str) -> Result<Arc<dyn Linker>> {
+        fail!(Invalid, "the linker {} cannot take over what another has learned", self.fingerprint())
+    }
+}
+
+/// A bounded, seeded part of a corpus. Its batches are tokenized only when a linker asks for them.
+pub trait Sample: Sync {
+    /// The names of the languages that [`Sentence::language`] indexes.
+    fn languages(&self) -> &[String];
+
+    /// The number of batches.
+    fn batch_count(&self) -> usize;
+
+    /// Hands the batch at `index` to `visit`. Several threads may ask at once.
+    fn visit_batch(&self, index: usize, visit: &mut dyn FnMut(&Batch<'_>)) -> Result<()>;
+
+    /// The user's dictionaries.
+    fn glossaries(&self) -> Result<Vec<Glossary<'_>>>;
+}
+
+/// A dictionary, with each entry as a very short pair of sentences.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Glossary<'a> {
+    /// The languages of its two sides, if the user named them.
+    pub languages: Option<[usize; 2]>,
+    /// The entries. Their sentences' own languages mean nothing.
+    pub entries: Vec<[Sentence<'a>; 2]>,
 }
 
 /// Tokenized sentences and the pairs that they form. A row of three languages has three of each.

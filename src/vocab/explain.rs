@@ -1,11 +1,17 @@
 //! Training on a short text one step at a time, with the same trainers that `train` runs.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use super::train::{Priority, Recipe, Weights, Words};
-use super::{Algorithm, Tokenizer};
+use super::merging::{MergeTrainer, Priority};
+use super::training::{Training, VocabSettings};
+use super::unigram::Verdict;
+use super::words::Words;
+use super::{Algorithm, Recognise, Tokenizer, byte_bpe};
+use crate::corpus::Corpus;
 use crate::error::fail;
-use crate::{Corpus, Progress, Result, TokenizerConfig};
+use crate::{Progress, Result};
 
 /// Every step holds the whole text, so the text must be short.
 const MAX_TEXT_BYTES: usize = 8 << 10;
@@ -26,6 +32,8 @@ pub struct Explanation {
     /// For SentencePiece style: the text under the same algorithm with words split first.
     pub split_first: Option<Vec<Shown>>,
     pub replay: Option<Replay>,
+    /// For byte-level tokens that are stored unreadably: the text, with a part of a character in hexadecimal.
+    pub readable: BTreeMap<String, String>,
     #[serde(skip)]
     pub tokenizer: Tokenizer,
 }
@@ -63,7 +71,7 @@ pub struct Candidate {
 
 #[derive(Serialize)]
 pub struct Round {
-    pub pieces: Vec<super::train::Verdict>,
+    pub pieces: Vec<Verdict>,
 }
 
 #[derive(Serialize)]
@@ -72,191 +80,176 @@ pub struct Shown {
     pub label: String,
 }
 
-/// How an unseen word is encoded: each rule with what it leaves, then the ids.
+/// How an unseen word is encoded: each step, then the ids.
 #[derive(Serialize)]
 pub struct Replay {
     pub word: String,
-    pub steps: Vec<(String, Vec<String>)>,
+    pub steps: Vec<ReplayStep>,
     pub result: Vec<Shown>,
 }
 
+/// A rule, and the tokens that it leaves.
+#[derive(Serialize)]
+pub struct ReplayStep(pub String, pub Vec<String>);
+
+impl ReplayStep {
+    pub(super) fn new(rule: String, tokenizer: &Tokenizer, ids: &[u32]) -> Self {
+        Self(rule, ids.iter().filter_map(|&id| tokenizer.id_to_token(id)).map(String::from).collect())
+    }
+}
+
+/// What a trainer did, noted as it goes.
+#[derive(Default)]
+pub(super) struct Trace {
+    words: Vec<Word>,
+    merges: Vec<MergeStep>,
+    rounds: Vec<Round>,
+    readable: BTreeMap<String, String>,
+}
+
+fn hexadecimal(bytes: &[u8]) -> String {
+    Vec::from_iter(bytes.iter().map(|byte| format!("{byte:02X}"))).join(" ")
+}
+
+impl Trace {
+    /// Steps `trainer` up to `size` tokens.
+    pub fn follow_merges(&mut self, trainer: &mut MergeTrainer<'_>, words: &Words, size: usize) {
+        for ((text, count), symbols) in words.iter().zip(trainer.words()) {
+            self.words.push(Word { text: text.to_string(), count: *count, symbols, bytes: None });
+        }
+        let tie_rule = match trainer.policy.priority {
+            Priority::FirstSeen => "the pair met first wins",
+            Priority::Frequency | Priority::Likelihood => "the pair with the lowest ids wins",
+        };
+        while trainer.tokens.len() < size {
+            let contenders = trainer.contenders();
+            let Some(merge) = trainer.merge_next() else { break };
+            let mut candidates = Vec::new();
+            for contender in contenders.iter().take(CANDIDATES_SHOWN) {
+                let [left, right] = contender.pair.map(|id| trainer.tokens[id as usize].clone());
+                candidates.push(Candidate { left, right, count: contender.count, score: contender.score });
+            }
+            let tied = contenders.iter().take_while(|other| other.score == contenders[0].score).count();
+            let [left, right, token] =
+                [merge.left, merge.right, merge.result].map(|id| trainer.tokens[id as usize].clone());
+            self.merges.push(MergeStep {
+                candidates,
+                tied,
+                tie_rule,
+                left,
+                right,
+                token,
+                words: trainer.words(),
+            });
+        }
+    }
+
+    /// Adds what a reader needs to follow byte-level `tokens`.
+    pub fn show_bytes(&mut self, tokens: &[String]) {
+        for word in &mut self.words {
+            word.bytes = Some(hexadecimal(word.text.as_bytes()));
+        }
+        for token in tokens.iter().filter(|token| !token.is_ascii()) {
+            let mut text = String::new();
+            for chunk in byte_bpe::spell(token).utf8_chunks() {
+                text.push_str(chunk.valid());
+                text.extend(chunk.invalid().iter().map(|byte| format!("‹{byte:02X}›")));
+            }
+            self.readable.insert(token.clone(), text);
+        }
+    }
+
+    pub fn show_characters(&mut self, words: &Words) {
+        for (text, count) in words {
+            let symbols = text.chars().map(String::from).collect();
+            self.words.push(Word { text: text.to_string(), count: *count, symbols, bytes: None });
+        }
+    }
+
+    pub fn add_round(&mut self, mut pieces: Vec<Verdict>) {
+        // Single characters have no loss, and come last.
+        pieces.sort_by(|a, b| b.loss.unwrap_or(-1.0).total_cmp(&a.loss.unwrap_or(-1.0)));
+        self.rounds.push(Round { pieces });
+    }
+}
+
 fn shown(tokenizer: &Tokenizer, text: &str) -> Result<Vec<Shown>> {
-    let positions = tokenizer.positions(text, false)?;
+    let positions = tokenizer.positions(text, Recognise::None)?;
     Ok(positions
         .iter()
         .map(|position| Shown { id: position.base, label: tokenizer.describe(position) })
         .collect())
 }
 
-fn names(tokens: &[String], ids: &[u32]) -> Vec<String> {
-    ids.iter().map(|&id| tokens[id as usize].clone()).collect()
-}
-
 impl Explanation {
-    /// With `fit_size`, Unigram aims at half of its candidates, so that there is pruning to see.
-    pub fn new(text: &str, config: &TokenizerConfig, fit_size: bool, encode: Option<&str>) -> Result<Self> {
-        if text.len().max(encode.map_or(0, str::len)) > MAX_TEXT_BYTES {
+    /// With `fit_size`, the algorithm may choose a size that shows more. `word` is encoded afterwards.
+    pub(crate) fn new(
+        text: &str,
+        settings: &VocabSettings,
+        fit_size: bool,
+        word: Option<&str>,
+    ) -> Result<Self> {
+        if text.len().max(word.map_or(0, str::len)) > MAX_TEXT_BYTES {
             fail!(
                 Config,
                 "explain shows every step, so it takes at most {} KiB of text; use train for more",
                 MAX_TEXT_BYTES >> 10
             );
         }
-        let (progress, mut corpus, mut config) = (Progress::default(), Corpus::default(), config.clone());
+        let (progress, mut corpus, method) = (Progress::default(), Corpus::default(), &settings.method);
         corpus.add_texts(None, text.lines().map(|line| Result::<_>::Ok(line.to_owned())))?;
-        let weights = Weights::new(&corpus, None);
-        let is_unigram = matches!(config.algorithm, Algorithm::Unigram | Algorithm::SpUnigram);
-        if is_unigram && fit_size {
-            let recipe = Recipe::new(&config);
-            let pieces = recipe.unigram_trainer(&recipe.count(&corpus, &weights, &progress)?, 1)?.finish();
-            config.vocab_size = recipe.symbolic.len() + pieces.len()
-                - pieces.iter().filter(|(piece, _)| piece.chars().count() > 1).count() / 2;
+        let mut training = Training::new(&corpus, settings.size, &settings.reserved, None, &progress)?;
+        if fit_size && let Some(size) = method.size_to_explain(&training)? {
+            training.size = size;
         }
-        let tokenizer = Tokenizer::train(&corpus, &config, &progress)?;
+        training.trace = Some(Trace::default());
+        let tokenizer = Tokenizer::from_json(method.train(&mut training)?)?;
+        let Trace { words, merges, rounds, readable } = training.trace.take().unwrap_or_default();
+
+        let is_full = tokenizer.vocab_size() >= training.size;
         let mut explanation = Self {
-            algorithm: config.algorithm,
+            algorithm: settings.algorithm,
             text: text.to_owned(),
-            words: Vec::new(),
-            merges: Vec::new(),
-            rounds: Vec::new(),
-            stop: if tokenizer.vocab_size() < config.vocab_size {
-                "nothing more occurs often enough"
-            } else {
-                "the vocabulary has its size"
-            },
+            stop: if is_full { "the vocabulary has its size" } else { "nothing more occurs often enough" },
             result: shown(&tokenizer, text)?,
             split_first: None,
-            replay: encode.map(|word| replay(&tokenizer, config.algorithm, word)).transpose()?,
+            replay: None,
+            words,
+            merges,
+            rounds,
+            readable,
             tokenizer,
         };
-        let recipe = Recipe::new(&config);
-        match (config.algorithm, explanation.tokenizer.cobpe()) {
-            (Algorithm::Regex, _) => {}
-            (_, Some(cobpe)) => {
-                let words = super::cobpe::count_words(&corpus, &cobpe.modifiers, &weights, &progress)?;
-                explanation.follow_merges(&recipe, &words)?;
-            }
-            _ if is_unigram => {
-                explanation.follow_pruning(&recipe, &recipe.count(&corpus, &weights, &progress)?)?
-            }
-            _ => explanation.follow_merges(&recipe, &recipe.count(&corpus, &weights, &progress)?)?,
+        if let Some(word) = word {
+            let (steps, result) =
+                (method.replay(&explanation.tokenizer, word)?, shown(&explanation.tokenizer, word)?);
+            explanation.replay = Some(Replay { word: word.to_owned(), steps, result });
         }
-        if matches!(config.algorithm, Algorithm::SpBpe | Algorithm::SpUnigram) {
-            let algorithm = if is_unigram { Algorithm::Unigram } else { Algorithm::ClassicBpe };
-            let vocab_size = if is_unigram {
-                config.vocab_size
-            } else {
-                explanation.merges.len() + explanation.tokenizer.vocab_size()
-            };
-            let config = TokenizerConfig {
-                vocab_size,
-                min_pair_count: config.min_pair_count,
-                ..TokenizerConfig::new(algorithm)
-            };
-            explanation.split_first =
-                Tokenizer::train(&corpus, &config, &progress).and_then(|other| shown(&other, text)).ok();
+        if let Some((other, size)) = method.splitting_first(&explanation, training.size) {
+            training.size = size;
+            // The comparison is an extra, so a size that does not suit the other algorithm is no error.
+            let tokenizer = other.train(&mut training).and_then(Tokenizer::from_json);
+            explanation.split_first = tokenizer.and_then(|tokenizer| shown(&tokenizer, text)).ok();
         }
         Ok(explanation)
     }
-
-    fn follow_merges(&mut self, recipe: &Recipe, words: &Words) -> Result<()> {
-        let mut trainer = recipe.merge_trainer(words, 1)?;
-        let is_byte_level = matches!(self.algorithm, Algorithm::ByteBpe | Algorithm::Cobpe);
-        let hex = |text: &str| text.bytes().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(" ");
-        for ((text, _), (ids, count)) in words.iter().zip(trainer.words()) {
-            self.words.push(Word {
-                text: text.to_string(),
-                count,
-                symbols: names(&trainer.tokens, &ids),
-                bytes: is_byte_level.then(|| hex(text)),
-            });
-        }
-        let tie_rule = if trainer.priority == Priority::FirstSeen {
-            "the pair met first wins"
-        } else {
-            "the pair with the lowest ids wins"
-        };
-        while trainer.tokens.len() < recipe.config.vocab_size {
-            let candidates = trainer.candidates();
-            let Some(merge) = trainer.merge_next() else { break };
-            let name = |id: u32| trainer.tokens[id as usize].clone();
-            let [left, right, token] = merge.map(name);
-            let candidate = |&([left, right], count, score): &([u32; 2], u64, f64)| Candidate {
-                left: name(left),
-                right: name(right),
-                count,
-                score,
-            };
-            self.merges.push(MergeStep {
-                tied: candidates.iter().take_while(|other| other.2 == candidates[0].2).count(),
-                candidates: candidates.iter().take(CANDIDATES_SHOWN).map(candidate).collect(),
-                words: trainer.words().iter().map(|(ids, _)| names(&trainer.tokens, ids)).collect(),
-                tie_rule,
-                left,
-                right,
-                token,
-            });
-        }
-        Ok(())
-    }
-
-    fn follow_pruning(&mut self, recipe: &Recipe, words: &Words) -> Result<()> {
-        let word = |(text, count): &(Box<str>, u64)| Word {
-            text: text.to_string(),
-            count: *count,
-            symbols: text.chars().map(String::from).collect(),
-            bytes: None,
-        };
-        self.words = words.iter().map(word).collect();
-        let mut trainer = recipe.unigram_trainer(words, 1)?;
-        while trainer.excess() > 0 {
-            let mut pieces = Vec::new();
-            trainer.prune(Some(&mut pieces));
-            pieces.sort_by(|a, b| b.loss.unwrap_or(-1.0).total_cmp(&a.loss.unwrap_or(-1.0)));
-            self.rounds.push(Round { pieces });
-        }
-        Ok(())
-    }
 }
 
-fn replay(tokenizer: &Tokenizer, algorithm: Algorithm, word: &str) -> Result<Replay> {
-    let tokens = &Vec::from_iter(tokenizer.0.tokens.iter().map(String::from));
-    let mut steps = Vec::new();
-    match algorithm {
-        Algorithm::ByteBpe | Algorithm::ClassicBpe | Algorithm::SpBpe => {
-            let (merges, rules) =
-                (tokenizer.merges()?, tokenizer.file().model.merges(&tokenizer.0.tokens).unwrap_or_default());
-            let mut words = Vec::new();
-            tokenizer.for_each_word(word, |word| words.push(tokenizer.word_symbols(word)))?;
-            steps.push(("start".to_owned(), names(tokens, &words.concat())));
-            for (last, [left, right, _]) in (0..).zip(rules) {
-                let before = words.concat();
-                words.iter_mut().for_each(|symbols| merges.apply_while(symbols, |rank| rank <= last));
-                if words.concat() != before {
-                    let rule =
-                        format!("rule {}: {} + {}", last + 1, tokens[left as usize], tokens[right as usize]);
-                    steps.push((rule, names(tokens, &words.concat())));
-                }
-            }
+/// Applies a BPE tokenizer's merges to `text` in their order, and notes each that changes something.
+pub(super) fn replay_merges(tokenizer: &Tokenizer, text: &str) -> Result<Vec<ReplayStep>> {
+    let (merges, tokens) = (tokenizer.require_merges()?, &tokenizer.0.tokens);
+    let mut words = Vec::new();
+    tokenizer.0.model.visit_words(text, &mut |word| words.push(tokenizer.symbols(word)))?;
+    let mut steps = vec![ReplayStep::new("start".into(), tokenizer, &words.concat())];
+    for (last, merge) in (0..).zip(tokenizer.file().model.merges(tokens).unwrap_or_default()) {
+        let before = words.concat();
+        for symbols in &mut words {
+            merges.apply_while(symbols, |rank| rank <= last);
         }
-        Algorithm::Unigram | Algorithm::SpUnigram => {
-            let found = tokenizer.nbest(word, 5)?;
-            steps.extend(
-                found
-                    .iter()
-                    .map(|path| (format!("probability {:.4}", path.probability), names(tokens, &path.ids))),
-            );
+        if words.concat() != before {
+            let rule = format!("rule {}: {} + {}", last + 1, &tokens[merge.left], &tokens[merge.right]);
+            steps.push(ReplayStep::new(rule, tokenizer, &words.concat()));
         }
-        Algorithm::Wordpiece | Algorithm::Regex => {
-            let (ids, rule) = (
-                tokenizer.encode_ordinary(word)?,
-                if algorithm == Algorithm::Regex { "match" } else { "longest match" },
-            );
-            steps.extend(
-                (1..=ids.len()).map(|count| (format!("{rule} {count}"), names(tokens, &ids[..count]))),
-            );
-        }
-        Algorithm::Cobpe => {}
     }
-    Ok(Replay { word: word.to_owned(), steps, result: shown(tokenizer, word)? })
+    Ok(steps)
 }

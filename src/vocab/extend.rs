@@ -4,9 +4,14 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::train::{MergeTrainer, Priority, WordCounts};
-use super::{END_OF_WORD, Tokenizer, fallback_byte, file};
-use crate::{Corpus, Progress, Result};
+use super::classic_bpe::forges_end;
+use super::merging::{Merge, MergeTrainer, Policy, Priority};
+use super::method::Word;
+use super::space_mark::fallback_byte;
+use super::words::{WordCounts, Words};
+use super::{Recognise, Tokenizer, file};
+use crate::corpus::Corpus;
+use crate::{Progress, Result};
 
 /// A token that was added to a vocabulary.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -28,79 +33,100 @@ impl Tokenizer {
         count: usize,
         progress: &Progress,
     ) -> Result<(Self, Vec<NewToken>)> {
-        let merges = self.merges()?;
-        let mut words = WordCounts::default();
-        corpus.for_each_text(progress, |_, _, text| {
-            self.for_each_word(text, |word| word.into_iter().for_each(|word| words.add(word, 1)))
-        })?;
-        let words = words.finish(progress);
+        let (merges, old_size) = (self.require_merges()?, self.vocab_size());
+        let words = self.count_words(corpus, progress)?;
 
-        // Characters that the vocabulary lacks come first, the most frequent before the others.
-        let mut missing: IndexMap<char, u64> = IndexMap::new();
-        for (word, occurrences) in &words {
-            let is_missing =
-                |character: &char| self.token_to_id(character.encode_utf8(&mut [0; 4])).is_none();
-            word.chars()
-                .filter(is_missing)
-                .for_each(|character| *missing.entry(character).or_default() += occurrences);
-        }
-        missing.sort_by(|_, a, _, b| b.cmp(a));
-        missing.truncate(count);
-        let old_size = self.vocab_size();
-        let mut pieces: Vec<Vec<u32>> =
-            missing.keys().map(|&character| self.fallback(character).collect()).collect();
-        let tokens: Vec<String> =
-            self.0.tokens.iter().map(String::from).chain(missing.keys().map(char::to_string)).collect();
+        // Characters that the vocabulary lacks come first, since no merge can start without them.
+        let missing = self.missing_characters(&words, count);
+        let mut pieces: Vec<Vec<u32>> = missing.iter().map(|&character| self.fallback(character)).collect();
+        let mut tokens: Vec<String> = self.0.tokens.iter().map(String::from).collect();
+        tokens.extend(missing.iter().map(char::to_string));
         let widened = self.with_tokens(&tokens, &[])?;
 
-        let is_classic = self.file().model.kind() == file::CLASSIC_BPE;
-        let stands_alone = |token: &str| {
-            fallback_byte(token).is_some()
-                || (self.unk_id().is_some() && self.token_to_id(token) == self.unk_id())
-        };
-        let join = |left: &str, right: &str| {
-            let joined = format!("{left}{right}");
-            let is_barred = stands_alone(left) || stands_alone(right) || self.token_to_id(&joined).is_some();
-            (!is_barred && (!is_classic || right.ends_with(END_OF_WORD) || !joined.contains(END_OF_WORD)))
-                .then_some(joined)
-        };
+        // New merges rank after the old ones, so they are learned from what those leave.
         let encoded = words.iter().map(|(word, occurrences)| {
-            let mut symbols = widened.symbols(word);
+            let mut symbols = widened.symbols(Word::Spelled(word));
             merges.apply(&mut symbols);
             (symbols, *occurrences)
         });
-        let mut trainer = MergeTrainer::new(tokens, encoded, Priority::Frequency, 1, Box::new(join));
+        let policy = Policy {
+            priority: Priority::Frequency,
+            min_count: 1,
+            join: &|left, right| self.new_token(left, right),
+        };
+        let mut trainer = MergeTrainer::new(tokens, encoded, policy);
         trainer.run(old_size.saturating_add(count).min(file::MAX_VOCAB_SIZE), progress)?;
-        for &[left, right, result] in &trainer.merges {
-            if result as usize == old_size + pieces.len() {
-                let old_ids =
-                    |id: u32| (id as usize).checked_sub(old_size).map_or(vec![id], |new| pieces[new].clone());
-                pieces.push([old_ids(left), old_ids(right)].concat());
+
+        for merge in &trainer.merges {
+            // A token that a later merge spells again keeps its first pieces.
+            if merge.result as usize == old_size + pieces.len() {
+                let sides = [merge.left, merge.right].map(|id| match (id as usize).checked_sub(old_size) {
+                    Some(new) => pieces[new].clone(),
+                    None => vec![id],
+                });
+                pieces.push(sides.concat());
             }
         }
         if pieces.len() < count {
             progress
                 .warn(format!("the text gives only {} new tokens of the {count} asked for", pieces.len()));
         }
-        let added = (old_size as u32..).zip(pieces).map(|(id, pieces)| NewToken {
-            id,
-            token: trainer.tokens[id as usize].clone(),
-            pieces,
-        });
+        let added = (old_size as u32..).zip(pieces);
+        let added =
+            added.map(|(id, pieces)| NewToken { id, token: trainer.tokens[id as usize].clone(), pieces });
         Ok((self.with_tokens(&trainer.tokens, &trainer.merges)?, added.collect()))
     }
 
-    fn with_tokens(&self, tokens: &[String], new_merges: &[[u32; 3]]) -> Result<Self> {
+    fn count_words(&self, corpus: &Corpus, progress: &Progress) -> Result<Words> {
+        let mut counts = WordCounts::default();
+        corpus.for_each_text(progress, |_, _, text| {
+            for segment in self.segments(text, Recognise::All).filter(|segment| segment.reserved.is_none()) {
+                self.0.model.visit_words(&text[segment.span], &mut |word| {
+                    if let Word::Spelled(word) = word {
+                        counts.add(word, 1);
+                    }
+                })?;
+            }
+            Ok(())
+        })?;
+        Ok(counts.finish(progress))
+    }
+
+    /// The most frequent characters of `words` that have no token, at most `count`.
+    fn missing_characters(&self, words: &Words, count: usize) -> Vec<char> {
+        let mut missing: IndexMap<char, u64> = IndexMap::new();
+        for (word, occurrences) in words {
+            for character in word.chars() {
+                if self.token_to_id(character.encode_utf8(&mut [0; 4])).is_none() {
+                    *missing.entry(character).or_default() += occurrences;
+                }
+            }
+        }
+        missing.sort_by(|_, a, _, b| b.cmp(a));
+        missing.into_keys().take(count).collect()
+    }
+
+    /// The token that two others form, if the vocabulary can take it.
+    fn new_token(&self, left: &str, right: &str) -> Option<String> {
+        let unknown = self.unk_id().and_then(|id| self.id_to_token(id));
+        if [left, right].iter().any(|&token| fallback_byte(token).is_some() || Some(token) == unknown) {
+            return None;
+        }
+        if self.0.model.end_of_word().is_some_and(|end| forges_end(left, right, end)) {
+            return None;
+        }
+        Some([left, right].concat()).filter(|joined| self.token_to_id(joined).is_none())
+    }
+
+    fn with_tokens(&self, tokens: &[String], new_merges: &[Merge]) -> Result<Self> {
         let mut json: Value = serde_json::from_str(self.to_json()).expect("it was parsed when it was loaded");
         json["model"]["vocab"] = file::vocab_json(tokens);
         if let Some(merges) = json["model"]["merges"].as_array_mut() {
             let in_pairs = merges.first().is_some_and(Value::is_array);
-            let sides = new_merges
-                .iter()
-                .map(|&[left, right, _]| [left, right].map(|id| tokens[id as usize].as_str()));
-            merges.extend(
-                sides.map(|sides| if in_pairs { Value::from(&sides[..]) } else { sides.join(" ").into() }),
-            );
+            for merge in new_merges {
+                let sides = [merge.left, merge.right].map(|id| tokens[id as usize].as_str());
+                merges.push(if in_pairs { Value::from(&sides[..]) } else { sides.join(" ").into() });
+            }
         }
         Self::from_json(format!("{json:#}"))
     }

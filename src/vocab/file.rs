@@ -7,6 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::byte_bpe::digits_pattern;
+use super::merging::Merge;
 use super::tokens::Tokens;
 
 /// Ids fit in this many bits, which merging and the word cache rely on.
@@ -14,8 +16,6 @@ pub const ID_BITS: u32 = 24;
 pub const MAX_VOCAB_SIZE: usize = 1 << ID_BITS;
 /// The version of kintok's own kinds of file. The `tokenizers` library refuses it, as it should.
 pub const OWN_VERSION: &str = "kintok-1";
-pub const CLASSIC_BPE: &str = "KintokClassicBPE";
-pub const COBPE: &str = "KintokCoBPE";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,6 +27,18 @@ pub struct AddedToken {
     pub rstrip: bool,
     pub normalized: bool,
     pub special: bool,
+}
+
+impl AddedToken {
+    pub fn new(id: u32, content: &str, special: bool) -> Self {
+        Self { id, content: content.to_owned(), special, ..Self::default() }
+    }
+}
+
+/// The `version` of a file of any shape, or nothing.
+pub fn version_of(json: &str) -> String {
+    let file: Value = serde_json::from_str(json).unwrap_or_default();
+    file["version"].as_str().unwrap_or_default().to_owned()
 }
 
 #[derive(Default, Deserialize)]
@@ -78,6 +90,12 @@ impl<'a> Visitor<'a> for Entries {
 }
 
 impl File<'_> {
+    /// Whether the file asks for nothing that only the `tokenizers` crate does.
+    pub fn is_plain(&self) -> bool {
+        let strips = self.added_tokens.iter().any(|token| token.lstrip || token.rstrip || token.single_word);
+        self.normalizer.is_null() && !strips && self.model.joins_plainly() && !self.model.ignore_merges
+    }
+
     /// The model's tokens and the added ones.
     pub(super) fn tokens(&self) -> anyhow::Result<Tokens> {
         let vocab = self.model.vocab.ok_or_else(|| anyhow::anyhow!("it has no model.vocab"))?;
@@ -88,7 +106,9 @@ impl File<'_> {
             _ => vocab.deserialize_map(Entries)?,
         };
         let mut tokens = Tokens::with_capacity(entries.len() + self.added_tokens.len());
-        entries.iter().try_for_each(|(token, id)| tokens.insert(&token.0, *id))?;
+        for (token, id) in &entries {
+            tokens.insert(&token.0, *id)?;
+        }
         for added in &self.added_tokens {
             anyhow::ensure!(!added.content.is_empty(), "an added token is empty");
             if tokens.id(&added.content).is_none() {
@@ -122,29 +142,32 @@ impl ModelFile<'_> {
             .all(|affix| affix.as_deref().is_none_or(str::is_empty))
     }
 
-    /// Each merge as the ids `[left, right, result]`.
-    pub(super) fn merges(&self, tokens: &Tokens) -> anyhow::Result<Vec<[u32; 3]>> {
-        let json = self.merges.map_or("[]", RawValue::get);
-        let mut joined = String::new();
-        let mut resolve = |left: &str, right: &str| {
-            joined.clear();
-            joined.extend([left, right]);
-            match [left, right, &joined].map(|token| tokens.id(token)) {
-                [Some(left), Some(right), Some(result)] => Ok([left, right, result]),
-                _ => anyhow::bail!(
-                    "the merge of {left:?} and {right:?} names a token that the vocabulary lacks"
-                ),
-            }
-        };
+    pub fn has_merges(&self) -> bool {
+        self.merges.is_some()
+    }
+
+    /// The merges, which a file gives as pairs or as strings with a space between the two.
+    pub(super) fn merges(&self, tokens: &Tokens) -> anyhow::Result<Vec<Merge>> {
+        let (json, mut joined) = (self.merges.map_or("[]", RawValue::get), String::new());
         if let Ok(pairs) = serde_json::from_str::<Vec<[Text; 2]>>(json) {
-            return pairs.iter().map(|[left, right]| resolve(&left.0, &right.0)).collect();
+            return pairs
+                .iter()
+                .map(|[left, right]| find_merge(tokens, (&left.0, &right.0), &mut joined))
+                .collect();
         }
         let lines: Vec<Text> = serde_json::from_str(json)?;
-        lines
-            .iter()
-            .map(|line| line.0.split_once(' ').unwrap_or((&line.0, "")))
-            .map(|(left, right)| resolve(left, right))
-            .collect()
+        let pairs = lines.iter().map(|line| line.0.split_once(' ').unwrap_or((&line.0, "")));
+        pairs.map(|pair| find_merge(tokens, pair, &mut joined)).collect()
+    }
+}
+
+/// `joined` is scratch space, which spares an allocation for each merge.
+fn find_merge(tokens: &Tokens, (left, right): (&str, &str), joined: &mut String) -> anyhow::Result<Merge> {
+    joined.clear();
+    joined.extend([left, right]);
+    match [left, right, joined].map(|token| tokens.id(token)) {
+        [Some(left), Some(right), Some(result)] => Ok(Merge { left, right, result }),
+        _ => anyhow::bail!("the merge of {left:?} and {right:?} names a token that the vocabulary lacks"),
     }
 }
 
@@ -155,10 +178,10 @@ pub fn vocab_json(tokens: &[String]) -> Value {
 }
 
 /// Merges are written as strings, which old and new versions of transformers both load.
-pub fn bpe_json(kind: &str, tokens: &[String], merges: &[[u32; 3]]) -> Value {
+pub(super) fn bpe_json(kind: &str, tokens: &[String], merges: &[Merge]) -> Value {
     let merges: Vec<String> = merges
         .iter()
-        .map(|&[left, right, _]| format!("{} {}", tokens[left as usize], tokens[right as usize]))
+        .map(|merge| format!("{} {}", tokens[merge.left as usize], tokens[merge.right as usize]))
         .collect();
     json!({
         "type": kind, "dropout": null, "unk_token": null, "continuing_subword_prefix": null, "end_of_word_suffix": null,
@@ -175,8 +198,19 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// Also cuts numbers into groups of so many digits, if that is asked for.
+    pub fn splitting_digits(self, digits: Option<u8>) -> Self {
+        let Some(digits) = digits else { return self };
+        let split = isolate(digits_pattern(digits));
+        let pre_tokenizer = match self.pre_tokenizer {
+            Value::Null => split,
+            first => json!({"type": "Sequence", "pretokenizers": [first, split]}),
+        };
+        Self { pre_tokenizer, ..self }
+    }
+
     pub fn to_json(&self, added: &[AddedToken], model: &Value) -> String {
-        let is_own = model["type"] == CLASSIC_BPE || model["type"] == COBPE;
+        let is_own = model["type"].as_str().is_some_and(|kind| kind.starts_with("Kintok"));
         let file = json!({
             "version": if is_own { OWN_VERSION } else { "1.0" }, "truncation": null, "padding": null, "added_tokens": added,
             "normalizer": self.normalizer, "pre_tokenizer": self.pre_tokenizer, "post_processor": null,
@@ -190,25 +224,7 @@ pub fn replace(pattern: &str, content: &str) -> Value {
     json!({"type": "Replace", "pattern": {"Regex": pattern}, "content": content})
 }
 
-/// Marks spaces and does nothing else. This spelling of it also tells that a literal `▁` is to be kept
-/// apart from a space, which other people's tokenizers do not do.
-pub fn exact_space_normalizer() -> Value {
-    replace(r"\x20", "▁")
-}
-
-pub fn space_mark_decoder(strips_first_space: bool) -> Value {
-    let mut decoders = vec![replace("▁", " "), json!({"type": "ByteFallback"}), json!({"type": "Fuse"})];
-    if strips_first_space {
-        decoders.push(json!({"type": "Strip", "content": " ", "start": 1, "stop": 0}));
-    }
-    json!({"type": "Sequence", "decoders": decoders})
-}
-
-pub fn word_piece(tokens: &[String]) -> (Pipeline, Value) {
-    let decoder = json!({"type": "WordPiece", "prefix": "##", "cleanup": false});
-    let model = json!({
-        "type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100,
-        "vocab": vocab_json(tokens),
-    });
-    (Pipeline { normalizer: Value::Null, pre_tokenizer: json!({"type": "BertPreTokenizer"}), decoder }, model)
+/// The split that makes each match of `pattern` a word.
+pub fn isolate(pattern: &str) -> Value {
+    json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false})
 }

@@ -1,61 +1,51 @@
-//! The one interface to every kind of tokenizer.
+//! The one interface to every kind of tokenizer: loading one, and looking its tokens up.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
-use super::byte_level::{self, Split, WordEncoder};
-use super::cobpe::Cobpe;
 use super::file::{self, AddedToken, File};
-use super::merges::Merges;
-use super::regex::Chunker;
-use super::standard::Standard;
+use super::merging::Merges;
+use super::method::{Model, Saved};
+use super::space_mark::fallback_byte;
+use super::standard::Foreign;
 use super::tokens::Tokens;
-use super::{END_OF_WORD, SPACE_MARK, fallback_byte};
+use super::{METHODS, Recognise};
 use crate::error::fail;
 use crate::traits::{Token, Tokenize};
-use crate::{Error, Result};
-
-#[expect(clippy::large_enum_variant, reason = "there is one for each tokenizer, and it is behind an Arc")]
-pub(super) enum Model {
-    ByteBpe(Split, WordEncoder),
-    ClassicBpe(Merges),
-    Regex(Chunker),
-    Cobpe(Cobpe),
-    Standard(Standard),
-}
-
-/// How a token as stored becomes the bytes that it spells.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Notation {
-    ByteLevel,
-    /// `▁` is a space. If `exact`, a literal `▁` in the text is encoded as its bytes.
-    SpaceMark {
-        exact: bool,
-    },
-    Continuations,
-    EndOfWord,
-    Plain,
-}
+use crate::{Error, Result, files};
 
 pub(super) struct Inner {
     json: String,
-    pub model: Model,
-    pub notation: Notation,
+    pub model: Box<dyn Model>,
     pub tokens: Tokens,
     pub added: Vec<AddedToken>,
     pub added_matcher: AhoCorasick,
     is_added: Vec<bool>,
-    pub unk_id: Option<u32>,
+    unk_id: Option<u32>,
     pub byte_fallback: bool,
+    // Plain encoding needs none of these, so each is made when it is first wanted.
     spellings: OnceLock<Vec<Vec<u8>>>,
-    /// Parsed when first needed.
-    pub merges: OnceLock<Option<Merges>>,
-    pub scores: OnceLock<Option<Vec<f64>>>,
+    merges: OnceLock<Option<Merges>>,
+    scores: OnceLock<Option<Vec<f64>>>,
 }
 
 /// A tokenizer of any kind, without groups. Cloning is cheap.
+///
+/// ```
+/// use kintok::{Algorithm, Corpus, Progress, Tokenizer, TokenizerConfig};
+///
+/// let corpus = Corpus::from_pairs([("the king", "le roi")])?;
+/// let config = TokenizerConfig::new(Algorithm::ByteBpe);
+/// let tokenizer = Tokenizer::train(&corpus, &config, &Progress::default())?;
+///
+/// let ids = tokenizer.encode("the king")?;
+/// assert_eq!(tokenizer.id_to_token(ids[1]), Some("Ġking"));
+/// assert_eq!(tokenizer.decode(&ids)?, "the king");
+/// # Ok::<(), kintok::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Tokenizer(pub(super) Arc<Inner>);
 
@@ -65,46 +55,13 @@ impl std::fmt::Debug for Tokenizer {
     }
 }
 
-fn choose_model(file: &File, json: &str, tokens: &Tokens) -> anyhow::Result<(Model, Notation)> {
-    let is_known = !file.version.starts_with("kintok-") || file.version == file::OWN_VERSION;
-    ensure!(is_known, "it has the format {}: upgrade kintok", file.version);
-    let merges = || file.model.merges(tokens).map(|merges| Merges::new(&merges));
-    let words = || anyhow::Ok(WordEncoder::new(|token| tokens.id(token), merges()?));
-    let has_plain_added =
-        file.added_tokens.iter().all(|token| !(token.lstrip || token.rstrip || token.single_word));
-    let is_plain = file.normalizer.is_null()
-        && has_plain_added
-        && file.model.joins_plainly()
-        && !file.model.ignore_merges;
-    match (file.model.kind(), Split::from_json(&file.pre_tokenizer), Chunker::from_json(&file.pre_tokenizer))
-    {
-        (file::CLASSIC_BPE, ..) => return Ok((Model::ClassicBpe(merges()?), Notation::EndOfWord)),
-        (file::COBPE, ..) => {
-            let cobpe = Cobpe::new(
-                serde_json::from_value(file.model.modifiers.clone())?,
-                words()?.context("a byte is missing")?,
-                tokens,
-            )?;
-            return Ok((Model::Cobpe(cobpe), Notation::ByteLevel));
+fn load_model(saved: &Saved<'_>) -> anyhow::Result<Box<dyn Model>> {
+    for method in METHODS {
+        if let Some(model) = (method.load)(saved)? {
+            return Ok(model);
         }
-        ("WordLevel", _, Some(chunker)) if is_plain => return Ok((Model::Regex(chunker?), Notation::Plain)),
-        ("BPE", Some(split), _) if is_plain => {
-            if let Some(words) = words()? {
-                return Ok((Model::ByteBpe(split, words), Notation::ByteLevel));
-            }
-        }
-        _ => {}
     }
-    let notation = match file.model.kind() {
-        _ if file.decoder["type"] == "ByteLevel" => Notation::ByteLevel,
-        "WordPiece" => Notation::Continuations,
-        _ => Notation::SpaceMark {
-            exact: file.normalizer == file::exact_space_normalizer()
-                && file.model.byte_fallback
-                && !file.model.ignore_merges,
-        },
-    };
-    Ok((Model::Standard(Standard::new(json)?), notation))
+    Ok(Box::new(Foreign::load(saved)?))
 }
 
 impl Tokenizer {
@@ -114,40 +71,39 @@ impl Tokenizer {
     }
 
     fn parse(json: String) -> anyhow::Result<Self> {
-        let file: File = serde_json::from_str(&json)?;
+        let parsed = serde_json::from_str::<File>(&json);
+        // A later format may have any shape, so its version is looked for even if the rest does not parse.
+        let version = parsed.as_ref().map_or_else(|_| file::version_of(&json), |file| file.version.clone());
+        let is_known = !version.starts_with("kintok-") || version == file::OWN_VERSION;
+        ensure!(is_known, "it has the format {version} and needs a newer kintok; upgrade kintok");
+
+        let file = parsed?;
         let tokens = file.tokens()?;
-        let size = tokens.len();
-        let (model, notation) = choose_model(&file, &json, &tokens)?;
-        let unk_id = file
-            .model
-            .unk_id
-            .or_else(|| tokens.id(file.model.unk_token.as_ref()?))
-            .filter(|&id| (id as usize) < size);
+        let model = load_model(&Saved { json: &json, file: &file, tokens: &tokens })?;
+        let unk_id = file.model.unk_id.or_else(|| tokens.id(file.model.unk_token.as_ref()?));
         let (mut added, byte_fallback) = (file.added_tokens, file.model.byte_fallback);
-        let mut is_added = vec![false; size];
+        let mut is_added = vec![false; tokens.len()];
         for token in &mut added {
+            // Where the two disagree, `tokenizers` also takes the model's id.
             token.id = tokens.id(&token.content).expect("added tokens are among the tokens");
             is_added[token.id as usize] = true;
         }
         let added_matcher = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
             .build(added.iter().map(|token| &token.content))?;
-        let (spellings, merges, scores) = Default::default();
-        let inner = Inner {
+        Ok(Self(Arc::new(Inner {
+            unk_id: unk_id.filter(|&id| (id as usize) < tokens.len()),
             json,
             model,
-            notation,
             tokens,
             added,
             added_matcher,
             is_added,
-            unk_id,
             byte_fallback,
-            spellings,
-            merges,
-            scores,
-        };
-        Ok(Self(Arc::new(inner)))
+            spellings: OnceLock::new(),
+            merges: OnceLock::new(),
+            scores: OnceLock::new(),
+        })))
     }
 
     /// The text of its `tokenizer.json`.
@@ -159,9 +115,30 @@ impl Tokenizer {
         serde_json::from_str(&self.0.json).expect("it was parsed when it was loaded")
     }
 
+    /// The model, if it is of the type `M`.
+    pub(super) fn model_as<M: Model>(&self) -> Option<&M> {
+        (self.0.model.as_ref() as &dyn Any).downcast_ref()
+    }
+
+    /// The merges, if this is a BPE tokenizer whose tokens are just their two parts joined.
+    pub(super) fn merges(&self) -> Option<&Merges> {
+        let parse = || {
+            let model = self.file().model;
+            let is_bpe = model.has_merges() && model.joins_plainly() && self.cobpe().is_none();
+            Some(Merges::new(&model.merges(&self.0.tokens).ok().filter(|_| is_bpe)?))
+        };
+        self.0.merges.get_or_init(parse).as_ref()
+    }
+
+    /// Each piece's log-probability, if this is a Unigram tokenizer.
+    pub(super) fn scores(&self) -> Option<&[f64]> {
+        let parse = || Some(self.file().model.pieces().ok()?.into_iter().map(|(_, score)| score).collect());
+        self.0.scores.get_or_init(parse).as_deref()
+    }
+
     /// Identifies the tokens and their ids, however the file is laid out.
     pub fn vocab_hash(&self) -> String {
-        crate::files::hash(crate::files::to_json(&Vec::from_iter(self.0.tokens.iter())))
+        files::hash(files::to_json(&Vec::from_iter(self.0.tokens.iter())))
     }
 
     /// The number of ids.
@@ -189,9 +166,9 @@ impl Tokenizer {
         self.0.is_added.get(id as usize) == Some(&true)
     }
 
-    /// The reserved tokens, each with whether it is special.
-    pub(crate) fn reserved(&self) -> impl Iterator<Item = (u32, bool)> {
-        self.0.added.iter().map(|token| (token.id, token.special))
+    /// The reserved tokens.
+    pub(crate) fn added_tokens(&self) -> &[AddedToken] {
+        &self.0.added
     }
 
     /// The bytes that a token spells. One that starts a word has its space.
@@ -205,55 +182,50 @@ impl Tokenizer {
     }
 
     pub(super) fn spellings(&self) -> &[Vec<u8>] {
-        let spell = |(token, &is_added): (&str, &bool)| match self.0.notation {
-            _ if is_added => token.into(),
-            Notation::ByteLevel => byte_level::to_bytes(token).unwrap_or_else(|| token.into()),
-            Notation::SpaceMark { .. } => match fallback_byte(token).filter(|_| self.0.byte_fallback) {
-                Some(byte) => vec![byte],
-                None => token.replace(SPACE_MARK, " ").into_bytes(),
-            },
-            Notation::Continuations => {
-                token.strip_prefix("##").map_or_else(|| format!(" {token}"), String::from).into_bytes()
-            }
-            Notation::EndOfWord => token
-                .strip_suffix(END_OF_WORD)
-                .map_or_else(|| token.to_owned(), |word| format!("{word} "))
-                .into_bytes(),
-            Notation::Plain => token.into(),
-        };
-        self.0.spellings.get_or_init(|| self.0.tokens.iter().zip(&self.0.is_added).map(spell).collect())
+        let Inner { tokens, is_added, model, spellings, .. } = &*self.0;
+        spellings.get_or_init(|| {
+            let marked = tokens.iter().zip(is_added);
+            marked
+                .map(|(token, &is_added)| if is_added { token.into() } else { model.spell(token) })
+                .collect()
+        })
     }
 
     /// The id of a text that is one token (`" king"`), or of a token as it is stored (`"Ġking"`).
     pub fn find(&self, text: &str) -> Result<u32> {
-        let ids = match self.0.model {
-            Model::Cobpe(_) => self.encode_positions(text)?.iter().map(|position| position.base).collect(),
-            _ => self.encode(text)?,
-        };
-        // `é` is also how the byte E9 is stored, but nobody who writes it means that.
-        let is_whole = |&id: &u32| {
-            self.token_bytes(id).is_some_and(|bytes| str::from_utf8(bytes).is_ok())
-                || fallback_byte(text).is_some()
-        };
-        match (ids.as_slice(), self.token_to_id(text).filter(is_whole)) {
-            (&[only], _) if Some(only) != self.0.unk_id => Ok(only),
-            (_, Some(stored)) => Ok(stored),
-            _ => {
-                let pieces: Vec<String> = ids.iter().take(20).filter_map(|&id| self.token_text(id)).collect();
-                fail!(
-                    UnknownToken,
-                    "{text:?} is not one token but {pieces:?}; a word in a sentence starts with a space"
-                )
+        let ids: Vec<u32> = self.encode_positions(text)?.iter().map(|position| position.base).collect();
+        if let [only] = ids[..]
+            && Some(only) != self.unk_id()
+        {
+            return Ok(only);
+        }
+        if let Some(stored) = self.token_to_id(text) {
+            // `é` is also how the byte E9 is stored, but nobody who writes it means that.
+            let is_whole = self.token_bytes(stored).is_some_and(|bytes| str::from_utf8(bytes).is_ok());
+            if is_whole || fallback_byte(text).is_some() {
+                return Ok(stored);
             }
         }
+        let pieces: Vec<String> = ids.iter().take(20).filter_map(|&id| self.token_text(id)).collect();
+        fail!(
+            UnknownToken,
+            "{text:?} is not one token but {pieces:?}; a word in a sentence starts with a space"
+        )
+    }
+
+    /// The tokens that a word in a list can mean: first the one that it is inside a sentence, then itself.
+    pub(crate) fn forms(&self, word: &str) -> Vec<u32> {
+        let spaced = Some(format!(" {word}")).filter(|_| !word.starts_with(' '));
+        let ids = spaced.iter().map(String::as_str).chain([word]).filter_map(|text| self.find(text).ok());
+        ids.filter(|&id| self.unit_text(id).is_some()).collect()
     }
 }
 
 impl Tokenize for Tokenizer {
     fn units(&self, text: &str) -> Result<Vec<Token>> {
-        match &self.0.model {
-            Model::Cobpe(cobpe) => Ok(cobpe.units(text, self.spellings())),
-            _ => self.tokens(text, false),
+        match self.cobpe() {
+            Some(cobpe) => Ok(cobpe.units(text, self.spellings())),
+            None => self.tokens(text, Recognise::None),
         }
     }
 
@@ -267,7 +239,7 @@ impl Tokenize for Tokenizer {
 
     fn unit_text(&self, id: u32) -> Option<&str> {
         match self.token_bytes(id) {
-            Some(_) if self.is_reserved(id) || Some(id) == self.0.unk_id => None,
+            Some(_) if self.is_reserved(id) || Some(id) == self.unk_id() => None,
             Some(bytes) => str::from_utf8(bytes).ok().filter(|text| !text.is_empty()),
             None => self.cobpe()?.values().nth(id as usize - self.vocab_size()),
         }

@@ -1,5 +1,8 @@
 //! Exports any [`Aligner`] as a kintok plugin: see [`export_aligner!`].
 //!
+//! The default feature `library` brings in all of kintok, as `kintok_plugin::kintok`. Without it a plugin builds
+//! in seconds.
+//!
 //! This crate is unsafe code because it is the plugin's side of a C interface. Each function relies on the
 //! host keeping to `kintok_plugin.h`.
 #![allow(unsafe_code)]
@@ -7,9 +10,30 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use kintok::aligners::plugin::abi::{Output, THREAD_SAFE, Table, Text, VERSION};
-pub use kintok::{self, Aligner, Encoding, anyhow};
+pub use anyhow;
+#[cfg(feature = "library")]
+pub use kintok::{self, Aligner, BatchLimits, Encoding, aligners::plugin::abi};
 pub use serde_json;
+#[cfg(not(feature = "library"))]
+pub use {
+    aligner::{Aligner, BatchLimits, Encoding},
+    error::{Error, Result},
+};
+
+use abi::{GrownTable, Output, THREAD_SAFE, Table, Text, VERSION};
+
+// Without the library, these three of its files are all that a plugin needs.
+#[cfg(not(feature = "library"))]
+#[path = "../../../src/aligners/plugin/abi.rs"]
+pub mod abi;
+#[cfg(not(feature = "library"))]
+#[path = "../../../src/traits/aligner.rs"]
+#[expect(dead_code, reason = "the library's helpers come along")]
+mod aligner;
+#[cfg(not(feature = "library"))]
+#[path = "../../../src/error.rs"]
+#[expect(dead_code, reason = "the library's helpers come along")]
+mod error;
 
 /// Exports the aligner that a function makes from the user's options. The function's one argument is any
 /// type that serde can read from a JSON object, and it returns an `anyhow::Result`.
@@ -18,15 +42,15 @@ macro_rules! export_aligner {
     ($make:expr) => {
         /// The plugin's entry point.
         #[unsafe(no_mangle)]
-        pub extern "C" fn kintok_plugin() -> *const $crate::kintok::aligners::plugin::abi::Table {
+        pub extern "C" fn kintok_plugin() -> *const $crate::abi::Table {
             struct Exported;
             impl $crate::Factory for Exported {
                 fn make(options: &str) -> $crate::anyhow::Result<Box<dyn $crate::Aligner>> {
                     $crate::make_with(options, $make)
                 }
             }
-            static TABLE: $crate::kintok::aligners::plugin::abi::Table = $crate::table::<Exported>();
-            &TABLE
+            static TABLE: $crate::abi::GrownTable = $crate::table::<Exported>();
+            (&raw const TABLE).cast()
         }
     };
 }
@@ -47,8 +71,8 @@ pub fn make_with<Options: serde::de::DeserializeOwned, A: Aligner + 'static>(
 }
 
 #[doc(hidden)]
-pub const fn table<F: Factory>() -> Table {
-    Table {
+pub const fn table<F: Factory>() -> GrownTable {
+    let mut grown = GrownTable::new(Table {
         version: VERSION,
         size: size_of::<Table>() as u32,
         flags: THREAD_SAFE,
@@ -57,7 +81,27 @@ pub const fn table<F: Factory>() -> Table {
         encode: Some(encode),
         free_output: Some(free_output),
         free_error: Some(free_error),
+    });
+    grown.fingerprint = Some(fingerprint);
+    grown.batch_limits = Some(batch_limits);
+    grown
+}
+
+/// What the host holds. The aligner is asked about itself once, while a panic can still be reported.
+struct Handle {
+    aligner: Box<dyn Aligner>,
+    fingerprint: CString,
+    limits: BatchLimits,
+}
+
+impl Handle {
+    fn new(aligner: Box<dyn Aligner>) -> Self {
+        Self { fingerprint: c_string(&aligner.fingerprint()), limits: aligner.batch_limits(), aligner }
     }
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
 }
 
 type Arrays = (Vec<f32>, Vec<[u32; 2]>);
@@ -73,20 +117,20 @@ fn guarded<T>(error: &mut *mut c_char, work: impl FnOnce() -> anyhow::Result<T>)
             format!("the plugin panicked ({}); report this to its author", message.unwrap_or("no message"))
         }
     };
-    *error = CString::new(message.replace('\0', " ")).unwrap_or_default().into_raw();
+    *error = c_string(&message).into_raw();
     None
 }
 
 unsafe extern "C" fn create<F: Factory>(options: *const c_char, error: *mut *mut c_char) -> *mut c_void {
     // SAFETY: the host passes a C string and a place for a message.
     let (options, error) = unsafe { (CStr::from_ptr(options), &mut *error) };
-    guarded(error, || F::make(options.to_str()?))
+    guarded(error, || F::make(options.to_str()?).map(Handle::new))
         .map_or(std::ptr::null_mut(), |aligner| Box::into_raw(Box::new(aligner)).cast())
 }
 
 unsafe extern "C" fn destroy(aligner: *mut c_void) {
     // SAFETY: it came from `create`, and the host does not use it again.
-    let aligner = unsafe { Box::from_raw(aligner.cast::<Box<dyn Aligner>>()) };
+    let aligner = unsafe { Box::from_raw(aligner.cast::<Handle>()) };
     let _ = catch_unwind(AssertUnwindSafe(|| drop(aligner)));
 }
 
@@ -102,7 +146,7 @@ unsafe extern "C" fn encode(
         let texts = std::slice::from_raw_parts(texts, count)
             .iter()
             .map(|text| std::slice::from_raw_parts(text.bytes, text.length));
-        (&*aligner.cast::<Box<dyn Aligner>>(), texts.collect::<Vec<_>>(), &mut *output, &mut *error)
+        (&(*aligner.cast::<Handle>()).aligner, texts.collect::<Vec<_>>(), &mut *output, &mut *error)
     };
     let encoded = guarded(error, || {
         aligner.encode(&texts.into_iter().map(str::from_utf8).collect::<Result<Vec<_>, _>>()?)
@@ -128,4 +172,22 @@ unsafe extern "C" fn free_output(output: *mut Output) {
 unsafe extern "C" fn free_error(error: *mut c_char) {
     // SAFETY: it came from `guarded`, and the host frees it once.
     drop(unsafe { CString::from_raw(error) });
+}
+
+unsafe extern "C" fn fingerprint(aligner: *mut c_void) -> *const c_char {
+    // SAFETY: the host passes an aligner from `create`.
+    unsafe { (*aligner.cast::<Handle>()).fingerprint.as_ptr() }
+}
+
+unsafe extern "C" fn batch_limits(
+    aligner: *mut c_void,
+    texts: *mut usize,
+    tokens: *mut usize,
+    concurrent: *mut i32,
+) {
+    // SAFETY: the host passes an aligner from `create`, and places for the results.
+    unsafe {
+        let limits = (*aligner.cast::<Handle>()).limits;
+        (*texts, *tokens, *concurrent) = (limits.texts, limits.tokens, limits.concurrent.into());
+    }
 }

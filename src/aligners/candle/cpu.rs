@@ -6,14 +6,15 @@
 
 use anyhow::Result;
 
+use super::product::{Matrix, add_product};
 use crate::aligners::encoder::{
-    Access, Affine, Embeddings, Layer, Model, Network, Ops, Shape, Tensor, forward,
+    Access, Affine, Block, Embeddings, Model, Network, Ops, Rotation, Scope, Shape, Tensor, forward,
 };
 use crate::simd::{gelu, layer_norm, softmax, widest};
 
 pub struct CpuNetwork {
     embeddings: Embeddings,
-    layers: Vec<Layer<Tensor>>,
+    blocks: Vec<Block<Tensor>>,
     shape: Shape,
 }
 
@@ -21,7 +22,7 @@ impl CpuNetwork {
     pub fn load(model: &Model) -> Result<Self> {
         Ok(Self {
             embeddings: model.embeddings()?,
-            layers: model.layers(Access::Map, Ok)?,
+            blocks: model.blocks(Access::Map, Ok)?,
             shape: model.shape,
         })
     }
@@ -31,44 +32,10 @@ impl Network for CpuNetwork {
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
         forward(
             &mut Pass { shape: self.shape, sequences, spare: Vec::new() },
-            &self.layers,
+            &self.blocks,
             self.embeddings.look_up(sequences)?,
         )
     }
-}
-
-/// Values, and the steps from one row and from one column to the next.
-type Matrix<'a> = (&'a [f32], [usize; 2]);
-
-/// Adds `scale * left * right` to `out`, whose rows lie `out_step` apart.
-#[allow(unsafe_code)]
-fn add_product(
-    out: &mut [f32],
-    out_step: usize,
-    [rows, inner, columns]: [usize; 3],
-    left: Matrix,
-    right: Matrix,
-    scale: f32,
-) {
-    let fits = |(values, steps): Matrix, rows: usize, columns: usize| {
-        (rows - 1) * steps[0] + (columns - 1) * steps[1] < values.len()
-    };
-    assert!(
-        fits((out, [out_step, 1]), rows, columns) && fits(left, rows, inner) && fits(right, inner, columns)
-    );
-    let [left_row, left_column, right_row, right_column] =
-        [left.1[0], left.1[1], right.1[0], right.1[1]].map(|step| step as isize);
-    // SAFETY: `gemm` takes raw pointers, and the assertion shows that every element lies in its slice.
-    #[rustfmt::skip]
-    unsafe {
-        gemm::gemm(
-            rows, columns, inner,
-            out.as_mut_ptr(), 1, out_step as isize, true,
-            left.0.as_ptr(), left_column, left_row,
-            right.0.as_ptr(), right_column, right_row,
-            1.0, scale, false, false, false, gemm::Parallelism::None,
-        );
-    };
 }
 
 struct Pass<'a> {
@@ -80,14 +47,25 @@ struct Pass<'a> {
 
 fn add_linear(out: &mut [f32], input: &[f32], weight: &Tensor) {
     let (outputs, inputs) = (weight.shape[0], weight.shape[1]);
+    let sizes = [input.len() / inputs, inputs, outputs];
     add_product(
         out,
         outputs,
-        [input.len() / inputs, inputs, outputs],
-        (input, [inputs, 1]),
-        (weight, [1, inputs]),
+        sizes,
+        Matrix::rows(input, inputs),
+        Matrix::rows(weight, inputs).transposed(),
         1.0,
     );
+}
+
+/// Makes `scores` rows of `step` zeros, with what a piece must not see so low that it comes to nothing.
+fn start_scores(scores: &mut Vec<f32>, length: usize, step: usize, reach: Option<usize>) {
+    scores.clear();
+    scores.resize(length * step, -1e30);
+    let reach = reach.unwrap_or(length);
+    for (place, row) in scores.chunks_mut(step).enumerate() {
+        row[place.saturating_sub(reach)..length.min(place + reach + 1)].fill(0.0);
+    }
 }
 
 impl Pass<'_> {
@@ -99,9 +77,31 @@ impl Pass<'_> {
 
     fn linear(&mut self, input: &[f32], map: &Affine<Tensor>) -> Vec<f32> {
         let mut out = self.buffer();
-        (0..input.len() / map.weight.shape[1]).for_each(|_| out.extend_from_slice(&map.bias));
+        for _ in 0..input.len() / map.weight.shape[1] {
+            out.extend_from_slice(&map.bias);
+        }
         add_linear(&mut out, input, &map.weight);
         out
+    }
+
+    fn rotate(&self, base: f32, mut both: [&mut Vec<f32>; 2]) {
+        // Every head turns alike, so one head's rotation serves all.
+        let size = self.shape.width / self.shape.heads;
+        let speeds = Rotation::new(base, size, 1).speeds.split_off(size / 2);
+        let places = self.sequences.iter().flat_map(|ids| 0..ids.len());
+        for (piece, place) in places.enumerate() {
+            let turns: Vec<(f32, f32)> =
+                speeds.iter().map(|speed| (place as f32 * speed).sin_cos()).collect();
+            let rows =
+                both.iter_mut().map(|values| &mut values[piece * self.shape.width..][..self.shape.width]);
+            for head in rows.flat_map(|row| row.chunks_mut(size)) {
+                for (index, (sin, cos)) in turns.iter().enumerate() {
+                    let (first, second) = (head[index], head[index + size / 2]);
+                    head[index] = first * cos - second * sin;
+                    head[index + size / 2] = second * cos + first * sin;
+                }
+            }
+        }
     }
 }
 
@@ -109,24 +109,36 @@ impl Ops for Pass<'_> {
     type Weight = Tensor;
     type Value = Vec<f32>;
 
-    fn attend(&mut self, input: &Vec<f32>, maps: &[Affine<Tensor>; 3]) -> Result<Vec<f32>> {
-        let [query, key, value] = maps.each_ref().map(|map| self.linear(input, map));
+    fn norm(&mut self, input: &Vec<f32>, norm: &Affine<Tensor>) -> Result<Vec<f32>> {
+        let mut out = self.buffer();
+        out.extend_from_slice(input);
+        for row in out.chunks_mut(self.shape.width) {
+            layer_norm(row, &norm.weight, &norm.bias, self.shape.epsilon);
+        }
+        Ok(out)
+    }
+
+    fn attend(&mut self, input: &Vec<f32>, maps: &[Affine<Tensor>; 3], scope: Scope) -> Result<Vec<f32>> {
+        let [mut query, mut key, value] = maps.each_ref().map(|map| self.linear(input, map));
+        if let Some(base) = scope.rotary_base {
+            self.rotate(base, [&mut query, &mut key]);
+        }
         let (width, size) = (self.shape.width, self.shape.width / self.shape.heads);
         let (mut context, mut scores, mut start) = (self.buffer(), Vec::new(), 0);
         context.resize(input.len(), 0.0);
         for length in self.sequences.iter().map(|ids| ids.len()) {
-            // Rows are padded to whole vectors, with scores that come to nothing.
+            // Rows are padded to whole vectors.
             let step = length.next_multiple_of(16);
-            for at in (start..start + width).step_by(size) {
-                scores.clear();
-                scores.resize(length * step, 0.0);
-                scores.chunks_mut(step).for_each(|row| row[length..].fill(-1e30));
+            for head in (start..start + width).step_by(size) {
+                let [queries, keys, values] =
+                    [&query, &key, &value].map(|all| Matrix::rows(&all[head..], width));
+                start_scores(&mut scores, length, step, scope.reach);
                 add_product(
                     &mut scores,
                     step,
                     [length, size, length],
-                    (&query[at..], [width, 1]),
-                    (&key[at..], [1, width]),
+                    queries,
+                    keys.transposed(),
                     (size as f32).sqrt().recip(),
                 );
                 widest(
@@ -138,11 +150,11 @@ impl Ops for Pass<'_> {
                     },
                 );
                 add_product(
-                    &mut context[at..],
+                    &mut context[head..],
                     width,
                     [length, length, size],
-                    (&scores, [step, 1]),
-                    (&value[at..], [width, 1]),
+                    Matrix::rows(&scores, step),
+                    values,
                     1.0,
                 );
             }
@@ -165,20 +177,33 @@ impl Ops for Pass<'_> {
         Ok(out)
     }
 
+    fn linear_times(&mut self, input: &Vec<f32>, map: &Affine<Tensor>, factor: Vec<f32>) -> Result<Vec<f32>> {
+        let mut out = self.linear(input, map);
+        for (value, factor) in out.iter_mut().zip(&factor) {
+            *value *= factor;
+        }
+        self.spare.push(factor);
+        Ok(out)
+    }
+
     fn linear_add_norm(
         &mut self,
         input: Vec<f32>,
         map: &Affine<Tensor>,
         mut residual: Vec<f32>,
-        norm: &Affine<Tensor>,
+        norm: Option<&Affine<Tensor>>,
     ) -> Result<Vec<f32>> {
         add_linear(&mut residual, &input, &map.weight);
         widest(
             #[inline(always)]
             || {
                 for row in residual.chunks_mut(self.shape.width) {
-                    row.iter_mut().zip(&*map.bias).for_each(|(value, bias)| *value += bias);
-                    layer_norm(row, &norm.weight, &norm.bias, self.shape.epsilon);
+                    for (value, bias) in row.iter_mut().zip(&*map.bias) {
+                        *value += bias;
+                    }
+                    if let Some(norm) = norm {
+                        layer_norm(row, &norm.weight, &norm.bias, self.shape.epsilon);
+                    }
                 }
             },
         );

@@ -1,15 +1,17 @@
 //! The Candle backend, which needs nothing outside the binary.
 
 mod cpu;
+mod product;
 mod tensors;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::AlignerConfig;
 use super::encoder::{Encoder, Model};
 use super::{Device, Precision};
-use crate::registry::Backend;
-use crate::{Aligner, AlignerConfig, Progress};
+use crate::Progress;
+use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
@@ -26,7 +28,7 @@ fn open(device: Device) -> candle_core::Result<candle_core::Device> {
 #[typetag::serde(name = "candle")]
 impl Backend for CandleBackend {
     fn build(&self, progress: &Progress) -> Result<Box<dyn Aligner>> {
-        let model = Model::find(&self.0, None, progress)?;
+        let model = Model::find(&self.0.model_settings()?, None, progress)?;
         Encoder::load(&model, "candle", || match (model.device, model.precision) {
             (Device::Cpu, Precision::F32) => Ok(Box::new(cpu::CpuNetwork::load(&model)?)),
             _ => Ok(Box::new(tensors::TensorNetwork::load(&model, open(model.device)?)?)),

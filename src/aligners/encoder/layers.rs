@@ -1,4 +1,5 @@
-//! The one forward pass of BERT, XLM-R and DistilBERT, over operations that each backend supplies.
+//! A network as data, and the one forward pass over it. A family lists the blocks, and a backend supplies the
+//! operations, so that neither knows the other.
 
 use anyhow::Result;
 
@@ -8,14 +9,61 @@ pub struct Affine<W> {
     pub bias: W,
 }
 
-pub struct Layer<W> {
-    /// The query, key and value.
-    pub attention: [Affine<W>; 3],
-    pub attention_out: Affine<W>,
-    pub attention_norm: Affine<W>,
-    pub up: Affine<W>,
-    pub down: Affine<W>,
-    pub norm: Affine<W>,
+/// How attention takes the places of pieces into account. By default it does not.
+#[derive(Clone, Copy, Default)]
+pub struct Scope {
+    /// The base of the rotary embedding of queries and keys.
+    pub rotary_base: Option<f32>,
+    /// How far apart two pieces may be to see each other.
+    pub reach: Option<usize>,
+}
+
+/// What a block does with its input.
+pub enum Mix<W> {
+    /// The maps give the query, the key and the value.
+    Attention([Affine<W>; 3], Scope),
+    /// `gelu(map(x))`.
+    Gelu(Affine<W>),
+    /// `gelu(first(x)) * second(x)`.
+    GatedGelu([Affine<W>; 2]),
+}
+
+/// `norm_after(x + out(mix(norm_before(x))))`.
+pub struct Block<W> {
+    pub norm_before: Option<Affine<W>>,
+    pub mix: Mix<W>,
+    pub out: Affine<W>,
+    pub norm_after: Option<Affine<W>>,
+}
+
+type Convert<'a, From, To> = &'a mut dyn FnMut(&From) -> Result<To>;
+
+impl<W> Affine<W> {
+    pub fn try_map<V>(&self, convert: Convert<'_, W, V>) -> Result<Affine<V>> {
+        Ok(Affine { weight: convert(&self.weight)?, bias: convert(&self.bias)? })
+    }
+}
+
+impl<W> Block<W> {
+    /// The same block with each tensor converted.
+    pub fn try_map<V>(&self, convert: Convert<'_, W, V>) -> Result<Block<V>> {
+        let mix = match &self.mix {
+            Mix::Attention([query, key, value], scope) => Mix::Attention(
+                [query.try_map(convert)?, key.try_map(convert)?, value.try_map(convert)?],
+                *scope,
+            ),
+            Mix::Gelu(map) => Mix::Gelu(map.try_map(convert)?),
+            Mix::GatedGelu([first, second]) => {
+                Mix::GatedGelu([first.try_map(convert)?, second.try_map(convert)?])
+            }
+        };
+        Ok(Block {
+            norm_before: self.norm_before.as_ref().map(|norm| norm.try_map(convert)).transpose()?,
+            mix,
+            out: self.out.try_map(convert)?,
+            norm_after: self.norm_after.as_ref().map(|norm| norm.try_map(convert)).transpose()?,
+        })
+    }
 }
 
 /// Operations on `[pieces, width]` values, in which sequences follow each other without padding.
@@ -23,63 +71,66 @@ pub trait Ops {
     type Weight;
     type Value;
 
-    fn attend(&mut self, input: &Self::Value, maps: &[Affine<Self::Weight>; 3]) -> Result<Self::Value>;
+    fn norm(&mut self, input: &Self::Value, norm: &Affine<Self::Weight>) -> Result<Self::Value>;
+    fn attend(
+        &mut self,
+        input: &Self::Value,
+        maps: &[Affine<Self::Weight>; 3],
+        scope: Scope,
+    ) -> Result<Self::Value>;
     fn linear_gelu(&mut self, input: &Self::Value, map: &Affine<Self::Weight>) -> Result<Self::Value>;
+    /// `map(input) * factor`.
+    fn linear_times(
+        &mut self,
+        input: &Self::Value,
+        map: &Affine<Self::Weight>,
+        factor: Self::Value,
+    ) -> Result<Self::Value>;
     /// `norm(map(input) + residual)`.
     fn linear_add_norm(
         &mut self,
         input: Self::Value,
         map: &Affine<Self::Weight>,
         residual: Self::Value,
-        norm: &Affine<Self::Weight>,
+        norm: Option<&Affine<Self::Weight>>,
     ) -> Result<Self::Value>;
 }
 
-pub fn forward<O: Ops>(ops: &mut O, layers: &[Layer<O::Weight>], mut hidden: O::Value) -> Result<O::Value> {
-    for layer in layers {
-        let context = ops.attend(&hidden, &layer.attention)?;
-        hidden = ops.linear_add_norm(context, &layer.attention_out, hidden, &layer.attention_norm)?;
-        let wide = ops.linear_gelu(&hidden, &layer.up)?;
-        hidden = ops.linear_add_norm(wide, &layer.down, hidden, &layer.norm)?;
+pub fn forward<O: Ops>(ops: &mut O, blocks: &[Block<O::Weight>], mut hidden: O::Value) -> Result<O::Value> {
+    for block in blocks {
+        let normed = block.norm_before.as_ref().map(|norm| ops.norm(&hidden, norm)).transpose()?;
+        let input = normed.as_ref().unwrap_or(&hidden);
+        let mixed = match &block.mix {
+            Mix::Attention(maps, scope) => ops.attend(input, maps, *scope)?,
+            Mix::Gelu(map) => ops.linear_gelu(input, map)?,
+            Mix::GatedGelu([first, second]) => {
+                let activated = ops.linear_gelu(input, first)?;
+                ops.linear_times(input, second, activated)?
+            }
+        };
+        hidden = ops.linear_add_norm(mixed, &block.out, hidden, block.norm_after.as_ref())?;
     }
     Ok(hidden)
 }
 
-/// How to go between packed pieces and a padded `[batch, length]`, which attention kernels want.
-pub struct Padding {
-    pub batch: usize,
-    pub length: usize,
-    /// For each padded place, a packed piece, and 1 if that is really its own.
-    pub spread: Vec<i64>,
-    pub mask: Vec<i64>,
-    /// For each packed piece, its padded place.
-    pub gather: Vec<i64>,
+/// A rotary embedding turns each value together with the one half a head away:
+/// `x[i] * cos(place * speeds[i]) + x[partners[i]] * sin(place * speeds[i])`.
+pub struct Rotation {
+    /// Negative in the first half of each head, which gives the sine its sign there.
+    pub speeds: Vec<f32>,
+    pub partners: Vec<i64>,
 }
 
-impl Padding {
-    pub fn new(sequences: &[&[u32]]) -> Self {
-        let length = sequences.iter().map(|ids| ids.len()).max().unwrap_or(0);
-        let mut padding =
-            Self { batch: sequences.len(), length, spread: Vec::new(), mask: Vec::new(), gather: Vec::new() };
-        for is_real in sequences.iter().flat_map(|ids| (0..length).map(|place| place < ids.len())) {
-            padding.gather.extend(is_real.then_some(padding.mask.len() as i64));
-            padding.spread.push(padding.gather.len() as i64 - 1);
-            padding.mask.push(is_real.into());
+impl Rotation {
+    pub fn new(base: f32, width: usize, heads: usize) -> Self {
+        let half = width / heads / 2;
+        let (mut speeds, mut partners) = (Vec::new(), Vec::new());
+        for index in 0..width {
+            let speed = base.powf(-((index % half) as f32) / half as f32);
+            let is_first_half = (index / half).is_multiple_of(2);
+            speeds.push(if is_first_half { -speed } else { speed });
+            partners.push(if is_first_half { index + half } else { index - half } as i64);
         }
-        padding
-    }
-
-    /// The padded ids, for a whole model that a user exported.
-    pub fn ids(&self, sequences: &[&[u32]], pad_id: u32) -> Vec<i64> {
-        sequences
-            .iter()
-            .flat_map(|ids| (0..self.length).map(move |place| i64::from(*ids.get(place).unwrap_or(&pad_id))))
-            .collect()
-    }
-
-    /// The packed vectors of such a model's `[batch, length, dim]` output.
-    pub fn pack(&self, padded: &[f32]) -> Vec<f32> {
-        let rows = padded.chunks((padded.len() / self.mask.len()).max(1)).zip(&self.mask);
-        rows.filter(|(_, mask)| **mask == 1).flat_map(|(row, _)| row).copied().collect()
+        Self { speeds, partners }
     }
 }

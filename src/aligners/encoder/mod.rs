@@ -2,8 +2,11 @@
 //! its word pieces, and cutting texts into windows and batches.
 #![cfg_attr(not(all(feature = "candle", feature = "onnx")), allow(dead_code, unused_imports))]
 
+mod architecture;
+pub mod families;
 mod layers;
 mod model;
+mod padding;
 mod pickle;
 mod pieces;
 pub mod tiny;
@@ -13,13 +16,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 
-pub use layers::{Affine, Layer, Ops, Padding, forward};
-pub use model::{Embeddings, Model, Shape};
+pub use architecture::Shape;
+pub use layers::{Affine, Block, Ops, Rotation, Scope, forward};
+pub use model::{Embeddings, Model};
+pub use padding::Padding;
 use pieces::Pieces;
 pub use weights::{Access, Tensor};
 
 use super::{Device, Precision};
-use crate::{Aligner, BatchLimits, Encoding};
+use crate::traits::{Aligner, BatchLimits, Encoding};
 
 /// Pieces in one forward pass. On a CPU, more would leave the cache; a GPU wants all that it can get.
 const CPU_BATCH: usize = 1024;
@@ -68,12 +73,7 @@ impl Encoder {
         Ok(Box::new(Self {
             pieces: pieces?,
             name: format!("{name}, layer {layer}, {backend} on {device}, {precision}"),
-            stamp: format!(
-                "{} {} {}",
-                crate::files::stamp(&model.weights_path),
-                model.max_length,
-                model.classic
-            ),
+            stamp: format!("{} {} {}", model.stamp()?, model.max_length, model.keeps_blank_pieces),
             on_cpu,
             batch_pieces: AtomicUsize::new(if on_cpu { network.cpu_batch() } else { GPU_BATCH }),
             network,
@@ -143,7 +143,8 @@ impl Aligner for Encoder {
         BatchLimits {
             texts: usize::MAX,
             tokens: 2 * if self.on_cpu { self.network.cpu_batch() } else { GPU_BATCH },
-            concurrent: true,
+            // A GPU is filled by one batch, and a second would only compete for its memory.
+            concurrent: self.on_cpu,
         }
     }
 }

@@ -1,16 +1,19 @@
 //! Finding a model, and checking the settings against it before its weights are fetched.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::architecture::{Architecture, Config, Shape};
 use super::weights::{Access, Tensor, Weights};
-use super::{Affine, Layer};
-use crate::aligners::{DEFAULT_MODEL, Device, Precision};
+use super::{Affine, Block};
+use crate::aligners::config::ModelSettings;
+use crate::aligners::{Device, Precision};
 use crate::hub::Location;
 use crate::simd::layer_norm;
-use crate::{AlignerConfig, Error, Progress, files};
+use crate::{Error, Progress, files};
 
 /// The layers that align best, by the last part of a model's name.
 const BEST_LAYERS: [(&str, usize); 5] = [
@@ -20,66 +23,15 @@ const BEST_LAYERS: [(&str, usize); 5] = [
     ("paraphrase-multilingual-MiniLM-L12-v2", 6),
     ("distilbert-base-multilingual-cased", 4),
 ];
-const CLASSIC_LAYER: usize = 8;
-const WEIGHT_FILES: [&str; 2] = ["model.safetensors", "pytorch_model.bin"];
+/// The weights, or the list of the shards that hold them.
+const WEIGHT_FILES: [&str; 4] = [
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+];
 const ONNX_FILES: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
-
-/// What `config.json` says.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub depth: usize,
-    pub width: usize,
-    pub inner: usize,
-    pub heads: usize,
-    pub epsilon: f32,
-    pub pad_id: u32,
-    /// Whether the family's activations are uneven enough that int8 must take a slower, more careful way.
-    pub has_outliers: bool,
-    /// XLM-R numbers its positions from past the padding id.
-    first_position: usize,
-    positions: usize,
-    is_distilled: bool,
-}
-
-impl Shape {
-    fn read(path: &Path) -> Result<Self> {
-        let json: Value = files::read_json(path)?;
-        let number = |keys: &[&str]| {
-            let found = keys
-                .iter()
-                .find_map(|&key| json[key].as_u64())
-                .filter(|number| (1..1 << 20).contains(number));
-            found
-                .map(|number| number as usize)
-                .ok_or_else(|| files::damaged(path, format!("it has no usable {}", keys[0])))
-        };
-        let family = json["model_type"].as_str().unwrap_or("bert");
-        let activation = json["hidden_act"].as_str().or(json["activation"].as_str()).unwrap_or("gelu");
-        let is_roberta = matches!(family, "xlm-roberta" | "roberta" | "camembert");
-        let is_absolute = json["position_embedding_type"].as_str().is_none_or(|kind| kind == "absolute");
-        if !(is_roberta || matches!(family, "bert" | "distilbert")) || activation != "gelu" || !is_absolute {
-            bail!(
-                "the architecture {family} (with {activation}) is not supported; use a BERT, XLM-R or DistilBERT encoder, or a plugin"
-            );
-        }
-        let pad_id = json["pad_token_id"].as_u64().unwrap_or(is_roberta.into()) as u32;
-        let shape = Self {
-            depth: number(&["num_hidden_layers", "n_layers"])?,
-            width: number(&["hidden_size", "dim"])?,
-            inner: number(&["intermediate_size", "hidden_dim"])?,
-            heads: number(&["num_attention_heads", "n_heads"])?,
-            positions: number(&["max_position_embeddings"])?,
-            epsilon: json["layer_norm_eps"].as_f64().unwrap_or(1e-12) as f32,
-            first_position: if is_roberta { pad_id as usize + 1 } else { 0 },
-            is_distilled: family == "distilbert",
-            has_outliers: family != "bert",
-            pad_id,
-        };
-        let is_sound = shape.width.is_multiple_of(shape.heads) && shape.positions >= shape.first_position + 4;
-        ensure!(is_sound, files::damaged(path, "its sizes do not fit together"));
-        Ok(shape)
-    }
-}
+const WINDOW: usize = 512;
 
 pub struct Model {
     pub name: String,
@@ -88,138 +40,151 @@ pub struct Model {
     pub max_length: usize,
     pub device: Device,
     pub precision: Precision,
-    pub classic: bool,
-    /// The weights, or the whole network if `is_exported`.
+    pub keeps_blank_pieces: bool,
+    /// The weights or their index, or the whole network if `is_exported`.
     pub weights_path: PathBuf,
     pub is_exported: bool,
+    architecture: Architecture,
+    prefix: &'static str,
     pub(super) location: Location,
     pub(super) progress: Progress,
 }
 
+/// An exported file's `config.json` is beside it or one folder up.
+fn folder_of_export(path: &Path) -> Result<Location> {
+    let folder = path.ancestors().skip(1).take(2).find(|folder| folder.join("config.json").is_file());
+    Ok(Location::Folder(
+        folder.context("put the model's config.json and tokenizer.json beside the file")?.to_owned(),
+    ))
+}
+
+fn best_layer(name: &str, depth: usize) -> usize {
+    // In a Hub cache the folder's name ends in `--NAME`.
+    let mut known = BEST_LAYERS
+        .iter()
+        .filter(|(own, _)| name.split('/').any(|part| part.rsplit("--").next() == Some(own)));
+    known.find(|(_, layer)| *layer <= depth).map_or((2 * depth).div_ceil(3), |&(_, layer)| layer)
+}
+
+fn check_settings(settings: &ModelSettings, Shape { depth, longest, .. }: Shape) -> Result<(), Error> {
+    let name = &settings.name;
+    if let Some(layer) = settings.layer.filter(|&layer| layer > depth) {
+        return Err(Error::Config(format!("{name} has no layer {layer}; choose --layer from 0 to {depth}")));
+    }
+    if settings.max_length.is_some_and(|length| length > longest.max(WINDOW)) {
+        return Err(Error::Config(format!("{name} takes at most {longest} pieces; lower --max-length")));
+    }
+    Ok(())
+}
+
 impl Model {
     /// `export_suffix` is that of the whole networks which the backend can run.
-    pub fn find(config: &AlignerConfig, export_suffix: Option<&str>, progress: &Progress) -> Result<Self> {
-        config.refuse_options()?;
-        let name = config.model.clone().unwrap_or_else(|| DEFAULT_MODEL.into());
-        let export = Some(PathBuf::from(&name)).filter(|path| path.is_file());
-        ensure!(
-            export.is_none() || export_suffix.is_some(),
-            "this backend takes a folder or a Hub name; an .onnx file needs --backend onnx"
-        );
+    pub fn find(settings: &ModelSettings, export_suffix: Option<&str>, progress: &Progress) -> Result<Self> {
+        let export = Some(PathBuf::from(&settings.name)).filter(|path| path.is_file());
         let location = match &export {
-            Some(path) => {
-                let folder =
-                    path.ancestors().skip(1).take(2).find(|folder| folder.join("config.json").is_file());
-                Location::Folder(
-                    folder
-                        .context("put the model's config.json and tokenizer.json beside the file")?
-                        .to_owned(),
-                )
+            Some(_) if export_suffix.is_none() => {
+                bail!("this backend takes a folder or a Hub name; an .onnx file needs --backend onnx")
             }
-            None => Location::find(Path::new(&name))?,
+            Some(path) => folder_of_export(path)?,
+            None => Location::find(Path::new(&settings.name))?,
         };
-        let shape = Shape::read(&location.require(&["config.json"], progress)?)?;
-        let asked = config.layer.or(config.classic.then_some(CLASSIC_LAYER));
-        if let Some(layer) = asked.filter(|&layer| layer > shape.depth) {
-            bail!(Error::Config(format!(
-                "{name} has no layer {layer}; choose --layer from 0 to {}",
-                shape.depth
-            )));
-        }
-        let longest = shape.positions - shape.first_position;
-        if config.max_length.is_some_and(|length| length > longest.max(512)) {
-            bail!(Error::Config(format!("{name} takes at most {longest} pieces; lower --max-length")));
-        }
+        let path = location.require(&["config.json"], progress)?;
+        let (family, architecture) = Config { json: &files::read_json(&path)?, path: &path }.read()?;
+        let shape = architecture.shape;
+        check_settings(settings, shape)?;
+
         let onnx_files = if export_suffix == Some("onnx") { &ONNX_FILES[..] } else { &[] };
         let weights_path =
             export.map_or_else(|| location.require(&[&WEIGHT_FILES, onnx_files].concat(), progress), Ok)?;
         let is_exported = !WEIGHT_FILES.iter().any(|file| weights_path.ends_with(file));
-        let is_named =
-            |own: &str| name.split('/').any(|part| part == own || part.ends_with(&format!("--{own}")));
-        let best = BEST_LAYERS
-            .iter()
-            .find(|(own, layer)| is_named(own) && *layer <= shape.depth)
-            .map(|&(_, layer)| layer);
-        let device = config.device.unwrap_or(Device::Cpu);
-        let is_half = device != Device::Cpu && config.fp16 != Some(false) && !is_exported;
-        let precision = config.precision.unwrap_or(if is_half { Precision::F16 } else { Precision::F32 });
-        ensure!(
-            !is_exported || precision == Precision::F32,
-            "an exported network keeps its own precision; remove --precision"
-        );
+        let precision = match (settings.precision, is_exported) {
+            (Some(Precision::F32) | None, true) => Precision::F32,
+            (Some(_), true) => bail!("an exported network keeps its own precision; remove --precision"),
+            (asked, false) => asked.unwrap_or(settings.default_precision),
+        };
         Ok(Self {
-            layer: asked.unwrap_or(if is_exported {
+            name: settings.name.clone(),
+            layer: settings.layer.unwrap_or(if is_exported {
                 shape.depth
             } else {
-                best.unwrap_or((2 * shape.depth).div_ceil(3))
+                best_layer(&settings.name, shape.depth)
             }),
-            max_length: config.max_length.unwrap_or(512).min(longest),
-            classic: config.classic,
+            max_length: settings.max_length.unwrap_or(WINDOW).min(shape.longest),
+            device: settings.device,
+            keeps_blank_pieces: settings.keeps_blank_pieces,
+            prefix: family.prefix,
             progress: progress.clone(),
-            name,
             shape,
-            device,
             precision,
             weights_path,
             is_exported,
+            architecture,
             location,
         })
     }
 
-    pub fn embeddings(&self) -> Result<Embeddings> {
-        let (weights, shape) = (Weights::open(&self.weights_path)?, self.shape);
-        let load =
-            |name: &str, shape: &[usize]| weights.tensor(&format!("embeddings.{name}"), shape, Access::Read);
-        let mut offsets = load("position_embeddings.weight", &[shape.positions, shape.width])?
-            [shape.first_position * shape.width..]
-            .to_vec();
-        if !shape.is_distilled {
-            let mut kind = vec![0.0; shape.width];
-            weights.read_row("embeddings.token_type_embeddings.weight", 0, &mut kind)?;
-            offsets.iter_mut().zip(kind.iter().cycle()).for_each(|(offset, kind)| *offset += kind);
+    /// The files that hold the weights.
+    pub fn weight_files(&self) -> Result<Vec<PathBuf>> {
+        if self.weights_path.extension().is_none_or(|suffix| suffix != "json") {
+            return Ok(vec![self.weights_path.clone()]);
         }
-        let norm = Affine {
-            weight: load("LayerNorm.weight", &[shape.width])?,
-            bias: load("LayerNorm.bias", &[shape.width])?,
-        };
-        Ok(Embeddings { weights, offsets, norm, shape })
+        let index: Value = files::read_json(&self.weights_path)?;
+        let shards =
+            index["weight_map"].as_object().into_iter().flatten().filter_map(|(_, shard)| shard.as_str());
+        let mut paths = Vec::new();
+        for shard in BTreeSet::from_iter(shards) {
+            ensure!(
+                !shard.contains(['/', '\\']),
+                files::damaged(&self.weights_path, "it names another folder")
+            );
+            paths.push(self.location.require(&[shard], &self.progress)?);
+        }
+        Ok(paths)
     }
 
-    /// The layers up to the chosen one, with each tensor passed through `convert`.
-    pub fn layers<W>(&self, access: Access, convert: impl Fn(Tensor) -> Result<W>) -> Result<Vec<Layer<W>>> {
-        let (weights, Shape { width, inner, is_distilled, .. }) =
-            (Weights::open(&self.weights_path)?, self.shape);
-        let layer = |index: usize| {
-            let load = |bert: &str, distilled: &str, shape: &[usize]| {
-                let name = if is_distilled {
-                    format!("transformer.layer.{index}.{distilled}")
-                } else {
-                    format!("encoder.layer.{index}.{bert}")
-                };
-                let part =
-                    |part: &str, shape| convert(weights.tensor(&format!("{name}.{part}"), shape, access)?);
-                anyhow::Ok(Affine { weight: part("weight", shape)?, bias: part("bias", &shape[..1])? })
-            };
-            Ok(Layer {
-                attention: [
-                    load("attention.self.query", "attention.q_lin", &[width, width])?,
-                    load("attention.self.key", "attention.k_lin", &[width, width])?,
-                    load("attention.self.value", "attention.v_lin", &[width, width])?,
-                ],
-                attention_out: load("attention.output.dense", "attention.out_lin", &[width, width])?,
-                attention_norm: load("attention.output.LayerNorm", "sa_layer_norm", &[width])?,
-                up: load("intermediate.dense", "ffn.lin1", &[inner, width])?,
-                down: load("output.dense", "ffn.lin2", &[width, inner])?,
-                norm: load("output.LayerNorm", "output_layer_norm", &[width])?,
-            })
+    /// Changes when the weights do.
+    pub fn stamp(&self) -> Result<String> {
+        Ok(self.weight_files()?.iter().map(|path| files::stamp(path)).collect())
+    }
+
+    pub fn embeddings(&self) -> Result<Embeddings> {
+        let (weights, parts) =
+            (Weights::open(&self.weight_files()?, self.prefix)?, &self.architecture.embeddings);
+        let mut offsets = match &parts.positions {
+            Some(positions) => weights.tensor(positions, Access::Read)?.to_vec(),
+            None => vec![0.0; self.max_length * self.shape.width],
         };
-        (0..self.layer).map(layer).collect()
+        if let Some(name) = parts.token_types {
+            let mut first_type = vec![0.0; self.shape.width];
+            weights.read_row(name, 0, &mut first_type)?;
+            for (offset, value) in offsets.iter_mut().zip(first_type.iter().cycle()) {
+                *offset += value;
+            }
+        }
+        let norm = parts.norm.try_map(&mut |part| weights.tensor(part, Access::Read))?;
+        Ok(Embeddings {
+            rows: weights.row_count(parts.words)?,
+            table: parts.words,
+            weights,
+            offsets,
+            norm,
+            shape: self.shape,
+        })
+    }
+
+    /// The blocks up to the chosen layer, with each tensor passed through `convert`.
+    pub fn blocks<W>(&self, access: Access, convert: impl Fn(Tensor) -> Result<W>) -> Result<Vec<Block<W>>> {
+        let weights = Weights::open(&self.weight_files()?, self.prefix)?;
+        let blocks = self.architecture.layers[..self.layer].iter().flatten();
+        blocks.map(|block| block.try_map(&mut |part| convert(weights.tensor(part, access)?))).collect()
     }
 }
 
 /// The input of the first layer. The table of word pieces is most of a multilingual model, so it stays on disk.
 pub struct Embeddings {
     weights: Weights,
+    table: &'static str,
+    rows: usize,
     /// What each position adds.
     offsets: Vec<f32>,
     norm: Affine<Tensor>,
@@ -227,13 +192,20 @@ pub struct Embeddings {
 }
 
 impl Embeddings {
+    /// A tokenizer may have a few added tokens past the table. Many more mean that it is another model's.
+    const SPARE_IDS: usize = 16;
+
     pub fn look_up(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
         let width = self.shape.width;
         let mut vectors = vec![0.0; sequences.iter().map(|ids| ids.len() * width).sum()];
         let pieces = sequences.iter().flat_map(|ids| ids.iter().zip(self.offsets.chunks(width)));
-        for (vector, (&id, offset)) in vectors.chunks_mut(width).zip(pieces) {
-            self.weights.read_row("embeddings.word_embeddings.weight", id as usize, vector)?;
-            vector.iter_mut().zip(offset).for_each(|(value, offset)| *value += offset);
+        for (vector, (&id, offsets)) in vectors.chunks_mut(width).zip(pieces) {
+            if !(self.rows..self.rows + Self::SPARE_IDS).contains(&(id as usize)) {
+                self.weights.read_row(self.table, id as usize, vector)?;
+            }
+            for (value, offset) in vector.iter_mut().zip(offsets) {
+                *value += offset;
+            }
             layer_norm(vector, &self.norm.weight, &self.norm.bias, self.shape.epsilon);
         }
         Ok(vectors)

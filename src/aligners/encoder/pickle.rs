@@ -78,8 +78,13 @@ pub fn list(file: &[u8]) -> Result<Vec<(String, Stored)>> {
         // Candle gives this offset in bytes.
         let start = starts.get(&storage_key(&path)).context("a storage is missing")? + layout.start_offset();
         let bytes = start..start + layout.shape().elem_count() * dtype.size_in_bytes();
-        ensure!(layout.is_contiguous() && bytes.end <= file.len(), "{name} is cut or not contiguous");
-        listed.push((name, Stored { dtype: own, shape: layout.dims().to_vec(), bytes }));
+        let is_transposed =
+            !layout.is_contiguous() && layout.dims().len() == 2 && layout.is_fortran_contiguous();
+        ensure!(
+            (layout.is_contiguous() || is_transposed) && bytes.end <= file.len(),
+            "{name} is cut or not contiguous"
+        );
+        listed.push((name, Stored { dtype: own, shape: layout.dims().to_vec(), bytes, is_transposed }));
     }
     Ok(listed)
 }

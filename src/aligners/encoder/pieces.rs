@@ -32,18 +32,18 @@ impl Pieces {
         } else {
             files::read_text(&path)?
         };
-        let mut tokenizer = vocab::Standard::new(&json).map_err(|cause| files::damaged(&path, cause))?.0;
-        tokenizer.set_encode_special_tokens(!model.classic);
-        let id = |names: [&str; 2]| {
+        let mut tokenizer = vocab::parse_with_crate(&json).map_err(|cause| files::damaged(&path, cause))?;
+        tokenizer.set_encode_special_tokens(!model.keeps_blank_pieces);
+        let id = |names: [&str; 3]| {
             names
                 .iter()
                 .find_map(|name| tokenizer.token_to_id(name))
                 .with_context(|| format!("{} has no {}", path.display(), names[0]))
         };
-        let (start_id, end_id) = (id(["[CLS]", "<s>"])?, id(["[SEP]", "</s>"])?);
+        let (start_id, end_id) = (id(["[CLS]", "<s>", "<bos>"])?, id(["[SEP]", "</s>", "<eos>"])?);
         let blanks = ["[UNK]", "<unk>", "▁"]
             .iter()
-            .filter(|_| !model.classic)
+            .filter(|_| !model.keeps_blank_pieces)
             .filter_map(|name| tokenizer.token_to_id(name))
             .collect();
         Ok(Self { tokenizer, start_id, end_id, blanks, max_length: model.max_length, dim: model.shape.width })
@@ -53,21 +53,26 @@ impl Pieces {
     pub fn windows(&self, text: &str) -> Result<Vec<Window>> {
         let encoding = self.tokenizer.encode(text, false).map_err(anyhow::Error::from_boxed)?;
         let ids = encoding.get_ids();
-        let span = |(id, &(start, end)): (&u32, &(usize, usize))| {
-            if self.blanks.contains(id) { 0..0 } else { start..end }
-        };
-        let spans = char_spans(text, ids.iter().zip(encoding.get_offsets()).map(span));
+        let offsets = ids.iter().zip(encoding.get_offsets());
+        let spans = char_spans(
+            text,
+            offsets.map(|(id, &(start, end))| if self.blanks.contains(id) { 0..0 } else { start..end }),
+        );
         let (size, overlap) = (self.max_length - 2, self.max_length / 4);
-        let starts =
-            (0..ids.len()).step_by(size - overlap).filter(|&start| start == 0 || start + overlap < ids.len());
-        let window = |start: usize| {
-            let part = start..ids.len().min(start + size);
-            let blank = || std::iter::once(0..0);
-            Window {
-                ids: [&[self.start_id], &ids[part.clone()], &[self.end_id]].concat(),
-                spans: blank().chain(spans[part].to_vec()).chain(blank()).collect(),
+        let mut windows = Vec::new();
+        for start in (0..ids.len()).step_by(size - overlap) {
+            // The window before has covered a rest that lies within the overlap.
+            if start > 0 && start + overlap >= ids.len() {
+                break;
             }
-        };
-        Ok(starts.map(window).collect())
+            let part = start..ids.len().min(start + size);
+            let mut own_spans = vec![0..0; part.len() + 2];
+            own_spans[1..=part.len()].clone_from_slice(&spans[part.clone()]);
+            windows.push(Window {
+                ids: [&[self.start_id], &ids[part], &[self.end_id]].concat(),
+                spans: own_spans,
+            });
+        }
+        Ok(windows)
     }
 }

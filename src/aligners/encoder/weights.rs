@@ -12,20 +12,29 @@ use half::{bf16, f16};
 use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensors};
 
+use super::architecture::Part;
 use crate::{Error, files};
 
-/// Where a tensor lies in the file.
+/// Where a tensor lies in its file.
 pub struct Stored {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
     pub bytes: Range<usize>,
+    /// Whether a matrix lies column by column, as PyTorch saves a transposed view.
+    pub is_transposed: bool,
 }
 
-pub struct Weights {
+/// One file of weights.
+struct Shard {
     path: PathBuf,
     map: Arc<Mmap>,
     file: Mutex<File>,
-    tensors: HashMap<String, Stored>,
+}
+
+pub struct Weights {
+    shards: Vec<Shard>,
+    /// Each tensor, with the index of its shard.
+    tensors: HashMap<String, (usize, Stored)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,26 +73,17 @@ fn map(file: &File) -> std::io::Result<Mmap> {
 }
 
 /// Without the model's own prefix, and with the old names of a layer norm's parts renewed.
-fn plain_name(name: &str) -> String {
-    let name = ["bert.", "roberta.", "distilbert."]
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix))
-        .unwrap_or(name);
-    name.replace(".gamma", ".weight").replace(".beta", ".bias")
+fn plain_name(name: &str, prefix: &str) -> String {
+    name.strip_prefix(prefix).unwrap_or(name).replace(".gamma", ".weight").replace(".beta", ".bias")
 }
 
-fn convert(dtype: Dtype, bytes: &[u8], values: &mut [f32]) -> Result<()> {
-    let halves = values.iter_mut().zip(bytes.as_chunks().0);
-    match dtype {
-        Dtype::F16 => halves.for_each(|(value, bytes)| *value = f16::from_le_bytes(*bytes).to_f32()),
-        Dtype::BF16 => halves.for_each(|(value, bytes)| *value = bf16::from_le_bytes(*bytes).to_f32()),
-        Dtype::F32 => values
-            .iter_mut()
-            .zip(bytes.as_chunks().0)
-            .for_each(|(value, bytes)| *value = f32::from_le_bytes(*bytes)),
+fn convert(dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>> {
+    Ok(match dtype {
+        Dtype::F16 => bytes.as_chunks().0.iter().map(|bytes| f16::from_le_bytes(*bytes).to_f32()).collect(),
+        Dtype::BF16 => bytes.as_chunks().0.iter().map(|bytes| bf16::from_le_bytes(*bytes).to_f32()).collect(),
+        Dtype::F32 => bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect(),
         _ => anyhow::bail!("weights of the type {dtype} are not supported; use a model in f32, f16 or bf16"),
-    }
-    Ok(())
+    })
 }
 
 fn list_safetensors(bytes: &[u8]) -> Result<Vec<(String, Stored)>> {
@@ -93,69 +93,104 @@ fn list_safetensors(bytes: &[u8]) -> Result<Vec<(String, Stored)>> {
         dtype: info.dtype,
         shape: info.shape.clone(),
         bytes: start + info.data_offsets.0..start + info.data_offsets.1,
+        is_transposed: false,
     };
     Ok(metadata.tensors().into_iter().map(|(name, info)| (name, stored(info))).collect())
 }
 
-impl Weights {
-    pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(Error::io(path))?;
-        let map = map(&file).map_err(Error::io(path))?;
-        let tensors = if path.extension().is_some_and(|suffix| suffix == "bin") {
-            super::pickle::list(&map)
-        } else {
-            list_safetensors(&map)
-        };
-        let tensors =
-            tensors.map_err(|cause| files::damaged(path, format!("it is damaged or cut short: {cause}")))?;
-        let tensors = tensors.into_iter().map(|(name, stored)| (plain_name(&name), stored)).collect();
-        Ok(Self { path: path.to_owned(), map: Arc::new(map), file: Mutex::new(file), tensors })
+impl Stored {
+    /// The bytes of some rows of a tensor that is not transposed.
+    fn bytes_of(&self, rows: &Range<usize>) -> Range<usize> {
+        let size = self.bytes.len() / self.shape[0];
+        self.bytes.start + rows.start * size..self.bytes.start + rows.end * size
     }
+}
 
-    fn find(&self, name: &str) -> Result<&Stored> {
-        self.tensors.get(name).with_context(|| {
-            format!("{} has no tensor {name}; check that it belongs with config.json", self.path.display())
-        })
-    }
-
-    pub fn tensor(&self, name: &str, shape: &[usize], access: Access) -> Result<Tensor> {
-        let stored = self.find(name)?;
-        ensure!(
-            stored.shape == shape,
-            "{}: {name} has the shape {:?}, and config.json implies {shape:?}",
-            self.path.display(),
-            stored.shape
-        );
-        let is_usable = stored.dtype == Dtype::F32 && stored.bytes.start.is_multiple_of(size_of::<f32>());
-        let values = if is_usable && access == Access::Map {
-            Values::Mapped(self.map.clone(), stored.bytes.clone())
-        } else {
-            let mut values = vec![0.0; shape.iter().product()];
-            convert(stored.dtype, &self.read(stored.bytes.clone())?, &mut values)?;
-            Values::Converted(values)
-        };
-        Ok(Tensor { shape: shape.to_vec(), values })
-    }
-
+impl Shard {
     /// Reads past the mapping, which would bring the bytes' neighbours into memory too.
     fn read(&self, range: Range<usize>) -> Result<Vec<u8>> {
         let (mut bytes, mut file) = (vec![0; range.len()], self.file.lock().expect("no reader panicked"));
-        file.seek(SeekFrom::Start(range.start as u64))
-            .and_then(|_| file.read_exact(&mut bytes))
-            .map_err(Error::io(&self.path))?;
+        file.seek(SeekFrom::Start(range.start as u64)).map_err(Error::io(&self.path))?;
+        file.read_exact(&mut bytes).map_err(Error::io(&self.path))?;
         Ok(bytes)
     }
 
-    pub fn read_row(&self, name: &str, row: usize, values: &mut [f32]) -> Result<()> {
-        let Stored { dtype, shape, bytes } = self.find(name)?;
-        let fits = matches!(shape[..], [rows, width] if row < rows && width == values.len());
+    fn read_rows(&self, stored: &Stored, rows: &Range<usize>) -> Result<Vec<f32>> {
+        if !stored.is_transposed {
+            return convert(stored.dtype, &self.read(stored.bytes_of(rows))?);
+        }
+        let (size, mut bytes) = (stored.dtype.bitsize() / 8, Vec::new());
+        for row in rows.clone() {
+            for column in 0..stored.shape[1] {
+                bytes.extend_from_slice(
+                    &self.map[stored.bytes.start + (column * stored.shape[0] + row) * size..][..size],
+                );
+            }
+        }
+        convert(stored.dtype, &bytes)
+    }
+}
+
+impl Weights {
+    pub fn open(paths: &[PathBuf], prefix: &str) -> Result<Self> {
+        let (mut shards, mut tensors) = (Vec::new(), HashMap::new());
+        for path in paths {
+            let file = File::open(path).map_err(Error::io(path))?;
+            let map = map(&file).map_err(Error::io(path))?;
+            let is_pickle = path.extension().is_some_and(|suffix| suffix == "bin");
+            let listed = if is_pickle { super::pickle::list(&map) } else { list_safetensors(&map) };
+            for (name, stored) in listed
+                .map_err(|cause| files::damaged(path, format!("it is damaged or cut short: {cause}")))?
+            {
+                tensors.insert(plain_name(&name, prefix), (shards.len(), stored));
+            }
+            shards.push(Shard { path: path.clone(), map: Arc::new(map), file: Mutex::new(file) });
+        }
+        Ok(Self { shards, tensors })
+    }
+
+    fn find(&self, name: &str) -> Result<(&Shard, &Stored)> {
+        let (index, stored) = self.tensors.get(name).with_context(|| {
+            let path = self.shards.first().map_or(Path::new("the model"), |shard| &shard.path);
+            format!("{} has no tensor {name}; check that it belongs with config.json", path.display())
+        })?;
+        Ok((&self.shards[*index], stored))
+    }
+
+    pub fn tensor(&self, part: &Part, access: Access) -> Result<Tensor> {
+        let Some(name) = &part.name else {
+            return Ok(Tensor { shape: part.shape(), values: Values::Converted(vec![0.0; part.rows.len()]) });
+        };
+        let (shard, stored) = self.find(name)?;
+        let (path, found, implied) = (shard.path.display(), &stored.shape, &part.stored_shape);
         ensure!(
-            fits,
+            found == implied,
+            "{path}: {name} has the shape {found:?}, and config.json implies {implied:?}"
+        );
+
+        let is_aligned = stored.bytes.start.is_multiple_of(size_of::<f32>());
+        let values =
+            if access == Access::Map && stored.dtype == Dtype::F32 && is_aligned && !stored.is_transposed {
+                Values::Mapped(shard.map.clone(), stored.bytes_of(&part.rows))
+            } else {
+                Values::Converted(shard.read_rows(stored, &part.rows)?)
+            };
+        Ok(Tensor { shape: part.shape(), values })
+    }
+
+    pub fn row_count(&self, name: &str) -> Result<usize> {
+        Ok(self.find(name)?.1.shape.first().copied().unwrap_or(0))
+    }
+
+    pub fn read_row(&self, name: &str, row: usize, values: &mut [f32]) -> Result<()> {
+        let (shard, stored) = self.find(name)?;
+        ensure!(
+            matches!(stored.shape[..], [rows, width] if row < rows && width == values.len()),
             "{}: {name} has no row {row} of {} values; check that the model's files belong together",
-            self.path.display(),
+            shard.path.display(),
             values.len()
         );
-        let size = bytes.len() / shape[0];
-        convert(*dtype, &self.read(bytes.start + row * size..bytes.start + (row + 1) * size)?, values)
+        values.copy_from_slice(&shard.read_rows(stored, &(row..row + 1))?);
+        Ok(())
     }
 }

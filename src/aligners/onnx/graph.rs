@@ -9,18 +9,21 @@ use super::proto::{
     self, Attribute, Constant, FLOAT, FLOAT16, Graph, INT8, INT32, INT64, Node, OperatorSet, Port,
 };
 use crate::aligners::Precision;
-use crate::aligners::encoder::{Access, Affine, Model, Ops, Shape, Tensor, forward};
-use crate::files::{self, AtomicFile};
-use crate::{Progress, hub};
+use crate::aligners::encoder::{Access, Affine, Model, Ops, Rotation, Scope, Shape, Tensor, forward};
+use crate::output::{self, OutputFile};
+use crate::{Progress, files, hub};
 
 pub const INPUT: &str = "embedded";
 pub const SPREAD: &str = "spread";
 pub const GATHER: &str = "gather";
 pub const LENGTHS: &str = "lengths";
+/// Only families with rotary positions or a limited reach take these.
+pub const PLACES: &str = "places";
+pub const DISTANCES: &str = "distances";
 pub const OUTPUT: &str = "hidden";
 
 /// Part of the cache's key. Raise it whenever the graph changes.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 const GRAPH_FILE: &str = "model.onnx";
 const WEIGHTS_FILE: &str = "weights.bin";
 const MICROSOFT: &str = "com.microsoft";
@@ -43,7 +46,7 @@ pub fn cached(model: &Model, progress: &Progress) -> Result<Saved> {
     let Shape { heads, epsilon, .. } = model.shape;
     let key = files::hash(format!(
         "{LAYOUT} {} {} {} {heads} {epsilon}",
-        files::stamp(&model.weights_path),
+        model.stamp()?,
         model.layer,
         model.precision
     ));
@@ -54,10 +57,10 @@ pub fn cached(model: &Model, progress: &Progress) -> Result<Saved> {
     if cache.join(GRAPH_FILE).is_file() && cache.join(WEIGHTS_FILE).is_file() {
         return Ok(Saved(cache.join(GRAPH_FILE), None));
     }
-    let temporary = files::check_writable(&cache).is_err().then(tempfile::tempdir).transpose()?;
+    let temporary = output::check_folder(&cache).is_err().then(tempfile::tempdir).transpose()?;
     let folder = temporary.as_ref().map_or(cache, |folder| folder.path().to_owned());
     progress.note(format!("building the ONNX graph in {}", folder.display()));
-    let weights = AtomicFile::create(&folder.join(WEIGHTS_FILE))?;
+    let weights = OutputFile::create(&folder.join(WEIGHTS_FILE))?;
     let mut builder = Builder {
         graph: Graph::default(),
         weights,
@@ -65,16 +68,25 @@ pub fn cached(model: &Model, progress: &Progress) -> Result<Saved> {
         shape: model.shape,
         precision: model.precision,
     };
-    let element = if model.precision == Precision::F16 { FLOAT16 } else { FLOAT };
-    let input = builder.node("", "Cast", &[INPUT], Attribute::of_integer("to", element.into()));
-    let hidden = forward(&mut builder, &model.layers(Access::Read, Ok)?, input)?;
+    let input = builder.cast(INPUT);
+    let hidden = forward(&mut builder, &model.blocks(Access::Read, Ok)?, input)?;
     builder.graph.nodes.push(Node {
         output: OUTPUT.into(),
         ..node("", "Cast", &[&hidden], Attribute::of_integer("to", FLOAT.into()))
     });
     builder.weights.commit()?;
-    let inputs = [(INPUT, FLOAT), (SPREAD, INT64), (GATHER, INT64), (LENGTHS, INT32)];
-    files::write_atomic(&folder.join(GRAPH_FILE), finish(builder.graph, &inputs))?;
+    let mut inputs = vec![
+        (INPUT, FLOAT),
+        (SPREAD, INT64),
+        (GATHER, INT64),
+        (LENGTHS, INT32),
+        (PLACES, FLOAT),
+        (DISTANCES, FLOAT),
+    ];
+    inputs.retain(|(name, _)| {
+        builder.graph.nodes.iter().flat_map(|node| &node.inputs).any(|input| input == name)
+    });
+    output::write(&folder.join(GRAPH_FILE), finish(builder.graph, &inputs))?;
     Ok(Saved(folder.join(GRAPH_FILE), temporary))
 }
 
@@ -114,9 +126,9 @@ fn transposed<T: Copy + Default>(weight: &Tensor, convert: impl Fn(usize, f32) -
     let mut result = vec![T::default(); values.len()];
     for first in (0..outputs).step_by(16) {
         for input in 0..inputs {
-            (first..outputs.min(first + 16)).for_each(|output| {
-                result[input * outputs + output] = convert(output, values[output * inputs + input])
-            });
+            for output in first..outputs.min(first + 16) {
+                result[input * outputs + output] = convert(output, values[output * inputs + input]);
+            }
         }
     }
     result
@@ -124,7 +136,7 @@ fn transposed<T: Copy + Default>(weight: &Tensor, convert: impl Fn(usize, f32) -
 
 struct Builder {
     graph: Graph,
-    weights: AtomicFile,
+    weights: OutputFile,
     written: usize,
     shape: Shape,
     precision: Precision,
@@ -185,6 +197,40 @@ impl Builder {
         self.floats(&[values.len()], values)
     }
 
+    /// From f32 to the graph's own floats.
+    fn cast(&mut self, input: &str) -> String {
+        let element = if self.precision == Precision::F16 { FLOAT16 } else { FLOAT };
+        self.node("", "Cast", &[input], Attribute::of_integer("to", element.into()))
+    }
+
+    fn linear(&mut self, input: &str, map: &Affine<Tensor>) -> Result<String> {
+        let (product, bias) = (self.product(input, &map.weight)?, self.vector(&map.bias)?);
+        Ok(self.node("", "Add", &[&product, &bias], None))
+    }
+
+    fn rotated(&mut self, values: &str, base: f32) -> Result<String> {
+        let Rotation { speeds, partners } = Rotation::new(base, self.shape.width, self.shape.heads);
+        // Angles grow large, so they stay in f32 whatever the precision.
+        let speeds = self.constant(FLOAT, &[speeds.len()], bytemuck::cast_slice(&speeds))?;
+        let partners = self.constant(INT64, &[partners.len()], bytemuck::cast_slice(&partners))?;
+        let angles = self.node("", "Mul", &[PLACES, &speeds], None);
+        let partners = self.node("", "Gather", &[values, &partners], Attribute::of_integer("axis", 1));
+        let [straight, turned] = [("Cos", values), ("Sin", &partners)].map(|(function, values)| {
+            let factors = self.node("", function, &[&angles], None);
+            let factors = self.cast(&factors);
+            self.node("", "Mul", &[values, &factors], None)
+        });
+        Ok(self.node("", "Add", &[&straight, &turned], None))
+    }
+
+    /// What is added to the scores, so that pieces further apart than `reach` do not see each other.
+    fn too_far(&mut self, reach: usize) -> Result<String> {
+        let reach = self.constant(FLOAT, &[1], &(reach as f32).to_le_bytes())?;
+        let is_far = self.node("", "Greater", &[DISTANCES, &reach], None);
+        let (is_far, penalty) = (self.cast(&is_far), self.vector(&[-1e4])?);
+        Ok(self.node("", "Mul", &[&is_far, &penalty], None))
+    }
+
     /// The product alone. Biases are added by the fused operator that follows.
     fn product(&mut self, input: &str, weight: &Tensor) -> Result<String> {
         let shape = [weight.shape[1], weight.shape[0]];
@@ -224,14 +270,44 @@ impl Ops for Builder {
     type Weight = Tensor;
     type Value = String;
 
-    fn attend(&mut self, input: &String, maps: &[Affine<Tensor>; 3]) -> Result<String> {
-        let [query, key, value] = maps.each_ref().map(|map| {
-            self.product(input, &map.weight).map(|packed| self.node("", "Gather", &[&packed, SPREAD], None))
-        });
-        let bias = self.vector(&maps.each_ref().map(|map| &map.bias[..]).concat())?;
+    fn norm(&mut self, input: &String, norm: &Affine<Tensor>) -> Result<String> {
+        let (scale, shift) = (self.vector(&norm.weight)?, self.vector(&norm.bias)?);
+        Ok(self.node(
+            "",
+            "LayerNormalization",
+            &[input, &scale, &shift],
+            Attribute::of_float("epsilon", self.shape.epsilon),
+        ))
+    }
+
+    fn attend(&mut self, input: &String, maps: &[Affine<Tensor>; 3], scope: Scope) -> Result<String> {
+        let (mut inputs, mut biases) = (Vec::new(), Vec::new());
+        for (index, map) in maps.iter().enumerate() {
+            let packed = match scope.rotary_base.filter(|_| index < 2) {
+                // A bias turns with its query or key, so the fused operator cannot add it.
+                Some(base) => {
+                    biases.resize(biases.len() + map.bias.len(), 0.0);
+                    let unturned = self.linear(input, map)?;
+                    self.rotated(&unturned, base)?
+                }
+                None => {
+                    biases.extend_from_slice(&map.bias);
+                    self.product(input, &map.weight)?
+                }
+            };
+            inputs.push(self.node("", "Gather", &[&packed, SPREAD], None));
+        }
+        inputs.extend([self.vector(&biases)?, LENGTHS.to_owned()]);
+        if let Some(reach) = scope.reach {
+            inputs.push(self.too_far(reach)?);
+        }
         let heads = Attribute::of_integer("num_heads", self.shape.heads as i64);
-        let context =
-            self.node(MICROSOFT, "MultiHeadAttention", &[&query?, &key?, &value?, &bias, LENGTHS], heads);
+        let context = self.node(
+            MICROSOFT,
+            "MultiHeadAttention",
+            &Vec::from_iter(inputs.iter().map(String::as_str)),
+            heads,
+        );
         let rows = self.node("", "Flatten", &[&context], Attribute::of_integer("axis", 2));
         Ok(self.node("", "Gather", &[&rows, GATHER], None))
     }
@@ -241,13 +317,22 @@ impl Ops for Builder {
         Ok(self.node(MICROSOFT, "BiasGelu", &[&product, &bias], None))
     }
 
+    fn linear_times(&mut self, input: &String, map: &Affine<Tensor>, factor: String) -> Result<String> {
+        let mapped = self.linear(input, map)?;
+        Ok(self.node("", "Mul", &[&mapped, &factor], None))
+    }
+
     fn linear_add_norm(
         &mut self,
         input: String,
         map: &Affine<Tensor>,
         residual: String,
-        norm: &Affine<Tensor>,
+        norm: Option<&Affine<Tensor>>,
     ) -> Result<String> {
+        let Some(norm) = norm else {
+            let mapped = self.linear(&input, map)?;
+            return Ok(self.node("", "Add", &[&mapped, &residual], None));
+        };
         let product = self.product(&input, &map.weight)?;
         let [scale, shift, bias] = [&norm.weight, &norm.bias, &map.bias].map(|values| self.vector(values));
         let epsilon = Attribute::of_float("epsilon", self.shape.epsilon);

@@ -12,10 +12,11 @@ use ort::session::{Session, SessionInputValue};
 use ort::value::Tensor;
 use serde::{Deserialize, Serialize};
 
+use super::AlignerConfig;
 use super::Device;
 use super::encoder::{Embeddings, Encoder, Model, Network, Padding};
-use crate::registry::Backend;
-use crate::{Aligner, AlignerConfig, Progress};
+use crate::Progress;
+use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
@@ -25,7 +26,7 @@ struct OnnxBackend(AlignerConfig);
 impl Backend for OnnxBackend {
     fn build(&self, progress: &Progress) -> Result<Box<dyn Aligner>> {
         let environment = runtime::environment(self.0.onnx_runtime.as_deref())?;
-        let model = Model::find(&self.0, Some("onnx"), progress)?;
+        let model = Model::find(&self.0.model_settings()?, Some("onnx"), progress)?;
         let open = |path: &Path| {
             let session = runtime::builder(&environment, model.device)?.commit_from_file(path);
             session.map_err(|error| {
@@ -37,10 +38,10 @@ impl Backend for OnnxBackend {
                 return Ok(Box::new(Exported::new(open(&model.weights_path)?, &model)?));
             }
             // Layer 0 is the embeddings, for which there is nothing to run.
-            let session = (model.layer > 0)
-                .then(|| open(graph::cached(&model, progress)?.path()).map(Mutex::new))
-                .transpose()?;
-            Ok(Box::new(Built { embeddings: model.embeddings()?, session }))
+            let session =
+                (model.layer > 0).then(|| open(graph::cached(&model, progress)?.path())).transpose()?;
+            let inputs = session.iter().flat_map(input_names).collect();
+            Ok(Box::new(Built { embeddings: model.embeddings()?, session: session.map(Mutex::new), inputs }))
         })
     }
 
@@ -52,6 +53,10 @@ impl Backend for OnnxBackend {
 
 type Inputs<'a> = Vec<(&'a str, SessionInputValue<'a>)>;
 
+fn input_names(session: &Session) -> Vec<String> {
+    session.inputs().iter().map(|input| input.name().to_owned()).collect()
+}
+
 fn run(session: &Mutex<Session>, inputs: Inputs<'_>, output: &str) -> Result<Vec<f32>> {
     let mut session = session.lock().expect("no run panicked");
     let outputs = session.run(inputs)?;
@@ -62,23 +67,31 @@ fn run(session: &Mutex<Session>, inputs: Inputs<'_>, output: &str) -> Result<Vec
 struct Built {
     embeddings: Embeddings,
     session: Option<Mutex<Session>>,
+    inputs: Vec<String>,
 }
 
 impl Network for Built {
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
-        let (vectors, Padding { batch, length, spread, gather, .. }) =
-            (self.embeddings.look_up(sequences)?, Padding::new(sequences));
+        let (vectors, padding) = (self.embeddings.look_up(sequences)?, Padding::new(sequences));
         let Some(session) = &self.session else { return Ok(vectors) };
+        let (batch, length, pieces) = (padding.batch, padding.length, padding.gather.len());
         let lengths: Vec<i32> = sequences.iter().map(|ids| ids.len() as i32).collect();
-        let inputs = vec![
-            (
-                graph::INPUT,
-                Tensor::from_array(([gather.len(), vectors.len() / gather.len()], vectors))?.into(),
-            ),
-            (graph::SPREAD, Tensor::from_array(([batch, length], spread))?.into()),
-            (graph::GATHER, Tensor::from_array(([gather.len()], gather))?.into()),
+        let mut inputs = Inputs::new();
+        if self.inputs.iter().any(|name| name == graph::PLACES) {
+            inputs.push((graph::PLACES, Tensor::from_array(([pieces, 1], padding.places()))?.into()));
+        }
+        if self.inputs.iter().any(|name| name == graph::DISTANCES) {
+            inputs.push((
+                graph::DISTANCES,
+                Tensor::from_array(([1, 1, length, length], padding.distances()))?.into(),
+            ));
+        }
+        inputs.extend([
+            (graph::INPUT, Tensor::from_array(([pieces, vectors.len() / pieces], vectors))?.into()),
+            (graph::SPREAD, Tensor::from_array(([batch, length], padding.spread))?.into()),
+            (graph::GATHER, Tensor::from_array(([pieces], padding.gather))?.into()),
             (graph::LENGTHS, Tensor::from_array(([batch], lengths))?.into()),
-        ];
+        ]);
         run(session, inputs, graph::OUTPUT)
     }
 }
@@ -115,7 +128,7 @@ impl Exported {
                     outputs.join(", ")
                 )
             })?;
-        let inputs = session.inputs().iter().map(|input| input.name().to_owned()).collect();
+        let inputs = input_names(&session);
         let exported = Self { session: Mutex::new(session), inputs, output, pad_id: model.shape.pad_id };
         exported.forward(&[&[0, 0]]).map(|_| exported)
     }

@@ -65,3 +65,30 @@ pub struct Table {
     /// Frees a message.
     pub free_error: Option<unsafe extern "C" fn(error: *mut c_char)>,
 }
+
+/// A [`Table`] with the fields that were added to it. Each may be null, and one past a plugin's `size` is.
+#[repr(C)]
+#[non_exhaustive]
+pub struct GrownTable {
+    /// The fields that every plugin has.
+    pub table: Table,
+    /// A C string that changes whenever the vectors would. It stays the aligner's.
+    pub fingerprint: Option<unsafe extern "C" fn(aligner: *mut c_void) -> *const c_char>,
+    /// May lower or raise the most texts and tokens in one call of `encode`, and say whether calls may overlap.
+    pub batch_limits: Option<
+        unsafe extern "C" fn(
+            aligner: *mut c_void,
+            texts: *mut usize,
+            tokens: *mut usize,
+            concurrent: *mut i32,
+        ),
+    >,
+}
+
+impl GrownTable {
+    /// `table` with its `size` set to this one's, and none of the added functions.
+    pub const fn new(mut table: Table) -> Self {
+        table.size = size_of::<Self>() as u32;
+        Self { table, fingerprint: None, batch_limits: None }
+    }
+}

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::abi::{ENTRY_POINT, Output, THREAD_SAFE, Table, Text, VERSION};
+use super::abi::{ENTRY_POINT, GrownTable, Output, THREAD_SAFE, Table, Text, VERSION};
 use super::{PATH_VARIABLE, installed};
-use crate::registry::Backend;
-use crate::{Aligner, Encoding, Progress, files};
+use crate::traits::{Aligner, Backend, BatchLimits, Encoding};
+use crate::{Progress, files};
 
 /// No honest output has more values than this.
 const MAX_VALUES: usize = 1 << 32;
@@ -28,7 +28,8 @@ struct PluginBackend {
 struct Plugin {
     path: PathBuf,
     fingerprint: String,
-    table: &'static Table,
+    limits: BatchLimits,
+    table: Table,
     aligner: *mut c_void,
     /// Held during each call, unless the plugin says that it is thread-safe.
     turn: Option<std::sync::Mutex<()>>,
@@ -50,7 +51,7 @@ fn locate(name: &str) -> Result<PathBuf> {
     Ok(std::path::absolute(path)?)
 }
 
-fn load(path: &Path) -> Result<&'static Table> {
+fn load(path: &Path) -> Result<GrownTable> {
     let name = path.display();
     // SAFETY: loading runs the library's initialisers, which is what the user asked for.
     let library = unsafe { libloading::Library::new(path) };
@@ -77,15 +78,22 @@ fn load(path: &Path) -> Result<&'static Table> {
         size as usize >= size_of::<Table>(),
         "{name} has a table of only {size} bytes; set size to sizeof(KintokPlugin)"
     );
-    // SAFETY: the table is large enough, and lives as long as the library, which is for ever.
-    let table = unsafe { &*table };
+    // SAFETY: `size` bytes can be read. The fields past them stay zero, which for a function means none.
+    let grown = unsafe {
+        let mut grown = std::mem::MaybeUninit::<GrownTable>::zeroed();
+        // Only whole fields are taken.
+        let known = size_of::<GrownTable>().min(size as usize / size_of::<usize>() * size_of::<usize>());
+        grown.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(table.cast(), known);
+        grown.assume_init()
+    };
+    let table = &grown.table;
     let has_all = table.create.is_some()
         && table.destroy.is_some()
         && table.encode.is_some()
         && table.free_output.is_some()
         && table.free_error.is_some();
-    ensure!(has_all, "{name} leaves a function of its table null; fill in all five");
-    Ok(table)
+    ensure!(has_all, "{name} leaves a function of its table null; fill in the first five");
+    Ok(grown)
 }
 
 fn take_error(table: &Table, error: *mut c_char) -> anyhow::Error {
@@ -104,23 +112,45 @@ fn take_error(table: &Table, error: *mut c_char) -> anyhow::Error {
 impl Backend for PluginBackend {
     fn build(&self, _: &Progress) -> Result<Box<dyn Aligner>> {
         let path = locate(self.plugin.as_deref().context("name the library with --plugin")?)?;
-        let (table, options, mut error) = (load(&path)?, files::to_json(&self.options), null_mut());
-        let fingerprint = format!("{} {options}", files::stamp(&path));
-        let options = CString::new(options)?;
+        let (grown, options, mut error) = (load(&path)?, files::to_json(&self.options), null_mut());
+        let create = grown.table.create.expect("checked when loading");
+        let c_options = CString::new(options.as_str())?;
         // SAFETY: the options are a C string that outlives the call.
-        let aligner =
-            table.create.map_or(null_mut(), |create| unsafe { create(options.as_ptr(), &raw mut error) });
+        let aligner = unsafe { create(c_options.as_ptr(), &raw mut error) };
         if aligner.is_null() {
-            return Err(take_error(table, error).context(format!("{} could not start", path.display())));
+            return Err(
+                take_error(&grown.table, error).context(format!("{} could not start", path.display()))
+            );
         }
         Ok(Box::new(Plugin {
+            fingerprint: format!("{} {options} {}", files::stamp(&path), own_fingerprint(&grown, aligner)),
+            limits: own_limits(&grown, aligner),
+            turn: (grown.table.flags & THREAD_SAFE == 0).then(Default::default),
+            table: grown.table,
             path,
-            fingerprint,
-            table,
             aligner,
-            turn: (table.flags & THREAD_SAFE == 0).then(Default::default),
         }))
     }
+}
+
+fn own_fingerprint(grown: &GrownTable, aligner: *mut c_void) -> String {
+    // SAFETY: the aligner came from `create`.
+    let text = grown.fingerprint.map_or(null(), |fingerprint| unsafe { fingerprint(aligner) });
+    // SAFETY: it is a C string that lives as long as the aligner.
+    if text.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+    }
+}
+
+fn own_limits(grown: &GrownTable, aligner: *mut c_void) -> BatchLimits {
+    let (mut limits, mut concurrent) = (BatchLimits::default(), 1);
+    if let Some(batch_limits) = grown.batch_limits {
+        // SAFETY: the aligner came from `create`, and the three places are valid for the call.
+        unsafe { batch_limits(aligner, &raw mut limits.texts, &raw mut limits.tokens, &raw mut concurrent) };
+    }
+    BatchLimits { concurrent: concurrent != 0, ..limits }
 }
 
 fn copy(output: &Output, texts: &[&str]) -> Result<Encoding> {
@@ -158,7 +188,7 @@ impl Aligner for Plugin {
         );
         // SAFETY: every pointer is valid for the length of the call.
         if unsafe { encode(self.aligner, raw.as_ptr(), raw.len(), &raw mut output, &raw mut error) } != 0 {
-            return Err(take_error(self.table, error));
+            return Err(take_error(&self.table, error));
         }
         let encoding = copy(&output, texts);
         // SAFETY: the output came from a call that worked, and is not used again.
@@ -172,6 +202,10 @@ impl Aligner for Plugin {
 
     fn fingerprint(&self) -> String {
         self.fingerprint.clone()
+    }
+
+    fn batch_limits(&self) -> BatchLimits {
+        self.limits
     }
 }
 

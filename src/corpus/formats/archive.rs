@@ -9,8 +9,9 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::{Opened, moses};
 use crate::corpus::input::{Bytes, Input, check_expansion, cut_archive};
-use crate::corpus::{Source, language};
-use crate::{Error, Result};
+use crate::corpus::source::is_data;
+use crate::corpus::{Source, View, language};
+use crate::{Error, Progress, Result};
 
 struct Member {
     name: String,
@@ -38,13 +39,7 @@ fn members(file: &File) -> io::Result<Vec<Member>> {
     (0..count).map(describe).collect()
 }
 
-fn is_data(member: &Member) -> bool {
-    let name = member.name.rsplit('/').next().unwrap_or("").to_lowercase();
-    let is_aside = ["readme", "license", "licence", "info", "."].iter().any(|start| name.starts_with(start));
-    !(name.is_empty() || is_aside || name.ends_with(".ids") || name.ends_with(".scores"))
-}
-
-pub fn open(input: Input, source: &Source) -> Result<Opened> {
+pub fn open(input: Input, source: &Source, view: View, progress: &Progress) -> Result<Opened> {
     let name = input.name.clone();
     let file = input.into_file()?;
     let mut members =
@@ -59,13 +54,13 @@ pub fn open(input: Input, source: &Source) -> Result<Opened> {
     if workbook {
         return open_workbook(name, &file, &members, source);
     }
-    members.retain(is_data);
+    members.retain(|member| is_data(&member.name));
     if let [only] = members.as_slice() {
         let input = unpack(only)?;
         if input.head.starts_with(b"PK\x03\x04") {
             return Err(Error::in_file(input.name, "is an archive inside an archive; unpack the outer one"));
         }
-        return super::open_input(input, source);
+        return super::open_input(input, source, view, progress);
     }
     let suffix = |member: &Member| member.name.rsplit('.').next().unwrap_or("").to_owned();
     let mut languages = source.columns.clone();
@@ -77,7 +72,11 @@ pub fn open(input: Input, source: &Source) -> Result<Opened> {
         let mut found = members.iter().filter(|member| suffix(member).eq_ignore_ascii_case(language));
         found.next().filter(|_| found.next().is_none())
     };
-    let Some(found) = languages.iter().map(find).collect::<Option<Vec<_>>>().filter(|found| found.len() > 1)
+    let Some(found) = languages
+        .iter()
+        .map(find)
+        .collect::<Option<Vec<_>>>()
+        .filter(|found| found.len() > usize::from(view != View::Documents))
     else {
         let present: Vec<&str> = members.iter().take(20).map(|member| member.name.as_str()).collect();
         let advice = "name two of their suffixes as FILE.zip:en,fr, or unpack it";

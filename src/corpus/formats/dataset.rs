@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 
 use super::{Opened, Record, Records};
 use crate::corpus::input::Input;
-use crate::corpus::{Format, Source};
+use crate::corpus::{Format, Source, View};
 use crate::hub::Repo;
 use crate::{Error, Progress, Result};
 
 struct Dataset {
     repo: Repo,
     source: Source,
+    view: View,
     progress: Progress,
     files: std::vec::IntoIter<String>,
     current: Option<Box<dyn Records>>,
 }
 
-pub fn open(source: &Source, progress: &Progress) -> Result<Opened> {
+pub fn open(source: &Source, view: View, progress: &Progress) -> Result<Opened> {
     let refuse = |message: String| Error::in_file(&source.path, message);
     let parts: Vec<&str> =
         source.path.strip_prefix("hf://datasets/").unwrap_or("").trim_end_matches('/').split('/').collect();
@@ -24,7 +25,8 @@ pub fn open(source: &Source, progress: &Progress) -> Result<Opened> {
     let repo = repo.ok_or_else(|| {
         refuse("is not a dataset's address; write hf://datasets/OWNER/NAME[/SUBSET[/SPLIT]]".into())
     })?;
-    let mut files: Vec<String> = repo.list()?.into_iter().filter(|path| path.ends_with(".parquet")).collect();
+    let mut files: Vec<String> =
+        repo.list(progress)?.into_iter().filter(|path| path.ends_with(".parquet")).collect();
     files.sort();
 
     let subset = parts.get(2).copied().or(source.subset.as_deref());
@@ -58,6 +60,7 @@ pub fn open(source: &Source, progress: &Progress) -> Result<Opened> {
     let dataset = Dataset {
         repo,
         source: source.clone(),
+        view,
         progress: progress.clone(),
         files: files.into_iter(),
         current: None,
@@ -75,12 +78,13 @@ impl Records for Dataset {
             let Some(file) = self.files.next() else { return Ok(None) };
             let missing = || {
                 Error::Hub(format!(
-                    "{}: the Hub lists {file} but does not give it; try again later",
+                    "{}: {file} is listed, but neither in the cache nor to be had from the Hub; try again online",
                     self.source.path
                 ))
             };
             let path = self.repo.file(&file, &self.progress)?.ok_or_else(missing)?;
-            self.current = Some(super::open_input(Input::open(path)?, &self.source)?.1);
+            self.current =
+                Some(super::open_input(Input::open(path)?, &self.source, self.view, &self.progress)?.1);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::{Fields, Opened, Record, Records};
 use crate::corpus::lines::Lines;
-use crate::corpus::{Format, Source, layout, limits};
+use crate::corpus::{Format, Source, View, layout, limits};
 use crate::{Error, Result};
 
 const BARS: &str = "|||";
@@ -14,6 +14,8 @@ const BARS: &str = "|||";
 enum Quotes {
     /// They enclose fields, and are doubled inside.
     Enclose,
+    /// They enclose fields, and follow a backslash inside, as R writes them.
+    Escaped,
     Literal,
     /// The file's start did not tell. Only a field that could hardly be anything else is unquoted.
     Unknown,
@@ -25,13 +27,25 @@ struct Table {
     quotes: Quotes,
     /// Whether a space follows each delimiter, as in CSV that was typed.
     is_spaced: bool,
+    /// Whether a line may be split another way than the rest, as in a word list that was typed.
+    is_lenient: bool,
 }
 
-pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source) -> Result<Opened> {
+pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source, view: View) -> Result<Opened> {
     let mut sample: Vec<&str> = head.lines().filter(|line| !line.trim().is_empty()).take(1000).collect();
     if head.len() > 200_000 && sample.len() > 1 {
         sample.pop();
     }
+    let comments = sample.iter().take_while(|line| line.starts_with('#') && !line.contains('\t')).count();
+    let sample = &sample[if comments < sample.len() { comments } else { 0 }..];
+    // R quotes each text, and numbers the rows in a first field.
+    let from_r = sample
+        .iter()
+        .take(2)
+        .find_map(|line| line.strip_prefix("\"1\"")?.chars().next())
+        .filter(|&next| next != ',' && next != ';');
+    let is_quoted_words =
+        sample.iter().all(|line| line.starts_with('"') && line.contains("\" \"") && !line.contains('\t'));
     // Excel names the delimiter in a first line of its own.
     let announced =
         head.lines().next().and_then(|line| line.strip_prefix("sep=")).filter(|rest| rest.len() == 1);
@@ -43,13 +57,17 @@ pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source) -> Resu
         (_, Some(delimiter), _) => delimiter.to_owned(),
         (.., Some(Format::Tsv)) => "\t".into(),
         (.., Some(Format::Bars)) => BARS.into(),
-        _ => choose_delimiter(&sample, suffix, source)
+        _ if from_r == Some(' ') || is_quoted_words => " ".into(),
+        _ if view == View::Words => word_delimiter(sample).into(),
+        _ => choose_delimiter(sample, suffix, source)
             .map_err(|message| Error::in_file(&lines.name, message))?
             .into(),
     };
     let (format, quotes) = match delimiter.as_str() {
         BARS => (Format::Bars, Quotes::Literal),
-        "\t" => (Format::Tsv, tsv_quotes(&sample)),
+        " " if source.delimiter.is_none() => (Format::Csv, Quotes::Escaped),
+        "\t" if from_r.is_some() && head.contains("\\\"") => (Format::Tsv, Quotes::Escaped),
+        "\t" => (Format::Tsv, tsv_quotes(sample)),
         _ => (Format::Csv, Quotes::Enclose),
     };
     let quotes =
@@ -57,8 +75,34 @@ pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source) -> Resu
     let has_spaces = |line: &&str| {
         line.contains(&delimiter) && line.split(&delimiter).skip(1).all(|field| field.starts_with(' '))
     };
-    let is_spaced = format == Format::Csv && sample.first().is_some_and(has_spaces);
-    Ok((format, Box::new(Table { lines, delimiter, quotes, is_spaced })))
+    let is_spaced = format == Format::Csv && (view == View::Words || sample.first().is_some_and(has_spaces));
+    Ok((format, Box::new(Table { lines, delimiter, quotes, is_spaced, is_lenient: view == View::Words })))
+}
+
+/// The first delimiter that most lines have. Without one, each line is split on its own.
+fn word_delimiter(sample: &[&str]) -> &'static str {
+    let mut delimiters = ["\t", BARS, ";", ",", "|"].into_iter();
+    let found = delimiters.find(|delimiter| {
+        sample.iter().filter(|line| line.contains(delimiter) && !line.starts_with('[')).count() * 2
+            > sample.len()
+    });
+    found.unwrap_or("\t")
+}
+
+/// A word list's line that is a JSON array, or that lacks the file's delimiter.
+fn split_odd_entry(line: &str, delimiter: &str) -> Option<Vec<String>> {
+    if let Ok(fields) = serde_json::from_str(line) {
+        return Some(fields);
+    }
+    if line.contains(delimiter) || line.starts_with("# ") {
+        return None;
+    }
+    let own = ["\t", BARS, ";", ","]
+        .into_iter()
+        .find(|own| line.contains(own) && line.split(own).all(|field| !field.trim().is_empty()));
+    let fields: Vec<&str> =
+        own.map_or_else(|| line.split_whitespace().collect(), |own| line.split(own).map(str::trim).collect());
+    (fields.len() == 2).then(|| fields.into_iter().map(String::from).collect())
 }
 
 fn choose_delimiter(sample: &[&str], suffix: &str, source: &Source) -> Result<&'static str, &'static str> {
@@ -168,14 +212,14 @@ fn split_quoted(
                 at += 1;
             } else {
                 field.extend([&line[at..], "\n"]);
-                match more()?.filter(|_| field.len() <= limits::SENTENCE_BYTES) {
+                match more()?.filter(|_| field.len() <= limits::LINE_BYTES) {
                     Some(next) => (line, at) = (next, 0),
                     None => return Ok(Err("a quoted field never ends")),
                 }
             }
         }
         fields.push(field);
-        let rest = line[at..].trim_start_matches(' ');
+        let rest = line[at..].trim_start_matches(|next| next == ' ' && delimiter != " ");
         match rest.strip_prefix(delimiter) {
             Some(rest) => at = line.len() - rest.len(),
             None if rest.is_empty() => break,
@@ -188,7 +232,11 @@ fn split_quoted(
 impl Table {
     fn split(&mut self, line: String) -> Result<Fields> {
         let start = self.lines.number;
-        let fields = if self.quotes == Quotes::Enclose {
+        if let Some(fields) = self.is_lenient.then(|| split_odd_entry(&line, &self.delimiter)).flatten() {
+            return Ok(Fields::Listed(fields));
+        }
+        let fields = if matches!(self.quotes, Quotes::Enclose | Quotes::Escaped) {
+            let line = if self.quotes == Quotes::Escaped { line.replace("\\\"", "\"\"") } else { line };
             match split_quoted(line, &self.delimiter, || self.lines.next_text())? {
                 Ok(fields) if self.is_spaced => {
                     fields.iter().map(|field| field.trim_start_matches(' ').to_owned()).collect()

@@ -8,25 +8,30 @@ mod json;
 mod moses;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod plain;
 mod po;
+mod sniff;
+mod units;
 #[cfg(feature = "xlsx")]
 mod xlsx;
 mod xml;
 
 use std::path::Path;
 
-pub(super) use json::flatten;
+pub(super) use json::turn_columns_into_rows;
 
-use super::decode::Text;
+use super::decode::{Text, by_label};
 use super::input::Input;
 use super::lines::{Lines, line_end};
-use super::{Format, Source};
+use super::{Format, Source, View};
 use crate::{Error, Progress, Result};
 
 /// A named field's value, or a description of one that is no text, such as `a number`.
 pub(super) type Value = Result<String, &'static str>;
 
 pub(super) enum Fields {
+    /// A line of plain text.
+    Line(String),
     /// A table's row, or its header.
     Listed(Vec<String>),
     Named(Vec<(String, Value)>),
@@ -34,6 +39,21 @@ pub(super) enum Fields {
     Skipped(&'static str),
     /// A record that cannot be read, with the cause and the fix. Those after it can.
     Broken(String),
+}
+
+impl Fields {
+    /// About the memory that the fields take, if there are any.
+    pub fn bytes(&self) -> Option<usize> {
+        let held = |text: &String| text.len() + size_of::<String>();
+        match self {
+            Self::Line(text) => Some(held(text)),
+            Self::Listed(fields) => Some(fields.iter().map(held).sum()),
+            Self::Named(fields) => {
+                Some(fields.iter().map(|(name, value)| held(name) + value.as_ref().map_or(0, held)).sum())
+            }
+            Self::Skipped(_) | Self::Broken(_) => None,
+        }
+    }
 }
 
 pub(super) struct Record {
@@ -57,26 +77,38 @@ pub(super) trait Records: Send {
 
 pub(super) type Opened = (Format, Box<dyn Records>);
 
-pub(super) fn open(source: &Source, progress: &Progress) -> Result<Opened> {
+pub(super) fn open(source: &Source, view: View, progress: &Progress) -> Result<Opened> {
     if source.path.starts_with("hf://") {
-        return dataset::open(source, progress);
+        return dataset::open(source, view, progress);
     }
-    let is_missing = source.path != "-" && !Path::new(&source.path).exists();
-    let is_prefix = source.columns.len() > 1 && (is_missing || Path::new(&source.path).is_dir());
-    if is_prefix || (source.format == Some(Format::Moses) && is_missing) {
+    let path = Path::new(&source.path);
+    let is_prefix =
+        source.path != "-" && (!path.exists() || path.is_dir()) && !source.path.contains(['*', '?']);
+    if is_prefix && (source.columns.len() > 1 || source.format == Some(Format::Moses)) {
         return moses::open(source);
     }
-    open_input(Input::open(&source.path)?, source)
+    open_input(Input::open(path)?, source, view, progress)
 }
 
-fn open_input(input: Input, source: &Source) -> Result<Opened> {
+/// The text of `input`, in the encoding that the user or else its format states.
+fn decoded(input: Input, source: &Source) -> Result<Text> {
+    let stated = source
+        .encoding
+        .as_deref()
+        .map(by_label)
+        .transpose()?
+        .or_else(|| sniff::declared_encoding(&input.head));
+    Text::new(input, stated)
+}
+
+fn open_input(input: Input, source: &Source, view: View, progress: &Progress) -> Result<Opened> {
     match input.head.as_slice() {
         #[cfg(feature = "parquet")]
         [b'P', b'A', b'R', b'1', 0x15, ..] => return parquet::open(input),
         #[cfg(not(feature = "parquet"))]
         [b'P', b'A', b'R', b'1', 0x15, ..] => return Err(Error::needs_feature("reading Parquet", "parquet")),
         #[cfg(feature = "compression")]
-        [b'P', b'K', 3, 4, ..] => return archive::open(input, source),
+        [b'P', b'K', 3, 4, ..] => return archive::open(input, source, view, progress),
         #[cfg(not(feature = "compression"))]
         [b'P', b'K', 3, 4, ..] => return Err(Error::needs_feature("reading zip files", "compression")),
         [0xD0, 0xCF, 0x11, 0xE0, ..] => {
@@ -90,65 +122,36 @@ fn open_input(input: Input, source: &Source) -> Result<Opened> {
         }
         _ => {}
     }
-    let text = Text::new(input, source.encoding.as_deref())?;
+    let text = decoded(input, source)?;
     let head =
         String::from_utf8_lossy(&text.input.head).replace(char::from(line_end(&text.input.head)), "\n");
-    if head.trim().is_empty() && head.len() < 4096 {
-        return Err(Error::in_file(text.input.name, "is empty; name a file with sentence pairs"));
+    if head.trim().is_empty() && head.len() < 4096 && view != View::Documents {
+        return Ok((Format::Text, Box::new(std::iter::empty())));
     }
     let suffix = text.input.suffix();
-    let format = source.format.or_else(|| structured_format(&head, &suffix));
-    Ok(match format {
+    Ok(match source.format.or_else(|| sniff::structured_format(&head, &suffix, view)) {
         Some(format @ Format::Jsonl) => (format, Box::new(json::JsonLines(Lines::new(text)))),
         Some(format @ Format::Json) => (format, Box::new(json::JsonValues::new(text))),
         Some(format @ (Format::Tmx | Format::Xliff)) => (format, Box::new(xml::Units::new(text))),
         Some(format @ Format::Po) => (format, Box::new(po::Catalogue::new(Lines::new(text)))),
-        Some(format @ (Format::Parquet | Format::Xlsx | Format::Moses)) => {
+        Some(Format::Text) if view == View::Documents => {
+            (Format::Text, Box::new(plain::PlainText(Lines::new(text))))
+        }
+        None if view == View::Documents => plain::open(Lines::new(text), &head, &suffix, source, progress)?,
+        None | Some(Format::Tsv | Format::Csv | Format::Bars) => {
+            delimited::open(Lines::new(text), &head, &suffix, source, view)?
+        }
+        Some(format) => {
             return Err(Error::in_file(
                 text.input.name,
-                format!("is not in the format {format}; check the file, or set --format"),
+                format!("cannot be read in the format {format}; check the file, or set --format"),
             ));
         }
-        _ => delimited::open(Lines::new(text), &head, &suffix, source)?,
     })
 }
 
-/// The format, unless it is a table. The content decides, and the name only where that is unclear.
-fn structured_format(head: &str, suffix: &str) -> Option<Format> {
-    let start = head.trim_start();
-    let first_line = start.lines().next().unwrap_or("");
-    let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-    let opens = |text: &str, marks: &[char]| text.trim_start().starts_with(marks);
-    let is_table = matches!(suffix, "tsv" | "csv") || first_line.contains("|||");
-    if start.starts_with('<') && start.contains("<tmx") {
-        Some(Format::Tmx)
-    } else if start.starts_with('<') && start.contains("<xliff") {
-        Some(Format::Xliff)
-    } else if start.strip_prefix('[').is_some_and(|rest| opens(rest, &['{', '[', ']']))
-        && !first_line.contains("]\t")
-    {
-        Some(Format::Json)
-    } else if opens(start, &['{', '[']) && is_json(first_line) {
-        Some(Format::Jsonl)
-    } else if first_line.trim_end() == "{" {
-        Some(Format::Json)
-    } else if start.starts_with("{\"") && !is_table {
-        Some(Format::Jsonl)
-    } else if start
-        .lines()
-        .find(|line| !line.trim().is_empty() && !line.starts_with('#'))
-        .is_some_and(po::starts_entry)
-    {
-        Some(Format::Po)
-    } else {
-        match suffix {
-            "jsonl" | "ndjson" if !first_line.contains('\t') => Some(Format::Jsonl),
-            "json" if !first_line.contains('\t') => Some(Format::Json),
-            "tmx" => Some(Format::Tmx),
-            "xlf" | "xliff" => Some(Format::Xliff),
-            "po" | "pot" => Some(Format::Po),
-            "parquet" => Some(Format::Parquet),
-            _ => None,
-        }
+impl Records for std::iter::Empty<Record> {
+    fn next_record(&mut self) -> Result<Option<Record>> {
+        Ok(None)
     }
 }

@@ -1,10 +1,7 @@
 //! One file for each language, parallel line by line.
 
-use std::path::Path;
-
-use super::{Fields, Opened, Record, Records};
-use crate::corpus::decode::Text;
-use crate::corpus::input::{COMPRESSED_SUFFIXES, Input};
+use super::{Fields, Opened, Record, Records, decoded};
+use crate::corpus::input::Input;
 use crate::corpus::lines::Lines;
 use crate::corpus::{Format, Source};
 use crate::{Error, Result};
@@ -12,21 +9,24 @@ use crate::{Error, Result};
 struct Parallel(Vec<(String, Lines)>);
 
 pub fn open(source: &Source) -> Result<Opened> {
-    let prefix = source.path.strip_suffix('.').unwrap_or(&source.path);
-    let find = |language: &String| {
-        let plain = format!("{prefix}.{language}");
-        let mut names =
-            ["", ".txt"].iter().chain(&COMPRESSED_SUFFIXES).map(|suffix| format!("{plain}{suffix}"));
-        let missing =
-            || Error::missing(&source.path, format!("no such file, and no {plain} either; check the path"));
-        Ok((language.clone(), Input::open(names.find(|name| Path::new(name).exists()).ok_or_else(missing)?)?))
-    };
-    from_inputs(source.columns.iter().map(find).collect::<Result<_>>()?, source)
+    let mut inputs = Vec::new();
+    for language in &source.columns {
+        let Some(path) = source.moses_file(language) else {
+            let prefix = source.path.trim_end_matches('.');
+            return Err(Error::missing(
+                &source.path,
+                format!("no such file, and no {prefix}.{language} either; check the path"),
+            ));
+        };
+        inputs.push((language.clone(), Input::open(path)?));
+    }
+    from_inputs(inputs, source)
 }
 
 pub fn from_inputs(inputs: Vec<(String, Input)>, source: &Source) -> Result<Opened> {
-    let lines = |(language, input)| Ok((language, Lines::new(Text::new(input, source.encoding.as_deref())?)));
-    Ok((Format::Moses, Box::new(Parallel(inputs.into_iter().map(lines).collect::<Result<_>>()?))))
+    let files =
+        inputs.into_iter().map(|(language, input)| Ok((language, Lines::new(decoded(input, source)?))));
+    Ok((Format::Moses, Box::new(Parallel(files.collect::<Result<_>>()?))))
 }
 
 impl Records for Parallel {
@@ -47,16 +47,15 @@ impl Records for Parallel {
         for (_, lines) in &mut self.0 {
             while lines.next_line()?.is_some() {}
         }
+        // Blank lines at the end of one file do not count against the other.
+        let shortest = self.0.iter().map(|(_, lines)| lines.number).min().unwrap_or(0);
         let [(_, first), others @ ..] = self.0.as_slice() else { return Ok(()) };
         match others.iter().find(|(_, other)| other.number != first.number) {
-            None => Ok(()),
-            Some((_, other)) => Err(Error::in_file(
-                &first.name,
-                format!(
-                    "has {} lines but {} has {}; the files must be parallel line by line",
-                    first.number, other.name, other.number
-                ),
-            )),
+            Some((_, other)) if self.0.iter().any(|(_, lines)| lines.last_filled > shortest) => {
+                let counts = format!("has {} lines but {} has {}", first.number, other.name, other.number);
+                Err(Error::in_file(&first.name, format!("{counts}; the files must be parallel line by line")))
+            }
+            _ => Ok(()),
         }
     }
 

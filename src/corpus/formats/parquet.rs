@@ -6,7 +6,8 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::reader::RowIter;
 use parquet::record::{Field, Row};
 
-use super::{Fields, Opened, Record, Records, Value, flatten};
+use super::json::flatten;
+use super::{Fields, Opened, Record, Records, Value};
 use crate::corpus::input::{Input, check_expansion};
 use crate::corpus::lines::invalid_text;
 use crate::corpus::{Format, limits};

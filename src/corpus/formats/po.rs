@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use encoding_rs::{Encoding, UTF_8};
+
 use super::{Fields, Record, Records};
 use crate::Result;
 use crate::corpus::limits;
@@ -29,9 +31,9 @@ impl Entry {
         self.parts.last().is_some_and(|(keyword, _)| keyword.starts_with("msgstr"))
     }
 
-    fn add(&mut self, line: &str) -> Result<(), String> {
+    fn add(&mut self, line: &str, encoding: &'static Encoding) -> Result<(), String> {
         let (keyword, literal) = line.split_at(line.find('"').unwrap_or(line.len()));
-        let text = unescape(literal).ok_or("expected a text in double quotes; repair the entry")?;
+        let text = unescape(literal, encoding).ok_or("expected a text in double quotes; repair the entry")?;
         let has_room = self.parts.len() < 64;
         match (keyword.trim(), self.parts.last_mut()) {
             ("", Some((_, earlier))) if earlier.len() <= limits::LINE_BYTES => earlier.push_str(&text),
@@ -45,33 +47,61 @@ impl Entry {
     }
 }
 
-fn unescape(literal: &str) -> Option<String> {
-    let mut characters = literal.strip_prefix('"')?.strip_suffix('"')?.chars();
-    let mut text = String::new();
-    while let Some(character) = characters.next() {
-        text.push(match character {
-            '"' => return None,
-            '\\' => match characters.next()? {
-                'n' => '\n',
-                't' => '\t',
-                'r' => '\r',
-                'a' => '\x07',
-                'b' => '\x08',
-                'f' => '\x0c',
-                'v' => '\x0b',
-                plain @ ('"' | '\\' | '\'' | '?') => plain,
-                _ => return None,
-            },
-            _ => character,
-        });
+/// The byte that an escape stands for, and the text after it. `rest` follows the backslash.
+fn escaped_byte(rest: &str) -> Option<(u8, &str)> {
+    let (digits, radix, most) = rest.strip_prefix('x').map_or((rest, 8, 3), |digits| (digits, 16, 2));
+    let length = digits.chars().take(most).take_while(|digit| digit.is_digit(radix)).count();
+    if length > 0 {
+        return Some((u8::from_str_radix(&digits[..length], radix).ok()?, &digits[length..]));
     }
-    Some(text)
+    let place = "ntrabfv\"\\'?".find(rest.chars().next()?)?;
+    Some((b"\n\t\r\x07\x08\x0c\x0b\"\\'?"[place], &rest[1..]))
+}
+
+fn unescape(literal: &str, encoding: &'static Encoding) -> Option<String> {
+    let (mut rest, mut text) = (literal.strip_prefix('"')?.strip_suffix('"')?, String::new());
+    while let Some(at) = rest.find(['\\', '"']) {
+        text.push_str(&rest[..at]);
+        rest = &rest[at..];
+        // Several escapes in a row may spell one character.
+        let mut bytes = Vec::new();
+        while bytes.is_empty() || rest.starts_with('\\') {
+            let (byte, after) = escaped_byte(rest.strip_prefix('\\')?)?;
+            bytes.push(byte);
+            rest = after;
+        }
+        text.push_str(
+            &encoding.output_encoding().decode_without_bom_handling_and_without_replacement(&bytes)?,
+        );
+    }
+    Some(text + rest)
+}
+
+/// The keywords of the singular and of a plural, by a `Plural-Forms` rule such as Arabic's
+/// `n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : ...`. A form for none or for two is no plural.
+fn plural_keywords(rule: &str) -> [String; 2] {
+    let rule = rule.replace([' ', '(', ')'], "");
+    let (mut singular, mut unfit) = (None, Vec::new());
+    for branch in rule.split(':') {
+        let Some((condition, form)) = branch.split_once('?') else { continue };
+        let form = form.parse::<u32>().ok();
+        if condition.ends_with("==1") || condition.contains("==1&") || condition.contains("==1|") {
+            singular = singular.or(form);
+        } else if condition.ends_with("==0") || condition.ends_with("==2") {
+            unfit.push(form);
+        }
+    }
+    let singular = singular.unwrap_or(0);
+    let plural = (0..).find(|&form| form != singular && !unfit.contains(&Some(form))).unwrap_or(1);
+    [singular, plural].map(|form| format!("msgstr[{form}]"))
 }
 
 pub struct Catalogue {
     lines: Lines,
     /// The names of the two sides: languages, once the header has given them.
     sides: [String; 2],
+    /// The keywords of the translations of `msgid` and of `msgid_plural`.
+    forms: [String; 2],
     entry: Entry,
     ready: VecDeque<Record>,
 }
@@ -81,6 +111,7 @@ impl Catalogue {
         Self {
             lines,
             sides: ["msgid".into(), "msgstr".into()],
+            forms: plural_keywords(""),
             entry: Entry::default(),
             ready: VecDeque::new(),
         }
@@ -89,7 +120,7 @@ impl Catalogue {
     fn end_entry(&mut self) {
         let entry = std::mem::take(&mut self.entry);
         let mut push = |line, fields| self.ready.push_back(Record { line, fields });
-        let translation = entry.get("msgstr").or(entry.get("msgstr[0]"));
+        let translation = entry.get("msgstr").or(entry.get(&self.forms[0]));
         match (entry.get("msgid"), translation, &entry.broken) {
             (.., Some((line, cause))) => push(*line, Fields::Broken(cause.clone())),
             (Some(""), Some(header), _) => {
@@ -100,6 +131,7 @@ impl Catalogue {
                         .map(str::trim)
                         .filter(|value| !value.is_empty())
                 };
+                self.forms = plural_keywords(value("Plural-Forms:").unwrap_or(""));
                 if let Some(target) = value("Language:") {
                     // By gettext's convention the messages are English.
                     let source =
@@ -109,7 +141,7 @@ impl Catalogue {
             }
             (Some(_), Some(_), _) if entry.is_fuzzy => push(entry.line, Fields::Skipped("fuzzy")),
             (Some(message), Some(translation), _) => {
-                let plural = entry.get("msgid_plural").zip(entry.get("msgstr[1]"));
+                let plural = entry.get("msgid_plural").zip(entry.get(&self.forms[1]));
                 for texts in [(message, translation)].into_iter().chain(plural) {
                     let texts = [texts.0, texts.1].map(|text| Ok(text.to_owned()));
                     push(entry.line, Fields::Named(self.sides.clone().into_iter().zip(texts).collect()));
@@ -143,7 +175,7 @@ impl Records for Catalogue {
             let added = match text {
                 _ if text.starts_with('#') => Ok(()),
                 "" => line.map(drop),
-                _ => self.entry.add(text),
+                _ => self.entry.add(text, self.lines.encoding.unwrap_or(UTF_8)),
             };
             if let Err(cause) = added {
                 self.entry.broken.get_or_insert((self.lines.number, cause));

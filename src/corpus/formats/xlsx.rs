@@ -36,7 +36,7 @@ pub fn open(name: &str, file: File, source: &Source) -> Result<Opened> {
     Ok((Format::Xlsx, Box::new(Sheet { rows: cells.into_iter(), width: width.min(limits::FIELDS) })))
 }
 
-/// The chosen sheet, or all that have a row of two cells or more.
+/// The chosen sheet, or all that hold a table.
 fn read_sheets(mut file: File, chosen: Option<&str>) -> anyhow::Result<Vec<(String, Cells)>> {
     file.rewind()?;
     let mut workbook = Xlsx::new(BufReader::new(file))?;
@@ -67,10 +67,11 @@ fn read_sheets(mut file: File, chosen: Option<&str>) -> anyhow::Result<Vec<(Stri
             };
             cells.entry(row).or_default().insert(column, text);
         }
-        if cells.values().any(|row| row.len() > 1) {
-            sheets.push((name, cells));
-        }
+        sheets.push((name, cells));
     }
+    // Beside a table, a sheet of one column holds notes.
+    let widest = sheets.iter().flat_map(|(_, cells)| cells.values().map(BTreeMap::len)).max().unwrap_or(0);
+    sheets.retain(|(_, cells)| cells.values().any(|row| row.len() >= widest.min(2)));
     Ok(sheets)
 }
 

@@ -6,21 +6,42 @@ use crate::corpus::language;
 const METADATA_NAMES: &str = "id ids idx index uid uuid guid key row line number nr url score date time lang \
     language domain split license licence attribution author note notes comment comments context category";
 
-/// How well a column's name answers to the one asked for: 0 is best.
-pub fn closeness(wanted: &str, name: &str) -> Option<u8> {
+/// How a column's name answers to the one asked for, the best way first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Closeness {
+    Same,
+    OtherCase,
+    InsideObject,
+    SameLanguage,
+}
+
+fn parent(name: &str) -> Option<&str> {
+    name.rsplit_once('.').map(|(parent, _)| parent)
+}
+
+fn is_spelled_alike(first: &str, second: &str) -> bool {
+    first.to_lowercase().replace('_', "-") == second.to_lowercase().replace('_', "-")
+}
+
+pub fn closeness(wanted: &str, name: &str) -> Option<Closeness> {
     let (wanted, name) = (wanted.trim(), name.trim());
-    let same = |a: &str, b: &str| a.to_lowercase().replace('_', "-") == b.to_lowercase().replace('_', "-");
-    let is_bare = language::words(wanted).len() == 1 || language::words(name).len() == 1;
     if wanted == name {
-        Some(0)
-    } else if same(wanted, name) {
-        Some(1)
-    } else if name.rsplit_once('.').is_some_and(|(_, own)| same(wanted, own)) {
-        Some(2)
-    } else {
-        (is_bare && language::known(wanted).is_some() && language::known(wanted) == language::known(name))
-            .then_some(3)
+        return Some(Closeness::Same);
     }
+    if is_spelled_alike(wanted, name) {
+        return Some(Closeness::OtherCase);
+    }
+    if name.rsplit_once('.').is_some_and(|(_, own)| is_spelled_alike(wanted, own)) {
+        return Some(Closeness::InsideObject);
+    }
+    // `en` answers to `en-US`, and `zh-Hans` to `zh-CN`, but `pt-PT` does not to `pt-BR`.
+    let is_bare = language::words(wanted).len() == 1 || language::words(name).len() == 1;
+    let is_same_variant =
+        is_bare || (language::script(wanted).is_some() && language::script(wanted) == language::script(name));
+    let is_same_language =
+        language::possible(wanted).is_some() && language::possible(wanted) == language::possible(name);
+    let is_same_place = parent(wanted).is_none() || parent(wanted) == parent(name);
+    (is_same_language && is_same_variant && is_same_place).then_some(Closeness::SameLanguage)
 }
 
 pub fn has_word(name: &str, list: &[&str]) -> bool {

@@ -6,12 +6,11 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::hmm::{JUMPS, diagonal, first_jumps};
-use super::table::{ABSENT, FLOOR, Learned, Table, Workspace};
+use super::table::{ABSENT, Entry, FLOOR, Learned, Pass, Table, Workspace};
 use crate::Result;
 use crate::progress::Step;
 
-const MODEL_1_PASSES: usize = 1;
-pub const PASSES: usize = 4;
+pub const PASSES: [Pass; 4] = [Pass::Model1, Pass::Hmm, Pass::Hmm, Pass::Hmm];
 /// Counts are summed as integers in these units, so that the order of addition cannot matter.
 const UNIT: f32 = 1_048_576.0;
 const NEGLIGIBLE: f32 = 1e-3;
@@ -29,8 +28,17 @@ const SAME_SPELLING: f32 = 1.0;
 const JUMP_STRIDE: usize = 4;
 const BLOCK: usize = 256;
 
-type Pair = [Vec<u32>; 2];
+/// The words of two sentences: first their keys, and once they are numbered, their numbers.
+pub type Pair = [Vec<u32>; 2];
 
+/// Where a word of the first side occurs.
+#[derive(Clone, Copy)]
+struct Place {
+    pair: u32,
+    position: u32,
+}
+
+/// What one pass expects, in [`UNIT`]s.
 struct Counts {
     links: Vec<u64>,
     unlinked: [Vec<u64>; 2],
@@ -49,25 +57,57 @@ impl Counts {
     fn values(&mut self) -> impl Iterator<Item = &mut u64> {
         self.links.iter_mut().chain(self.unlinked.iter_mut().flatten()).chain(self.jumps.iter_mut().flatten())
     }
+
+    fn plus(mut self, mut other: Self) -> Self {
+        for (sum, more) in self.values().zip(other.values()) {
+            *sum += *more;
+        }
+        self
+    }
+
+    fn add_block(&mut self, table: &Table, block: &[Pair], pass: Pass) {
+        let (mut workspace, mut jumps) = (Workspace::default(), [[0.0; JUMPS]; 2]);
+        for (index, pair) in block.iter().enumerate() {
+            let jump_counts = index.is_multiple_of(JUMP_STRIDE).then_some(&mut jumps);
+            table.infer([&pair[0], &pair[1]], pass, jump_counts, &mut workspace);
+            workspace.for_each_cell(NEGLIGIBLE, |_, entry, agreement| {
+                if entry != ABSENT {
+                    self.links[entry as usize] += (agreement * UNIT) as u64;
+                }
+            });
+            for (side, words) in pair.iter().enumerate() {
+                for (&word, posterior) in words.iter().zip(&workspace.trellises[side].unlinked) {
+                    self.unlinked[side][word as usize] += (posterior * UNIT) as u64;
+                }
+            }
+        }
+        for (count, expected) in self.jumps.iter_mut().flatten().zip(jumps.as_flattened()) {
+            *count += (expected * UNIT) as u64;
+        }
+    }
 }
 
 pub fn fit(mut pairs: Vec<Pair>, step: &Step<'_>) -> Result<Table> {
-    let keys = [0, 1].map(|side| {
-        let mut counts: IndexMap<u32, u32, FxBuildHasher> = IndexMap::default();
-        pairs.iter().flat_map(|pair| &pair[side]).for_each(|&key| *counts.entry(key).or_default() += 1);
-        counts.sort_by(|_, a, _, b| b.cmp(a));
-        pairs
-            .iter_mut()
-            .flat_map(|pair| &mut pair[side])
-            .for_each(|word| *word = counts.get_index_of(word).expect("it was counted") as u32);
-        Vec::from_iter(counts.into_keys())
-    });
+    let keys = [0, 1].map(|side| number_words(&mut pairs, side));
     let mut table = Table::new(first_guess(&pairs, keys));
-    for uses_jumps in (0..PASSES).map(|pass| pass >= MODEL_1_PASSES) {
-        let counts = expect(&table, &pairs, uses_jumps, step)?;
-        table = Table::new(maximise(table.learned, &counts, uses_jumps));
+    for pass in PASSES {
+        let counts = expect(&table, &pairs, pass, step)?;
+        table = Table::new(maximise(table.learned, &counts, pass));
     }
     Ok(table)
+}
+
+/// Replaces one side's keys with numbers, the most frequent word first. Returns each number's key.
+fn number_words(pairs: &mut [Pair], side: usize) -> Vec<u32> {
+    let mut counts: IndexMap<u32, u32, FxBuildHasher> = IndexMap::default();
+    for &key in pairs.iter().flat_map(|pair| &pair[side]) {
+        *counts.entry(key).or_default() += 1;
+    }
+    counts.sort_by(|_, a, _, b| b.cmp(a));
+    for word in pairs.iter_mut().flat_map(|pair| &mut pair[side]) {
+        *word = counts.get_index_of(word).expect("it was counted") as u32;
+    }
+    counts.into_keys().collect()
 }
 
 /// Takes the words that keep each other company as candidates, one word of the first side at a time, so
@@ -75,42 +115,31 @@ pub fn fit(mut pairs: Vec<Pair>, step: &Step<'_>) -> Result<Table> {
 fn first_guess(pairs: &[Pair], keys: [Vec<u32>; 2]) -> Learned {
     let mut places = vec![Vec::new(); keys[0].len()];
     let mut totals = keys.each_ref().map(|keys| vec![0.0f32; keys.len()]);
-    for (index, pair) in (0u32..).zip(pairs) {
-        (0u32..).zip(&pair[0]).for_each(|(position, &word)| places[word as usize].push((index, position)));
-        totals
-            .iter_mut()
-            .zip(pair)
-            .for_each(|(totals, words)| words.iter().for_each(|&word| totals[word as usize] += 1.0));
-    }
-
-    let row = |company: &mut Vec<f32>, (word, places): (usize, &Vec<(u32, u32)>)| {
-        let (mut met, mut weights) = (Vec::new(), Vec::new());
-        for &(index, position) in places {
-            let [first, second] = &pairs[index as usize];
-            let (here, scale) =
-                ((position as f32 + 0.5) / first.len() as f32, 2.0 / (first.len() + second.len()) as f32);
-            let stride = (second.len() as f32).recip();
-            weights.clear();
-            weights.extend(
-                (0..second.len() as i32).map(|at| scale * diagonal(here, (at as f32 + 0.5) * stride)),
-            );
-            for (&other, weight) in second.iter().zip(&weights) {
-                if company[other as usize] == 0.0 {
-                    met.push(other);
-                }
-                company[other as usize] += weight;
-            }
+    for (pair, [first, second]) in (0..).zip(pairs) {
+        for (position, &word) in (0..).zip(first) {
+            places[word as usize].push(Place { pair, position });
+            totals[0][word as usize] += 1.0;
         }
-        let entry = |other: u32| {
-            let count = std::mem::take(&mut company[other as usize]);
-            let shares = [count / totals[1][other as usize], count / totals[0][word]];
-            let is_alike = keys[0][word] == keys[1][other as usize];
-            (shares[0].max(shares[1]) > CANDIDATE_SHARE || is_alike).then_some(([word as u32, other], shares))
-        };
-        met.into_iter().filter_map(entry).collect::<Vec<_>>()
-    };
-    let entries =
-        places.par_iter().enumerate().map_init(|| vec![0.0; keys[1].len()], row).flatten_iter().collect();
+        for &word in second {
+            totals[1][word as usize] += 1.0;
+        }
+    }
+    let rows = places.par_iter().enumerate().map_init(
+        || vec![0.0; keys[1].len()],
+        |company, (word, places)| {
+            let mut entries = Vec::new();
+            for other in add_company(pairs, places, company) {
+                // Taking the count leaves `company` all zeros for the next word.
+                let count = std::mem::take(&mut company[other as usize]);
+                let shares = [count / totals[1][other as usize], count / totals[0][word]];
+                if shares[0].max(shares[1]) > CANDIDATE_SHARE || keys[0][word] == keys[1][other as usize] {
+                    entries.push(Entry([word as u32, other], shares));
+                }
+            }
+            entries
+        },
+    );
+    let entries = rows.flatten_iter().collect();
     let unlinked = totals.map(|totals| {
         let sum: f32 = totals.iter().sum();
         totals.iter().map(|total| UNLINKED * total / sum).collect()
@@ -118,76 +147,77 @@ fn first_guess(pairs: &[Pair], keys: [Vec<u32>; 2]) -> Learned {
     Learned { keys, unlinked, entries, jumps: [first_jumps(); 2] }
 }
 
-fn expect(table: &Table, pairs: &[Pair], uses_jumps: bool, step: &Step<'_>) -> Result<Counts> {
-    let count_block = |mut counts: Counts, block: &[Pair]| {
-        let (mut workspace, mut jumps) = (Workspace::default(), [[0.0; JUMPS]; 2]);
-        for (index, pair) in block.iter().enumerate() {
-            table.infer(
-                [&pair[0], &pair[1]],
-                uses_jumps,
-                index.is_multiple_of(JUMP_STRIDE).then_some(&mut jumps),
-                &mut workspace,
-            );
-            workspace.for_each_cell(NEGLIGIBLE, |_, entry, agreement| {
-                if entry != ABSENT {
-                    counts.links[entry as usize] += (agreement * UNIT) as u64;
-                }
-            });
-            for ((counts, words), trellis) in counts.unlinked.iter_mut().zip(pair).zip(&workspace.trellises) {
-                words
-                    .iter()
-                    .zip(&trellis.unlinked)
-                    .for_each(|(&word, posterior)| counts[word as usize] += (posterior * UNIT) as u64);
+/// Adds to `company` how near each word of the second side stands to `places`. Returns the words met.
+fn add_company(pairs: &[Pair], places: &[Place], company: &mut [f32]) -> Vec<u32> {
+    let (mut met, mut weights) = (Vec::new(), Vec::new());
+    for place in places {
+        let [first, second] = &pairs[place.pair as usize];
+        let here = (place.position as f32 + 0.5) / first.len() as f32;
+        let (scale, stride) = (2.0 / (first.len() + second.len()) as f32, (second.len() as f32).recip());
+        // Apart from the loop below, this one is vectorised.
+        weights.clear();
+        weights.extend((0..second.len() as i32).map(|at| scale * diagonal(here, (at as f32 + 0.5) * stride)));
+        for (&other, weight) in second.iter().zip(&weights) {
+            if company[other as usize] == 0.0 {
+                met.push(other);
             }
+            company[other as usize] += weight;
         }
-        counts
-            .jumps
-            .iter_mut()
-            .flatten()
-            .zip(jumps.as_flattened())
-            .for_each(|(count, jumps)| *count += (jumps * UNIT) as u64);
-        step.advance(block.len() as u64).map(|()| counts)
-    };
-    // Few and large shares, because each holds a full set of counts.
-    let share = pairs.len().div_ceil(BLOCK * 4 * rayon::current_num_threads());
-    let shares =
-        pairs.par_chunks(BLOCK).with_min_len(share).try_fold(|| Counts::new(&table.learned), count_block);
-    let add = |mut sum: Counts, mut more: Counts| {
-        sum.values().zip(more.values()).for_each(|(sum, more)| *sum += *more);
-        Ok(sum)
-    };
-    shares.try_reduce_with(add).unwrap_or_else(|| Ok(Counts::new(&table.learned)))
+    }
+    met
 }
 
-fn maximise(mut learned: Learned, counts: &Counts, used_jumps: bool) -> Learned {
-    let keys = &learned.keys;
-    let count = |[first, second]: [u32; 2], count: u64| {
-        count as f32 / UNIT
-            + if keys[0][first as usize] == keys[1][second as usize] { SAME_SPELLING } else { 0.0 }
-    };
-    let mut totals = keys.each_ref().map(|keys| vec![RESERVE; keys.len()]);
-    for ((words, _), &links) in learned.entries.iter().zip(&counts.links) {
-        totals
-            .iter_mut()
-            .zip(words)
-            .for_each(|(totals, &word)| totals[word as usize] += count(*words, links));
-    }
-    // Before word order helps, counts are spread thin, and the prior would wipe out the rare words'.
-    let discount = if used_jumps { DISCOUNT } else { 0.0 };
-    let entry = |((words, _), &links): (&([u32; 2], [f32; 2]), &u64)| {
-        let count = Some(count(*words, links)).filter(|&count| count > 0.0)?;
-        let kept = count * (count + 0.02) / (count + 0.02 + discount);
-        let probabilities = [1, 0].map(|given| (kept / totals[given][words[given] as usize]).max(FLOOR));
-        (probabilities[0].max(probabilities[1]) > 100.0 * FLOOR).then_some((*words, probabilities))
-    };
-    learned.entries = learned.entries.iter().zip(&counts.links).filter_map(entry).collect();
+fn expect(table: &Table, pairs: &[Pair], pass: Pass, step: &Step<'_>) -> Result<Counts> {
+    // Few and large shares, because each holds a full set of counts.
+    let share = pairs.len().div_ceil(BLOCK * 4 * rayon::current_num_threads());
+    let shares = pairs.par_chunks(BLOCK).with_min_len(share).try_fold(
+        || Counts::new(&table.learned),
+        |mut counts, block| {
+            counts.add_block(table, block, pass);
+            step.advance(block.len() as u64).map(|()| counts)
+        },
+    );
+    shares.try_reduce_with(|sum, more| Ok(sum.plus(more))).unwrap_or_else(|| Ok(Counts::new(&table.learned)))
+}
+
+fn maximise(mut learned: Learned, counts: &Counts, pass: Pass) -> Learned {
+    learned.entries = translation_probabilities(&learned, &counts.links, pass);
     for side in 0..2 {
         let total = counts.unlinked[side].iter().sum::<u64>().max(1) as f32;
         learned.unlinked[side] =
             counts.unlinked[side].iter().map(|&count| UNLINKED * (count as f32 / total).max(FLOOR)).collect();
-        if used_jumps {
+        if pass == Pass::Hmm {
             learned.jumps[side] = counts.jumps[side].map(|count| count as f32 / UNIT + 1.0);
         }
     }
     learned
+}
+
+/// The entries that are still worth keeping, given how often each was linked.
+fn translation_probabilities(
+    Learned { keys, entries, .. }: &Learned,
+    links: &[u64],
+    pass: Pass,
+) -> Vec<Entry> {
+    let mut totals = keys.each_ref().map(|keys| vec![RESERVE; keys.len()]);
+    let mut counts = Vec::with_capacity(links.len());
+    for (Entry(words, _), &links) in entries.iter().zip(links) {
+        let [first, second] = words.map(|word| word as usize);
+        let count = links as f32 / UNIT + if keys[0][first] == keys[1][second] { SAME_SPELLING } else { 0.0 };
+        totals[0][first] += count;
+        totals[1][second] += count;
+        counts.push(count);
+    }
+    // Before word order helps, counts are spread thin, and the prior would wipe out the rare words'.
+    let discount = if pass == Pass::Hmm { DISCOUNT } else { 0.0 };
+    let mut kept = Vec::new();
+    for (&Entry(words, _), count) in entries.iter().zip(counts) {
+        let discounted = count * (count + 0.02) / (count + 0.02 + discount);
+        let probabilities =
+            [1, 0].map(|given| (discounted / totals[given][words[given] as usize]).max(FLOOR));
+        if probabilities[0].max(probabilities[1]) > 100.0 * FLOOR {
+            kept.push(Entry(words, probabilities));
+        }
+    }
+    kept
 }

@@ -15,14 +15,26 @@ const SAME_SPELLING: f32 = 0.1;
 const UNSEEN_UNLINKED: f32 = 1e-7;
 pub const ABSENT: u32 = u32::MAX;
 
+/// How a pair is looked at.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    /// Each word chooses alone.
+    Model1,
+    /// Word order counts too.
+    Hmm,
+}
+
+/// Two words, and how likely each is given the other.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Entry(pub [u32; 2], pub [f32; 2]);
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Learned {
     /// The key of each word, by side.
     pub keys: [Vec<u32>; 2],
     /// How likely each word is to appear with no translation, by side.
     pub unlinked: [Vec<f32>; 2],
-    /// Two words, and how likely each is given the other.
-    pub entries: Vec<([u32; 2], [f32; 2])>,
+    pub entries: Vec<Entry>,
     /// The jumps made while each side is produced.
     pub jumps: [Jumps; 2],
 }
@@ -36,9 +48,14 @@ pub struct Table {
     rows: Vec<Row>,
 }
 
-/// An entry's index and its probabilities.
-type Cell = (u32, [f32; 2]);
-const NO_CELL: Cell = (ABSENT, [FLOOR; 2]);
+#[derive(Clone, Copy)]
+struct Cell {
+    /// The entry's index, or [`ABSENT`].
+    entry: u32,
+    probabilities: [f32; 2],
+}
+
+const NO_CELL: Cell = Cell { entry: ABSENT, probabilities: [FLOOR; 2] };
 
 /// Looking entries up is most of the work. Words are numbered by falling frequency, so a short array
 /// answers most questions, and a map only those about rare words.
@@ -53,10 +70,17 @@ impl Row {
         let mut row =
             Self { frequent: vec![NO_CELL; words.min(cells.len() * 4)], rare: FxHashMap::default() };
         for (word, cell) in cells {
-            *row.frequent.get_mut(word as usize).unwrap_or_else(|| row.rare.entry(word).or_insert(cell)) =
-                cell;
+            match row.frequent.get_mut(word as usize) {
+                Some(slot) => *slot = cell,
+                None => _ = row.rare.insert(word, cell),
+            }
         }
         row
+    }
+
+    #[inline(always)]
+    fn get(&self, word: u32) -> Cell {
+        *self.frequent.get(word as usize).or_else(|| self.rare.get(&word)).unwrap_or(&NO_CELL)
     }
 }
 
@@ -70,16 +94,15 @@ impl TryFrom<Learned> for Table {
     type Error = &'static str;
 
     fn try_from(learned: Learned) -> Result<Self, Self::Error> {
-        let fits = |side: usize| {
+        for side in 0..2 {
             let size = learned.keys[side].len();
-            learned.unlinked[side].len() == size
-                && learned.entries.iter().all(|(words, _)| (words[side] as usize) < size)
-        };
-        if fits(0) && fits(1) {
-            Ok(Self::new(learned))
-        } else {
-            Err("an entry names a word that does not exist")
+            if learned.unlinked[side].len() != size
+                || learned.entries.iter().any(|Entry(words, _)| words[side] as usize >= size)
+            {
+                return Err("an entry names a word that does not exist");
+            }
         }
+        Ok(Self::new(learned))
     }
 }
 
@@ -113,8 +136,8 @@ impl Workspace {
 impl Table {
     pub fn new(learned: Learned) -> Self {
         let mut cells = vec![Vec::new(); learned.keys[0].len()];
-        for (index, &([first, second], probabilities)) in (0..).zip(&learned.entries) {
-            cells[first as usize].push((second, (index, probabilities)));
+        for (entry, &Entry([first, second], probabilities)) in (0..).zip(&learned.entries) {
+            cells[first as usize].push((second, Cell { entry, probabilities }));
         }
         let rows = cells.into_par_iter().map(|cells| Row::new(cells, learned.keys[1].len())).collect();
         Self {
@@ -128,62 +151,73 @@ impl Table {
         keys.iter().map(|key| self.words[side].get(key).copied().unwrap_or(key | UNSEEN)).collect()
     }
 
+    pub fn knows(&self, side: usize, key: u32) -> bool {
+        self.words[side].contains_key(&key)
+    }
+
     pub fn fingerprint(&self) -> u64 {
-        let bits =
-            self.learned.entries.iter().flat_map(|(words, probabilities)| {
-                words.iter().copied().chain(probabilities.map(f32::to_bits))
-            });
+        let entries = self.learned.entries.iter();
+        let bits = entries.flat_map(|Entry(words, probabilities)| {
+            words.iter().copied().chain(probabilities.map(f32::to_bits))
+        });
         bits.fold(0, |hash, bits| crate::random::Random::new(hash ^ u64::from(bits)).next())
+    }
+
+    /// What two words are compared by to see whether they are spelled alike, seen or not.
+    fn spelling(&self, side: usize, word: u32) -> u32 {
+        self.learned.keys[side].get(word as usize).unwrap_or(&word) | UNSEEN
     }
 
     /// Finds both directions' posteriors for two sentences that are not empty.
     pub fn infer(
         &self,
         words: [&[u32]; 2],
-        uses_jumps: bool,
+        pass: Pass,
         mut jump_counts: Option<&mut [Jumps; 2]>,
         workspace: &mut Workspace,
     ) {
-        let Workspace { trellises, entries, columns } = workspace;
-        for (side, trellis) in trellises.iter_mut().enumerate() {
-            trellis.reset(words[side].len(), words[1 - side].len());
-            trellis.unlinked.extend(words[side].iter().map(|&word| {
-                self.learned.unlinked[side].get(word as usize).copied().unwrap_or(UNSEEN_UNLINKED)
-            }));
+        self.fill_emissions(words, workspace);
+        for (side, trellis) in workspace.trellises.iter_mut().enumerate() {
+            let counts = jump_counts.as_mut().map(|counts| &mut counts[side]);
+            widest(
+                #[inline(always)]
+                || match pass {
+                    Pass::Model1 => trellis.run_alone(),
+                    Pass::Hmm => trellis.run(&self.learned.jumps[side], counts),
+                },
+            );
         }
-        let key =
-            |side: usize, word: u32| self.learned.keys[side].get(word as usize).unwrap_or(&word) | UNSEEN;
+    }
+
+    fn fill_emissions(&self, words: [&[u32]; 2], Workspace { trellises, entries, columns }: &mut Workspace) {
+        for (side, trellis) in trellises.iter_mut().enumerate() {
+            let unlinked = &self.learned.unlinked[side];
+            trellis.reset(words[side].len(), words[1 - side].len());
+            trellis.unlinked.extend(
+                words[side].iter().map(|&word| unlinked.get(word as usize).unwrap_or(&UNSEEN_UNLINKED)),
+            );
+        }
         // In the order of their numbers, the words that a row's array holds come first, and no branch is missed.
-        let mut others: Vec<(u32, usize, u32)> =
-            words[1].iter().enumerate().map(|(column, &word)| (word, column, key(1, word))).collect();
+        let others =
+            words[1].iter().enumerate().map(|(column, &word)| (word, column, self.spelling(1, word)));
+        let mut others: Vec<(u32, usize, u32)> = others.collect();
         others.sort_unstable();
-        let ([first, second], nothing) = (&mut *trellises, Row::default());
+
+        let ([first, second], unseen_row) = (trellises, Row::default());
         *columns = words[1].len();
         entries.resize(words[0].len() * *columns, ABSENT);
         for (row, (&word, entries)) in words[0].iter().zip(entries.chunks_mut(*columns)).enumerate() {
-            let (known, own_key) = (self.rows.get(word as usize).unwrap_or(&nothing), key(0, word));
-            for &(other, column, other_key) in &others {
-                let &(entry, probabilities) =
-                    known.frequent.get(other as usize).or_else(|| known.rare.get(&other)).unwrap_or(&NO_CELL);
-                let probabilities =
-                    if own_key == other_key && entry == ABSENT { [SAME_SPELLING; 2] } else { probabilities };
+            let (cells, spelling) =
+                (self.rows.get(word as usize).unwrap_or(&unseen_row), self.spelling(0, word));
+            for &(other, column, other_spelling) in &others {
+                let Cell { entry, mut probabilities } = cells.get(other);
+                if spelling == other_spelling && entry == ABSENT {
+                    probabilities = [SAME_SPELLING; 2];
+                }
                 entries[column] = entry;
                 first.emissions[row * first.width + column + 1] = probabilities[0];
                 second.emissions[column * second.width + row + 1] = probabilities[1];
             }
-        }
-        for (side, trellis) in trellises.iter_mut().enumerate() {
-            let counts = jump_counts.as_mut().map(|counts| &mut counts[side]);
-            widest(
-                #[inline(always)]
-                || {
-                    if uses_jumps {
-                        trellis.run(&self.learned.jumps[side], counts)
-                    } else {
-                        trellis.run_alone()
-                    }
-                },
-            );
         }
     }
 }

@@ -9,12 +9,14 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::chunks::{APOSTROPHES, Chunk, chunks, lowered, split_elision};
-use super::{Modifiers, Side, Slot};
-use crate::vocab::train::{Weights, WordCounts};
-use crate::{Corpus, Progress, Result, TokenizerConfig};
+use super::{MAX_SLOTS, Modifiers, Side, Slot};
+use crate::error::fail;
+use crate::vocab::training::Training;
+use crate::vocab::words::WordCounts;
+use crate::{Progress, Result};
 
 /// Space, two capitals, prefix and suffix. The other slots hold words.
-pub const FIXED_SLOTS: usize = 5;
+const FIXED_SLOTS: usize = 5;
 const MIN_COUNT: u64 = 5;
 const MAX_WORD_BYTES: usize = 24;
 const MAX_SYMBOLS: usize = 3;
@@ -124,16 +126,31 @@ fn deal(obstacles: &[Obstacles], slots: usize, after: usize) -> (u64, Vec<usize>
     (failures.sum(), ranks)
 }
 
-pub fn learn(
-    corpus: &Corpus,
-    weights: &Weights,
-    config: &TokenizerConfig,
-    progress: &Progress,
-) -> Result<Modifiers> {
-    let word_slots = config.max_slots.unwrap_or(12) - FIXED_SLOTS;
+/// How much may be learned.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    word_slots: usize,
+    values_a_language: usize,
+}
+
+impl Budget {
+    pub fn new(max_slots: Option<usize>, max_values: Option<usize>) -> Result<Self> {
+        let (slots, values) = (max_slots.unwrap_or(12), max_values.unwrap_or(128));
+        if !(FIXED_SLOTS..=MAX_SLOTS).contains(&slots) {
+            fail!(Config, "--max-slots must be from {FIXED_SLOTS} to {MAX_SLOTS}");
+        }
+        if !(1..=1024).contains(&values) {
+            fail!(Config, "--max-values must be from 1 to 1024");
+        }
+        Ok(Self { word_slots: slots - FIXED_SLOTS, values_a_language: values })
+    }
+}
+
+/// Each language's most frequent candidates, marked with their roles.
+fn choose_values(training: &Training<'_>, budget: Budget) -> Result<IndexSet<Box<str>>> {
     let mut languages: Vec<WordCounts> = Vec::new();
-    corpus.for_each_text(progress, |part, column, text| {
-        let language = weights.columns[part][column].0;
+    training.for_each_text(|part, column, text| {
+        let language = training.weights.of(part, column).language;
         languages.resize_with(languages.len().max(language + 1), WordCounts::default);
         count_candidates(text, &mut languages[language]);
         Ok(())
@@ -141,42 +158,57 @@ pub fn learn(
     let mut chosen = IndexSet::new();
     for counts in languages {
         let mut candidates = counts.finish(&Progress::default());
-        candidates
-            .retain(|(value, count)| *count >= MIN_COUNT && (word_slots > 0 || !value.starts_with(WORD)));
+        candidates.retain(|(value, count)| {
+            *count >= MIN_COUNT && (budget.word_slots > 0 || !value.starts_with(WORD))
+        });
         candidates.sort_by_key(|&(_, count)| Reverse(count));
-        chosen.extend(candidates.into_iter().take(config.max_values.unwrap_or(128)).map(|(value, _)| value));
+        chosen.extend(candidates.into_iter().take(budget.values_a_language).map(|(value, _)| value));
     }
-    let with_role =
-        |role: char| chosen.iter().filter_map(move |value| value.strip_prefix(role)).map(String::from);
-    let words: IndexSet<String> = with_role(WORD).collect();
+    Ok(chosen)
+}
 
+fn with_role(values: &IndexSet<Box<str>>, role: char) -> Vec<String> {
+    values.iter().filter_map(|value| value.strip_prefix(role)).map(String::from).collect()
+}
+
+/// A slot for each rank in `order` that has words, numbered from the base outwards.
+fn word_slots(
+    words: &IndexSet<String>,
+    ranks: &[usize],
+    side: Side,
+    order: impl Iterator<Item = usize>,
+) -> Vec<Slot> {
+    let name = if side == Side::Before { "before" } else { "after" };
+    let mut slots = Vec::new();
+    for rank in order {
+        let values: Vec<String> =
+            words.iter().zip(ranks).filter(|&(_, &own)| own == rank).map(|(word, _)| word.clone()).collect();
+        if !values.is_empty() {
+            slots.push(Slot::text(&format!("{name} {}", slots.len() + 1), side, " ", values));
+        }
+    }
+    slots
+}
+
+pub(super) fn learn(training: &Training<'_>, budget: Budget) -> Result<Modifiers> {
+    let chosen = choose_values(training, budget)?;
+    let words = IndexSet::from_iter(with_role(&chosen, WORD));
     let mut obstacles = vec![Obstacles::default(); words.len()];
-    corpus.for_each_text(progress, |_, _, text| {
+    training.for_each_text(|_, _, text| {
         count_obstacles(text, &words, &mut obstacles);
         Ok(())
     })?;
-    let ((_, ranks), after) =
-        (0..word_slots).map(|after| (deal(&obstacles, word_slots, after), after)).min().unwrap_or_default();
-    let word_slots_on = |side: Side, name: &str, order: Vec<usize>| {
-        let values = order.into_iter().map(|rank| {
-            Vec::from_iter(
-                words.iter().zip(&ranks).filter(|&(_, &own)| own == rank).map(|(word, _)| word.clone()),
-            )
-        });
-        Vec::from_iter(
-            values
-                .filter(|values| !values.is_empty())
-                .zip(1..)
-                .map(|(values, number)| Slot::text(&format!("{name} {number}"), side, " ", values)),
-        )
-    };
-    let before = word_slots_on(Side::Before, "before", (after..word_slots).rev().collect());
+    // Every division of the slots between the two sides is tried, and the fewest failures win.
+    let divisions = (0..budget.word_slots).map(|after| (deal(&obstacles, budget.word_slots, after), after));
+    let ((_, ranks), after) = divisions.min().unwrap_or_default();
+
+    let before = word_slots(&words, &ranks, Side::Before, (after..budget.word_slots).rev());
     let word_capital = Slot::capital("word cap", before.iter().map(|slot| slot.name.clone()).collect());
 
     let mut slots = vec![Slot::space(), Slot::capital("cap", Vec::new())];
     slots.extend(before);
-    slots.extend([word_capital, Slot::text("prefix", Side::Before, "", with_role(PREFIX).collect())]);
-    slots.extend(word_slots_on(Side::After, "after", (0..after).collect()));
-    slots.push(Slot::text("suffix", Side::After, "", with_role(SUFFIX).collect()));
+    slots.extend([word_capital, Slot::text("prefix", Side::Before, "", with_role(&chosen, PREFIX))]);
+    slots.extend(word_slots(&words, &ranks, Side::After, 0..after));
+    slots.push(Slot::text("suffix", Side::After, "", with_role(&chosen, SUFFIX)));
     Ok(Modifiers::new(slots, true))
 }

@@ -9,7 +9,7 @@ use super::trie::Trie;
 use super::{MAX_SLOTS, Modifiers, Position, Side, SlotKind};
 use crate::text::{Kind, is_letter, kind};
 use crate::traits::Token;
-use crate::vocab::byte_level::{WordEncoder, to_token};
+use crate::vocab::byte_bpe::{WordEncoder, to_token};
 use crate::vocab::tokens::Tokens;
 
 type Values = [u16; MAX_SLOTS];

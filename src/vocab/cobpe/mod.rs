@@ -13,4 +13,4 @@ mod trie;
 pub(crate) use encode::Cobpe;
 pub use modifiers::{MAX_SLOTS, Modifiers, Side, Slot, SlotKind};
 pub use position::Position;
-pub(super) use train::{check, count_words, train};
+pub(super) use train::CobpeMethod;

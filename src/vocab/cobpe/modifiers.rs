@@ -124,7 +124,7 @@ impl Modifiers {
 
     /// Reads and checks a `modifiers.json`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let modifiers: Self = files::read_json(path.as_ref())?;
+        let modifiers: Self = files::read_versioned(path.as_ref(), FORMAT_VERSION)?;
         modifiers.validate().map_err(|cause| Error::in_file(path, cause))?;
         Ok(Self { format_version: FORMAT_VERSION, ..modifiers })
     }

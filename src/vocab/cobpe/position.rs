@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use super::{Cobpe, MAX_SLOTS, Modifiers, SlotKind};
 use crate::error::fail;
-use crate::vocab::Tokenizer;
-use crate::vocab::tokenizer::Model;
+use crate::vocab::encode::Segment;
+use crate::vocab::{Recognise, Tokenizer};
 use crate::{Error, Result};
 
 /// A base token and one value for each slot. With any other kind of tokenizer there are no slots.
@@ -77,7 +77,7 @@ impl FromStr for Position {
             _ => fail!(
                 Invalid,
                 "{} is not an id in range; write what `encode --ids` prints",
-                crate::text::excerpt(text)
+                crate::error::excerpt(text)
             ),
         }
     }
@@ -85,7 +85,7 @@ impl FromStr for Position {
 
 impl Tokenizer {
     pub(crate) fn cobpe(&self) -> Option<&Cobpe> {
-        if let Model::Cobpe(cobpe) = &self.0.model { Some(cobpe) } else { None }
+        self.model_as()
     }
 
     /// The slots, if this is a CoBPE tokenizer.
@@ -99,25 +99,24 @@ impl Tokenizer {
 
     /// The positions of `text`. Reserved tokens in it are recognised.
     pub fn encode_positions(&self, text: &str) -> Result<Vec<Position>> {
-        self.positions(text, true)
+        self.positions(text, Recognise::All)
     }
 
     /// The positions of `text`, in which reserved tokens are plain text.
     pub fn encode_positions_ordinary(&self, text: &str) -> Result<Vec<Position>> {
-        self.positions(text, false)
+        self.positions(text, Recognise::None)
     }
 
-    pub(crate) fn positions(&self, text: &str, reserved: bool) -> Result<Vec<Position>> {
-        let Some(cobpe) = self.cobpe() else {
-            return Ok(self
-                .tokens(text, reserved)?
-                .into_iter()
-                .map(|token| Position::plain(token.id, token.span, 0))
-                .collect());
-        };
+    pub(crate) fn positions(&self, text: &str, recognise: Recognise) -> Result<Vec<Position>> {
         let mut positions = Vec::with_capacity(text.len() / 5);
-        for (span, id) in self.segments(text, reserved) {
-            match id {
+        let Some(cobpe) = self.cobpe() else {
+            self.0.model.visit(self, text, recognise, &mut |token| {
+                positions.push(Position::plain(token.id, token.span, 0))
+            })?;
+            return Ok(positions);
+        };
+        for Segment { span, reserved } in self.segments(text, recognise) {
+            match reserved {
                 Some(id) => positions.push(Position::plain(id, span, self.slots().len())),
                 None => cobpe.encode(&text[..span.end], span.start, self.spellings(), &mut positions),
             }
@@ -132,7 +131,9 @@ impl Tokenizer {
             return self.decode(&Vec::from_iter(positions.iter().map(|position| position.base)));
         };
         let mut bytes = Vec::new();
-        positions.iter().for_each(|position| cobpe.spell(position, self.spellings(), &mut bytes, |_, _| {}));
+        for position in positions {
+            cobpe.spell(position, self.spellings(), &mut bytes, |_, _| {});
+        }
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -166,7 +167,7 @@ impl Tokenizer {
     pub fn describe(&self, position: &Position) -> String {
         let base = self.id_to_token(position.base).unwrap_or("?");
         let base = if self.cobpe().is_some() {
-            crate::Tokenize::unit_text(self, position.base)
+            crate::traits::Tokenize::unit_text(self, position.base)
                 .filter(|text| !text.contains(char::is_whitespace))
                 .unwrap_or(base)
         } else {

@@ -1,103 +1,170 @@
-//! Learning CoBPE's base vocabulary.
+//! CoBPE as an algorithm: its settings, and learning its base vocabulary.
 
 use std::path::Path;
 
+use anyhow::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::auto::{self, Budget};
 use super::chunks::{Chunk, chunks, lowered, split_elision};
-use super::{MAX_SLOTS, Modifiers, SlotKind, auto};
+use super::{Cobpe, Modifiers, SlotKind};
+use crate::Result;
 use crate::error::fail;
-use crate::vocab::byte_level::{to_bytes, to_token};
-use crate::vocab::file;
-use crate::vocab::train::{Recipe, Weights, Words};
-use crate::{Corpus, Progress, Result, TokenizerConfig};
+use crate::traits::Token;
+use crate::vocab::byte_bpe::{self, WordEncoder, to_bytes, to_token};
+use crate::vocab::explain::ReplayStep;
+use crate::vocab::file::{self, Pipeline};
+use crate::vocab::merging::Merge;
+use crate::vocab::method::{Method, Model, Options, Saved};
+use crate::vocab::training::{Reserved, Symbolic, Training};
+use crate::vocab::words::Words;
+use crate::vocab::{Recognise, Tokenizer};
 
+const KIND: &str = "KintokCoBPE";
 /// Learned beyond the target, to make up for those that are dropped.
 const SPARE_TOKENS: usize = 2048;
 
-/// The modifiers that the configuration names, or `None` if they are to be learned.
-fn given(config: &TokenizerConfig) -> Result<Option<Modifiers>> {
-    match config.modifiers.as_deref().unwrap_or("en") {
-        "auto" => Ok(None),
-        path if Path::new(path).is_file() => Modifiers::load(path).map(Some),
-        names => Modifiers::presets(&Vec::from_iter(names.split(','))).map(Some),
+enum Slots {
+    Given(Modifiers),
+    Learned(Budget),
+}
+
+pub(in crate::vocab) struct CobpeMethod {
+    slots: Slots,
+    min_pair_count: u64,
+}
+
+/// A preset's name wins over a file of that name, which `./en` still reaches.
+fn named_modifiers(name: &str) -> Result<Modifiers> {
+    match Modifiers::presets(&Vec::from_iter(name.split(','))) {
+        Err(_) if Path::new(name).exists() => Modifiers::load(name),
+        preset => preset,
     }
 }
 
-pub fn check(config: &TokenizerConfig) -> Result<()> {
-    if config.max_slots.is_some_and(|slots| !(auto::FIXED_SLOTS..=MAX_SLOTS).contains(&slots)) {
-        fail!(Config, "--max-slots must be from {} to {MAX_SLOTS}", auto::FIXED_SLOTS);
+impl Method for CobpeMethod {
+    fn configure(options: &mut Options) -> Result<Self> {
+        let slots = match options.modifiers.take().as_deref().unwrap_or("en") {
+            "auto" => Slots::Learned(Budget::new(options.max_slots.take(), options.max_values.take())?),
+            _ if options.max_slots.or(options.max_values).is_some() => {
+                fail!(Config, "--max-slots and --max-values apply only with --modifiers auto")
+            }
+            name => Slots::Given(named_modifiers(name)?),
+        };
+        Ok(Self { slots, min_pair_count: options.min_pair_count.take().unwrap_or(1) })
     }
-    if config.max_values.is_some_and(|values| !(1..=1024).contains(&values)) {
-        fail!(Config, "--max-values must be from 1 to 1024");
+
+    fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+        if file.model.kind() != KIND {
+            return Ok(None);
+        }
+        let words = WordEncoder::new(tokens, &file.model.merges(tokens)?).context("a byte is missing")?;
+        Ok(Some(Box::new(Cobpe::new(serde_json::from_value(file.model.modifiers.clone())?, words, tokens)?)))
     }
-    given(config).map(drop)
+
+    fn fixed_tokens(&self, size: usize, reserved: &Reserved) -> Result<Vec<String>> {
+        byte_bpe::first_tokens(size, reserved)
+    }
+
+    fn train(&self, training: &mut Training<'_>) -> Result<String> {
+        let modifiers = match &self.slots {
+            Slots::Given(modifiers) => modifiers.clone(),
+            Slots::Learned(budget) => auto::learn(training, *budget)?,
+        };
+        let words = count_hosts(training, &modifiers)?;
+        let (learned, merges) =
+            byte_bpe::learn(training, &words, self.min_pair_count, training.size + SPARE_TOKENS)?;
+        let (tokens, merges) = drop_capitalised(training, &modifiers, &learned, &merges)?;
+        let mut model = file::bpe_json(KIND, &tokens, &merges);
+        model["modifiers"] = serde_json::json!(modifiers);
+        Ok(Pipeline::default().to_json(&Symbolic::new(training.reserved).added, &model))
+    }
+
+    fn replay(&self, tokenizer: &Tokenizer, word: &str) -> Result<Vec<ReplayStep>> {
+        let mut steps = Vec::new();
+        for (number, position) in (1..).zip(tokenizer.positions(word, Recognise::None)?) {
+            let covered = String::from_utf8_lossy(&word.as_bytes()[position.span.clone()]);
+            steps.push(ReplayStep(
+                format!("position {number}: {covered:?}"),
+                vec![tokenizer.describe(&position)],
+            ));
+        }
+        Ok(steps)
+    }
 }
 
-pub(in crate::vocab) fn count_words(
-    corpus: &Corpus,
-    modifiers: &Modifiers,
-    weights: &Weights,
-    progress: &Progress,
-) -> Result<Words> {
+/// Whether a slot capitalises the base, so that words are learned in lower case.
+fn lowers(modifiers: &Modifiers) -> bool {
+    modifiers.slots().iter().any(|slot| slot.kind == SlotKind::Capital { of: Vec::new() })
+}
+
+/// Counts the chunks as they will reach BPE: lowered, and without an elision that a slot takes.
+fn count_hosts(training: &Training<'_>, modifiers: &Modifiers) -> Result<Words> {
     let values: FxHashSet<&str> =
         modifiers.slots().iter().flat_map(|slot| slot.values()).map(String::as_str).collect();
     let lowers = lowers(modifiers);
-    weights.count(corpus, progress, |text, visit| {
-        let lower = |word: &str| lowered(word).filter(|_| lowers);
-        for (chunk, own) in chunks(text) {
-            let is_value =
-                |(start, _): &(&str, &str)| values.contains(lower(start).as_deref().unwrap_or(start));
-            let own = split_elision(own)
-                .filter(|parts| chunk == Chunk::Word && is_value(parts))
-                .map_or(own, |(_, host)| host);
-            visit(lower(own).as_deref().unwrap_or(own));
+    training.count_words(|text, visit| {
+        for (chunk, mut host) in chunks(text) {
+            if chunk == Chunk::Word
+                && let Some((elision, rest)) = split_elision(host)
+                && values.contains(lowered(elision).filter(|_| lowers).as_deref().unwrap_or(elision))
+            {
+                host = rest;
+            }
+            visit(lowered(host).filter(|_| lowers).as_deref().unwrap_or(host));
         }
         Ok(())
     })
 }
 
-fn lowers(modifiers: &Modifiers) -> bool {
-    modifiers.slots().iter().any(|slot| slot.kind == SlotKind::Capital { of: Vec::new() })
+fn lowered_token(token: &str) -> Option<String> {
+    Some(to_token(lowered(str::from_utf8(&to_bytes(token)?).ok()?)?.as_bytes()))
 }
 
-pub(in crate::vocab) fn train(
-    corpus: &Corpus,
-    recipe: &Recipe,
-    weights: &Weights,
-    progress: &Progress,
-) -> Result<String> {
-    let config = recipe.config;
-    let modifiers = given(config)?.map_or_else(|| auto::learn(corpus, weights, config, progress), Ok)?;
-    let mut trainer =
-        recipe.merge_trainer(&count_words(corpus, &modifiers, weights, progress)?, weights.unit)?;
-    let mut tokens = trainer.tokens.clone();
-    trainer.run(config.vocab_size + SPARE_TOKENS, progress)?;
-
-    let learned: FxHashSet<&String> = trainer.tokens.iter().collect();
-    let only_capitalises = |token: &str| {
-        let lower = to_bytes(token).and_then(|bytes| lowered(str::from_utf8(&bytes).ok()?));
-        lowers(&modifiers) && lower.is_some_and(|lower| learned.contains(&to_token(lower.as_bytes())))
-    };
-    let mut ids: FxHashMap<String, u32> =
-        tokens.iter().cloned().zip(0..).skip(recipe.symbolic.len()).collect();
-    let mut merges = Vec::new();
-    for &[left, _, result] in &trainer.merges {
-        let token = &trainer.tokens[result as usize];
-        if tokens.len() == config.vocab_size || ids.contains_key(token) || only_capitalises(token) {
+/// The `learned` tokens without those that only capitalise another, which a slot does for nothing.
+fn drop_capitalised(
+    training: &Training<'_>,
+    modifiers: &Modifiers,
+    learned: &[String],
+    merges: &[Merge],
+) -> Result<(Vec<String>, Vec<Merge>)> {
+    let is_learned: FxHashSet<&String> = learned.iter().collect();
+    let mut tokens = byte_bpe::first_tokens(training.size, training.reserved)?;
+    let reserved_count = Symbolic::new(training.reserved).tokens.len();
+    let mut ids: FxHashMap<String, u32> = tokens.iter().cloned().zip(0..).skip(reserved_count).collect();
+    let mut kept = Vec::new();
+    for merge in merges {
+        let token = &learned[merge.result as usize];
+        let only_capitalises =
+            lowers(modifiers) && lowered_token(token).is_some_and(|lower| is_learned.contains(&lower));
+        if tokens.len() == training.size || ids.contains_key(token) || only_capitalises {
             continue;
         }
-        let mut cuts =
-            [trainer.tokens[left as usize].len()].into_iter().chain(token.char_indices().map(|(at, _)| at));
-        if let Some(merge) =
-            cuts.find_map(|at| Some([*ids.get(&token[..at])?, *ids.get(&token[at..])?, tokens.len() as u32]))
-        {
-            merges.push(merge);
-            ids.insert(token.clone(), merge[2]);
-            tokens.push(token.clone());
+        // If one of its own two parts was dropped, another cut may still spell it.
+        let own_cut = learned[merge.left as usize].len();
+        for cut in [own_cut].into_iter().chain(token.char_indices().map(|(at, _)| at)) {
+            if let (Some(&left), Some(&right)) = (ids.get(&token[..cut]), ids.get(&token[cut..])) {
+                let result = tokens.len() as u32;
+                kept.push(Merge { left, right, result });
+                ids.insert(token.clone(), result);
+                tokens.push(token.clone());
+                break;
+            }
         }
     }
-    let mut model = file::bpe_json(file::COBPE, &tokens, &merges);
-    model["modifiers"] = serde_json::json!(modifiers);
-    Ok(recipe.to_json(&model))
+    Ok((tokens, kept))
+}
+
+impl Model for Cobpe {
+    fn spell(&self, token: &str) -> Vec<u8> {
+        byte_bpe::spell(token)
+    }
+
+    fn visit_plain(&self, _: &Tokenizer, _: &str, _: &mut dyn FnMut(Token)) -> Result<()> {
+        fail!(Invalid, "CoBPE gives positions, not plain ids; use encode_positions")
+    }
+
+    fn companion_files(&self, _: &Tokenizer) -> Vec<(String, Vec<u8>)> {
+        vec![("modifiers.json".into(), self.modifiers.to_json().into())]
+    }
 }

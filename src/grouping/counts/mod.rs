@@ -1,0 +1,173 @@
+//! How often tokens occur and are linked. Counts add up, which is what shards and resuming rest on.
+
+mod file;
+mod knowledge;
+mod role;
+mod shard;
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use knowledge::{Knowledge, WordList};
+pub(super) use role::Role;
+pub(crate) use shard::Portion;
+pub use shard::Shard;
+
+use crate::Result;
+use crate::error::fail;
+use crate::text::is_fragment;
+use crate::traits::{Batch, Linked, Sentence};
+
+/// The counts of one language pair, in the order it was given.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Section {
+    pub pairs: u64,
+    pub occurrences: [FxHashMap<Role, u64>; 2],
+    pub links: FxHashMap<[Role; 2], u64>,
+}
+
+impl Section {
+    /// Counts two tokens that occurred `count` times, and were linked each time.
+    pub fn add_linked(&mut self, roles: [Role; 2], count: u64) {
+        add_to(&mut self.links, roles, count);
+        for (occurrences, role) in self.occurrences.iter_mut().zip(roles) {
+            add_to(occurrences, role, count);
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.pairs = self.pairs.saturating_add(other.pairs);
+        for (own, more) in self.occurrences.iter_mut().zip(&other.occurrences) {
+            for (&role, &count) in more {
+                add_to(own, role, count);
+            }
+        }
+        for (&roles, &count) in &other.links {
+            add_to(&mut self.links, roles, count);
+        }
+    }
+}
+
+fn roles(Sentence { text, tokens, .. }: &Sentence<'_>) -> Vec<Role> {
+    tokens.iter().map(|token| Role::new(token.id, is_fragment(text, &token.span))).collect()
+}
+
+pub(super) fn add_to<Key: Hash + Eq>(counts: &mut FxHashMap<Key, u64>, key: Key, count: u64) {
+    let total = counts.entry(key).or_default();
+    *total = total.saturating_add(count);
+}
+
+/// How often each token occurs and each two are linked, for each language pair.
+///
+/// ```
+/// use kintok::{Corpus, Shard, TokenizerConfig, Trainer};
+///
+/// let corpus = Corpus::from_pairs([("the king", "le roi")].repeat(600))?;
+/// let trainer = Trainer::new(TokenizerConfig::default())?;
+/// let vocabulary = trainer.vocabulary(&corpus)?;
+///
+/// let mut counts = trainer.count(&corpus, vocabulary.tokenizer(), Shard::new(1, 2)?)?;
+/// counts.add(&trainer.count(&corpus, vocabulary.tokenizer(), Shard::new(2, 2)?)?)?;
+/// assert_eq!((counts.pairs(), counts.coverage()), (600, 1.0));
+/// # Ok::<(), kintok::Error>(())
+/// ```
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LinkCounts {
+    pub(crate) vocab_hash: Option<String>,
+    pub(crate) languages: Vec<String>,
+    pub(crate) portions: Vec<Portion>,
+    pub(crate) knowledge: Knowledge,
+    /// The pairs that were too long to link.
+    pub(crate) too_long: u64,
+    pub(super) sections: BTreeMap<[usize; 2], Section>,
+}
+
+impl LinkCounts {
+    /// Counts a linked batch.
+    pub(crate) fn record(&mut self, batch: &Batch<'_>, Linked { links, unseen }: &Linked) {
+        let roles: Vec<Vec<Role>> = batch.sentences.iter().map(roles).collect();
+        for (pair, links) in batch.pairs.iter().zip(links) {
+            let section =
+                self.sections.entry(batch.sides(pair).map(|sentence| sentence.language)).or_default();
+            section.pairs += 1;
+            for (occurrences, sentence) in section.occurrences.iter_mut().zip(pair.sides) {
+                for (position, &role) in roles[sentence].iter().enumerate() {
+                    // A token that had no chance of a link must not lower its scores.
+                    if !unseen.contains(&(sentence, position)) {
+                        add_to(occurrences, role, 1);
+                    }
+                }
+            }
+            let [first, second] = pair.sides.map(|sentence| &roles[sentence]);
+            for link in links {
+                add_to(&mut section.links, [first[link.first], second[link.second]], 1);
+            }
+        }
+    }
+
+    pub(super) fn language_index(&mut self, name: &str) -> usize {
+        self.languages.iter().position(|own| own == name).unwrap_or_else(|| {
+            self.languages.push(name.to_owned());
+            self.languages.len() - 1
+        })
+    }
+
+    /// Adds `other`, unless it belongs to another vocabulary or counts some of the same pairs.
+    pub fn add(&mut self, other: &Self) -> Result<()> {
+        if self.vocab_hash.as_ref().zip(other.vocab_hash.as_ref()).is_some_and(|(own, other)| own != other) {
+            fail!(Invalid, "these counts belong to another vocabulary; count again with this tokenizer");
+        }
+        for new in &other.portions {
+            for old in self.portions.iter().filter(|old| old.corpus == new.corpus) {
+                if old.shard.overlaps(new.shard) {
+                    fail!(Invalid, "this part of the corpus is counted twice; give each shard once");
+                }
+                if old.linking.is_some() && new.linking.is_some() && old.linking != new.linking {
+                    fail!(
+                        Invalid,
+                        "this shard was linked with another aligner or sample; count all with the same flags"
+                    );
+                }
+            }
+        }
+        self.vocab_hash = self.vocab_hash.take().or_else(|| other.vocab_hash.clone());
+        self.portions.extend(other.portions.iter().cloned());
+        self.knowledge.add(&other.knowledge);
+        self.too_long = self.too_long.saturating_add(other.too_long);
+        let languages: Vec<usize> = other.languages.iter().map(|name| self.language_index(name)).collect();
+        for (key, more) in &other.sections {
+            self.sections.entry(key.map(|language| languages[language])).or_default().add(more);
+        }
+        Ok(())
+    }
+
+    /// The number of sentence pairs counted.
+    pub fn pairs(&self) -> u64 {
+        self.sections.values().fold(0, |sum, section| sum.saturating_add(section.pairs))
+    }
+
+    /// The languages, in the order that a group's members take.
+    pub fn languages(&self) -> &[String] {
+        &self.languages
+    }
+
+    /// The smallest share of any corpus that its shards cover: 1 if none is missing.
+    pub fn coverage(&self) -> f64 {
+        let mut shares: BTreeMap<&str, f64> = BTreeMap::new();
+        for portion in &self.portions {
+            *shares.entry(&portion.corpus).or_default() += portion.shard.share();
+        }
+        shares.into_values().fold(1.0, f64::min)
+    }
+
+    pub(super) fn last_id(&self) -> Option<u32> {
+        let counted = self.sections.values().flat_map(|section| {
+            section.occurrences.iter().flat_map(FxHashMap::keys).chain(section.links.keys().flatten())
+        });
+        let Knowledge { dictionaries, always, never } = &self.knowledge;
+        let known = dictionaries.iter().flat_map(|list| &list.entries).chain(always).chain(never).flatten();
+        counted.map(|role| role.token()).chain(known.copied()).max()
+    }
+}

@@ -1,0 +1,30 @@
+//! grouptok's rule: take the pairs of tokens best first, and never merge two groups.
+
+use super::groups::Groups;
+use super::{Edge, Outcome, Refusal};
+use crate::Result;
+use crate::grouping::evidence::{Findings, token_pairs};
+
+pub fn apply(findings: &Findings<'_>) -> Result<Outcome> {
+    let tokenizer = findings.tokenizer;
+    let (mut groups, mut edges) = (Groups::new(findings)?, Vec::new());
+    for pair in token_pairs(&findings.counts) {
+        let [a, b] = pair.ends;
+        let can_group = pair
+            .ends
+            .iter()
+            .all(|&id| (id as usize) < tokenizer.vocab_size() && tokenizer.unit_text(id).is_some());
+        if a == b || !can_group {
+            continue;
+        }
+        let refusal = match Refusal::below_minimum(pair.links, pair.score, findings.config) {
+            None if groups.is_grouped(a) && groups.is_grouped(b) => Some(Refusal::Taken),
+            None => groups.unite(a, b).err(),
+            too_weak => too_weak,
+        };
+        edges.push(Edge { ends: pair.ends, links: pair.links, score: pair.score, refusal });
+    }
+    // Members stay in the order that they joined in, and each token stands for itself.
+    let grouping = groups.finish(tokenizer.vocab_size(), |_| ())?;
+    Ok(Outcome { grouping, heads: (0..tokenizer.unit_count() as u32).collect(), edges })
+}

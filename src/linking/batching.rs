@@ -1,0 +1,110 @@
+//! From a corpus's chunks to the batches that a linker takes.
+
+use super::{MAX_LINKED_BYTES, MAX_LINKED_TOKENS};
+use crate::corpus::{Chunk, Part};
+use crate::error::fail;
+use crate::text::has_text;
+use crate::traits::{Batch, Linked, Linker, Pair, Sentence, Token};
+use crate::{Progress, Result};
+
+/// Chunks for each thread that are linked before their results are used.
+const WAVE: usize = 8;
+
+pub(crate) struct Batched<'a> {
+    pub batch: Batch<'a>,
+    /// How many pairs were left out for their length.
+    pub too_long: u64,
+}
+
+/// A job's way of seeing a corpus: as tokens when training, and as words when aligning.
+pub(crate) trait Batcher: Sync {
+    /// The names of the languages that the batches' sentences index.
+    fn languages(&self) -> &[String];
+
+    fn tokenize(&self, text: &str) -> Result<Vec<Token>>;
+
+    /// The rows of `chunk` whose numbers `wants` accepts, tokenized and with their languages.
+    fn batch<'a>(&self, chunk: &'a Chunk, wants: &dyn Fn(u64) -> bool) -> Result<Batched<'a>>;
+}
+
+/// Tokenizes the rows of `chunk` that `wants` accepts. Each sentence gets its column as its language.
+pub(crate) fn tokenize_rows<'a>(
+    batcher: &dyn Batcher,
+    chunk: &'a Chunk,
+    part: &Part,
+    wants: &dyn Fn(u64) -> bool,
+) -> Result<Batched<'a>> {
+    let mut batched = Batched { batch: Batch::default(), too_long: 0 };
+    let rows = (0u64..).zip(chunk.texts.chunks(part.languages.len()));
+    // Rows are numbered among those that hold a pair, and pairs among all.
+    for (row_number, (index, row)) in (chunk.first_row..).zip(rows.filter(|(_, row)| part.holds_pair(row))) {
+        if wants(row_number) {
+            batched.add_row(batcher, row, part, chunk.first_pair + index * part.pairs.len() as u64)?;
+        }
+    }
+    Ok(batched)
+}
+
+impl<'a> Batched<'a> {
+    fn add_row(
+        &mut self,
+        batcher: &dyn Batcher,
+        row: &'a [String],
+        part: &Part,
+        first_pair: u64,
+    ) -> Result<()> {
+        let mut places = vec![None; row.len()];
+        for (column, text) in row.iter().enumerate() {
+            if !has_text(text) || text.len() > MAX_LINKED_BYTES {
+                continue;
+            }
+            let tokens = batcher.tokenize(text)?;
+            if tokens.len() <= MAX_LINKED_TOKENS {
+                places[column] = Some(self.batch.sentences.len());
+                self.batch.sentences.push(Sentence { text, tokens, language: column });
+            }
+        }
+        for (number, columns) in (first_pair..).zip(&part.pairs) {
+            match columns.map(|column| places[column]) {
+                [Some(first), Some(second)] => self.batch.pairs.push(Pair { number, sides: [first, second] }),
+                _ => self.too_long += u64::from(columns.iter().all(|&column| has_text(&row[column]))),
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns each sentence's column into that column's language.
+    pub fn name_columns(&mut self, languages: &[usize]) {
+        for sentence in &mut self.batch.sentences {
+            sentence.language = languages[sentence.language];
+        }
+    }
+}
+
+/// Calls the linker, and checks that its links lie inside the sentences.
+pub(crate) fn link_checked(linker: &dyn Linker, batch: &Batch<'_>) -> Result<Linked> {
+    let linked = linker.link(batch)?;
+    let fits = batch.pairs.iter().zip(&linked.links).all(|(pair, links)| {
+        let [first, second] = batch.sides(pair).map(|sentence| sentence.tokens.len());
+        links.iter().all(|link| link.first < first && link.second < second)
+    });
+    if !fits || linked.links.len() != batch.pairs.len() {
+        let name = linker.fingerprint();
+        fail!(Invalid, "the linker {name} must give one list for each pair, with links inside its sentences");
+    }
+    Ok(linked)
+}
+
+/// How many chunks all of `linkers` can take at once.
+pub(crate) fn wave_size<'a>(linkers: impl Iterator<Item = &'a dyn Linker>) -> usize {
+    linkers.map(Linker::concurrency).min().unwrap_or(1).clamp(1, WAVE * rayon::current_num_threads())
+}
+
+pub(crate) fn warn_of_long_pairs(count: u64, progress: &Progress) {
+    if count > 0 {
+        let limit = format!("{MAX_LINKED_TOKENS} tokens or {} KiB", MAX_LINKED_BYTES >> 10);
+        progress.warn(format!(
+            "{count} pairs are too long to link (a side over {limit}); split them into sentences"
+        ));
+    }
+}

@@ -1,0 +1,153 @@
+//! Linking tokens whose vectors lie close.
+
+mod vectors;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::LinkRule;
+use crate::aligners::{AlignerConfig, VectorSettings};
+use crate::text::{char_spans, trimmed};
+use crate::traits::{Aligner, Batch, BatchLimits, Encoding, Link, Linked, Linker, Sentence, encode_checked};
+use crate::{Error, Result};
+use vectors::Vectors;
+
+/// A [`Linker`] over any [`Aligner`].
+pub struct EmbeddingLinker {
+    aligner: Arc<dyn Aligner>,
+    limits: BatchLimits,
+    settings: VectorSettings,
+    links_pieces: bool,
+}
+
+/// About how many pieces a sentence has. Unspaced text has few words but many pieces.
+fn length(sentence: &Sentence<'_>) -> usize {
+    sentence.tokens.len().max(sentence.text.len() / 6)
+}
+
+impl EmbeddingLinker {
+    /// Links by the rule, threshold and batch sizes in `config`.
+    pub fn new(aligner: Arc<dyn Aligner>, config: &AlignerConfig) -> Self {
+        let (settings, mut limits) = (config.vector_settings(), aligner.batch_limits());
+        limits.texts = limits.texts.min(settings.batch_size.unwrap_or(usize::MAX));
+        limits.tokens = limits.tokens.min(settings.batch_tokens.unwrap_or(usize::MAX));
+        Self { aligner, limits, settings, links_pieces: false }
+    }
+
+    /// Links the aligner's own pieces and lifts the links to the tokens, which suits whole words.
+    pub fn linking_pieces(self) -> Self {
+        Self { links_pieces: true, ..self }
+    }
+
+    /// Deals the sentences' indices into calls. Those of like length share one, so little is padding.
+    fn plan_calls(&self, sentences: &[&Sentence<'_>]) -> Vec<Vec<usize>> {
+        let mut order: Vec<usize> = (0..sentences.len()).collect();
+        order.sort_by_key(|&index| Reverse(length(sentences[index])));
+        let (mut calls, mut rest) = (Vec::new(), order.as_slice());
+        while let Some(&longest) = rest.first() {
+            let fitting = self.limits.tokens / length(sentences[longest]).max(1);
+            let count = fitting.min(self.limits.texts).clamp(1, rest.len());
+            calls.push(rest[..count].to_vec());
+            rest = &rest[count..];
+        }
+        calls
+    }
+
+    fn run_call(&self, sentences: &[&Sentence<'_>], call: &[usize]) -> Result<Vec<Vectors>> {
+        let texts: Vec<&str> = call.iter().map(|&index| sentences[index].text).collect();
+        let encoding = encode_checked(self.aligner.as_ref(), &texts)?;
+        Ok(call.iter().enumerate().map(|(row, &index)| self.pool(sentences[index], &encoding, row)).collect())
+    }
+
+    /// Each sentence's vectors.
+    fn embed(&self, sentences: &[&Sentence<'_>]) -> Result<Vec<Vectors>> {
+        let calls = self.plan_calls(sentences);
+        let results: Vec<Vec<Vectors>> = if self.limits.concurrent {
+            calls
+                .par_iter()
+                .with_max_len(1)
+                .map(|call| self.run_call(sentences, call))
+                .collect::<Result<_>>()?
+        } else {
+            calls.iter().map(|call| self.run_call(sentences, call)).collect::<Result<_>>()?
+        };
+        let mut all: Vec<Vectors> = sentences.iter().map(|_| Vectors::default()).collect();
+        for (&index, vectors) in calls.iter().flatten().zip(results.into_iter().flatten()) {
+            all[index] = vectors;
+        }
+        Ok(all)
+    }
+
+    /// A token's vector is the mean of the pieces that overlap it.
+    fn pool(&self, Sentence { text, tokens, .. }: &Sentence<'_>, encoding: &Encoding, row: usize) -> Vectors {
+        let keeps_spaces = self.settings.keeps_spaces;
+        let spans = tokens
+            .iter()
+            .map(|token| if keeps_spaces { token.span.clone() } else { trimmed(text, &token.span) });
+        let spans = char_spans(text, spans);
+        let mut overlaps: Vec<(usize, &[f32])> = Vec::new();
+        for (piece, vector) in encoding.pieces(row) {
+            let first = spans.partition_point(|span| span.end <= piece.start);
+            for (token, span) in
+                spans.iter().enumerate().skip(first).take_while(|(_, span)| span.start < piece.end)
+            {
+                if !span.is_empty() {
+                    overlaps.push((token, vector));
+                }
+            }
+        }
+        overlaps.sort_by_key(|&(token, _)| token);
+
+        let mut vectors = Vectors::with_capacity(encoding.dim(), overlaps.len().min(spans.len()));
+        for pieces in overlaps.chunk_by(|a, b| a.0 == b.0 && !self.links_pieces) {
+            vectors.push_mean(pieces[0].0, pieces.iter().map(|&(_, vector)| vector));
+        }
+        if self.settings.rule == LinkRule::Cosine && !vectors.owners.is_empty() {
+            vectors.centre();
+        }
+        vectors
+    }
+
+    fn link_pair(&self, first: &Vectors, second: &Vectors) -> Result<Vec<Link>> {
+        let [a, b] = [first.dim, second.dim];
+        if a != b && !first.owners.is_empty() && !second.owners.is_empty() {
+            let cause =
+                anyhow::anyhow!("wrong shape: its vectors had {a} values in one call and {b} in another");
+            return Err(Error::Aligner { name: self.aligner.name(), cause });
+        }
+        Ok(vectors::link(first, second, self.settings.rule, self.settings.threshold))
+    }
+}
+
+impl Linker for EmbeddingLinker {
+    fn link(&self, batch: &Batch<'_>) -> Result<Linked> {
+        // A sentence that repeats is encoded once.
+        let mut distinct = IndexMap::new();
+        let places: Vec<usize> =
+            batch.sentences.iter().map(|sentence| distinct.insert_full(sentence.text, sentence).0).collect();
+        let distinct = self.embed(&Vec::from_iter(distinct.into_values()))?;
+        let vectors: Vec<&Vectors> = places.into_iter().map(|place| &distinct[place]).collect();
+
+        let links =
+            batch.pairs.par_iter().map(|pair| self.link_pair(vectors[pair.sides[0]], vectors[pair.sides[1]]));
+        let mut linked = Linked::from(links.collect::<Result<Vec<_>>>()?);
+        for (index, (sentence, vectors)) in batch.sentences.iter().zip(vectors).enumerate() {
+            let unseen =
+                (0..sentence.tokens.len()).filter(|token| vectors.owners.binary_search(token).is_err());
+            linked.unseen.extend(unseen.map(|token| (index, token)));
+        }
+        Ok(linked)
+    }
+
+    fn fingerprint(&self) -> String {
+        format!("{} {:?}", self.aligner.fingerprint(), (self.limits, self.settings, self.links_pieces))
+    }
+
+    /// Two batches let tokenizing and linking overlap with encoding. The calls within one fill the cores.
+    fn concurrency(&self) -> usize {
+        if self.limits.concurrent { 2 } else { 1 }
+    }
+}

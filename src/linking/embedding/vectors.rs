@@ -1,0 +1,124 @@
+//! One sentence's vectors, and how those of two become links.
+
+use std::ops::Range;
+
+use crate::aligners::config::LinkRule;
+use crate::linking::stretches;
+use crate::simd::{dot, softmax, widest};
+use crate::traits::Link;
+
+/// A sentence with more vectors than this is compared in stretches.
+const LONGEST_STRETCH: usize = 2048;
+
+/// A sentence's vectors, and the token that each belongs to.
+#[derive(Default)]
+pub struct Vectors {
+    pub dim: usize,
+    values: Vec<f32>,
+    /// In rising order.
+    pub owners: Vec<usize>,
+}
+
+impl Vectors {
+    pub fn with_capacity(dim: usize, count: usize) -> Self {
+        Self { dim, values: Vec::with_capacity(count * dim), owners: Vec::with_capacity(count) }
+    }
+
+    /// Adds the mean of `pieces`, of which there is at least one, as a vector of the token `owner`.
+    pub fn push_mean<'a>(&mut self, owner: usize, mut pieces: impl ExactSizeIterator<Item = &'a [f32]>) {
+        let (start, count) = (self.values.len(), pieces.len() as f32);
+        self.values.extend_from_slice(pieces.next().unwrap_or_default());
+        let mean = &mut self.values[start..];
+        for piece in pieces {
+            for (sum, value) in mean.iter_mut().zip(piece) {
+                *sum += value;
+            }
+        }
+        for sum in mean {
+            *sum /= count;
+        }
+        self.owners.push(owner);
+    }
+
+    /// Takes off what the whole sentence shares, which is mostly its language, and scales to length 1.
+    pub fn centre(&mut self) {
+        let mut mean = vec![0.0; self.dim];
+        // One more in the divisor leaves something of a sentence's only token.
+        let share = 1.0 / (self.owners.len() + 1) as f32;
+        for vector in self.values.chunks(self.dim) {
+            for (mean, value) in mean.iter_mut().zip(vector) {
+                *mean += value * share;
+            }
+        }
+        for vector in self.values.chunks_mut(self.dim) {
+            for (value, mean) in vector.iter_mut().zip(&mean) {
+                *value -= mean;
+            }
+            let scale = 1.0 / dot(vector, vector).sqrt().max(f32::MIN_POSITIVE);
+            for value in vector {
+                *value *= scale;
+            }
+        }
+    }
+
+    fn slice(&self, range: &Range<usize>) -> std::slice::Chunks<'_, f32> {
+        self.values[range.start * self.dim..range.end * self.dim].chunks(self.dim)
+    }
+}
+
+/// The dot product of each vector in `rows` with each in `columns`, row by row.
+fn products(first: &Vectors, rows: &Range<usize>, second: &Vectors, columns: &Range<usize>) -> Vec<f32> {
+    let mut products = Vec::with_capacity(rows.len() * columns.len());
+    widest(
+        #[inline(always)]
+        || {
+            for a in first.slice(rows) {
+                for b in second.slice(columns) {
+                    products.push(dot(a, b));
+                }
+            }
+        },
+    );
+    products
+}
+
+/// Leaves only the first of the highest scores.
+fn keep_best(scores: &mut [f32]) {
+    let best = (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
+    for (at, score) in scores.iter_mut().enumerate() {
+        if Some(at) != best {
+            *score = 0.0;
+        }
+    }
+}
+
+/// Links the tokens whose vectors pass `threshold` under `rule` in both directions.
+pub fn link(first: &Vectors, second: &Vectors, rule: LinkRule, threshold: f32) -> Vec<Link> {
+    let mut links = Vec::new();
+    for [rows, columns] in stretches([first.owners.len(), second.owners.len()], LONGEST_STRETCH) {
+        let (height, width) = (rows.len(), columns.len());
+        let mut forward = products(first, &rows, second, &columns);
+        let mut backward: Vec<f32> =
+            (0..width).flat_map(|column| forward[column..].iter().step_by(width).copied()).collect();
+        for scores in forward.chunks_mut(width).chain(backward.chunks_mut(height)) {
+            match rule {
+                LinkRule::Softmax => softmax(scores),
+                LinkRule::Cosine => keep_best(scores),
+            }
+        }
+        for (row, &from) in first.owners[rows].iter().enumerate() {
+            for (column, &to) in second.owners[columns.clone()].iter().enumerate() {
+                let confidence = forward[row * width + column].min(backward[column * height + row]);
+                if confidence > threshold {
+                    links.push(Link::new(from, to, confidence.min(1.0)));
+                }
+            }
+        }
+    }
+    // Several pieces of two words may be linked, and the surest speaks for them.
+    links.sort_by(|a, b| {
+        (a.first, a.second).cmp(&(b.first, b.second)).then(b.confidence.total_cmp(&a.confidence))
+    });
+    links.dedup_by_key(|link| (link.first, link.second));
+    links
+}

@@ -1,0 +1,104 @@
+//! The bounded, seeded sample of a corpus that linkers are fitted on.
+
+use super::Batcher;
+use crate::Result;
+use crate::corpus::{Corpus, Part};
+use crate::random::Random;
+use crate::traits::{Batch, Glossary, Sample, Sentence};
+
+/// The bytes of pairs that a linker is offered.
+pub(crate) const FIT_BYTES: f64 = (64 << 20) as f64;
+
+/// A user's word list, with a space before each word, as it would stand in a sentence.
+pub(crate) struct Dictionary {
+    pub languages: Option<[String; 2]>,
+    pub entries: Vec<[String; 2]>,
+}
+
+pub(crate) struct CorpusSample<'a> {
+    corpus: &'a Corpus,
+    batcher: &'a dyn Batcher,
+    dictionaries: &'a [Dictionary],
+    chunks: Vec<usize>,
+    /// The share of each part's rows that is taken.
+    shares: Vec<f64>,
+}
+
+/// Gives each part as equal a share of `budget` bytes as it can use, so that a small source is not drowned.
+fn shares(parts: &[Part], budget: f64) -> Vec<f64> {
+    let sizes: Vec<f64> = parts
+        .iter()
+        .map(|part| part.pairs.iter().flatten().map(|&column| part.bytes[column] as f64).sum())
+        .collect();
+    // The smallest go first, and leave what they cannot use to the others.
+    let mut order: Vec<usize> = (0..parts.len()).collect();
+    order.sort_by(|&a, &b| sizes[a].total_cmp(&sizes[b]));
+    let (mut shares, mut left) = (vec![0.0; parts.len()], budget);
+    for (done, part) in order.into_iter().enumerate() {
+        let taken = sizes[part].min(left / (parts.len() - done) as f64);
+        shares[part] = taken / sizes[part].max(1.0);
+        left -= taken;
+    }
+    shares
+}
+
+impl<'a> CorpusSample<'a> {
+    pub fn new(
+        corpus: &'a Corpus,
+        batcher: &'a dyn Batcher,
+        bytes: f64,
+        dictionaries: &'a [Dictionary],
+    ) -> Self {
+        Self {
+            corpus,
+            batcher,
+            dictionaries,
+            chunks: corpus.pair_chunks(),
+            shares: shares(&corpus.parts, bytes),
+        }
+    }
+
+    /// The part that the batch at `index` comes from.
+    pub fn part_of(&self, index: usize) -> usize {
+        self.corpus.chunk_parts[self.chunks[index]]
+    }
+
+    fn sentence<'t>(&self, text: &'t str) -> Result<Sentence<'t>> {
+        Ok(Sentence { text, tokens: self.batcher.tokenize(text)?, language: 0 })
+    }
+
+    fn indices(&self, [first, second]: &[String; 2]) -> Option<[usize; 2]> {
+        let names = self.languages();
+        Some([names.iter().position(|own| own == first)?, names.iter().position(|own| own == second)?])
+    }
+}
+
+impl Sample for CorpusSample<'_> {
+    fn languages(&self) -> &[String] {
+        self.batcher.languages()
+    }
+
+    fn batch_count(&self) -> usize {
+        self.chunks.len()
+    }
+
+    fn visit_batch(&self, index: usize, visit: &mut dyn FnMut(&Batch<'_>)) -> Result<()> {
+        let (chunk, share) = (self.corpus.chunk(self.chunks[index])?, self.shares[self.part_of(index)]);
+        // Each row decides by its own number, so every shard draws the same ones.
+        visit(&self.batcher.batch(&chunk, &|row| Random::new(row).unit() < share)?.batch);
+        Ok(())
+    }
+
+    fn glossaries(&self) -> Result<Vec<Glossary<'_>>> {
+        let mut glossaries = Vec::new();
+        for dictionary in self.dictionaries {
+            let mut entries = Vec::new();
+            for [first, second] in &dictionary.entries {
+                entries.push([self.sentence(first)?, self.sentence(second)?]);
+            }
+            let languages = dictionary.languages.as_ref().and_then(|names| self.indices(names));
+            glossaries.push(Glossary { languages, entries });
+        }
+        Ok(glossaries)
+    }
+}

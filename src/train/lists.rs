@@ -1,0 +1,130 @@
+//! The user's own word lists: dictionaries, and the pairs that must or must not share a group.
+
+use std::collections::BTreeSet;
+
+use crate::corpus::{Entry, PairList, ReadOptions, Source};
+use crate::error::fail;
+use crate::grouping::{Knowledge, WordList};
+use crate::linking::Dictionary;
+use crate::traits::Tokenize;
+use crate::vocab::Tokenizer;
+use crate::{Error, Progress, Result};
+
+/// Where the lists are.
+#[derive(Clone, Default)]
+pub(crate) struct ListFiles {
+    pub dictionaries: Vec<Source>,
+    pub always: Option<Source>,
+    pub never: Option<Source>,
+    pub options: ReadOptions,
+}
+
+impl ListFiles {
+    pub fn sources_mut(&mut self) -> impl Iterator<Item = &mut Source> {
+        self.dictionaries.iter_mut().chain(&mut self.always).chain(&mut self.never)
+    }
+
+    pub(super) fn read(&self, progress: &Progress) -> Result<Lists> {
+        let read = |source: &Source| PairList::read(source, &self.options, progress);
+        Ok(Lists {
+            dictionaries: self.dictionaries.iter().map(read).collect::<Result<_>>()?,
+            always: self.always.as_ref().map(read).transpose()?.unwrap_or_default(),
+            never: self.never.as_ref().map(read).transpose()?.unwrap_or_default(),
+        })
+    }
+}
+
+/// The lists as words, read before the long work starts.
+pub(super) struct Lists {
+    dictionaries: Vec<PairList>,
+    always: PairList,
+    never: PairList,
+}
+
+/// The tokens that each side of `entry` can mean, the likeliest first.
+fn forms_of(entry: &Entry, list: &PairList, tokenizer: &Tokenizer) -> Result<[Vec<u32>; 2]> {
+    let forms = entry.words.each_ref().map(|word| tokenizer.forms(word));
+    if let Some(side) = forms.iter().position(Vec::is_empty) {
+        let advice = "remove the line, or raise --vocab-size";
+        let message = format!("{:?} is not one token that can be grouped; {advice}", entry.words[side]);
+        return Err(Error::at_line(&list.name, entry.line, message));
+    }
+    Ok(forms)
+}
+
+/// The token of a dictionary's word. Dictionaries are often all in lower case, while German nouns and names
+/// are not.
+fn dictionary_token(word: &str, tokenizer: &Tokenizer) -> Option<u32> {
+    let capitalised: String =
+        word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect();
+    let forms = [word, &capitalised].into_iter().flat_map(|word| tokenizer.forms(word));
+    forms.min_by_key(|&id| tokenizer.unit_text(id).is_some_and(|text| !text.starts_with(' ')))
+}
+
+fn as_tokens(list: &PairList, tokenizer: &Tokenizer, progress: &Progress) -> WordList {
+    let mut entries = BTreeSet::new();
+    for Entry { words: [first, second], .. } in &list.entries {
+        if let Some(first) = dictionary_token(first, tokenizer)
+            && let Some(second) = dictionary_token(second, tokenizer)
+        {
+            entries.insert([first, second]);
+        }
+    }
+    progress.note(format!(
+        "{}: {} of {} entries are pairs of single tokens",
+        list.name,
+        entries.len(),
+        list.entries.len()
+    ));
+    WordList { languages: list.languages.clone(), entries }
+}
+
+impl Lists {
+    pub fn is_empty(&self) -> bool {
+        self.dictionaries.is_empty() && self.always.entries.is_empty()
+    }
+
+    /// The dictionaries as a linker is offered them.
+    pub fn dictionaries(&self) -> Vec<Dictionary> {
+        let mut dictionaries = Vec::new();
+        for list in &self.dictionaries {
+            let spaced = list
+                .entries
+                .iter()
+                .map(|entry| entry.words.each_ref().map(|word| format!(" {}", word.trim())));
+            dictionaries.push(Dictionary { languages: list.languages.clone(), entries: spaced.collect() });
+        }
+        dictionaries
+    }
+
+    pub fn resolve(&self, tokenizer: &Tokenizer, progress: &Progress) -> Result<Knowledge> {
+        let mut knowledge = Knowledge::default();
+        for entry in &self.always.entries {
+            knowledge.always.insert(forms_of(entry, &self.always, tokenizer)?.map(|forms| forms[0]));
+        }
+        for entry in &self.never.entries {
+            match forms_of(entry, &self.never, tokenizer) {
+                // To keep two words apart is to keep all their forms apart.
+                Ok([first, second]) => {
+                    knowledge.never.extend(first.iter().flat_map(|&a| second.iter().map(move |&b| [a, b])))
+                }
+                // What is no token is in no group, so the wish is met anyway.
+                Err(error) => progress.warn(error.to_string()),
+            }
+        }
+        for &[a, b] in &knowledge.always {
+            if knowledge.never.contains(&[a, b]) || knowledge.never.contains(&[b, a]) {
+                let words = [a, b].map(|id| tokenizer.unit_text(id).unwrap_or("?"));
+                fail!(
+                    Config,
+                    "{words:?} is in both {} and {}; remove it from one",
+                    self.always.name,
+                    self.never.name
+                );
+            }
+        }
+        knowledge.dictionaries =
+            self.dictionaries.iter().map(|list| as_tokens(list, tokenizer, progress)).collect();
+        Ok(knowledge)
+    }
+}
