@@ -72,12 +72,14 @@ class AlignerConfig:
     def _settings(self) -> dict[str, Any]:
         find_onnx_runtime()
         settings = _set_fields(self)
-        return {**settings.pop("options", {}), **settings}
+        if options := settings.pop("options", None):
+            settings["options"] = dict(options)
+        return settings
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file, the prefix of Moses files, or a Hub dataset. See `docs/sources.md`."""
+    """A file, a folder or pattern of shards, the prefix of Moses files, or a Hub dataset. See `docs/sources.md`."""
 
     path: PathLike
     columns: Sequence[str] = ()
@@ -151,7 +153,9 @@ class TokenizerConfig:
     def __post_init__(self) -> None:
         # The rest is checked by `train`, which knows whether a vocabulary is to be learned at all.
         reserved = {"special_tokens": self.special_tokens, "additional_tokens": self.additional_tokens}
-        _native.Trainer(to_json({**reserved, "algorithm": "wordpiece"}), None, False)
+        _native.Trainer(
+            to_json({**reserved, "dictionary": self.dictionary, "algorithm": "wordpiece"}), None, False
+        )
 
     def _settings(self) -> dict[str, Any]:
         return _set_fields(self)

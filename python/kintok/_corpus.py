@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -50,6 +51,16 @@ def _add_pairs(corpus: _native.Corpus, items: Iterator[Any]) -> None:
     corpus.add_pairs(sides(), languages)
 
 
+def _add_texts(corpus: _native.Corpus, documents: Iterator[Any]) -> None:
+    first = next(documents)
+    if isinstance(first, str) and os.path.isfile(first):
+        warnings.warn(
+            f"the text {first!r} names a file, but is taken for a document; to read the file, pass Source({first!r})",
+            stacklevel=4,
+        )
+    corpus.add_texts(itertools.chain([first], documents))
+
+
 def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
     if isinstance(pairs, str | bytes | os.PathLike | Mapping):
         raise TypeError(
@@ -70,8 +81,9 @@ def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
     items = [texts] if isinstance(texts, Source | os.PathLike) else texts
     for is_file, run in itertools.groupby(items, lambda item: isinstance(item, Source | os.PathLike)):
         if is_file:
-            for source in run:
-                corpus.add_text_file(to_json(source if isinstance(source, Source) else Source(source)))
+            for item in run:
+                source = item if isinstance(item, Source) else Source(item)
+                corpus.add_text_file(to_json(source), source.skip_bad)
         else:
-            corpus.add_texts(run)
+            _add_texts(corpus, run)
     return corpus

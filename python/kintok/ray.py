@@ -6,6 +6,7 @@ then counts shards of chunks, and the driver adds each shard's counts exactly on
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,6 +34,25 @@ class _Worker:
             "shard": [row["shard"] for row in rows],
             "counts": [self.counter.count(row["chunks"]) for row in rows],
         }
+
+
+def _with_one_precision(config: str, has_gpus: bool) -> str:
+    """Settles the precision here. Left alone, each worker would pick its own by the processor that it finds."""
+    settings = json.loads(config)
+    aligner = settings.get("aligner") or {}
+    model = aligner.get("model", "default" if settings.get("classic") else "statistical")
+    is_built_in = "plugin" not in aligner and aligner.get("backend", "auto") in (
+        "auto",
+        "candle",
+        "onnx",
+        "libtorch",
+    )
+    keeps_its_own = model in ("statistical", "mock") or model.endswith((".onnx", ".pt"))
+    if is_built_in and not keeps_its_own:
+        device = aligner.get("device", "auto")
+        is_half = aligner.get("fp16", True) and (has_gpus if device == "auto" else device != "cpu")
+        settings["aligner"] = {"precision": "f16" if is_half else "f32", **aligner}
+    return json.dumps(settings)
 
 
 def _shards(corpus: _native.Corpus, size: int) -> list[Any]:
@@ -80,8 +100,8 @@ def train(
     config = config or TokenizerConfig()
     if config.links is not None:
         raise ValueError("imported links need no cluster; use GroupedTokenizer.train")
-    json = settings(config, tokenizer)
-    trainer = _native.Trainer(json, None if aligner is None else Adapter(aligner), progress)
+    run = settings(config, tokenizer)
+    trainer = _native.Trainer(run, None if aligner is None else Adapter(aligner), progress)
     corpus = _corpus.read(pairs, text, progress)
     plan, tally = trainer.plan(corpus)
 
@@ -94,7 +114,7 @@ def train(
         # Ray Data restarts a lost actor and repeats its tasks.
         counted = ray.data.from_arrow_refs(blocks).map_batches(
             _Worker,
-            fn_constructor_args=(json, [ray.put(plan)], aligner),
+            fn_constructor_args=(_with_one_precision(run, gpus_per_worker > 0), [ray.put(plan)], aligner),
             batch_size=1,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=workers),

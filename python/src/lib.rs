@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 
 #[pyfunction]
 fn run_cli(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+    kintok::cli::clean_up_on_signals();
     py.detach(|| kintok::cli::run_with(arguments))
 }
 

@@ -66,9 +66,9 @@ impl Corpus {
         self.watch.run(py, || self.inner.add_sources(&[source], &options, &self.watch.progress))
     }
 
-    fn add_text_file(&mut self, py: Python<'_>, source: &str) -> PyResult<()> {
-        let source = from_json(source)?;
-        self.watch.run(py, || self.inner.add_text_file(&source, &self.watch.progress))
+    fn add_text_file(&mut self, py: Python<'_>, source: &str, skip_bad: bool) -> PyResult<()> {
+        let (source, options) = reading(source, None, skip_bad)?;
+        self.watch.run(py, || self.inner.add_text_sources(&[source], &options, &self.watch.progress))
     }
 
     fn add_pairs(&mut self, pairs: &Bound<'_, PyAny>, languages: Option<(String, String)>) -> PyResult<()> {

@@ -143,3 +143,10 @@ def test_the_other_tokenizers(tmp_path):
         config=TokenizerConfig(700, algorithm="unigram"), text=SAMPLE, progress=False
     )
     assert unigram.nbest(" house", 2)[0][0] == unigram.encode(" house")
+
+
+def test_a_path_in_the_wrong_place_is_named():
+    with pytest.raises(ValueError, match="dictionary"):
+        TokenizerConfig(dictionary="d.tsv")
+    with pytest.warns(UserWarning, match="names a file"):
+        GroupedTokenizer.train(text=[__file__], progress=False)

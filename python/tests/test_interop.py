@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 
+import datasets
 import grouptok
 import kintok
 import openpyxl
@@ -89,7 +90,9 @@ def test_grouping_a_hub_tokenizer_keeps_its_ids(name, ntrex, tmp_path):
     assert ours.encode_batch(ntrex[::9]) == [
         encoding.ids for encoding in theirs.encode_batch(ntrex[::9], add_special_tokens=False)
     ]
-    assert "gpt2" in name or " roi" in ours.group_of(" king")
+    # GPT-2 has few French words, and no " roi".
+    english, french = (" and", " et") if "gpt2" in name else (" king", " roi")
+    assert french in ours.group_of(english)
 
 
 def test_both_versions_of_grouptok_load_our_folder(tok, tmp_path):
@@ -161,7 +164,8 @@ def test_parquet_and_workbooks_are_read(tmp_path):
         {"id": index, "translation": {"en": en, "fr": fr}}
         for index, (en, fr) in enumerate([*PAIRS, ("alone", None)])
     ]
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a", row_group_size=100)
+    table = pyarrow.Table.from_pylist(rows)
+    pyarrow.parquet.write_table(table, tmp_path / "a", row_group_size=100, compression="brotli")
     book = openpyxl.Workbook()
     for row in [
         ("My corpus",),
@@ -173,6 +177,22 @@ def test_parquet_and_workbooks_are_read(tmp_path):
     book.save(tmp_path / "b")
     for name in "ab":
         assert [tuple(json.loads(line)) for line in cli("pairs", tmp_path / name).splitlines()] == PAIRS
+
+
+def test_parquet_as_datasets_writes_it(tok, tmp_path):
+    features = datasets.Features({"translation": datasets.TranslationVariableLanguages(["de", "en", "fr"])})
+    rows = [{"en": "a dog", "fr": "un chien"}, {"de": "ein Hund", "fr": "un chat", "en": "a cat"}]
+    datasets.Dataset.from_dict({"translation": rows}, features).to_parquet(tmp_path / "pairs")
+    assert kintok.Source(tmp_path / "pairs", ("en", "fr")).load() == [
+        ("a dog", "un chien"),
+        ("a cat", "un chat"),
+    ]
+    datasets.Dataset.from_dict({"url": ["a page"], "text": ["one dog"]}).to_parquet(tmp_path / "web")
+    tok.save_pretrained(tmp_path / "t")
+    assert (
+        json.loads(cli("pack", tmp_path / "t", tmp_path / "web", "--out", tmp_path / "p", "--json"))["bytes"]
+        == 7
+    )
 
 
 def least_cosine(config, name, layer):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from conftest import SAMPLE, cli
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
@@ -25,8 +25,10 @@ def browser():
 
 @pytest.fixture(params=["light", "dark"])
 def show(browser, tmp_path, request):
+    """Each test runs in the light on a desk, and in the dark on a phone."""
+    size = {"width": 1100, "height": 720} if request.param == "light" else {"width": 390, "height": 800}
     page, errors = (
-        browser.new_page(color_scheme=request.param, offline=True, viewport={"width": 1100, "height": 720}),
+        browser.new_page(color_scheme=request.param, offline=True, viewport=size, has_touch=True),
         [],
     )
     page.on("pageerror", lambda error: errors.append(error))
@@ -39,6 +41,7 @@ def show(browser, tmp_path, request):
     yield open_page
     page.screenshot(path=tmp_path / "page.png")
     assert errors == []
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.locator("img").count() == 0
     assert page.evaluate("getComputedStyle(document.body).backgroundColor == 'rgb(255, 255, 255)'") == (
         request.param == "light"
@@ -48,29 +51,97 @@ def show(browser, tmp_path, request):
 def test_groups_are_searched_from_the_keyboard(show, tmp_path):
     cli("train", "--pairs", f"{SAMPLE}:en,fr,de", "--vocab-size", 2048, "--out", tmp_path / "t")
     page = show("inspect", tmp_path / "t")
+    assert "twice their links" in page.inner_text("main")
     page.keyboard.press("Tab")
     page.keyboard.type("king")
-    for key in ("Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
     assert all(word in page.locator("details[open]").inner_text() for word in ("roi", "König", "Score"))
+    page.get_by_label("Word").fill(" kingdoms")
+    assert "is not one token" in page.get_by_role("status").inner_text()
+    page.get_by_label("Word").fill(" in")
+    assert " in" in page.locator("details[open] summary .token").all_text_contents()
+    assert page.locator("details[open] .space").first.bounding_box()["width"] > 3
+    page.get_by_label("Word").fill(" are")
+    assert "Left out" in page.locator("details[open]").inner_text()
+    lonely = page.evaluate(
+        "data.alone.find((group) => group.left_out.some((other) => other.reason.includes('best'))).members[0].text"
+    )
+    page.get_by_label("Word").fill(lonely)
+    assert all(
+        words in page.locator("details[open]").inner_text() for words in ("shares no group", "prefers")
+    )
 
 
-def test_stats_colour_right_to_left_text(show, tok, tmp_path):
+def test_stats_compare_tokenizers_in_any_script(show, tok, tmp_path):
     tok.save_pretrained(tmp_path / "t")
-    (tmp_path / "a.en").write_text(f"The king {HOSTILE}\n")
-    (tmp_path / "a.ar").write_text("الملك في البيت\n", encoding="utf-8")
-    page = show("stats", tmp_path / "t", "--text", tmp_path / "a.en", tmp_path / "a.ar")
-    assert page.locator("div[dir=auto]").all_inner_texts() == [f"The king {HOSTILE}", "الملك في البيت"]
-    assert page.locator("div:dir(rtl)").count() == 1
+    cli("train", "--text", f"{SAMPLE}:en", "--vocab-size", 300, "--out", tmp_path / "small")
+    texts = {"en": f"The king {HOSTILE}", "ar": "الملك في البيت", "zh": "国王在家里。" * 40}
+    for language, text in texts.items():
+        (tmp_path / f"a.{language}").write_text(text + "\n", encoding="utf-8")
+    page = show(
+        "stats",
+        tmp_path / "t",
+        tmp_path / "small",
+        "--text",
+        *(tmp_path / f"a.{language}" for language in texts),
+    )
+    assert page.locator(".sample").all_inner_texts()[::2] == [
+        texts["en"],
+        texts["ar"],
+        texts["zh"][:200] + "…",
+    ]
+    assert page.locator(".sample:dir(rtl)").count() == page.get_by_text("no spaces").count() == 2
+    widths = [bar.bounding_box()["width"] for bar in page.locator(".bar").all()]
+    assert widths[0] < widths[1] < widths[4]
 
 
-def test_links_light_up(show, tmp_path):
+def test_links_show_their_partner_by_touch_and_keyboard(show, tmp_path):
+    arabic = "الملك في New York مع 7 " + "الكلب الكبير " * 20
+    pairs = f"the king and a dog ||| un chien et le roi\n7 {'long words ' * 20}{HOSTILE} ||| {arabic}\n"
+    (tmp_path / "pairs").write_text(pairs, encoding="utf-8")
+    page = show("align", "--pairs", tmp_path / "pairs", "--aligner", "mock")
+    page.get_by_text("king", exact=True).focus()
+    assert page.locator(".chosen").all_inner_texts() == ["king", "roi"]
+    assert (
+        page.get_by_text("New", exact=True).bounding_box()["x"] < page.get_by_text("York").bounding_box()["x"]
+    )
+    page.get_by_text("7", exact=True).first.tap()
+    expect(page.locator("#pair-2 .detail")).to_contain_text("7 ↔ 7 1.00")
+    expect(page.locator("#pair-2 .detail")).to_be_in_viewport()
+
+
+def test_any_pair_is_reached_at_once(show, tmp_path):
     (tmp_path / "pairs").write_text(
-        f"the king and a dog ||| un chien et le roi\n{HOSTILE} 7 ||| الملك في 7\n", encoding="utf-8"
+        "".join(f"king n{number} ||| roi n{number}\n" for number in range(1, 2101))
     )
     page = show("align", "--pairs", tmp_path / "pairs", "--aligner", "mock")
-    page.get_by_text("king").focus()
-    assert page.locator(".token.chosen").all_inner_texts() == ["king", "roi"]
+    assert "only the first 2,000 of 2,100" in page.inner_text("main")
+    page.get_by_label("Search").fill("n1234")
+    assert page.locator(".pair small").all_inner_texts() == ["Pair 1234"]
+    page.get_by_label("Go to pair").fill("1500")
+    assert "n1500" in page.locator(".pair").first.inner_text()
+
+
+def test_steps_run_right_to_left(show):
+    page = show("explain", "--algorithm", "classic-bpe", "שלום שלום עולם")
+    first, second, *_, end = page.locator(".word").first.locator(".token").all()
+    assert (
+        first.bounding_box()["x"] > second.bounding_box()["x"]
+        and end.locator("[dir=ltr]").inner_text() == "</w>"
+    )
+    page.keyboard.press("ArrowRight")
+
+
+def test_steps_show_the_text_beside_its_bytes(show):
+    page = show("explain", "我们 我们 我们的")
+    for _ in range(5):
+        page.keyboard.press("ArrowRight")
+    assert "我们\næĪĳä»¬" in page.locator(".coded").all_inner_texts()
+
+
+@pytest.mark.parametrize("algorithm", ["cobpe", "regex"])
+def test_every_algorithm_shows_its_encoding_in_rows(show, algorithm):
+    page = show("explain", "--algorithm", algorithm, "The cat in the hat.", "--encode", "the cat")
+    assert page.locator("section", has_text="Encoding").locator("td .token").count() > 0
 
 
 @pytest.mark.parametrize("algorithm", ["byte-bpe", "sp-unigram", "cobpe"])
@@ -89,3 +160,6 @@ def test_explain_steps_forward_and_back(show):
     for key in ("ArrowRight", "ArrowRight", "ArrowLeft"):
         page.keyboard.press(key)
     assert page.locator(".tree .token").all_inner_texts() == ["the", "th", "t", "h", "e"]
+    page.locator(".history button").last.click()
+    assert page.locator("[aria-pressed=true] .token").all_inner_texts() == ["t", "h"]
+    expect(page.locator(".tree").first).to_be_in_viewport()

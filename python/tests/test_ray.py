@@ -1,3 +1,4 @@
+import json
 import os
 
 import kintok.ray
@@ -48,3 +49,13 @@ def test_a_killed_worker_changes_nothing(aligner, tmp_path, monkeypatch):
     assert marker.exists()
     for name in ("groups.json", "link-counts.json"):
         assert (tmp_path / "cluster" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+
+
+def test_the_driver_settles_the_precision():
+    def precision(aligner, has_gpus):
+        settings = json.loads(kintok.ray._with_one_precision(json.dumps({"aligner": aligner}), has_gpus))
+        return settings["aligner"].get("precision")
+
+    assert [precision({"model": "a/b"}, has_gpus) for has_gpus in (False, True)] == ["f32", "f16"]
+    assert precision({"model": "a/b", "precision": "int8"}, True) == "int8"
+    assert precision({}, True) is precision({"model": "a.onnx"}, True) is None

@@ -197,7 +197,9 @@ impl Decode {
             return Ok(output.line(self.decode(&tokenizer, &self.ids.join(" "), json)?)?);
         };
         convert_lines(Text::new(Input::open(path)?, None)?.input, output, |ids, _, line| {
-            line.extend(self.decode(&tokenizer, ids, json)?.bytes());
+            // A CR between ids ends a line too.
+            let texts = ids.trim_end_matches('\r').split('\r').map(|ids| self.decode(&tokenizer, ids, json));
+            line.extend(texts.collect::<Result<Vec<_>, _>>()?.join("\n").bytes());
             Ok(())
         })
     }

@@ -1,7 +1,7 @@
 //! Bytes to UTF-8. `chardetng` names the encoding and `encoding_rs_io` converts it.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, ISO_8859_2, UTF_8, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::input::Input;
@@ -55,5 +55,11 @@ fn guess(head: &[u8]) -> Option<&'static Encoding> {
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(head, false);
-    Some(detector.guess(None, Utf8Detection::Allow))
+    let guessed = detector.guess(None, Utf8Detection::Allow);
+    // In a short French text it takes « and » for Czech's Ť and ť.
+    Some(if guessed == ISO_8859_2 && head.contains(&0xAB) && head.contains(&0xBB) {
+        WINDOWS_1252
+    } else {
+        guessed
+    })
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{one_decimal, percent};
 use crate::corpus::{PairList, ReadOptions, Source};
-use crate::text::is_letter;
+use crate::text::{composed, is_letter};
 use crate::tokenizer::GroupedTokenizer;
 use crate::traits::Tokenize;
 use crate::{Error, Progress, Result};
@@ -47,7 +47,7 @@ fn words_by_group(tokenizer: &GroupedTokenizer) -> Vec<Vec<String>> {
             && letters.chars().all(is_letter)
             && !letters.contains(['\u{200C}', '\u{200D}'])
         {
-            groups[group as usize].push(letters.to_lowercase());
+            groups[group as usize].push(composed(letters).to_lowercase());
         }
     }
     groups
@@ -68,7 +68,7 @@ pub fn score_groups_with(
 ) -> Result<GroupScore> {
     let mut translations: FxHashMap<String, FxHashSet<String>> = FxHashMap::default();
     for entry in PairList::read(dictionary, options, progress)?.entries {
-        let [source, target] = entry.words.map(|word| word.trim().to_lowercase());
+        let [source, target] = entry.words.map(|word| composed(word.trim()).to_lowercase());
         if source != target {
             translations.entry(source).or_default().insert(target);
         }

@@ -14,7 +14,26 @@ function coloured(node, index) {
   return node;
 }
 
-const token = (text, colour = 0, extra = "") => coloured(element("bdi", { className: `token ${extra}` }, text), colour);
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/gu;
+
+/** The direction of most of the letters. The first alone would mislead in a sentence that opens with a name. */
+function direction(text) {
+  const letters = text.match(/\p{L}/gu)?.length ?? 0;
+  return 2 * (text.match(RIGHT_TO_LEFT)?.length ?? 0) > letters ? "rtl" : "ltr";
+}
+
+/** A token's spaces are shown, and its marks such as </w> keep their own direction. */
+function token(text, colour = 0, extra = "") {
+  const parts = text.split(/(<\/w>|^##| )/).filter(Boolean).map((part) => {
+    if (part === " ") return element("span", { className: "space" }, part);
+    return part === "</w>" || part === "##" ? element("span", { dir: "ltr" }, part) : part;
+  });
+  return coloured(element("bdi", { className: `token ${extra}`, dir: direction(text.replace("</w>", "")) }, parts), colour);
+}
+
+const paragraph = (...children) => element("p", {}, children);
+const button = (text, onclick) => element("button", { onclick }, text);
+const number = (value) => value.toLocaleString("en");
 const faint = (text) => element("small", {}, text);
 const section = (title, ...children) => element("section", {}, element("h2", {}, title), children);
 const columns = (...children) => element("div", { className: "columns" }, children);
@@ -29,6 +48,6 @@ function table(headings, rows, classOf = () => "") {
 
 function bar(share, label, colour = 0) {
   const node = coloured(element("span", { className: "bar" }), colour);
-  node.style.width = `${Math.max(0.1, 12 * share)}rem`;
+  node.style.width = `${Math.max(0.1, 8 * share)}rem`;
   return [node, label];
 }

@@ -1,5 +1,6 @@
 const PAGE = 100;
-const languages = [...new Set(data.groups.flatMap((group) => group.members.map((member) => member.language)))].filter(Boolean);
+const everything = [...data.groups, ...data.alone];
+const languages = [...new Set(everything.flatMap((group) => group.members.map((member) => member.language)))].filter(Boolean);
 const search = element("input", { type: "search", dir: "auto", oninput: () => show(PAGE) });
 const language = element("select", { onchange: () => show(PAGE) }, options(["all", ...languages]));
 const count = element("span", { className: "faint", role: "status" });
@@ -8,27 +9,68 @@ const list = element("div");
 const chip = (member) => token(member.text, Math.max(0, languages.indexOf(member.language)));
 const figures = (member) => [chip(member), member.language ?? "", String(member.links ?? ""), member.score?.toFixed(2) ?? ""];
 
-function entry(group) {
+/** The reason, with the threshold that it speaks of, or with each side's better match. */
+function why(other, word) {
+  const threshold = { "--min-link-count": data.settings.min_link_count, "--min-dice": data.settings.min_dice }[other.reason.split(" ").at(-1)];
+  if (threshold !== undefined) return `${other.reason} (${threshold})`;
+  const notes = [other.reason];
+  for (const side of [word, other]) {
+    const [match, score] = data.best[side.id] ?? [];
+    if (score > other.score + 1e-6) notes.push(element("div", {}, chip(side), " prefers ", token(match), ` (${score.toFixed(2)})`));
+  }
+  return notes;
+}
+
+function entry(group, open) {
+  const isAlone = group.members.length === 1;
   const members = group.members.map((member) => [chip(member), faint(`${member.language ?? ""} `)]);
-  const leftOut = group.left_out.map((other) => [...figures(other), other.reason]);
-  return element("details", {}, element("summary", {}, faint(`${group.group} `), members),
-    columns(table(["Member", "Language", "Links", "Score"], group.members.map(figures)),
-      leftOut.length ? table(["Left out", "Language", "Links", "Score", "Why"], leftOut) : null));
+  const leftOut = group.left_out.map((other) => [...figures(other), why(other, group.members[0])]);
+  const unlinked = data.settings ? "It was hardly ever linked to another token." : "The link counts were not kept.";
+  return element("details", { open },
+    element("summary", {}, faint(`${group.group} `), members, isAlone ? faint("shares no group") : null),
+    element("div", { className: "scroll" },
+      isAlone ? null : table(["Member", "Language", "Links", "Score"], group.members.map(figures)),
+      leftOut.length ? table(["Left out", "Language", "Links", "Score", "Why"], leftOut) : null,
+      isAlone && !leftOut.length ? paragraph(unlinked) : null));
+}
+
+/** 0 for the very token, 1 for the word inside a sentence, 2 for another form of it, 3 for a token that holds it. */
+function rank(group, typed) {
+  const word = typed.trim().toLowerCase();
+  return Math.min(...group.members.map(({ text }) => {
+    if (text === typed) return 0;
+    if (text === ` ${typed}`) return 1;
+    if (text.trim().toLowerCase() === word) return 2;
+    return text.toLowerCase().includes(word) ? 3 : Infinity;
+  }));
 }
 
 function show(most) {
-  const word = search.value.trim().toLowerCase();
+  const typed = search.value;
   const wanted = languages[language.value - 1];
-  const found = data.groups.filter(({ members }) => members.some((member) => member.text.toLowerCase().includes(word))
-    && (!wanted || members.some((member) => member.language === wanted)));
-  count.textContent = `${found.length} of ${data.groups.length} groups`;
-  const more = element("button", { onclick: () => { show(most + PAGE); list.children[most].firstChild.focus(); } }, "Show more");
-  list.replaceChildren(...found.slice(0, most).map(entry), found.length > most ? more : "");
+  const found = (typed ? everything : data.groups)
+    .filter(({ members }) => !wanted || members.some((member) => member.language === wanted))
+    .map((group) => ({ group, rank: typed ? rank(group, typed) : 3 }))
+    .filter(({ rank }) => rank < Infinity)
+    .sort((first, second) => first.rank - second.rank);
+  const isOneToken = found[0]?.rank < 2;
+  count.textContent = typed ? `${isOneToken ? "" : `“${typed}” is not one token. `}${number(found.length)} found` : `${number(found.length)} groups`;
+  const more = button("Show more", () => {
+    show(most + PAGE);
+    list.children[most].firstChild.focus();
+  });
+  const entries = found.slice(0, most).map(({ group }, place) => entry(group, isOneToken && place === 0));
+  list.replaceChildren(...entries, found.length > most ? more : "");
 }
 
 const sizes = Object.entries(data.group_sizes).filter(([size]) => size > 1);
 const commonest = Math.max(...sizes.map(([, groups]) => groups));
-main.append(element("p", {}, `${data.vocab_size} tokens, of which ${data.grouped_tokens} share a group with another.`),
+const rules = data.settings && `A pair needs ${data.settings.min_link_count} links and a score of ${data.settings.min_dice}.`;
+main.append(
+  paragraph(`${number(data.vocab_size)} tokens, of which ${number(data.grouped_tokens)} share a group with another.`),
   table(["Members", "Groups"], sizes.map(([size, groups]) => [size, bar(groups / commonest, String(groups))])),
-  controls(labelled("Word", search), labelled("Language", language), count), list);
+  paragraph("The score of two tokens is twice their links over the sum of their occurrences: 1 if each is always linked to the other. ",
+    rules ?? "", " In ", token(" word"), " the mark is the space before a word."),
+  controls(labelled("Word", search), labelled("Language", language), count),
+  list);
 show(PAGE);

@@ -1,36 +1,82 @@
 const PAGE = 20;
 const SVG = "http://www.w3.org/2000/svg";
-const RIGHT_TO_LEFT = /^\P{L}*[\u0590-\u08ff]/u;
+const pairs = data.pairs.map((pair, index) => ({ ...pair, number: index + 1, text: pair.words.flat().join(" ").toLowerCase() }));
+let found = pairs;
 let first = 0;
 const list = element("div");
 const place = element("span", { role: "status" });
+const search = element("input", { type: "search", dir: "auto", oninput: filter });
+const target = element("input", { type: "number", min: 1, max: pairs.length, oninput: goTo });
+
+function drawLine(svg, link, words) {
+  const frame = svg.getBoundingClientRect();
+  const [above, below] = words.map((word) => word.getBoundingClientRect());
+  const line = svg.appendChild(document.createElementNS(SVG, "line"));
+  const attributes = {
+    x1: above.x + above.width / 2 - frame.x, y1: above.bottom - frame.y,
+    x2: below.x + below.width / 2 - frame.x, y2: below.top - frame.y,
+    opacity: 0.3 + 0.7 * link.confidence,
+  };
+  for (const [name, value] of Object.entries(attributes)) line.setAttribute(name, value);
+}
 
 function draw(pair) {
   const svg = document.createElementNS(SVG, "svg");
-  const sides = pair.words.map((words, side) => words.map((word) => Object.assign(token(word, side), { tabIndex: 0 })));
-  const [above, below] = sides.map((words, side) => element("div", { className: "side", dir: RIGHT_TO_LEFT.test(pair.words[side].join("")) ? "rtl" : "ltr" }, words));
-  list.append(element("div", { className: "scroll" }, element("div", { className: "pair" }, above, svg, below)));
+  const detail = element("div", { className: "detail", role: "status" });
+  // Plain inline words, so that the browser orders a Latin run inside Arabic as it would in any text.
+  const words = pair.words.map((side) => side.map((word) => element("span", { className: "linkable", tabIndex: 0 }, word)));
+  const sides = words.map((side, at) => element("div", { className: "side", dir: direction(pair.words[at].join("")) }, side.map((word) => [word, " "])));
+  list.append(element("div", { className: "pair", id: `pair-${pair.number}` }, faint(`Pair ${pair.number}`), sides, svg, detail));
+  const ends = (link) => [words[0][link.first], words[1][link.second]];
   for (const link of pair.links) {
-    const words = [sides[0][link.first], sides[1][link.second]];
-    const [x1, x2] = words.map((word) => word.offsetLeft + word.offsetWidth / 2);
-    const line = svg.appendChild(document.createElementNS(SVG, "line"));
-    Object.entries({ x1, x2, y1: 0, y2: "100%", opacity: 0.3 + 0.7 * link.confidence }).forEach(([name, value]) => line.setAttribute(name, value));
-    words.forEach((word, side) => {
-      word.title += `${words[1 - side].textContent} (${link.confidence.toFixed(2)}) `;
-      for (const [event, isOn] of [["focus", true], ["mouseenter", true], ["blur", false], ["mouseleave", false]]) {
-        word.addEventListener(event, () => [line, ...words].forEach((node) => node.classList.toggle("chosen", isOn)));
-      }
-    });
+    for (const word of ends(link)) coloured(word, link.first).classList.add("run");
   }
+
+  // Between sides that wrap, or that run opposite ways, all lines at once would be a knot.
+  const isPlain = sides[0].dir === sides[1].dir && words.every((side) => side[0]?.offsetTop === side.at(-1)?.offsetTop);
+  function choose(word) {
+    const own = pair.links.filter((link) => ends(link).includes(word));
+    for (const other of words.flat()) other.classList.toggle("chosen", other === word || own.some((link) => ends(link).includes(other)));
+    svg.replaceChildren();
+    for (const link of word || !isPlain ? own : pair.links) drawLine(svg, link, ends(link));
+    const told = own.map((link) => element("span", { className: "word" }, token(link.words[0]), " ↔ ", token(link.words[1]), ` ${link.confidence.toFixed(2)}`));
+    detail.replaceChildren(...(word && !own.length ? [token(word.textContent), " has no link"] : told));
+  }
+  for (const word of words.flat()) {
+    word.onfocus = word.onclick = word.onmouseenter = () => choose(word);
+    word.onblur = word.onmouseleave = () => choose(words.flat().find((other) => other === document.activeElement));
+  }
+  choose();
 }
 
 function show(step) {
-  if (first + step >= 0 && first + step < data.length) first += step;
-  place.textContent = `Pairs ${first + 1} to ${Math.min(first + PAGE, data.length)} of ${data.length}`;
+  if (first + step < found.length) first = Math.max(0, first + step);
+  place.textContent = found.length ? `${number(first + 1)} to ${number(Math.min(first + PAGE, found.length))} of ${number(found.length)}` : "No pair has that";
   list.replaceChildren();
-  data.slice(first, first + PAGE).forEach(draw);
+  found.slice(first, first + PAGE).forEach(draw);
 }
 
-main.append(controls(element("button", { onclick: () => show(-PAGE) }, "Earlier"), element("button", { onclick: () => show(PAGE) }, "Later"), place), list);
-addEventListener("resize", () => show(0));
+function filter() {
+  found = pairs.filter((pair) => pair.text.includes(search.value.trim().toLowerCase()));
+  first = 0;
+  show(0);
+}
+
+function goTo() {
+  [search.value, found] = ["", pairs];
+  first = Math.max(0, Math.min(Math.floor(target.value), pairs.length) - 1);
+  show(0);
+}
+
+main.append(
+  paragraph("Linked words share a colour. Touch a word, or reach it with Tab, to see its partners and the confidence. ",
+    data.total > pairs.length ? `This page holds only the first ${number(pairs.length)} of ${number(data.total)} pairs.` : ""),
+  controls(labelled("Search", search), labelled("Go to pair", target), button("Earlier", () => show(-PAGE)), button("Later", () => show(PAGE)), place),
+  list);
+// A phone's keyboard and address bar change only the height, and must not clear the chosen word.
+let width = innerWidth;
+addEventListener("resize", () => {
+  if (innerWidth !== width) show(0);
+  width = innerWidth;
+});
 show(0);

@@ -217,7 +217,9 @@ impl Tokenizer {
     pub(crate) fn forms(&self, word: &str) -> Vec<u32> {
         let spaced = Some(format!(" {word}")).filter(|_| !word.starts_with(' '));
         let ids = spaced.iter().map(String::as_str).chain([word]).filter_map(|text| self.find(text).ok());
-        ids.filter(|&id| self.unit_text(id).is_some()).collect()
+        let ids: Vec<u32> = ids.filter(|&id| self.unit_text(id).is_some()).collect();
+        let composed = crate::text::composed(word);
+        if ids.is_empty() && composed != word { self.forms(&composed) } else { ids }
     }
 }
 

@@ -1,30 +1,57 @@
+use std::collections::BTreeMap;
+
 use kintok::aligners::{Family, Precision, conformance, write_tiny_model};
 use kintok::{Aligner, AlignerConfig, Encoding, GroupedTokenizer, MockAligner, Progress, registry};
 
 use crate::support::*;
 
+const FAMILIES: [Family; 4] = [Family::Bert, Family::XlmRoberta, Family::DistilBert, Family::ModernBert];
+/// Of two lengths, so that one is padded, and one longer than ModernBERT's window.
+const TINY_TEXTS: [&str; 2] = ["the king", "the house of the old king."];
+
 fn failures(aligner: &dyn Aligner, precision: Precision) -> Vec<conformance::Check> {
     conformance::check(aligner, precision).into_iter().filter(|check| check.failure.is_some()).collect()
 }
 
-/// On each family, the backend conforms and its vectors are those of Candle in f32.
+/// On each family, the backend conforms and its vectors are those that transformers gave for the same model.
 fn check_backend(backend: &str, precisions: &[Precision]) {
-    for family in [Family::Bert, Family::XlmRoberta, Family::DistilBert] {
+    let recorded: BTreeMap<String, Vec<Vec<f32>>> =
+        serde_json::from_str(include_str!("../data/tiny-vectors.json")).unwrap();
+    for family in FAMILIES {
         let scratch = Scratch::new();
         write_tiny_model(scratch.path("tiny"), family).unwrap();
-        let build = |backend: &str, precision| {
-            let mut config = AlignerConfig::new(scratch.path("tiny").to_str().unwrap());
-            (config.backend, config.precision) = (Some(backend.into()), Some(precision));
-            registry::build(&config, &Progress::default()).unwrap()
-        };
-        let texts = ["the king", "the house of the king."];
-        let expected = build("candle", Precision::F32).encode(&texts).unwrap().to_padded().1;
         for &precision in precisions {
-            let aligner = build(backend, precision);
+            let mut config = AlignerConfig::new(scratch.path("tiny").to_str().unwrap());
+            (config.backend, config.precision, config.layer) =
+                (Some(backend.into()), Some(precision), Some(3));
+            let aligner = registry::build(&config, &Progress::default()).unwrap();
             assert_eq!(failures(aligner.as_ref(), precision), []);
-            let found = aligner.encode(&texts).unwrap().to_padded().1;
-            assert!(cosine(&found, &expected) >= conformance::tolerance(precision));
+            let least =
+                least_cosine(&vectors(aligner.as_ref(), &TINY_TEXTS), &recorded[&format!("{family:?}")]);
+            assert!(least >= conformance::tolerance(precision), "{family:?} in {precision}: {least}");
         }
+    }
+}
+
+/// Keeps the recorded vectors honest. `KINTOK_RECORD=1` writes them anew.
+#[test]
+#[ignore = "needs transformers"]
+fn the_recorded_vectors_are_those_of_transformers() {
+    let (scratch, mut found) = (Scratch::new(), BTreeMap::<String, Vec<Vec<f32>>>::new());
+    for family in FAMILIES {
+        let folder = scratch.path(format!("{family:?}"));
+        write_tiny_model(&folder, family).unwrap();
+        let printed = oracle(&[&["vectors", folder.to_str().unwrap(), "3"], &TINY_TEXTS[..]].concat());
+        found.insert(format!("{family:?}"), serde_json::from_str(&printed).unwrap());
+    }
+    let path = std::path::Path::new(SAMPLE).with_file_name("tiny-vectors.json");
+    if std::env::var_os("KINTOK_RECORD").is_some() {
+        std::fs::write(&path, serde_json::to_string(&found).unwrap()).unwrap();
+    }
+    let recorded: BTreeMap<String, Vec<Vec<f32>>> =
+        serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    for (family, vectors) in found {
+        assert!(least_cosine(&vectors, &recorded[&family]) >= 0.999_99, "{family}");
     }
 }
 

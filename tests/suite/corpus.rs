@@ -17,7 +17,7 @@ fn gzip(text: &str) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-fn zip(members: &[(&str, &str)]) -> Vec<u8> {
+pub fn zip(members: &[(&str, &str)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, text) in members {
         archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
@@ -36,6 +36,10 @@ pub fn compressed() -> Vec<Vec<u8>> {
         bzip.finish().unwrap(),
         zip(&[("README", "x"), ("c.en-fr.en", ENGLISH), ("c.en-fr.fr", FRENCH), ("c.en-fr.xml", "<x/>")]),
     ]
+}
+
+fn utf16(mark: &str) -> Vec<u8> {
+    format!("{mark}{TSV}").encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
 pub fn spellings() -> Vec<Vec<u8>> {
@@ -63,11 +67,10 @@ pub fn spellings() -> Vec<Vec<u8>> {
         "msgid \"\"\nmsgstr \"Language: fr\\n\"\n\n#, fuzzy\nmsgid \"no\"\nmsgstr \"oui\"\n\nmsgid \"\\\"Wait, \"\n\"he said\"\n\
          msgstr \"« Attends », dit-il\"\nmsgctxt \"x\"\nmsgid \"Tea & <milk>\"\nmsgstr \"Thé ; lait\"\n".into(),
     ];
-    let utf16 = |mark: &str| Vec::from_iter(format!("{mark}{TSV}").encode_utf16().flat_map(u16::to_le_bytes));
     texts
         .into_iter()
         .map(String::into_bytes)
-        .chain([utf16("\u{feff}"), utf16(""), encoding_rs::WINDOWS_1252.encode(csv).0.into()])
+        .chain([utf16("\u{feff}"), encoding_rs::WINDOWS_1252.encode(csv).0.into()])
         .collect()
 }
 
@@ -117,7 +120,7 @@ fn faults_are_named_with_their_line() {
             "<tmx><body>\n<tu><tuv xml:lang=\"en\"><seg>a & b</seg></tuv></tu></body></tmx>".into(),
             &["line 2", "&amp;"],
         ),
-        ("f.tsv", encoding_rs::WINDOWS_1251.encode("hello\tпривет\n").0.into(), &["--encoding"]),
+        ("f.tsv", utf16(""), &["--encoding utf-16le"]),
         ("g.json", "[".repeat(500).into(), &["nesting"]),
         ("h.txt", "one column\nonly\n".into(), &["PREFIX:en,fr"]),
         ("i.tsv", format!("a\t{}", "b".repeat(9 << 20)).into(), &["line 1", "8 MiB"]),
@@ -127,7 +130,7 @@ fn faults_are_named_with_their_line() {
         scratch.fails(&format!("pairs {name}"), 1, words);
     }
     assert_eq!(scratch.ok("pairs a.jsonl --skip-bad"), EXPECTED);
-    assert_has(scratch.ok("pairs f.tsv --encoding windows-1251"), &["привет"]);
+    assert_eq!(scratch.ok("pairs f.tsv --encoding utf-16le"), EXPECTED);
     scratch.fails("pairs sample.tsv:en,es", 1, &["no column es", "en, fr, de"]);
     scratch.write("m.en", ENGLISH);
     scratch.write("m.fr", "un\n");
@@ -170,9 +173,27 @@ proptest! {
         let (folder, mut bytes) = (tempfile::tempdir().unwrap(), bytes);
         let length = bytes.len();
         edits.into_iter().for_each(|(at, byte)| bytes[at % length] = byte);
-        let path = folder.path().join("damaged");
+        let path = folder.path().join("corpus.dat");
         std::fs::write(&path, bytes).unwrap();
-        let read = kintok::Corpus::read(&[kintok::Source::new(path.to_str().unwrap())], &Default::default(), &Default::default());
-        prop_assert!(read.err().is_none_or(|error| error.to_string().contains("damaged")));
+        match kintok::Corpus::read(&[kintok::Source::new(path.to_str().unwrap())], &Default::default(), &Default::default()) {
+            Ok(corpus) => prop_assert!(corpus.rows() > 0 || !corpus.reports()[0].skipped.is_empty()),
+            Err(error) => prop_assert!(error.to_string().starts_with(path.to_str().unwrap()), "{error}"),
+        }
+    }
+
+    #[test]
+    fn any_pairs_come_back_from_csv_and_json(pairs in prop::collection::vec(["[a-z]{4} [a-zé\",; \n]{0,9}[a-z]", "[a-z]{4} [a-z\"{}\\\\]{1,9}"], 1..6)) {
+        let quoted = |text: &String| format!("\"{}\"", text.replace('"', "\"\""));
+        let csv = String::from_iter(pairs.iter().map(|[en, fr]| format!("{},{}\n", quoted(en), quoted(fr))));
+        let column = |side: usize| Vec::from_iter(pairs.iter().map(|pair| &pair[side]));
+        let folder = tempfile::tempdir().unwrap();
+        for text in [format!("en,fr\n{csv}"), serde_json::json!({"en": column(0), "fr": column(1)}).to_string()] {
+            let path = folder.path().join("corpus");
+            std::fs::write(&path, text).unwrap();
+            let source = kintok::Source::new(path.to_str().unwrap());
+            let mut reader = kintok::corpus::Reader::open(&source, &Default::default(), &Default::default()).unwrap();
+            let rows = Vec::from_iter(std::iter::from_fn(|| reader.next_row().unwrap()));
+            prop_assert_eq!(&rows, &pairs);
+        }
     }
 }

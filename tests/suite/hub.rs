@@ -19,6 +19,8 @@ fn answer(
 ) -> (u16, String, Vec<u8>) {
     let name = path.rsplit('/').next().unwrap();
     let commit = "X-Repo-Commit: abc123\r\n".to_owned();
+    // Once a commit is cached, the files are listed at that.
+    let path = &path.replace("/tree/abc123", "/tree/refs%2Fconvert%2Fparquet");
     match path {
         _ if path.starts_with(LISTING) && is_first_try => (503, "Retry-After: 0\r\n".into(), vec![]),
         _ if path.starts_with(LISTING) && path.ends_with("page=2") => (
@@ -116,4 +118,136 @@ fn datasets_and_models_download_and_failures_say_why() {
     // From now on the cache serves it, although the server would refuse.
     assert_eq!(run(&align("gated"), &[]).code, Some(0));
     assert!(scratch.path("hf/hub/models--own--gated/snapshots/abc123/config.json").exists());
+}
+
+/// A server that answers each request's text with `respond`'s bytes. An answer that ends in `...` then stalls.
+fn scripted(mut respond: impl FnMut(&str) -> Vec<u8> + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let mut stalled = Vec::new();
+        for mut stream in listener.incoming().flatten() {
+            let lines =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let answer = respond(&Vec::from_iter(lines).join("\n").to_lowercase());
+            let _ = stream.write_all(answer.strip_suffix(b"...").unwrap_or(&answer));
+            stalled.extend(answer.ends_with(b"...").then_some(stream));
+        }
+    });
+    endpoint
+}
+
+fn reply(status: u16, headers: &str, body: &[u8]) -> Vec<u8> {
+    let head = format!(
+        "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n",
+        body.len()
+    );
+    [head.as_bytes(), body].concat()
+}
+
+/// The Hub's answer for a file of the tokenizer in `folder`.
+fn from_folder(folder: &std::path::Path, request: &str) -> Vec<u8> {
+    match std::fs::read(folder.join(request.split(' ').nth(1).unwrap().rsplit('/').next().unwrap())) {
+        Ok(bytes) => reply(200, "X-Repo-Commit: c1\r\n", &bytes),
+        Err(_) => reply(404, "X-Repo-Commit: c1\r\nX-Error-Code: EntryNotFound\r\n", b""),
+    }
+}
+
+fn run_at(scratch: &Scratch, endpoint: &str, line: &str, variables: &[(&str, &str)]) -> Ran {
+    let mut command = scratch.command(line);
+    for name in ["HF_TOKEN", "HF_HUB_CACHE", "HF_HUB_OFFLINE"] {
+        command.env_remove(name);
+    }
+    finish(
+        command
+            .env("HF_ENDPOINT", endpoint)
+            .env("HOME", scratch.path(""))
+            .env("HF_HOME", "~/hf")
+            .envs(variables.iter().copied()),
+    )
+}
+
+#[test]
+fn only_the_hubs_own_not_found_is_remembered() {
+    let scratch = Scratch::trained();
+    let (folder, expected) = (scratch.path("tok"), scratch.ok("encode tok ~roi"));
+    let mut failures = [(503, "Retry-After: 0\r\n"); 4]
+        .into_iter()
+        .chain([(404, ""), (429, "RateLimit: \"api\";r=0;t=1\r\n")]);
+    let endpoint =
+        scripted(move |request| match request.contains("groups.json").then(|| failures.next()).flatten() {
+            Some((status, headers)) => reply(status, headers, b""),
+            None => from_folder(&folder, request),
+        });
+    let run = || run_at(&scratch, &endpoint, "encode own/tok ~roi", &[]);
+    assert_has(run().err, &["error", "HTTP 503"]);
+    assert_ne!(run().out, expected);
+    assert_eq!(run().out, expected);
+    assert!(scratch.path("hf/hub/models--own--tok/.no_exist/c1/chat_template.jinja").exists());
+}
+
+#[test]
+fn a_stalled_download_goes_on_where_it_stopped() {
+    let scratch = Scratch::trained();
+    let (folder, whole) = (scratch.path("tok"), scratch.read("tok/tokenizer.json").into_bytes());
+    let endpoint = scripted(move |request| match request {
+        _ if !request.contains("bearer secret") => reply(401, "", b""),
+        _ if request.contains("range: bytes=100-") => reply(206, "", &whole[100..]),
+        _ if request.contains("/tokenizer.json") => {
+            let answer = from_folder(&folder, request);
+            [&answer[..answer.len() - whole.len() + 100], b"..."].concat()
+        }
+        _ => from_folder(&folder, request),
+    });
+    scratch.write("token", "secret\n");
+    let ran = run_at(
+        &scratch,
+        &endpoint,
+        "encode own/tok ~roi",
+        &[("HF_HUB_DOWNLOAD_TIMEOUT", "1"), ("HF_TOKEN_PATH", "~/token")],
+    );
+    assert_eq!(ran.out, scratch.ok("encode tok ~roi"), "{}", ran.err);
+}
+
+#[test]
+fn a_dataset_stays_at_one_commit_and_is_read_offline() {
+    let (scratch, mut listings) = (Scratch::new(), 0);
+    let endpoint = scripted(move |request| {
+        if !request.contains("/tree/") {
+            return reply(200, "X-Repo-Commit: c1\r\n", br#"{"text": "a b", "en": "a b", "fr": "c d"}"#);
+        }
+        // The branch moves on after the first look at it.
+        listings += 1;
+        let name = if listings == 1 || request.contains("/tree/c1") { "old" } else { "new" };
+        reply(200, "", format!(r#"[{{"path": "{name}/train/0000.parquet"}}]"#).as_bytes())
+    });
+    for offline in ["0", "0", "1"] {
+        let ran = run_at(
+            &scratch,
+            &endpoint,
+            "pairs hf://datasets/own/set/old:en,fr",
+            &[("HF_HUB_OFFLINE", offline)],
+        );
+        assert_eq!(ran.out, "[\"a b\", \"c d\"]\n", "{}", ran.err);
+    }
+    assert_has(
+        run_at(&scratch, &endpoint, "train --text hf://datasets/own/set --out t", &[]).err,
+        &["column text: 1 documents"],
+    );
+}
+
+#[test]
+fn a_socks_proxy_is_not_bypassed() {
+    let (scratch, proxy) = (Scratch::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = format!("socks5://{}", proxy.local_addr().unwrap());
+    let (sender, greetings) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in proxy.incoming().flatten() {
+            let mut version = [0];
+            let _ = std::io::Read::read_exact(&mut stream, &mut version).map(|()| sender.send(version));
+        }
+    });
+    let variables = [("ALL_PROXY", address.as_str()), ("NO_PROXY", ""), ("no_proxy", "")];
+    let ran = run_at(&scratch, &scripted(|_| reply(401, "", b"")), "encode own/tok a", &variables);
+    assert_eq!(greetings.try_recv(), Ok([5]), "{}", ran.err);
 }

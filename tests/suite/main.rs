@@ -4,12 +4,20 @@ mod aligners;
 mod cobpe;
 mod commands;
 mod corpus;
+mod documents;
+mod flags;
+mod foreign;
+mod formats;
 mod fuzz;
 mod grouping;
 mod hub;
 #[cfg(unix)]
+mod outputs;
+#[cfg(unix)]
 mod plugins;
 mod reference;
+mod release;
+mod structure;
 mod support;
 #[cfg(feature = "libtorch")]
 mod transformers;

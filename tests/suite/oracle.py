@@ -1,10 +1,11 @@
-"""What transformers makes of a model, for `transformers.rs`.
+"""What transformers makes of a model, for the Rust tests.
 
 oracle.py vectors MODEL LAYER TEXT...    prints the vector of each word piece, as JSON
 oracle.py trace FOLDER                   saves it as last.pt, and with its hidden states as all.pt
 """
 
 import json
+import os
 import sys
 
 import torch
@@ -12,10 +13,13 @@ import transformers
 
 
 def print_vectors(name, layer, *texts):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    # The tiny models of all families come with BERT's vocabulary.
+    kind = transformers.BertTokenizer if os.path.isdir(name) else transformers.AutoTokenizer
+    tokenizer = kind.from_pretrained(name)
     model = transformers.AutoModel.from_pretrained(name)
-    outputs = (model(**tokenizer(text, return_tensors="pt"), output_hidden_states=True) for text in texts)
-    print(json.dumps([row for out in outputs for row in out.hidden_states[int(layer)][0, 1:-1].tolist()]))
+    outputs = (model(tokenizer(text, return_tensors="pt").input_ids, output_hidden_states=True) for text in texts)
+    rows = [row for out in outputs for row in out.hidden_states[int(layer)][0, 1:-1].tolist()]
+    print(json.dumps([[round(value, 4) for value in row] for row in rows]))
 
 
 class Positional(torch.nn.Module):

@@ -14,6 +14,24 @@ pub fn cosine(a: &[f32], b: &[f32]) -> f32 {
     dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
 }
 
+/// Runs `oracle.py`, which says what transformers makes of a model.
+pub fn oracle(arguments: &[&str]) -> String {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/oracle.py");
+    let ran = finish(Command::new("python3").arg(script).args(arguments));
+    assert_eq!(ran.code, Some(0), "{}", ran.err);
+    ran.out
+}
+
+pub fn vectors(aligner: &dyn kintok::Aligner, texts: &[&str]) -> Vec<Vec<f32>> {
+    let encoding = aligner.encode(texts).unwrap();
+    (0..texts.len()).flat_map(|row| encoding.pieces(row)).map(|(_, vector)| vector.to_vec()).collect()
+}
+
+pub fn least_cosine(first: &[Vec<f32>], second: &[Vec<f32>]) -> f32 {
+    assert!(!first.is_empty() && first.len() == second.len());
+    first.iter().zip(second).map(|(a, b)| cosine(a, b)).fold(1.0, f32::min)
+}
+
 pub fn sample(columns: &str) -> Corpus {
     Corpus::read(
         &[Source::new(&format!("{SAMPLE}:{columns}"))],
@@ -88,11 +106,19 @@ impl Scratch {
         scratch
     }
 
+    /// With a tokenizer in the folder `tok`.
+    pub fn trained() -> Self {
+        let scratch = Self::new();
+        scratch.ok("train --pairs sample.tsv:en,fr --vocab-size 1500 --out tok");
+        scratch
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
@@ -132,6 +158,20 @@ impl Scratch {
     pub fn ok(&self, line: &str) -> String {
         let ran = self.run(line);
         assert_eq!(ran.code, Some(0), "{line}: {}", ran.err);
+        ran.out
+    }
+
+    /// Runs with the file `input` on standard input.
+    pub fn piped(&self, input: &str, line: &str) -> Ran {
+        finish(self.command(line).stdin(std::fs::File::open(self.path(input)).unwrap()))
+    }
+
+    /// Succeeds, and says each of `words` on standard error.
+    #[track_caller]
+    pub fn warns(&self, line: &str, words: &[&str]) -> String {
+        let ran = self.run(line);
+        assert_eq!(ran.code, Some(0), "{line}: {}", ran.err);
+        assert_has(ran.err, words);
         ran.out
     }
 

@@ -1,7 +1,5 @@
 //! All three backends against transformers, which `oracle.py` runs.
 
-use std::process::Command;
-
 use kintok::aligners::{Family, Precision, conformance, write_tiny_model};
 use kintok::{Aligner, AlignerConfig, Progress, registry};
 
@@ -9,28 +7,11 @@ use crate::support::*;
 
 const TEXTS: [&str; 3] = ["The king is in the old house.", "Le roi", "Der König wohnt im Haus"];
 
-fn oracle(arguments: &[&str]) -> String {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/oracle.py");
-    let ran = finish(Command::new("python3").arg(script).args(arguments));
-    assert_eq!(ran.code, Some(0), "{}", ran.err);
-    ran.out
-}
-
 fn build(model: &str, backend: &str, layer: usize) -> kintok::Result<Box<dyn Aligner>> {
     let mut config = AlignerConfig::new(model);
     (config.backend, config.layer) = (Some(backend.into()), Some(layer));
     config.precision = Some(Precision::F32);
     registry::build(&config, &Progress::default())
-}
-
-fn vectors(aligner: &dyn Aligner) -> Vec<Vec<f32>> {
-    let encoding = aligner.encode(&TEXTS).unwrap();
-    (0..TEXTS.len()).flat_map(|row| encoding.pieces(row)).map(|(_, vector)| vector.to_vec()).collect()
-}
-
-fn least_cosine(first: &[Vec<f32>], second: &[Vec<f32>]) -> f32 {
-    assert!(!first.is_empty() && first.len() == second.len());
-    first.iter().zip(second).map(|(a, b)| cosine(a, b)).fold(1.0, f32::min)
 }
 
 /// `KINTOK_TEST_MODELS` names other models, with commas between.
@@ -43,7 +24,7 @@ fn libtorch_onnx_candle_and_transformers_agree() {
         let mut earlier: Vec<(&str, Vec<Vec<f32>>)> =
             vec![("transformers", serde_json::from_str(&expected).unwrap())];
         for backend in ["candle", "onnx", "libtorch"] {
-            let found = vectors(build(model, backend, layer).unwrap().as_ref());
+            let found = vectors(build(model, backend, layer).unwrap().as_ref(), &TEXTS);
             for (other, expected) in &earlier {
                 let least = least_cosine(&found, expected);
                 println!("{model}: {backend} against {other}: {least:.7}");
@@ -63,8 +44,11 @@ fn libtorch_runs_a_torchscript_file() {
     oracle(&["trace", &path("tiny")]);
     for (file, layer) in [("tiny/last.pt", 3), ("tiny/all.pt", 3), ("tiny/all.pt", 1)] {
         let script = build(&path(file), "libtorch", layer).unwrap();
-        let expected = vectors(build(&path("tiny"), "candle", layer).unwrap().as_ref());
-        assert!(least_cosine(&vectors(script.as_ref()), &expected) >= 0.9999, "{file}, layer {layer}");
+        let expected = vectors(build(&path("tiny"), "candle", layer).unwrap().as_ref(), &TEXTS);
+        assert!(
+            least_cosine(&vectors(script.as_ref(), &TEXTS), &expected) >= 0.9999,
+            "{file}, layer {layer}"
+        );
         assert!(
             conformance::check(script.as_ref(), Precision::F32).iter().all(|check| check.failure.is_none())
         );

@@ -55,6 +55,22 @@ proptest! {
     }
 }
 
+#[test]
+fn drawn_segmentations_vary_with_the_seed_alone() {
+    let text = "the king is in the old house";
+    let draws: [&dyn Fn(u64) -> Vec<u32>; 3] = [
+        &|seed| EXACT[3].0.encode_with_dropout(text, 0.3, seed).unwrap(),
+        &|seed| EXACT[6].0.encode_sampled(text, 0.2, seed).unwrap(),
+        &|seed| EXACT[7].0.encode_with_dropout(text, 0.3, seed).unwrap(),
+    ];
+    for draw in draws {
+        assert!(std::collections::BTreeSet::from_iter((0..20).map(draw)).len() > 10);
+        assert_eq!(draw(5), draw(5));
+    }
+    assert_eq!(EXACT[3].0.encode_with_dropout(text, 0.0, 1).unwrap(), EXACT[3].0.encode(text).unwrap());
+    assert_eq!(EXACT[3].0.encode_with_dropout(text, 1.0, 1).unwrap().len(), text.len());
+}
+
 fn pieces(tokenizer: &Tokenizer, text: &str) -> Vec<String> {
     tokenizer
         .encode_ordinary(text)

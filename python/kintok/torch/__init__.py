@@ -1,12 +1,13 @@
 """PyTorch layers for grouped tokens and for CoBPE's positions. See `docs/models.md`."""
 
-from typing import TYPE_CHECKING, Any
+import contextlib
 
 from ._cobpe import CoBPEEmbedding, CoBPEHead, ModifierHead
 from ._data import PackedDataset
 from ._grouped import GroupedEmbedding, GroupedHead
 
-if TYPE_CHECKING:
+# The layers need no transformers. If it is there, this also teaches its Auto classes to load a saved model.
+with contextlib.suppress(ImportError):
     from ._causal import KintokForCausalLM
 
 __all__ = [
@@ -20,10 +21,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    # transformers is slow to import, and the layers do not need it.
+def __getattr__(name: str) -> object:
     if name == "KintokForCausalLM":
-        from ._causal import KintokForCausalLM
-
-        return KintokForCausalLM
+        raise ImportError("KintokForCausalLM needs transformers; run `pip install 'kintok[torch]'`")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import sys
+import warnings
 from typing import Any
 
 import torch
@@ -14,12 +17,13 @@ from transformers import (
     PretrainedConfig,
     PreTrainedModel,
 )
-from transformers.modeling_outputs import CausalLMOutputWithPast
+from transformers.modeling_outputs import CausalLMOutputWithPast, MoeCausalLMOutputWithPast
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from .._grouping import Grouping
 from .._tokenizer import CoBPETokenizer, GroupedTokenizer
 from ._cobpe import CoBPEEmbedding, CoBPEHead
-from ._grouped import GroupedEmbedding, GroupedHead
+from ._grouped import IGNORED, GroupedEmbedding, GroupedHead
 
 # transformers renamed this argument and output during version 5.
 CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
@@ -36,6 +40,39 @@ class KintokConfig(PretrainedConfig):
         )
         self.layers = layers
         super().__init__(**kwargs)
+        self.tie_word_embeddings = bool(layers and layers.get("is_tied"))
+
+    @property
+    def vocab_size(self) -> int:
+        return self.text_config.vocab_size
+
+    @property
+    def hidden_size(self) -> int:
+        return self.text_config.hidden_size
+
+
+def _grouped_part(layer: Any) -> Any:
+    """The layer itself, or for CoBPE the part that handles the bases."""
+    return getattr(layer, "base", layer)
+
+
+def _layer_settings(model: Any, grouping: Grouping, slot_sizes: Any, members: str) -> dict[str, Any]:
+    """What the new embedding and head must know, and keep of those that they replace."""
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    return {
+        "token_group": grouping.token_group,
+        "token_member": grouping.token_member,
+        "max_group_size": grouping.max_group_size,
+        "slot_sizes": slot_sizes,
+        "members": members,
+        "has_bias": getattr(head, "bias", None) is not None,
+        "is_tied": head is not None and head.weight is embedding.weight,
+        # Some families scale inside the layers that are replaced: Gemma its embeddings, Cohere and Granite
+        # their logits.
+        "scale": float(getattr(embedding, "embed_scale", 1.0)),
+        "logit_scale": (getattr(model.config, "logit_scale", None) or 1.0)
+        / getattr(model.config, "logits_scaling", 1.0),
+    }
 
 
 class KintokForCausalLM(PreTrainedModel, GenerationMixin):
@@ -48,7 +85,7 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
     config_class = KintokConfig
     base_model_prefix = "decoder"
     supports_gradient_checkpointing = True
-    accepts_loss_kwargs = False
+    accepts_loss_kwargs = True
     _supports_sdpa = True
 
     def __init__(self, config: KintokConfig) -> None:
@@ -59,14 +96,34 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         self.decoder.set_input_embeddings(nn.Identity())
         grouping = Grouping(layers["token_group"], layers["token_member"], layers["max_group_size"])
         self.is_cobpe = layers["slot_sizes"] is not None
-        self.post_init()
-        # Made after `post_init`, because they set their own starting values.
+        members, bias = layers["members"], layers.get("has_bias", False)
         if self.is_cobpe:
-            self.embedding: Any = CoBPEEmbedding(grouping, layers["slot_sizes"], dim, layers["members"])
-            self.head: Any = CoBPEHead(grouping, layers["slot_sizes"], dim, layers["members"])
+            self.embedding: Any = CoBPEEmbedding(grouping, layers["slot_sizes"], dim, members)
+            self.head: Any = CoBPEHead(grouping, layers["slot_sizes"], dim, members, bias=bias)
         else:
-            self.embedding = GroupedEmbedding(grouping, dim, layers["members"])
-            self.head = GroupedHead(grouping, dim, layers["members"])
+            self.embedding = GroupedEmbedding(grouping, dim, members)
+            self.head = GroupedHead(grouping, dim, members, bias=bias)
+        if config.tie_word_embeddings:
+            base = "base." if self.is_cobpe else ""
+            shared = {"group": "group", "own": "member"} if members == "token" else {"group": "group"}
+            self._tied_weights_keys = {
+                f"head.{base}{own}$": f"embedding.{base}{source}$" for own, source in shared.items()
+            }
+        self.post_init()
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.embedding
+
+    def resize_token_embeddings(
+        self, new_num_tokens: int | None = None, *args: Any, **kwargs: Any
+    ) -> nn.Module:
+        """The size is the grouping's, so only that size is accepted."""
+        if new_num_tokens not in (None, self.config.vocab_size):
+            raise ValueError(
+                f"this model has the {self.config.vocab_size} tokens of its grouping; add tokens with `kintok extend`, "
+                "resize the plain model, and call from_model with both"
+            )
+        return self.embedding
 
     @classmethod
     def from_model(
@@ -91,13 +148,7 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
                 "group the model's own tokenizer"
             )
         slot_sizes = tokenizer.slot_sizes if isinstance(tokenizer, CoBPETokenizer) else None
-        layers = {
-            "token_group": grouping.token_group,
-            "token_member": grouping.token_member,
-            "max_group_size": grouping.max_group_size,
-            "slot_sizes": slot_sizes,
-            "members": members,
-        }
+        layers = _layer_settings(model, grouping, slot_sizes, members)
         ids = {
             "pad_token_id": tokenizer.pad_id,
             "bos_token_id": tokenizer.bos_id,
@@ -110,13 +161,17 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
             {name: value for name, value in model.base_model.state_dict().items() if name in own}
         )
         if pretrained_embeddings:
-            for layer, flat in (
-                (wrapped.embedding, embedding),
-                (wrapped.head, model.get_output_embeddings()),
-            ):
-                getattr(layer, "base", layer).start_from(flat.weight.cpu())
-        # Some families, such as Gemma, scale their embeddings inside the layer that is replaced.
-        wrapped.config.layers["scale"] = float(getattr(embedding, "embed_scale", 1.0))
+            head = model.get_output_embeddings()
+            _grouped_part(wrapped.embedding).start_from(embedding.weight.cpu())
+            _grouped_part(wrapped.head).start_from(
+                head.weight.cpu(), head.bias.cpu() if layers["has_bias"] else None
+            )
+        if getattr(model, "generation_config", None) is not None:
+            wrapped.generation_config = copy.deepcopy(model.generation_config)
+            for name, value in ids.items():
+                # The model's own ids mean something only with its own tokenizer.
+                if not pretrained_embeddings or getattr(wrapped.generation_config, name) is None:
+                    setattr(wrapped.generation_config, name, value)
         return wrapped.to(model.device, model.dtype).train(model.training)
 
     def _decode(self, input_ids: Tensor, modifiers: Tensor | None, **arguments: Any) -> Any:
@@ -125,7 +180,26 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
                 "a CoBPE model needs modifiers beside input_ids; to generate, use generate_positions"
             )
         embedded = self.embedding(input_ids, modifiers) if self.is_cobpe else self.embedding(input_ids)
-        return self.decoder(inputs_embeds=embedded * self.config.layers.get("scale", 1.0), **arguments)
+        output = self.decoder(inputs_embeds=embedded * self.config.layers.get("scale", 1.0), **arguments)
+        if self.config.layers.get("logit_scale", 1.0) != 1.0:
+            output.last_hidden_state = output.last_hidden_state * self.config.layers["logit_scale"]
+        return output
+
+    def _loss(self, hidden: Tensor, labels: Tensor, modifiers: Tensor | None, batch_tokens: Any) -> Tensor:
+        targets = [labels] if modifiers is None else [labels, modifiers]
+        mean = self.head.loss(hidden[:, :-1], *(target[:, 1:] for target in targets))
+        if batch_tokens is None:
+            return mean
+        # With accumulated gradients, each token of the whole batch weighs the same.
+        return mean * (labels[:, 1:] != IGNORED).sum() / torch.as_tensor(batch_tokens, device=mean.device)
+
+    def _balancing_loss(self, router_logits: Any, attention_mask: Tensor | None) -> Tensor | None:
+        """A mixture of experts' auxiliary loss, by its own family's function."""
+        function = getattr(sys.modules[type(self.decoder).__module__], "load_balancing_loss_func", None)
+        if function is None or not router_logits:
+            return None
+        experts, chosen = router_logits[0].shape[-1], self.config.text_config.num_experts_per_tok
+        return function(router_logits, experts, chosen, attention_mask)
 
     def forward(
         self,
@@ -138,7 +212,12 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         logits_to_keep: int = 0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
-        kwargs.pop("num_items_in_batch", None)
+        batch_tokens = kwargs.pop("num_items_in_batch", None)
+        if self.is_cobpe and self.training and labels is None:
+            warnings.warn(
+                "a loss from these logits, as with label smoothing, leaves the modifiers untrained; pass labels",
+                stacklevel=2,
+            )
         if kwargs.pop("inputs_embeds", None) is not None:
             raise ValueError("this model takes input_ids, not inputs_embeds")
         output = self._decode(
@@ -151,12 +230,22 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         )
         hidden, loss, logits = output.last_hidden_state, None, None
         if labels is not None:
-            targets = [labels] if modifiers is None else [labels, modifiers]
-            loss = self.head.loss(hidden[:, :-1], *(target[:, 1:] for target in targets))
+            loss = self._loss(hidden, labels, modifiers, batch_tokens)
         if labels is None or not self.training:
-            logits = getattr(self.head, "base", self.head).log_probs(hidden[:, -logits_to_keep:])
-        return CausalLMOutputWithPast(
-            loss, logits, getattr(output, CACHE), output.hidden_states, output.attentions
+            logits = _grouped_part(self.head).log_probs(hidden[:, -logits_to_keep:])
+        fields = {
+            "logits": logits,
+            CACHE: getattr(output, CACHE),
+            "hidden_states": output.hidden_states,
+            "attentions": output.attentions,
+        }
+        balancing = self._balancing_loss(getattr(output, "router_logits", None), attention_mask)
+        if balancing is None:
+            return CausalLMOutputWithPast(loss=loss, **fields)
+        if loss is not None:
+            loss = loss + self.config.text_config.router_aux_loss_coef * balancing
+        return MoeCausalLMOutputWithPast(
+            loss=loss, aux_loss=balancing, router_logits=output.router_logits, **fields
         )
 
     def generate_positions(
@@ -194,3 +283,5 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
 
 AutoConfig.register(KintokConfig.model_type, KintokConfig, exist_ok=True)
 AutoModelForCausalLM.register(KintokConfig, KintokForCausalLM, exist_ok=True)
+# `Trainer` shifts the labels for label smoothing only if it finds the class's name here.
+MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[KintokConfig.model_type] = KintokForCausalLM.__name__

@@ -68,10 +68,16 @@ class CoBPEHead(nn.Module):
     """Predicts the base, by group and member if `bases` is a grouping, then each slot given the base."""
 
     def __init__(
-        self, bases: Grouping | int, slot_sizes: Sequence[int], dim: int, members: str = "token"
+        self,
+        bases: Grouping | int,
+        slot_sizes: Sequence[int],
+        dim: int,
+        members: str = "token",
+        *,
+        bias: bool = False,
     ) -> None:
         super().__init__()
-        self.base = GroupedHead(_as_grouping(bases), dim, members)
+        self.base = GroupedHead(_as_grouping(bases), dim, members, bias=bias)
         self.modifiers = ModifierHead(slot_sizes, dim)
 
     def base_log_probs(self, hidden: Tensor) -> Tensor:

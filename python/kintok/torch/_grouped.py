@@ -91,10 +91,12 @@ class GroupedHead(_Grouped):
     gated by the member number.
     """
 
-    def __init__(self, grouping: Grouping, dim: int, members: str = "token") -> None:
+    def __init__(self, grouping: Grouping, dim: int, members: str = "token", *, bias: bool = False) -> None:
         super().__init__(grouping, members)
         self.group = normal(self.num_groups, dim)
         self.member = normal(self.group_tokens.shape[1], dim)
+        self.group_bias = nn.Parameter(torch.zeros(self.num_groups)) if bias else None
+        self.member_bias = nn.Parameter(torch.zeros(self.group_tokens.shape)) if bias else None
         if self.is_shared:
             self.gate = normal(self.group_tokens.shape[1], dim, std=1.0)
         else:
@@ -106,10 +108,21 @@ class GroupedHead(_Grouped):
             return self.member + self.gate * F.embedding(group, self.group).unsqueeze(-2)
         return self.member + F.embedding(self.token_row[self.group_tokens[group]], self.own, padding_idx=0)
 
+    def _group_logits(self, hidden: Tensor) -> Tensor:
+        if self.num_rows == 1 and self.training:
+            # With no member to predict their parameters are unused, which would stop distributed training.
+            unused = [self.member, self.gate if self.is_shared else self.own, self.member_bias]
+            hidden = hidden + sum(0 * part.sum() for part in unused if part is not None)
+        return F.linear(hidden, self.group, self.group_bias)
+
+    def _masked(self, logits: Tensor, group: Tensor) -> Tensor:
+        if self.member_bias is not None:
+            logits = logits + self.member_bias[group]
+        return logits.masked_fill(self.group_tokens[group] < 0, -torch.inf)
+
     def member_logits(self, hidden: Tensor, group: Tensor) -> Tensor:
         """`[..., members]`, with minus infinity where the group has no such member."""
-        logits = (self._member_vectors(group) * hidden.unsqueeze(-2)).sum(-1)
-        return logits.masked_fill(self.group_tokens[group] < 0, -torch.inf)
+        return self._masked((self._member_vectors(group) * hidden.unsqueeze(-2)).sum(-1), group)
 
     def _member_of(self, ids: Tensor) -> Tensor:
         return (self.group_tokens[self.token_group[ids]] == ids.unsqueeze(-1)).int().argmax(-1)
@@ -117,7 +130,7 @@ class GroupedHead(_Grouped):
     def log_prob(self, hidden: Tensor, ids: Tensor) -> Tensor:
         """The log-probability of each id, without scoring the whole vocabulary."""
         hidden, group = hidden.reshape(-1, hidden.shape[-1]), self.token_group[ids].flatten()
-        loss = F.cross_entropy(F.linear(hidden, self.group).float(), group, reduction="none")
+        loss = F.cross_entropy(self._group_logits(hidden).float(), group, reduction="none")
         if self.num_rows > 1:
             loss = loss + F.cross_entropy(
                 self.member_logits(hidden, group).float(), self._member_of(ids).flatten(), reduction="none"
@@ -131,13 +144,13 @@ class GroupedHead(_Grouped):
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """The exact log-probability of every token: `[..., vocab_size]`."""
-        result = F.linear(hidden, self.group).float().log_softmax(-1)[..., self.token_group]
+        result = self._group_logits(hidden).float().log_softmax(-1)[..., self.token_group]
         if self.num_rows == 1:
             return result
         shared = (self.group_tokens[:, 1] >= 0).nonzero().squeeze(1)
         tokens = self.group_tokens[shared]
         logits = torch.einsum("...d,gmd->...gm", hidden, self._member_vectors(shared)).float()
-        members = logits.masked_fill(tokens < 0, -torch.inf).log_softmax(-1)
+        members = self._masked(logits, shared).log_softmax(-1)
         return result.index_add(-1, tokens[tokens >= 0], members[..., tokens >= 0])
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -147,7 +160,7 @@ class GroupedHead(_Grouped):
         self, hidden: Tensor, temperature: float = 1.0, generator: torch.Generator | None = None
     ) -> Tensor:
         """Draws a group and then a member, and returns the ids. A temperature of 0 takes the likeliest of each."""
-        group = draw(F.linear(hidden, self.group), temperature, generator)
+        group = draw(self._group_logits(hidden), temperature, generator)
         return self.group_tokens[group, draw(self.member_logits(hidden, group), temperature, generator)]
 
     def vectors(self, ids: Tensor) -> Tensor:
@@ -156,8 +169,12 @@ class GroupedHead(_Grouped):
         members = F.one_hot(self._member_of(ids), self.member.shape[0]).to(self.group.dtype).unsqueeze(-1)
         return F.embedding(group, self.group) + (self._member_vectors(group) * members).sum(-2)
 
-    def start_from(self, weight: Tensor) -> None:
+    def start_from(self, weight: Tensor, bias: Tensor | None = None) -> None:
         """Starts from a flat head. A group's row is its members' mean, so its probability is only near their sum."""
+        if bias is not None and self.group_bias is not None and self.member_bias is not None:
+            means, rows = self._split(bias.unsqueeze(1))
+            self.group_bias.data.copy_(means[:, 0])
+            self.member_bias.data.copy_(rows[self.token_row[self.group_tokens], 0])
         means, rows = self._split(weight)
         self.group.data.copy_(means)
         if not self.is_shared:

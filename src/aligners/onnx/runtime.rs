@@ -6,7 +6,8 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, bail};
-use ort::environment::Environment;
+use ort::environment::{Environment, EnvironmentBuilder};
+use ort::ep::cuda::{CUDA_DYLIBS, CUDNN_DYLIBS};
 use ort::ep::{CUDA, ExecutionProvider};
 use ort::session::Session;
 use ort::session::builder::SessionBuilder;
@@ -42,6 +43,36 @@ fn from_wheel() -> Option<PathBuf> {
     })
 }
 
+/// pip puts CUDA's libraries in wheels beside `onnxruntime`, where the system's loader does not look. Those
+/// that are loaded first are found by name afterwards.
+fn cuda_libraries(runtime: &Path) -> Vec<PathBuf> {
+    let has_cuda = runtime
+        .with_file_name(format!("{}onnxruntime_providers_cuda{}", consts::DLL_PREFIX, consts::DLL_SUFFIX))
+        .exists();
+    let Some(wheels) =
+        runtime.ancestors().nth(3).filter(|_| has_cuda).map(|packages| packages.join("nvidia"))
+    else {
+        return Vec::new();
+    };
+    let present = crate::files::under(&wheels);
+    let mut found = Vec::new();
+    // In the order in which they need each other, and in whichever version the wheels have.
+    for wanted in CUDA_DYLIBS.iter().chain(CUDNN_DYLIBS) {
+        let start = format!("/{}", wanted.trim_end_matches(".dll").trim_end_matches(char::is_numeric));
+        found.extend(present.iter().filter(|name| name.contains(&start)).map(|name| wheels.join(name)));
+    }
+    found
+}
+
+fn load(path: PathBuf) -> Result<EnvironmentBuilder, Error> {
+    for library in cuda_libraries(&path) {
+        // One that does not load leaves the GPU unavailable, which is reported if it is asked for.
+        let _ = ort::util::preload_dylib(library);
+    }
+    ort::init_from(&path)
+        .map_err(|error| Error::Unavailable(format!("ONNX Runtime cannot be used: {error}; {ADVICE}")))
+}
+
 pub fn environment(given: Option<&Path>) -> Result<Environment> {
     let mut slot = ENVIRONMENT.lock().expect("starting the runtime did not panic");
     if let Some(environment) = &*slot {
@@ -50,10 +81,6 @@ pub fn environment(given: Option<&Path>) -> Result<Environment> {
     let named = given
         .map(PathBuf::from)
         .or_else(|| env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(PathBuf::from));
-    let load = |path: PathBuf| {
-        ort::init_from(&path)
-            .map_err(|error| Error::Unavailable(format!("ONNX Runtime cannot be used: {error}; {ADVICE}")))
-    };
     let builder = match named {
         Some(path) => load(std::path::absolute(library_in(&path).unwrap_or(path))?)?,
         None => match ort::init_from(format!("{}onnxruntime{}", consts::DLL_PREFIX, consts::DLL_SUFFIX)) {
@@ -101,4 +128,27 @@ pub fn gpus(environment: &Environment) -> impl Iterator<Item = Device> {
         CUDA::is_available().unwrap_or(false) && session().is_ok()
     };
     (0..64).map(Device::Cuda).take_while(works)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuda_is_found_in_the_wheels_beside_the_runtime() {
+        let packages = tempfile::tempdir().unwrap();
+        let [runtime, provider, cudnn, cudart] = [
+            "onnxruntime/capi/libonnxruntime.so.1",
+            "onnxruntime/capi/libonnxruntime_providers_cuda.so",
+            "nvidia/cudnn/lib/libcudnn.so.9",
+            "nvidia/cuda_runtime/lib/libcudart.so.12",
+        ]
+        .map(|name| packages.path().join(name));
+        for path in [&runtime, &cudnn, &cudart] {
+            crate::output::write(path, "").unwrap();
+        }
+        assert!(cuda_libraries(&runtime).is_empty());
+        crate::output::write(&provider, "").unwrap();
+        assert_eq!(cuda_libraries(&runtime), [cudart, cudnn]);
+    }
 }

@@ -56,7 +56,9 @@ fn names_numbers(first: &[String], below: &[(usize, &[String])]) -> bool {
 /// Whether the first row has ISO 639-3 codes, which many words are too, above rows of sentences.
 fn has_rare_codes(first: &[String], below: &[(usize, &[String])]) -> bool {
     let codes = first.iter().filter(|cell| {
-        (cell.to_lowercase() == **cell || cell.to_uppercase() == **cell) && language::possible(cell).is_some()
+        cell.starts_with(char::is_alphabetic)
+            && (cell.to_lowercase() == **cell || cell.to_uppercase() == **cell)
+            && language::possible(cell).is_some()
     });
     let sentences = below.iter().filter(|(_, row)| row.iter().any(|cell| cell.trim().contains(' ')));
     codes.count() >= 2 && sentences.count() * 2 > below.len()

@@ -70,7 +70,12 @@ impl Layout {
             return Ok(Row::Skipped("repeated header"));
         }
         let is_short = positions.iter().any(|&position| position >= fields.len());
-        if is_short && fields.iter().all(|field| field.trim().is_empty()) {
+        // A spreadsheet saves an empty row as bare separators. It is no document, but keeps its place among pairs.
+        let is_blank = fields.iter().all(|field| field.trim().is_empty());
+        if is_blank && positions.len() == 1 {
+            return Ok(Row::Skipped("blank line"));
+        }
+        if is_short && is_blank {
             return Ok(Row::Texts(vec![String::new(); positions.len()]));
         }
         if is_short || fields.iter().skip(width.unwrap_or(usize::MAX)).any(|field| !field.trim().is_empty()) {

@@ -37,7 +37,9 @@ def save_files():
     (HERE / "never.txt").write_text("the\tla\n")
     (HERE / "words.txt").write_text("old\tvieux\n")
     for name, flags in ALGORITHMS.items():
-        kintok(f"train {PAIRS} --min-link-count 2 --vocab-size 480 --out {name} --algorithm {name} {flags}".strip())
+        kintok(
+            f"train {PAIRS} --min-link-count 2 --vocab-size 480 --out {name} --algorithm {name} {flags}".strip()
+        )
     kintok(f"train {PAIRS} --min-link-count 2 --vocab-size 480 --out classic --classic --aligner statistical")
     kintok("extend byte-bpe --text text.txt --add 4 --out extended")
     kintok(f"count --tokenizer byte-bpe {PAIRS} --out counts.json")

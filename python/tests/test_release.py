@@ -1,0 +1,40 @@
+"""What the release saved from Python opens whole. Its names and arguments are checked by `.ci/check-api`."""
+
+import json
+import pickle
+
+import torch
+import transformers
+from conftest import ROOT
+from kintok import CoBPETokenizer, GroupedTokenizer, RegexTokenizer
+from kintok.torch import KintokForCausalLM, PackedDataset
+
+GOLDEN = ROOT / "tests/data/v1"
+TEXT = (GOLDEN / "text.txt").read_text(encoding="utf-8").rstrip("\n")
+ANSWERS = json.loads((GOLDEN / "answers.json").read_text(encoding="utf-8"))
+
+
+def encoded(name):
+    return json.loads(ANSWERS[f"encode {name} --input text.txt --json"])
+
+
+def test_pickles_give_the_same_ids_and_groups():
+    grouped, cobpe, regex, grouping = pickle.loads((GOLDEN / "tokenizers.pickle").read_bytes())
+    assert (type(grouped), type(cobpe), type(regex)) == (GroupedTokenizer, CoBPETokenizer, RegexTokenizer)
+    assert grouped.encode(TEXT) == encoded("byte-bpe")["ids"]
+    assert [list(grouping.pair(id)) for id in grouped.encode(TEXT)] == encoded("byte-bpe")["pairs"]
+    assert grouped.grouping == grouping and grouped.additional_tokens == ("<think>",)
+    assert [list(position.modifiers) for position in cobpe.encode(TEXT)] == encoded("cobpe")["modifiers"]
+    assert regex.encode(TEXT) == encoded("regex")["ids"]
+
+
+def test_a_saved_model_gives_the_same_logits():
+    model = transformers.AutoModelForCausalLM.from_pretrained(GOLDEN / "model")
+    assert isinstance(model, KintokForCausalLM)
+    logits = model(torch.tensor([encoded("byte-bpe")["ids"]])).logits[0, -1]
+    assert torch.allclose(logits, torch.tensor(json.loads((GOLDEN / "logits.json").read_text())), atol=1e-4)
+
+
+def test_packed_arrays_are_read():
+    expected = GroupedTokenizer.from_pretrained(GOLDEN / "byte-bpe").encode_ordinary(TEXT, eos=True)
+    assert PackedDataset(GOLDEN / "packed/bpe", len(expected))[0]["input_ids"].tolist() == expected
