@@ -111,5 +111,9 @@ pub(crate) fn has_text(text: &str) -> bool {
 
 /// `text` in Unicode's composed form, NFC, which most corpora are in and a list from a Mac may not be.
 pub(crate) fn composed(text: &str) -> String {
-    if text.is_ascii() { text.to_owned() } else { tokenizers::NormalizedString::from(text).nfc().get().to_owned() }
+    if text.is_ascii() {
+        text.to_owned()
+    } else {
+        tokenizers::NormalizedString::from(text).nfc().get().to_owned()
+    }
 }

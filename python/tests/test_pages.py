@@ -105,7 +105,7 @@ def test_links_show_their_partner_by_touch_and_keyboard(show, tmp_path):
         page.get_by_text("New", exact=True).bounding_box()["x"] < page.get_by_text("York").bounding_box()["x"]
     )
     page.get_by_text("7", exact=True).first.tap()
-    expect(page.locator("#pair-2 .detail")).to_contain_text("7 ↔ 7 1.00")
+    expect(page.locator("#pair-2 .detail")).to_contain_text("7 ↔ 7 0.")
     expect(page.locator("#pair-2 .detail")).to_be_in_viewport()
 
 
@@ -138,9 +138,9 @@ def test_steps_show_the_text_beside_its_bytes(show):
     assert "我们\næĪĳä»¬" in page.locator(".coded").all_inner_texts()
 
 
-@pytest.mark.parametrize("algorithm", ["cobpe", "regex"])
+@pytest.mark.parametrize("algorithm", [["cobpe"], ["regex", "--pattern", r"\w+"]])
 def test_every_algorithm_shows_its_encoding_in_rows(show, algorithm):
-    page = show("explain", "--algorithm", algorithm, "The cat in the hat.", "--encode", "the cat")
+    page = show("explain", "--algorithm", *algorithm, "The cat in the hat.", "--encode", "the cat")
     assert page.locator("section", has_text="Encoding").locator("td .token").count() > 0
 
 

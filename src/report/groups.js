@@ -34,12 +34,12 @@ function entry(group, open) {
       isAlone && !leftOut.length ? paragraph(unlinked) : null));
 }
 
-/** 0 for the very token, 1 for the word inside a sentence, 2 for another form of it, 3 for a token that holds it. */
+/** 0 for the word inside a sentence, 1 for the very token, 2 for another form of it, 3 for a token that holds it. */
 function rank(group, typed) {
   const word = typed.trim().toLowerCase();
   return Math.min(...group.members.map(({ text }) => {
-    if (text === typed) return 0;
-    if (text === ` ${typed}`) return 1;
+    if (text === ` ${typed}`) return 0;
+    if (text === typed) return 1;
     if (text.trim().toLowerCase() === word) return 2;
     return text.toLowerCase().includes(word) ? 3 : Infinity;
   }));

@@ -1,12 +1,13 @@
 const names = data.tokenizers;
 const files = data.samples.map((_, file) => data.rows.slice(file * names.length, (file + 1) * names.length));
 const isParallel = data.rows.every((row) => row.cost !== null);
+const named = (name) => element("span", { className: "name" }, name);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 /** Parallel files say the same, so all bars share one scale. Otherwise only those of one file do. */
 function chart(rows) {
   const largest = Math.max(1, ...(isParallel ? data.rows : rows).map((row) => row.tokens));
-  return table([rows[0].language, "Tokens"], rows.map((row, index) => [row.tokenizer, bar(row.tokens / largest, number(row.tokens), index)]));
+  return table([rows[0].language, "Tokens"], rows.map((row, index) => [named(row.tokenizer), element("span", { className: "figure" }, bar(row.tokens / largest, number(row.tokens), index))]));
 }
 
 const figures = data.rows.map((row) => [
@@ -26,7 +27,7 @@ function showSentences() {
     faint(`${count} tokens${is_cut ? " in this part; the rest is cut" : ""}`),
   ];
   const rows = data.samples.map((file, at) => [files[at][0].language, ...(file[line.value] ?? []).map(cell)]);
-  sentences.replaceChildren(table(["Language", ...names], rows));
+  sentences.replaceChildren(table(["Language", ...names.map(named)], rows));
 }
 
 main.append(section(`Tokens for ${isParallel ? "the same meaning" : "each file"}: fewer is better`, columns(files.map(chart))),

@@ -17,7 +17,9 @@ def print_vectors(name, layer, *texts):
     kind = transformers.BertTokenizer if os.path.isdir(name) else transformers.AutoTokenizer
     tokenizer = kind.from_pretrained(name)
     model = transformers.AutoModel.from_pretrained(name)
-    outputs = (model(tokenizer(text, return_tensors="pt").input_ids, output_hidden_states=True) for text in texts)
+    outputs = (
+        model(tokenizer(text, return_tensors="pt").input_ids, output_hidden_states=True) for text in texts
+    )
     rows = [row for out in outputs for row in out.hidden_states[int(layer)][0, 1:-1].tolist()]
     print(json.dumps([[round(value, 4) for value in row] for row in rows]))
 

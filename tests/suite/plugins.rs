@@ -61,7 +61,8 @@ fn the_kit_passes_on_the_fingerprint_and_limits_and_any_option() {
     scratch.copy_built("examples/libpanicking.so", "plugin.so");
     // As kintok's own setting, this would be no valid layer.
     let config = serde_json::json!({"plugin": scratch.path("plugin.so"), "options": {"layer": "last"}});
-    let aligner = kintok::registry::build(&serde_json::from_value(config).unwrap(), &Default::default()).unwrap();
+    let aligner =
+        kintok::registry::build(&serde_json::from_value(config).unwrap(), &Default::default()).unwrap();
     assert_has(aligner.fingerprint(), &["ever the same"]);
     assert_eq!((aligner.batch_limits().texts, aligner.batch_limits().concurrent), (3, false));
 }
@@ -72,9 +73,16 @@ fn the_guides_plugin_builds_without_the_library() {
     let (scratch, guide) = (Scratch::new(), include_str!("../../docs/plugins.md"));
     let kit = concat!(env!("CARGO_MANIFEST_DIR"), "/plugins/kit");
     let package = "[package]\nname = 'letters'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']";
-    scratch.write("Cargo.toml", format!("{package}\n[dependencies]\nkintok-plugin = {{ path = '{kit}', default-features = false }}"));
+    scratch.write(
+        "Cargo.toml",
+        format!("{package}\n[dependencies]\nkintok-plugin = {{ path = '{kit}', default-features = false }}"),
+    );
     scratch.write("src/lib.rs", guide.split_once("```rust").unwrap().1.split_once("```").unwrap().0);
-    let built = finish(std::process::Command::new(env!("CARGO")).args(["build", "--target-dir", "target"]).current_dir(scratch.path("")));
+    let built = finish(
+        std::process::Command::new(env!("CARGO"))
+            .args(["build", "--target-dir", "target"])
+            .current_dir(scratch.path("")),
+    );
     assert!(built.code == Some(0) && !built.err.contains("Compiling kintok v"), "{}", built.err);
     scratch.ok("backends --check --plugin target/debug/libletters.so");
 }
