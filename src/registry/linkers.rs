@@ -28,6 +28,10 @@ pub(crate) enum Fitted {
     Elsewhere(String),
 }
 
+// A fitted linker is only read from then on, so a panic cannot leave it half changed.
+impl std::panic::UnwindSafe for Fitted {}
+impl std::panic::RefUnwindSafe for Fitted {}
+
 impl Fitted {
     pub fn learned(&self) -> Option<String> {
         match self {

@@ -1,6 +1,7 @@
 //! What an algorithm implements: a [`Method`] to learn with, which loads a [`Model`] to encode with.
 
 use std::any::Any;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use super::explain::{Explanation, ReplayStep};
 use super::file::File;
@@ -118,7 +119,7 @@ pub(super) enum Word<'a> {
 }
 
 /// A loaded tokenizer's own way between text and ids. `tokenizer` is the one that holds it.
-pub(super) trait Model: Any + Send + Sync {
+pub(super) trait Model: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
     /// The bytes that a stored token stands for.
     fn spell(&self, token: &str) -> Vec<u8>;
 
