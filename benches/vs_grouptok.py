@@ -1,4 +1,4 @@
-"""Whole training runs beside grouptok 0.5.0: time, peak memory, and the quality of links and groups.
+"""Whole training runs beside grouptok 0.5.0: time, peak memory, and the quality of the groups.
 
     python3 benches/vs_grouptok.py pairs.jsonl "--classic --backend candle" "--classic --precision int8"
 
@@ -39,16 +39,6 @@ def f1(folder: Path, dictionary: str | None) -> str:
     return f"{json.loads(scores)['f1']:.1f}"
 
 
-def error_rates(flags: list[str], gold: list[str]) -> str:
-    def rate(stem: str) -> float:
-        files = ["--gold", f"{stem}.gold", "--pairs", f"{stem}.src-tgt"]
-        return json.loads(measure(binary(flags), "eval", "alignment", "-q", "--json", *files, *flags).output)[
-            "aer"
-        ]
-
-    return ", ".join(f"{rate(stem):.1f}" for stem in gold)
-
-
 def print_row(name: str, run: Run, peer: Run, *scores: str) -> None:
     costs = [f"{run.seconds:.1f}", f"{peer.seconds / run.seconds:.1f}", f"{run.megabytes:.0f} MB"]
     print("|", " | ".join([name, *costs, *scores]), "|", flush=True)
@@ -64,9 +54,6 @@ def main() -> None:
     parser.add_argument("--model", default="google-bert/bert-base-multilingual-cased")
     parser.add_argument("--vocab-size", default=4096)
     parser.add_argument("--dictionary", help="also score each run's groups against this")
-    parser.add_argument(
-        "--gold", nargs="*", default=[], metavar="STEM", help="also score links on STEM.src-tgt and STEM.gold"
-    )
     arguments = parser.parse_args()
     use_peers("grouptok[train]==0.5.0", "onnxruntime")
     common = [
@@ -95,16 +82,14 @@ def main() -> None:
         for flags in [["--aligner", arguments.model], *runs.values()]:
             measure(binary(flags), *common, *flags, "--limit", 1, "--out", ours)
         peer = measure("grouptok", *common, "--aligner", arguments.model, "--out", theirs)
-        print("| Run | Seconds | Against grouptok | Memory | F1 | AER | Pairs as in grouptok |")
-        print("|---" * 7 + "|")
-        print_row("grouptok", peer, peer, f1(theirs, arguments.dictionary), "", "")
+        print("| Run | Seconds | Against grouptok | Memory | F1 | Pairs as in grouptok |")
+        print("|---" * 6 + "|")
+        print_row("grouptok", peer, peer, f1(theirs, arguments.dictionary), "")
         for name, flags in runs.items():
             run = measure(binary(flags), *common, *flags, "--out", ours)
             a, b = grouped_pairs(ours), grouped_pairs(theirs)
             agreement = f"{len(a & b) / max(len(a | b), 1):.1%}" if "--classic" in flags else ""
-            # In f32 all backends give the same vectors, so ONNX's links stand for the others'.
-            rates = error_rates(flags, arguments.gold if "onnx" in flags else [])
-            print_row(name, run, peer, f1(ours, arguments.dictionary), rates, agreement)
+            print_row(name, run, peer, f1(ours, arguments.dictionary), agreement)
 
 
 if __name__ == "__main__":

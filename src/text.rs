@@ -53,6 +53,18 @@ pub(crate) fn is_unspaced(character: char) -> bool {
         | '\u{FF66}'..='\u{FF9F}') // half-width kana
 }
 
+/// The word without the punctuation around it.
+pub(crate) fn bare(word: &str) -> &str {
+    word.trim_matches(|character: char| !character.is_alphanumeric() && !is_letter(character))
+}
+
+/// Whether most of the first letters of `texts` are of a script without spaces.
+pub(crate) fn lacks_spaces<'a>(texts: impl IntoIterator<Item = &'a String>) -> bool {
+    let letters = texts.into_iter().flat_map(|text| text.chars()).filter(|&character| is_letter(character));
+    let letters = Vec::from_iter(letters.take(10_000));
+    letters.iter().filter(|&&letter| is_unspaced(letter)).count() * 2 > letters.len()
+}
+
 /// The byte ranges of the words between white space.
 pub(crate) fn word_spans(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.split_whitespace().map(move |word| {
@@ -111,9 +123,5 @@ pub(crate) fn has_text(text: &str) -> bool {
 
 /// `text` in Unicode's composed form, NFC, which most corpora are in and a list from a Mac may not be.
 pub(crate) fn composed(text: &str) -> String {
-    if text.is_ascii() {
-        text.to_owned()
-    } else {
-        tokenizers::NormalizedString::from(text).nfc().get().to_owned()
-    }
+    unicode_normalization::UnicodeNormalization::nfc(text).collect()
 }

@@ -66,6 +66,7 @@ class AlignerConfig:
     backend: str | None = None
     precision: str | None = None
     link_rule: str | None = None
+    symmetrize: str | None = None
     plugin: PathLike | None = None
     options: Mapping[str, Any] | None = field(default=None, hash=False)
 
@@ -149,6 +150,8 @@ class TokenizerConfig:
     never: PathLike | None = None
     sample: int | None = None
     seed: int = 0
+    words: str | None = None
+    min_score: float | None = None
 
     def __post_init__(self) -> None:
         # The rest is checked by `train`, which knows whether a vocabulary is to be learned at all.

@@ -5,6 +5,7 @@ mod calls;
 mod regex;
 mod tokenizer;
 mod training;
+mod words;
 
 use pyo3::prelude::*;
 
@@ -23,6 +24,7 @@ mod _native {
         run_cli,
         tokenizer::{Grouping, Tokenizer},
         training::{Corpus, Counter, Tally, Trainer, read_pairs},
+        words::WordAligner,
     };
 
     #[pymodule_export]

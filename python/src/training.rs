@@ -121,8 +121,12 @@ impl Trainer {
     }
 
     /// Trains the vocabulary, and returns the plan for workers with the tally for their counts.
-    fn plan(&self, py: Python<'_>, corpus: &Corpus) -> PyResult<(String, Tally)> {
+    /// The corpus loses the pairs that score too little.
+    fn plan(&self, py: Python<'_>, corpus: &mut Corpus) -> PyResult<(String, Tally)> {
         self.watch.run(py, || {
+            if let Some(filtered) = self.inner.filtered(&corpus.inner)? {
+                corpus.inner = filtered;
+            }
             let tokenizer = self.inner.vocabulary(&corpus.inner)?;
             let plan = self.inner.plan(&corpus.inner, tokenizer.tokenizer())?;
             Ok((

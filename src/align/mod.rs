@@ -1,120 +1,29 @@
-//! The job of `kintok align`: links between whole words, split at white space.
+//! The jobs that link whole words: `align`, `lexicon`, and dropping the pairs that are no translations.
+
+mod lexicon;
+mod pair;
+mod words;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use crate::corpus::{Chunk, Corpus, Part};
+pub use lexicon::{Lexicon, Translation};
+pub use pair::AlignedPair;
+pub use words::Words;
+
+use crate::corpus::Corpus;
 use crate::error::fail;
 use crate::linking::{
-    Batched, Batcher, CorpusSample, FIT_BYTES, StatisticalLinker, link_checked, tokenize_rows,
+    Batched, Batcher, CorpusSample, Dictionary, FIT_BYTES, StatisticalLinker, link_checked,
     warn_of_long_pairs, wave_size,
 };
 use crate::registry::{Fitted, Linkers, Units};
-use crate::text::word_spans;
-use crate::traits::{Link, Linker, Token};
+use crate::text::lacks_spaces;
+use crate::traits::Linker;
 use crate::{Error, Progress, Result, output};
-
-/// Unnamed columns are taken to be in the other order if a saved aligner then knows this many times the words.
-const SURELY_SWAPPED: f64 = 1.5;
-
-/// A pair of sentences, and the links between their words.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct AlignedPair {
-    /// The two sentences.
-    pub texts: [String; 2],
-    /// The links, by words counted from 0.
-    pub links: Vec<Link>,
-}
-
-/// Sees a corpus as words.
-struct Words<'a> {
-    corpus: &'a Corpus,
-    languages: Vec<String>,
-    /// The language of each column of each part.
-    columns: Vec<Vec<usize>>,
-}
-
-/// Each column's index in `names`. A column without a language, or one in a model that knows none, goes by
-/// its position, so that `a ||| b` lines and named files of the same languages can be mixed.
-fn column_languages(part: &Part, names: &mut IndexSet<String>) -> Vec<usize> {
-    if part.languages.len() == 2 && names.len() == 2 && (part.is_unnamed() || names[0] == "und-1") {
-        return vec![0, 1];
-    }
-    let own = (1..)
-        .zip(&part.languages)
-        .map(|(column, name)| name.clone().unwrap_or_else(|| format!("und-{column}")));
-    own.map(|name| names.insert_full(name).0).collect()
-}
-
-impl<'a> Words<'a> {
-    fn new(corpus: &'a Corpus, known: &[String]) -> Self {
-        let (mut names, mut columns) =
-            (IndexSet::from_iter(known.iter().cloned()), vec![Vec::new(); corpus.parts.len()]);
-        // Parts that name their languages go first, so that the others can take those.
-        let mut order: Vec<usize> = (0..corpus.parts.len()).collect();
-        order.sort_by_key(|&part| corpus.parts[part].languages.contains(&None));
-        for part in order {
-            columns[part] = column_languages(&corpus.parts[part], &mut names);
-        }
-        Self { corpus, languages: names.into_iter().collect(), columns }
-    }
-
-    /// Checks that a saved linker knows each part's languages, and finds the order of columns that go by position.
-    fn match_up(&mut self, saved: &StatisticalLinker, progress: &Progress) -> Result<()> {
-        for (index, part) in self.corpus.parts.iter().enumerate().filter(|(_, part)| part.rows > 0) {
-            let known = saved.languages();
-            if !part
-                .pairs
-                .iter()
-                .any(|pair| pair.iter().all(|&column| self.columns[index][column] < known.len()))
-            {
-                fail!(
-                    Config,
-                    "the saved aligner knows {}, not the languages of {}; fit one on them",
-                    known.join(", "),
-                    part.name
-                );
-            }
-            let Some(first_chunk) = self.corpus.chunk_parts.iter().position(|&own| own == index) else {
-                continue;
-            };
-            if self.columns[index] == [0, 1] && (part.is_unnamed() || known[0] == "und-1") {
-                let chunk = self.corpus.chunk(first_chunk)?;
-                let batch = self.batch(&chunk, &|_| true)?.batch;
-                let [as_given, swapped] =
-                    [[0, 1], [1, 0]].map(|order| saved.known_share(&batch, order).unwrap_or(0.0));
-                if swapped > SURELY_SWAPPED * as_given {
-                    progress.warn(format!(
-                        "{}: the columns are in the other order than the saved aligner's, and are linked so",
-                        part.name
-                    ));
-                    self.columns[index].reverse();
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Batcher for Words<'_> {
-    fn languages(&self) -> &[String] {
-        &self.languages
-    }
-
-    fn tokenize(&self, text: &str) -> Result<Vec<Token>> {
-        Ok(word_spans(text).map(|span| Token { id: 0, span }).collect())
-    }
-
-    fn batch<'c>(&self, chunk: &'c Chunk, wants: &dyn Fn(u64) -> bool) -> Result<Batched<'c>> {
-        let mut batched = tokenize_rows(self, chunk, &self.corpus.parts[chunk.part as usize], wants)?;
-        batched.name_columns(&self.columns[chunk.part as usize]);
-        Ok(batched)
-    }
-}
+use words::WordView;
 
 /// Finds word links in a corpus.
 ///
@@ -130,7 +39,7 @@ impl Batcher for Words<'_> {
 /// # Ok::<(), kintok::Error>(())
 /// ```
 pub struct WordAligner<'a> {
-    words: Words<'a>,
+    view: WordView<'a>,
     /// The linker of each part.
     linkers: Vec<Option<Arc<dyn Linker>>>,
     fitted: Fitted,
@@ -138,29 +47,70 @@ pub struct WordAligner<'a> {
     progress: Progress,
 }
 
+fn warn_of_unspaced_text(corpus: &Corpus, progress: &Progress) -> Result<()> {
+    for (number, part) in corpus.parts.iter().enumerate().filter(|(_, part)| part.has_pairs()) {
+        let (texts, columns) = (corpus.first_texts(number)?, part.languages.len());
+        for column in 0..columns {
+            let own = || texts.iter().skip(column).step_by(columns);
+            // Someone may have put spaces between its words already.
+            let (words, characters) = (
+                own().flat_map(|text| text.split_whitespace()).count(),
+                own().flat_map(|text| text.chars()).count(),
+            );
+            if lacks_spaces(own()) && characters > 6 * words {
+                let advice = "each run of it counts as one word; give --words unicode";
+                progress.warn(format!(
+                    "{}: column {} has no spaces between its words, so {advice}",
+                    part.name,
+                    column + 1
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
 impl<'a> WordAligner<'a> {
-    /// Fits the run's linker on `corpus`, unless a `saved` one takes its place.
+    /// Fits the run's linker on `corpus` and the `dictionaries`, unless a `saved` one takes its place.
     pub(crate) fn new(
         corpus: &'a Corpus,
+        words: Words,
         linkers: &Linkers,
+        dictionaries: &[Dictionary],
         saved: Option<StatisticalLinker>,
         progress: &Progress,
     ) -> Result<Self> {
-        let mut words = Words::new(corpus, saved.as_ref().map_or(&[], StatisticalLinker::languages));
-        let fitted = match saved {
+        let mut linkers = linkers.clone();
+        linkers.units = Units::Words;
+        if words == Words::Whitespace {
+            warn_of_unspaced_text(corpus, progress)?;
+        }
+        let mut view = WordView::new(corpus, words, saved.as_ref().map_or(&[], StatisticalLinker::languages));
+        let fitted = match &saved {
             Some(saved) => {
-                words.match_up(&saved, progress)?;
-                Fitted::Here(Arc::new(saved))
+                view.match_up(saved, progress)?;
+                Fitted::Here(linkers.configure(saved.clone()))
             }
             None => {
-                linkers.fit(&corpus.parts, &CorpusSample::new(corpus, &words, FIT_BYTES, &[]), progress)?
+                corpus.warn_of_doubtful_pairs(progress)?;
+                linkers.fit(
+                    &corpus.parts,
+                    &CorpusSample::new(corpus, &view, FIT_BYTES, dictionaries),
+                    progress,
+                )?
             }
         };
-        let linkers = linkers.for_parts(&corpus.parts, &fitted, Units::Words, progress)?;
-        Ok(Self { words, linkers, fitted, statistical: OnceLock::new(), progress: progress.clone() })
+        let statistical = saved.map_or_else(OnceLock::new, |saved| Some(saved).into());
+        Ok(Self {
+            view,
+            linkers: linkers.for_parts(&corpus.parts, &fitted, progress)?,
+            fitted,
+            statistical,
+            progress: progress.clone(),
+        })
     }
 
-    /// The statistical linker, if that is what links the words.
+    /// The statistical linker, if the words are linked with one.
     pub fn statistical(&self) -> Option<&StatisticalLinker> {
         self.statistical.get_or_init(|| serde_json::from_str(&self.fitted.learned()?).ok()).as_ref()
     }
@@ -178,7 +128,7 @@ impl<'a> WordAligner<'a> {
         &self,
         mut visit: impl FnMut(AlignedPair) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (corpus, mut too_long) = (self.words.corpus, 0);
+        let (corpus, mut too_long) = (self.view.corpus, 0);
         let step = self.progress.step("aligning", "pairs", Some(corpus.pair_slots));
         for wave in corpus.pair_chunks().chunks(wave_size(self.linkers.iter().flatten().map(Arc::as_ref))) {
             let results: Vec<_> = wave.par_iter().with_max_len(1).map(|&index| self.align(index)).collect();
@@ -195,22 +145,67 @@ impl<'a> WordAligner<'a> {
 
     /// The pairs of one chunk, and how many of them were too long to link.
     fn align(&self, index: usize) -> Result<(Vec<AlignedPair>, u64)> {
-        let chunk = self.words.corpus.chunk(index)?;
-        let part = &self.words.corpus.parts[chunk.part as usize];
+        let chunk = self.view.corpus.chunk(index)?;
+        let (part, languages) =
+            (&self.view.corpus.parts[chunk.part as usize], &self.view.columns[chunk.part as usize]);
         let mut pairs = Vec::new();
         for row in chunk.texts.chunks(part.languages.len()) {
             for columns in &part.pairs {
-                pairs.push(AlignedPair {
-                    texts: columns.map(|column| row[column].clone()),
-                    links: Vec::new(),
-                });
+                pairs.push(AlignedPair::unlinked(
+                    columns.map(|column| row[column].clone()),
+                    columns.map(|column| languages[column]),
+                ));
             }
         }
         let linker = self.linkers[chunk.part as usize].as_deref().expect("a part with pairs has a linker");
-        let Batched { batch, too_long } = self.words.batch(&chunk, &|_| true)?;
-        for (pair, links) in batch.pairs.iter().zip(link_checked(linker, &batch)?.links) {
-            pairs[(pair.number - chunk.first_pair) as usize].links = links;
+        let Batched { batch, too_long } = self.view.batch(&chunk, &|_| true)?;
+        let linked = link_checked(linker, &batch)?;
+        for (index, (pair, links)) in batch.pairs.iter().zip(linked.links).enumerate() {
+            let aligned = &mut pairs[(pair.number - chunk.first_pair) as usize];
+            aligned.spans = batch
+                .sides(pair)
+                .map(|sentence| sentence.tokens.iter().map(|word| word.span.clone()).collect());
+            aligned.links = links;
+            aligned.score = aligned.judge(linked.evidence.get(index).copied().flatten());
+        }
+        for unlinked in pairs.iter_mut().filter(|pair| pair.spans[0].is_empty()) {
+            unlinked.spans = unlinked.texts.each_ref().map(|text| self.view.words.spans(text));
         }
         Ok((pairs, too_long))
+    }
+
+    /// The corpus without the pairs that score below `least`. Of a row in several languages it drops the
+    /// sentences that are in no pair that stays. Rows keep their places.
+    pub fn without_pairs_below(&self, least: f32) -> Result<Corpus> {
+        let (mut is_kept, mut dropped) = (Vec::new(), 0);
+        self.for_each(|pair| {
+            is_kept.push(pair.score >= least);
+            dropped += u64::from(pair.score < least && pair.spans.iter().all(|words| !words.is_empty()));
+            Result::<()>::Ok(())
+        })?;
+        self.progress.note(format!("{dropped} pairs score below {least} and are dropped"));
+        self.view.corpus.keeping(&is_kept)
+    }
+
+    /// The words that translate each other, from the pairs that score at least `least`.
+    pub fn lexicon(&self, least: f32) -> Result<Lexicon> {
+        let (mut counts, mut languages) = (lexicon::WordCounts::default(), None);
+        self.for_each(|mut pair| {
+            let wanted = *languages.get_or_insert(pair.languages);
+            if pair.languages != wanted {
+                pair.swap_sides();
+            }
+            if pair.languages != wanted {
+                fail!(
+                    Config,
+                    "a lexicon has two languages, and these pairs have more; name two, as in FILE:en,fr"
+                );
+            }
+            if pair.score >= least {
+                counts.add(&pair);
+            }
+            Ok(())
+        })?;
+        Ok(counts.finish())
     }
 }

@@ -2,7 +2,7 @@
 //! through each source's overrides, and is resolved here into what a backend and a linker need.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -29,6 +29,26 @@ pub enum LinkRule {
     Softmax,
     /// Each is the other's closest by cosine, once its sentence's mean is taken off.
     Cosine,
+    /// The cosines are the statistical aligner's prior, which adds the corpus's own words and word order.
+    Joint,
+}
+
+/// How the statistical aligner's two directions become links, under the names that other aligners use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Symmetrize {
+    /// The words that chose each other.
+    Intersect,
+    /// Those, their neighbours that one side chose, and choices between two words without a link.
+    GrowDiagFinalAnd,
+    /// Every choice of either side.
+    Union,
+    /// Each word of the second sentence chooses at most one of the first.
+    Forward,
+    /// Each word of the first sentence chooses at most one of the second.
+    Reverse,
 }
 
 /// The numbers that a model computes with.
@@ -65,6 +85,7 @@ impl fmt::Display for Precision {
 #[non_exhaustive]
 pub struct AlignerConfig {
     /// `statistical`, `mock`, or a model: a Hub name, a folder, an `.onnx` file or a TorchScript `.pt` file.
+    /// Several models, with commas between, are joined.
     pub model: Option<String>,
     /// What runs the model. `auto`, the default, takes the fastest one present.
     pub backend: Option<String>,
@@ -72,8 +93,11 @@ pub struct AlignerConfig {
     pub plugin: Option<String>,
     /// The layer whose vectors are compared. If unset, the model's best known one, else two thirds of its depth.
     pub layer: Option<usize>,
-    /// How vectors become links. If unset, softmax where `classic` or `threshold` is set, else cosine.
+    /// How vectors become links. If unset: softmax where `classic` or `threshold` is set, else joint for a
+    /// neural model, and cosine for the mock, a plugin or an aligner of your own.
     pub link_rule: Option<LinkRule>,
+    /// If unset, two words are linked where both directions are sure enough.
+    pub symmetrize: Option<Symmetrize>,
     /// What a link's softmax or cosine must pass.
     pub threshold: Option<f32>,
     /// The word pieces of one window; 512 if unset. Longer sentences take several.
@@ -102,6 +126,8 @@ pub struct AlignerConfig {
 pub(crate) enum Choice {
     Statistical,
     Vectors,
+    /// The statistical aligner, with these models' vectors as its prior.
+    Joint(Vec<AlignerConfig>),
 }
 
 /// What a built-in neural backend is told.
@@ -160,7 +186,7 @@ impl AlignerConfig {
     pub(crate) fn choice(&self) -> Result<Choice> {
         let is_named = [&self.model, &self.backend].iter().any(|name| name.as_deref() == Some("statistical"));
         if !is_named && (self.classic || self.names_one()) {
-            return Ok(Choice::Vectors);
+            return self.choice_with_vectors();
         }
         let neural = [
             ("--layer", self.layer.is_some()),
@@ -182,6 +208,49 @@ impl AlignerConfig {
         }
         self.refuse_options()?;
         Ok(Choice::Statistical)
+    }
+
+    fn choice_with_vectors(&self) -> Result<Choice> {
+        let model = self.model.as_deref().unwrap_or(DEFAULT_MODEL);
+        let names =
+            if Path::new(model).exists() { vec![model] } else { model.split(',').map(str::trim).collect() };
+        let is_neural = model != "mock" && !self.has_own_options();
+        if !self.is_joint(is_neural || names.len() > 1)? {
+            if names.len() > 1 {
+                fail!(
+                    Config,
+                    "several models are joined only by --link-rule joint; name one, or remove --classic, --threshold and --link-rule"
+                );
+            }
+            return Ok(Choice::Vectors);
+        }
+        let models = names
+            .into_iter()
+            .map(|name| Self { model: self.model.as_ref().map(|_| name.to_owned()), ..self.clone() });
+        Ok(Choice::Joint(models.collect()))
+    }
+
+    /// Whether vectors serve as the statistical aligner's prior, which they do `by_default` if nothing says.
+    pub(crate) fn is_joint(&self, by_default: bool) -> Result<bool> {
+        let is_softmax = self.classic || self.threshold.is_some();
+        let is_joint = self
+            .link_rule
+            .map_or(!is_softmax && (by_default || self.symmetrize.is_some()), |rule| rule == LinkRule::Joint);
+        if self.symmetrize.is_some() && !is_joint {
+            fail!(
+                Config,
+                "--symmetrize needs the statistical aligner or --link-rule joint; remove --classic, --threshold and --link-rule"
+            );
+        }
+        if self.threshold.is_some() && is_joint {
+            fail!(Config, "--threshold does not apply to --link-rule joint; remove one");
+        }
+        Ok(is_joint)
+    }
+
+    /// Whether a plugin or another crate's backend runs the model.
+    fn has_own_options(&self) -> bool {
+        self.plugin.is_some() || self.backend.as_deref().is_some_and(|name| !BUILT_IN.contains(&name))
     }
 
     #[cfg_attr(not(feature = "neural"), expect(dead_code))]
@@ -219,7 +288,17 @@ impl AlignerConfig {
             .map(|path| path.as_deref()?.rsplit('/').find(|part| !part.is_empty()));
         let backend = self.backend.as_deref().filter(|name| !BUILT_IN.contains(name));
         let VectorSettings { rule, threshold, keeps_spaces, .. } = self.vector_settings();
-        files::to_json(&(model, plugin, backend, self.layer, rule, threshold, keeps_spaces))
+        files::to_json(&(
+            model,
+            plugin,
+            backend,
+            self.layer,
+            self.link_rule,
+            self.symmetrize,
+            rule,
+            threshold,
+            keeps_spaces,
+        ))
     }
 
     /// For backends that take no further keys, where one must be a typing mistake.
@@ -248,9 +327,7 @@ impl AlignerConfig {
 
     /// Built-in backends have no options of their own, so there `--option` sets one of kintok's settings.
     pub(crate) fn with_options_applied(self) -> Result<Self> {
-        let has_own =
-            self.plugin.is_some() || self.backend.as_deref().is_some_and(|name| !BUILT_IN.contains(&name));
-        if has_own || !self.options.contains_key(OPTIONS_KEY) {
+        if self.has_own_options() || !self.options.contains_key(OPTIONS_KEY) {
             Ok(self)
         } else {
             files::from_settings(self.backend_keys().into())

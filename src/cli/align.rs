@@ -6,14 +6,14 @@ use anyhow::Result;
 use clap::Args;
 
 use super::flags::Need;
-use super::options::AlignerFlags;
+use super::options::{AlignerFlags, WordFlags, overlay};
 use super::output::{Html, Output};
 use super::reading::{ReadFlags, read_corpus};
 use crate::eval::{AlignmentScore, Gold, read_links};
 use crate::linking::StatisticalLinker;
 use crate::output::check_file;
 use crate::report::{Page, linked_pair};
-use crate::train::AlignedPair;
+use crate::train::{AlignedPair, Translation, WordAligner};
 use crate::{Error, Job, Source};
 
 /// A page holds at most this many pairs.
@@ -30,6 +30,11 @@ struct Linking {
     /// Use a saved statistical aligner, and fit none
     #[arg(long, value_name = "FILE", conflicts_with = "save_aligner")]
     load_aligner: Option<PathBuf>,
+    /// Word lists for the aligner to learn from; FILE:en,fr names the languages
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "load_aligner")]
+    dictionary: Option<Vec<String>>,
+    #[command(flatten)]
+    words: WordFlags,
     #[command(flatten)]
     aligner: AlignerFlags,
     #[command(flatten)]
@@ -39,6 +44,8 @@ struct Linking {
 impl Linking {
     fn job(&self, output: &mut Output) -> Result<Job> {
         let mut job = self.read.job_of_pairs(&self.pairs, output)?;
+        overlay(&mut job.settings, &self.words);
+        overlay(&mut job.settings, &serde_json::json!({"dictionary": self.dictionary}));
         self.aligner.apply(&mut job.settings);
         Ok(job)
     }
@@ -47,20 +54,35 @@ impl Linking {
         Ok(self.read.inputs(job)?.into_iter().chain(self.load_aligner.clone()).collect())
     }
 
+    /// Visits each pair. One that scores below `--min-score` comes without links, so that none shifts.
     fn for_each(
         &self,
         job: &Job,
         output: &mut Output,
         mut visit: impl FnMut(AlignedPair, &mut Output) -> Result<()>,
     ) -> Result<()> {
+        let least = job.config()?.min_score.unwrap_or(0.0);
+        self.with_aligner(job, output, |aligner, output| {
+            aligner.for_each(|mut pair| {
+                pair.links.retain(|_| pair.score >= least);
+                visit(pair, output)
+            })
+        })
+    }
+
+    fn with_aligner(
+        &self,
+        job: &Job,
+        output: &mut Output,
+        work: impl FnOnce(&WordAligner<'_>, &mut Output) -> Result<()>,
+    ) -> Result<()> {
         let trainer = job.trainer()?.with_progress(output.progress.clone());
-        if (self.save_aligner.is_some() || self.load_aligner.is_some())
-            && trainer.stages.linkers.uses_vectors(None)?
+        let is_fitted = trainer.stages.linkers.is_fitted()?;
+        if (self.save_aligner.is_some() || self.load_aligner.is_some() || self.dictionary.is_some())
+            && !is_fitted
         {
-            return Err(Error::Config(
-                "--save-aligner and --load-aligner apply only to the statistical aligner".into(),
-            )
-            .into());
+            let message = "--save-aligner, --load-aligner and --dictionary apply only to the statistical aligner, or with --link-rule joint";
+            return Err(Error::Config(message.into()).into());
         }
         if let Some(path) = &self.save_aligner {
             check_file(path, &self.inputs(job)?)?;
@@ -71,7 +93,7 @@ impl Linking {
         if let Some(path) = &self.save_aligner {
             aligner.save(path)?;
         }
-        aligner.for_each(|pair| visit(pair, output))
+        work(&aligner, output)
     }
 }
 
@@ -106,6 +128,41 @@ impl Align {
             output.progress.warn(format!("the page holds the first {PAGE_PAIRS} of {total} pairs"));
         }
         output.page(path, Page::Links, &serde_json::json!({"pairs": shown, "total": total}))
+    }
+}
+
+#[derive(Args)]
+pub struct Lexicon {
+    /// Leave out translations with fewer links
+    #[arg(long, value_name = "N", default_value = "2")]
+    min_links: u64,
+    /// At most this many translations for each word [default: all]
+    #[arg(long, value_name = "N")]
+    top: Option<std::num::NonZeroUsize>,
+    #[command(flatten)]
+    linking: Linking,
+}
+
+impl Lexicon {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        let job = self.linking.job(output)?;
+        self.linking.with_aligner(&job, output, |aligner, output| {
+            let mut lexicon = aligner.lexicon(job.config()?.min_score.unwrap_or(0.0))?;
+            lexicon.retain(|translation| translation.links >= self.min_links);
+            let words = lexicon.chunk_by(|a, b| a.source == b.source);
+            for translation in words.flat_map(|own| own.iter().take(self.top.map_or(usize::MAX, Into::into)))
+            {
+                let Translation { source, target, links, target_given_source, source_given_target } =
+                    translation;
+                output.report(
+                    translation,
+                    [format!(
+                        "{source}\t{target}\t{links}\t{target_given_source:.4}\t{source_given_target:.4}"
+                    )],
+                )?;
+            }
+            Ok(())
+        })
     }
 }
 

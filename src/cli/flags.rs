@@ -17,13 +17,14 @@ pub enum Need {
     Table,
     Sample,
     Draw,
+    Score,
     Check,
     Listing,
     Aligning,
 }
 
 const MODEL_FLAGS: &str = "batch-size batch-tokens max-length device onnx-runtime";
-const ALIGNER_FLAGS: &str = "aligner backend plugin option layer link-rule threshold precision";
+const ALIGNER_FLAGS: &str = "aligner backend plugin option layer link-rule symmetrize threshold precision";
 const TABLE_FLAGS: &str = "header quoted delimiter";
 const SOURCE_FLAGS: &str = "columns languages limit format encoding subset split skip-bad config";
 
@@ -32,7 +33,7 @@ impl Need {
     fn row(self) -> (&'static [&'static str], &'static str) {
         match self {
             Self::Pairs => (
-                &["links sample seed pivot checkpoint-every", ALIGNER_FLAGS, MODEL_FLAGS],
+                &["links sample seed min-score words pivot checkpoint-every", ALIGNER_FLAGS, MODEL_FLAGS],
                 "without --pairs, since nothing is linked",
             ),
             Self::Source => {
@@ -45,6 +46,7 @@ impl Need {
             Self::Subsets => (&["subset"], "except on a Hub dataset or a workbook"),
             Self::Table => (&[TABLE_FLAGS], "except on a table"),
             Self::Sample => (&["seed"], "without --sample"),
+            Self::Score => (&["words"], "without --min-score"),
             Self::Draw => (&["seed"], "without --sample or --dropout"),
             Self::Check => (
                 &["aligner layer link-rule threshold max-length batch-size batch-tokens classic"],
@@ -53,7 +55,7 @@ impl Need {
             Self::Listing => (&["limit"], "with --word or --html"),
             Self::Aligning => (
                 &[
-                    "save-aligner load-aligner pivot classic",
+                    "save-aligner load-aligner dictionary words min-score pivot classic",
                     ALIGNER_FLAGS,
                     MODEL_FLAGS,
                     TABLE_FLAGS,

@@ -1,6 +1,7 @@
 //! The commands that look at groups.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -10,9 +11,13 @@ use serde_json::json;
 use super::flags::Need;
 use super::output::{Html, Output, table, tokenizer_files};
 use super::reading::SourceFlags;
+use crate::eval::Reach;
 use crate::report::{Group, Page, Summary, groups_page, shared_groups};
-use crate::text::quoted;
-use crate::{GroupedTokenizer, Source, eval};
+use crate::text::{is_letter, quoted};
+use crate::{Corpus, GroupedTokenizer, Source, Tokenize, eval};
+
+/// Where the groups that are shown stand among all, by how often they occur, in percent.
+const TYPICAL_PLACES: [usize; 5] = [3, 8, 16, 30, 50];
 
 fn member_with_language(tokenizer: &GroupedTokenizer, id: u32) -> String {
     let text = quoted(&tokenizer.tokenizer().token_text(id).unwrap_or_default());
@@ -22,8 +27,27 @@ fn member_with_language(tokenizer: &GroupedTokenizer, id: u32) -> String {
     }
 }
 
-/// The sizes, and the first `limit` groups of two or more.
-pub fn summary_lines(tokenizer: &GroupedTokenizer, limit: usize) -> Vec<String> {
+/// A few groups of words, from common to rare. The strongest groups would be mostly names.
+pub fn typical_groups(tokenizer: &GroupedTokenizer) -> Result<Vec<&Vec<u32>>> {
+    let Some(counts) = tokenizer.counts()? else { return Ok(Vec::new()) };
+    let occurrences = counts.occurrences(tokenizer.vocab_size());
+    let mut groups = Vec::from_iter(tokenizer.grouping().groups().iter().filter(|members| members.len() > 1));
+    groups.retain(|members| {
+        tokenizer.unit_text(members[0]).is_some_and(|text| text.chars().filter(|&c| is_letter(c)).count() > 1)
+    });
+    groups.sort_by_cached_key(|members| {
+        Reverse(members.iter().map(|&id| u128::from(occurrences[id as usize])).sum::<u128>())
+    });
+    let places = BTreeSet::from(TYPICAL_PLACES.map(|percent| groups.len() * percent / 100));
+    Ok(places.into_iter().filter_map(|place| groups.get(place).copied()).collect())
+}
+
+pub fn reach_line(Reach { language, against, reach, pairs, .. }: &Reach, what: &str) -> String {
+    format!("reach of {language} against {against}: {reach:.1}% ({pairs} {what})")
+}
+
+/// The sizes, and then `groups`, a line each.
+pub fn summary_lines(tokenizer: &GroupedTokenizer, groups: &[&Vec<u32>]) -> Vec<String> {
     let Summary { vocab_size, num_groups, grouped_tokens, group_sizes, modifier_translations } =
         Summary::new(tokenizer);
     let shared = num_groups - (vocab_size - grouped_tokens);
@@ -37,7 +61,7 @@ pub fn summary_lines(tokenizer: &GroupedTokenizer, limit: usize) -> Vec<String> 
         let pairs = modifier_translations.iter().map(|[a, b]| format!("{} = {}", quoted(a), quoted(b)));
         lines.push(format!("modifiers that translate each other: {}", Vec::from_iter(pairs).join(", ")));
     }
-    for members in tokenizer.grouping().groups().iter().filter(|members| members.len() > 1).take(limit) {
+    for members in groups {
         let members = members.iter().map(|&id| member_with_language(tokenizer, id));
         lines.push(format!("  {}", Vec::from_iter(members).join(" | ")));
     }
@@ -91,7 +115,9 @@ impl Inspect {
             let mut data = json!(Summary::new(&tokenizer));
             data["groups"] =
                 json!(Vec::from_iter(shared_groups(&tokenizer, assessment.as_ref()).take(self.limit)));
-            return output.report(&data, summary_lines(&tokenizer, self.limit));
+            let first =
+                tokenizer.grouping().groups().iter().filter(|members| members.len() > 1).take(self.limit);
+            return output.report(&data, summary_lines(&tokenizer, &Vec::from_iter(first)));
         }
         let (mut groups, mut lines) = (BTreeMap::new(), Vec::new());
         for word in &self.word {
@@ -111,19 +137,42 @@ pub struct EvalGroups {
     /// A saved tokenizer
     dir: PathBuf,
     /// A word list: a source word and a target word in each row
-    #[arg(long, value_name = "FILE")]
-    dictionary: Source,
+    #[arg(long, value_name = "FILE", required_unless_present = "pairs")]
+    dictionary: Option<Source>,
+    /// Pairs that the tokenizer has not seen, to measure each language's reach on
+    #[arg(long, value_name = "SOURCE", num_args = 1..)]
+    pairs: Vec<Source>,
     #[command(flatten)]
     read: SourceFlags,
 }
 
 impl EvalGroups {
     pub fn run(mut self, output: &mut Output) -> Result<()> {
-        self.read.apply(std::slice::from_mut(&mut self.dictionary), output);
-        let tokenizer = GroupedTokenizer::from_pretrained(&self.dir)?;
-        let score =
-            eval::score_groups_with(&tokenizer, &self.dictionary, &self.read.options(), &output.progress)?;
-        let eval::GroupScore { precision, recall, f1, found, groupable } = &score;
-        output.report(&score, [format!("precision {precision:.1}  recall {recall:.1}  F1 {f1:.1}  ({found} of {groupable} words found)")])
+        self.read.apply(
+            if self.pairs.is_empty() { self.dictionary.as_mut_slice() } else { &mut self.pairs },
+            output,
+        );
+        let (tokenizer, options) = (GroupedTokenizer::from_pretrained(&self.dir)?, self.read.options());
+        let (mut data, mut lines) = (json!({}), Vec::new());
+        if let Some(dictionary) = &self.dictionary {
+            let options = crate::ReadOptions {
+                limit: options.limit.filter(|_| self.pairs.is_empty()),
+                ..options.clone()
+            };
+            let score = eval::score_groups_with(&tokenizer, dictionary, &options, &output.progress)?;
+            let eval::GroupScore { precision, recall, f1, found, groupable } = &score;
+            lines.push(format!("precision {precision:.1}  recall {recall:.1}  F1 {f1:.1}  ({found} of {groupable} words found)"));
+            data = json!(score);
+        }
+        if !self.pairs.is_empty() {
+            let found = eval::reach(&tokenizer, &Corpus::read(&self.pairs, &options, &output.progress)?)?;
+            lines.extend(found.iter().map(|own| reach_line(own, "pairs")));
+            // The figures of the first pair's second language stand at the top.
+            for key in ["reach", "confirmed", "by_chance"] {
+                data[key] = json!(found.first())[key].take();
+            }
+            data["languages"] = json!(found);
+        }
+        output.report(&data, lines)
     }
 }

@@ -56,6 +56,8 @@ enum Command {
     Pairs(pairs::Pairs),
     /// Print word links in Pharaoh format, one line for each pair
     Align(Box<align::Align>),
+    /// Print a bilingual dictionary of whole words, learned from the pairs
+    Lexicon(Box<align::Lexicon>),
     /// Count the links in one shard of a corpus
     Count(Box<train::Count>),
     /// Make the groups anew from saved link counts
@@ -77,7 +79,7 @@ enum Command {
 
 #[derive(Subcommand)]
 enum Eval {
-    /// Precision, recall and F1 of the groups against a dictionary
+    /// Precision, recall and F1 of the groups against a dictionary, or their reach on new pairs
     Groups(inspect::EvalGroups),
     /// AER, precision and recall of word links against gold ones
     Alignment(Box<align::EvalAlignment>),
@@ -92,6 +94,7 @@ impl Command {
             Self::Decode(command) => command.run(output),
             Self::Pairs(command) => command.run(output),
             Self::Align(command) => command.run(output),
+            Self::Lexicon(command) => command.run(output),
             Self::Count(command) => command.run(output),
             Self::Regroup(command) => command.run(output),
             Self::Extend(command) => command.run(output),

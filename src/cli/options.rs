@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 
 use crate::Algorithm;
 use crate::aligners::{Device, Precision};
-use crate::linking::LinkRule;
+use crate::linking::{LinkRule, Symmetrize};
+use crate::train::Words;
 use crate::vocab::Score;
 
 pub type Settings = Map<String, Value>;
@@ -38,7 +39,7 @@ fn parse_option(text: &str) -> Result<(String, Value), &'static str> {
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Aligner")]
 pub struct AlignerFlags {
-    /// statistical, mock, or a neural model: a Hub name, a folder, an .onnx or a TorchScript .pt file [default: statistical]
+    /// statistical, mock, or a neural model: a Hub name, a folder, an .onnx or a TorchScript .pt file; A,B joins two [default: statistical]
     #[arg(long = "aligner", value_name = "NAME")]
     model: Option<String>,
     /// What runs the model; `kintok backends` lists them [default: auto]
@@ -54,9 +55,12 @@ pub struct AlignerFlags {
     /// The layer whose vectors are compared [default: the model's best known one]
     #[arg(long)]
     layer: Option<usize>,
-    /// How vectors become links
+    /// How vectors become links [default: joint for a neural model]
     #[arg(long)]
     link_rule: Option<LinkRule>,
+    /// How the two directions become links [default: where both are sure enough]
+    #[arg(long, value_name = "METHOD")]
+    symmetrize: Option<Symmetrize>,
     /// What a link's softmax must pass, or with --link-rule cosine its cosine
     #[arg(long, value_parser = finite::<f32>)]
     threshold: Option<f32>,
@@ -109,6 +113,17 @@ pub struct LinkFlags {
     /// The seed of that draw [default: 0]
     #[arg(long)]
     seed: Option<u64>,
+}
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Words and scores")]
+pub struct WordFlags {
+    /// How sentences are cut into words [default: whitespace]
+    #[arg(long)]
+    words: Option<Words>,
+    /// Drop the pairs that score less, from 0 to 1: mismatched ones, slipped ones and untranslated copies
+    #[arg(long, value_name = "SCORE", value_parser = finite::<f32>)]
+    min_score: Option<f32>,
 }
 
 #[derive(Args, Serialize)]

@@ -4,9 +4,11 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Output;
+use super::flags::Need;
+use super::options::{WordFlags, overlay};
 use super::reading::{ReadFlags, expect_tables};
-use crate::corpus::Reader;
-use crate::{Source, files};
+use crate::corpus::{Reader, Report};
+use crate::{Corpus, Job, Source, files};
 
 #[derive(Args)]
 pub struct Pairs {
@@ -14,18 +16,45 @@ pub struct Pairs {
     #[arg(value_name = "SOURCE", required_unless_present = "config")]
     sources: Vec<Source>,
     #[command(flatten)]
+    words: WordFlags,
+    #[command(flatten)]
     read: ReadFlags,
+}
+
+fn print(first: &str, second: &str, output: &mut Output) -> Result<()> {
+    Ok(output.line(format_args!("[{}, {}]", literal(first), literal(second)))?)
+}
+
+/// Prints the pairs that score at least `least`. The aligner must see them all first.
+fn print_sound_pairs(job: &Job, least: f32, output: &mut Output) -> Result<Vec<Report>> {
+    let (corpus, mut dropped) = (Corpus::read(&job.sources, &job.options, &output.progress)?, 0);
+    job.trainer()?.with_progress(output.progress.clone()).judge(&corpus)?.for_each(|pair| {
+        match &pair.texts {
+            _ if pair.spans.iter().any(Vec::is_empty) => Ok(()),
+            [first, second] if pair.score >= least => print(first, second, output),
+            _ => {
+                dropped += 1;
+                Ok(())
+            }
+        }
+    })?;
+    output.progress.note(format!("{dropped} pairs score below {least} and are dropped"));
+    Ok(corpus.reports().to_vec())
 }
 
 impl Pairs {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (job, progress) = (self.read.job_of_pairs(&self.sources, output)?, output.progress.clone());
-        let reports = Reader::for_each(&job.sources, &job.options, &progress, |_, reader| {
-            reader.for_each_pair(|first, second| {
-                anyhow::Ok(output.line(format_args!("[{}, {}]", literal(first), literal(second)))?)
-            })?;
-            anyhow::Ok(output.flush()?)
-        })?;
+        let (mut job, progress) = (self.read.job_of_pairs(&self.sources, output)?, output.progress.clone());
+        overlay(&mut job.settings, &self.words);
+        let least = job.config()?.min_score;
+        output.expect(Need::Score, least.is_some());
+        let reports = match least {
+            Some(least) => print_sound_pairs(&job, least, output)?,
+            None => Reader::for_each(&job.sources, &job.options, &progress, |_, reader| {
+                reader.for_each_pair(|first, second| print(first, second, output))?;
+                anyhow::Ok(output.flush()?)
+            })?,
+        };
         expect_tables(&reports, output);
         if reports.iter().all(|report| report.pairs == 0) {
             return Err(crate::Error::in_file(

@@ -7,10 +7,14 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::inspect::summary_lines;
-use super::options::{AlignerFlags, GroupFlags, LinkFlags, ListFlags, VocabFlags, overlay, section};
+use super::flags::Need;
+use super::inspect::{reach_line, summary_lines, typical_groups};
+use super::options::{
+    AlignerFlags, GroupFlags, LinkFlags, ListFlags, VocabFlags, WordFlags, overlay, section,
+};
 use super::output::{Output, tokenizer_files};
 use super::reading::{ReadFlags, SourceFlags, read_corpus};
+use crate::eval::Reach;
 use crate::output::{check_file, check_folder};
 use crate::report::Summary;
 use crate::{Corpus, Error, GroupedTokenizer, Job, Shard, Source, Trainer, files};
@@ -27,13 +31,12 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Resuming {
-    fn trainer(&self, job: &Job, out: &Path, output: &Output) -> Result<Trainer> {
+    fn trainer(&self, job: &Job, out: &Path, output: &mut Output) -> Result<Trainer> {
         let checkpoint =
             std::path::absolute(out)?.components().collect::<PathBuf>().with_added_extension("checkpoint");
-        Ok(job
-            .trainer()?
-            .with_progress(output.progress.clone())
-            .with_checkpoint(checkpoint, self.checkpoint_every))
+        let trainer = job.trainer()?;
+        output.expect(Need::Score, trainer.stages.min_score.is_some());
+        Ok(trainer.with_progress(output.progress.clone()).with_checkpoint(checkpoint, self.checkpoint_every))
     }
 }
 
@@ -48,7 +51,7 @@ pub struct Train {
     /// The folder to save in
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Keep this tokenizer, ids unchanged, and only group it
+    /// Keep this tokenizer, ids unchanged, and only group it; any link counts that it has are added to
     #[arg(long, value_name = "NAME_OR_FOLDER", conflicts_with_all = ["vocab_size", "text"])]
     tokenizer: Option<PathBuf>,
     /// The pad, bos and eos tokens, or "" for none [default: <|endoftext|>,<|im_start|>,<|im_end|>]
@@ -73,6 +76,8 @@ pub struct Train {
     aligner: AlignerFlags,
     #[command(flatten)]
     links: LinkFlags,
+    #[command(flatten)]
+    words: WordFlags,
     #[command(flatten)]
     lists: ListFlags,
     #[command(flatten)]
@@ -112,15 +117,15 @@ impl Train {
             "special_tokens": self.special_tokens.map(token_list),
             "additional_tokens": self.additional_tokens.map(token_list),
         });
-        for flags in [own, json!(self.vocab), json!(self.links), json!(self.lists)] {
+        for flags in [own, json!(self.vocab), json!(self.links), json!(self.words), json!(self.lists)] {
             overlay(&mut job.settings, &flags);
         }
         overlay(section(&mut job.settings, "grouping"), &self.groups);
         self.aligner.apply(&mut job.settings);
         let trainer = self.resuming.trainer(&job, &self.out, output)?;
         check_tokenizer_folder(&self.out, &self.read.inputs(&job)?)?;
-        let tokenizer = trainer.train_into(&read_corpus(&job, &trainer, output)?, &self.out)?;
-        report_saved(&tokenizer, &self.out, output)
+        let (tokenizer, reach) = trainer.train_into(&read_corpus(&job, &trainer, output)?, &self.out)?;
+        report_saved(&tokenizer, &reach, &self.out, output)
     }
 }
 
@@ -132,8 +137,21 @@ fn check_tokenizer_folder(folder: &Path, inputs: &[PathBuf]) -> crate::Result<()
     check_folder(folder)
 }
 
-fn report_saved(tokenizer: &GroupedTokenizer, folder: &Path, output: &mut Output) -> Result<()> {
-    output.report(&Summary::new(tokenizer), summary_lines(tokenizer, 5))?;
+fn report_saved(
+    tokenizer: &GroupedTokenizer,
+    reach: &[Reach],
+    folder: &Path,
+    output: &mut Output,
+) -> Result<()> {
+    let (mut data, mut lines) =
+        (json!(Summary::new(tokenizer)), summary_lines(tokenizer, &typical_groups(tokenizer)?));
+    data["reach"] = json!(reach);
+    // One line for each language, against the first that it is paired with.
+    let mut shown = std::collections::HashSet::new();
+    lines.extend(
+        reach.iter().filter(|own| shown.insert(&own.language)).map(|own| reach_line(own, "held-back pairs")),
+    );
+    output.report(&data, lines)?;
     output.flush()?;
     output.progress.note(format!("saved to {}", folder.display()));
     Ok(())
@@ -160,6 +178,8 @@ pub struct Count {
     #[command(flatten)]
     links: LinkFlags,
     #[command(flatten)]
+    words: WordFlags,
+    #[command(flatten)]
     lists: ListFlags,
     #[command(flatten)]
     read: ReadFlags,
@@ -169,6 +189,7 @@ impl Count {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let mut job = self.read.job_of_pairs(&self.pairs, output)?;
         overlay(&mut job.settings, &self.links);
+        overlay(&mut job.settings, &self.words);
         overlay(&mut job.settings, &self.lists);
         self.aligner.apply(&mut job.settings);
         let trainer = self.resuming.trainer(&job, &self.out, output)?;
@@ -196,9 +217,12 @@ pub struct Regroup {
     /// Use grouptok's rule
     #[arg(long)]
     classic: bool,
-    /// Use kintok's rule
+    /// Use kintok's default rule
     #[arg(long, conflicts_with = "classic")]
     no_classic: bool,
+    /// Keep each token's (group, member) pair, unless its group changed
+    #[arg(long)]
+    keep_numbers: bool,
     #[command(flatten)]
     groups: GroupFlags,
     #[command(flatten)]
@@ -232,9 +256,19 @@ impl Regroup {
             list.encoding.clone_from(&self.encoding);
         }
         check_tokenizer_folder(&out, &job.inputs()?)?;
+        let old = tokenizer.grouping().clone();
+        if !self.classic && !self.no_classic && self.counts.is_empty() {
+            trainer.stages.rule = tokenizer.grouped_with().1;
+        }
         trainer.regroup(&mut tokenizer, &self.counts)?;
+        if self.keep_numbers {
+            tokenizer.set_grouping(tokenizer.grouping().numbered_like(&old)?)?;
+            let moved =
+                (0..old.vocab_size() as u32).filter(|&id| old.pair(id) != tokenizer.grouping().pair(id));
+            output.progress.note(format!("{} tokens have a new (group, member) pair", moved.count()));
+        }
         tokenizer.save_pretrained(&out)?;
-        report_saved(&tokenizer, &out, output)
+        report_saved(&tokenizer, &[], &out, output)
     }
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use job::Job;
 
+use crate::align::Words;
 use crate::aligners::AlignerConfig;
 use crate::grouping::GroupingConfig;
 use crate::tokenizer::DEFAULT_MAX_LENGTH;
@@ -87,6 +88,10 @@ pub struct TokenizerConfig {
     pub sample: Option<u64>,
     /// The seed of that draw.
     pub seed: u64,
+    /// How `align`, `lexicon` and `min_score` cut sentences into words; at white space if unset.
+    pub words: Option<Words>,
+    /// Drops the pairs that score less, from 0 to 1, before anything is learned from them.
+    pub min_score: Option<f32>,
 }
 
 impl Default for TokenizerConfig {
@@ -125,6 +130,8 @@ impl TokenizerConfig {
             never: None,
             sample: None,
             seed: 0,
+            words: None,
+            min_score: None,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::vocab::{Algorithm, Options, Reserved, VocabSettings};
 const DEFAULT_SPECIAL_TOKENS: [&str; 3] = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"];
 
 pub(super) fn rule(classic: bool) -> Rule {
-    if classic { Rule::Classic } else { Rule::Mutual }
+    if classic { Rule::Classic } else { Rule::default() }
 }
 
 fn list_source(path: &Path) -> Source {
@@ -46,6 +46,8 @@ impl TokenizerConfig {
             seed: self.seed,
             linkers: Linkers::new(aligner),
             links: self.links.clone(),
+            words: self.words.unwrap_or_default(),
+            min_score: self.min_score,
             grouping: self.grouping.clone(),
             rule: rule(self.classic),
         })
@@ -67,6 +69,9 @@ impl TokenizerConfig {
         }
         if self.max_piece_length.is_some_and(|length| !(1..=48).contains(&length)) {
             fail!(Config, "--max-piece-length must be from 1 to 48");
+        }
+        if self.min_score.is_some_and(|score| !(0.0..=1.0).contains(&score)) {
+            fail!(Config, "--min-score must be from 0 to 1; 0.5 is a common choice");
         }
         if self.sample == Some(0) || self.min_pair_count == Some(0) {
             fail!(Config, "--sample and --min-pair-count must be at least 1");

@@ -12,6 +12,7 @@ use crate::{Error, Progress, Result};
 /// A chunk ends at either bound. They depend on the text alone, so every run batches alike.
 const CHUNK_ROWS: usize = 256;
 const CHUNK_BYTES: usize = 96 << 10;
+const FEWEST_ROWS: u64 = 100;
 
 /// The columns that form each pair of a row: every two, or the pivot with each other.
 pub(crate) fn column_pairs(
@@ -236,6 +237,61 @@ impl Corpus {
 
     pub(crate) fn chunk(&self, index: usize) -> Result<Chunk> {
         Ok(Chunk::decode(self.spool.get(index)?.as_slice()).expect("the spool returns what it was given"))
+    }
+
+    /// The first rows of a part, one after another.
+    pub(crate) fn first_texts(&self, part: usize) -> Result<Vec<String>> {
+        let first = self.chunk_parts.iter().position(|&own| own == part);
+        first.map_or(Ok(Vec::new()), |index| Ok(self.chunk(index)?.texts))
+    }
+
+    /// Warns of pairs from which no translations can be learned.
+    pub(crate) fn warn_of_doubtful_pairs(&self, progress: &Progress) -> Result<()> {
+        if (1..FEWEST_ROWS).contains(&self.rows()) {
+            progress.warn(format!(
+                "{} pairs are too few to learn translations from; give a few thousand",
+                self.rows()
+            ));
+        }
+        for (number, part) in self.parts.iter().enumerate() {
+            let texts = self.first_texts(number)?;
+            for &[first, second] in &part.pairs {
+                let rows = texts.chunks(part.languages.len()).filter(|row| has_text(&row[first]));
+                if rows.clone().filter(|row| row[first] == row[second]).count() * 2 > rows.count() {
+                    progress
+                        .warn(format!("{}: the two sides are the same text; check the columns", part.name));
+                } else if let Some(language) =
+                    part.languages[first].as_ref().filter(|_| part.languages[first] == part.languages[second])
+                {
+                    progress.warn(format!(
+                        "{}: both sides are in {language}, so the links are no translations",
+                        part.name
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A copy in which each sentence is emptied unless one of its pairs `is_kept`, which has an item for each.
+    pub(crate) fn keeping(&self, is_kept: &[bool]) -> Result<Self> {
+        let (mut kept, mut verdicts) =
+            (Self { is_cut: self.is_cut, reports: self.reports.clone(), ..Self::default() }, is_kept.iter());
+        for (number, part) in self.parts.iter().enumerate() {
+            let mut writer = kept.writer(Part { rows: 0, ..part.clone() });
+            for index in (0..self.spool.len()).filter(|&index| self.chunk_parts[index] == number) {
+                for row in self.chunk(index)?.texts.chunks(part.languages.len()) {
+                    let mut own =
+                        if part.has_pairs() { vec![String::new(); row.len()] } else { row.to_vec() };
+                    for &column in part.pairs.iter().filter(|_| verdicts.next() == Some(&true)).flatten() {
+                        own[column].clone_from(&row[column]);
+                    }
+                    writer.push_row(own)?;
+                }
+            }
+            writer.finish()?;
+        }
+        Ok(kept)
     }
 
     /// Visits each text that the vocabulary learns from, with its part and column.

@@ -2,10 +2,13 @@
 
 mod alignment;
 mod groups;
+mod reach;
 mod stats;
 
 pub use alignment::{AlignmentScore, Gold, read_links};
 pub use groups::{GroupScore, score_groups, score_groups_with};
+pub(crate) use reach::ReachSample;
+pub use reach::{Reach, reach};
 pub(crate) use stats::{Comparison, Excerpt};
 pub use stats::{LanguageStats, compare};
 

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::corpus::{Documents, ReadOptions, Source};
-use crate::text::{is_letter, is_unspaced};
+use crate::text::lacks_spaces;
 use crate::vocab::{Recognise, Tokenizer};
 use crate::{Progress, Result};
 
@@ -74,12 +74,6 @@ fn base_ids(tokenizer: &Tokenizer, text: &str) -> Result<Vec<u32>> {
     Ok(tokenizer.positions(text, Recognise::None)?.iter().map(|position| position.base).collect())
 }
 
-fn has_spaces(documents: &[String]) -> bool {
-    let letters =
-        Vec::from_iter(documents.iter().flat_map(|text| text.chars()).filter(|&c| is_letter(c)).take(10_000));
-    letters.iter().filter(|&&letter| is_unspaced(letter)).count() * 2 <= letters.len()
-}
-
 impl LanguageStats {
     /// The row of a tokenizer that used each of its ids so often on this file.
     fn of(&self, name: &str, tokenizer: &Tokenizer, uses: &[u64]) -> Self {
@@ -130,7 +124,8 @@ impl Comparison {
     ) -> Result<()> {
         let mut block = documents.next_block(BLOCK_BYTES)?;
         let language = documents.language().unwrap_or(&source.path).to_owned();
-        let mut file = LanguageStats { language, has_spaces: has_spaces(&block), ..LanguageStats::default() };
+        let mut file =
+            LanguageStats { language, has_spaces: !lacks_spaces(&block), ..LanguageStats::default() };
         let excerpts = block.iter().take(SAMPLE_DOCUMENTS).map(|text| Excerpt {
             text: text[..text.floor_char_boundary(SAMPLE_BYTES)].to_owned(),
             is_cut: text.len() > SAMPLE_BYTES,

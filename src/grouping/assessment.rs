@@ -78,6 +78,11 @@ impl Assessment {
         Ok(Self { grouping, token_language, heads, edges, edges_of })
     }
 
+    /// With the same groups under the numbers of `grouping`.
+    pub(crate) fn numbered_as(self, grouping: Grouping) -> Self {
+        Self { grouping, ..self }
+    }
+
     /// The groups.
     pub fn grouping(&self) -> &Grouping {
         &self.grouping

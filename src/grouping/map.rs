@@ -98,6 +98,16 @@ impl Grouping {
         Ok(Self { token_group, token_member, max_group_size, groups })
     }
 
+    /// Whether the same tokens share groups, whatever their numbers.
+    pub(crate) fn has_groups_of(&self, other: &Self) -> bool {
+        let is_one_there = |members: &Vec<u32>| {
+            members.iter().all(|&id| other.token_group[id as usize] == other.token_group[members[0] as usize])
+        };
+        self.vocab_size() == other.vocab_size()
+            && self.num_groups() == other.num_groups()
+            && self.groups.iter().all(is_one_there)
+    }
+
     /// Makes every token a group of its own.
     pub fn flat(vocab_size: usize) -> Self {
         let ids = 0..vocab_size as u32;

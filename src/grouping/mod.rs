@@ -5,6 +5,7 @@ mod assessment;
 mod counts;
 mod evidence;
 mod map;
+mod renumber;
 mod rules;
 
 use serde::{Deserialize, Serialize};

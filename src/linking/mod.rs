@@ -11,12 +11,14 @@ use std::ops::Range;
 
 pub(crate) use batching::{Batched, Batcher, link_checked, tokenize_rows, warn_of_long_pairs, wave_size};
 pub use embedding::EmbeddingLinker;
+pub(crate) use embedding::JointLinker;
 pub(crate) use imported::{ImportedLinker, WordLink};
 pub(crate) use languages::Languages;
 pub(crate) use sample::{CorpusSample, Dictionary, FIT_BYTES};
+pub(crate) use statistical::Asked;
 pub use statistical::StatisticalLinker;
 
-pub use crate::aligners::config::LinkRule;
+pub use crate::aligners::config::{LinkRule, Symmetrize};
 
 /// A pair with a longer side teaches the vocabulary but is not linked, and the run says so.
 pub const MAX_LINKED_BYTES: usize = 64 << 10;

@@ -138,7 +138,7 @@ pub(crate) fn stats_page(tokenizers: &[(String, Tokenizer)], comparison: &Compar
 }
 
 pub(crate) fn linked_pair(pair: &AlignedPair) -> Value {
-    let words = pair.texts.each_ref().map(|text| Vec::from_iter(text.split_whitespace()));
+    let words = pair.words();
     let mut links = Vec::new();
     for link in &pair.links {
         // Rounded up, so that no link shows a confidence of 0.
@@ -148,5 +148,6 @@ pub(crate) fn linked_pair(pair: &AlignedPair) -> Value {
             json!({"first": link.first, "second": link.second, "words": linked, "confidence": confidence}),
         );
     }
-    json!({"words": words, "links": links})
+    let offsets = pair.offsets().map(|spans| Vec::from_iter(spans.iter().map(|span| [span.start, span.end])));
+    json!({"words": words, "links": links, "offsets": offsets, "score": (f64::from(pair.score) * 1e4).round() / 1e4})
 }

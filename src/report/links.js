@@ -26,7 +26,7 @@ function draw(pair) {
   // Plain inline words, so that the browser orders a Latin run inside Arabic as it would in any text.
   const words = pair.words.map((side) => side.map((word) => element("span", { className: "linkable", tabIndex: 0 }, word)));
   const sides = words.map((side, at) => element("div", { className: "side", dir: direction(pair.words[at].join("")) }, side.map((word) => [word, " "])));
-  list.append(element("div", { className: "pair", id: `pair-${pair.number}` }, faint(`Pair ${pair.number}`), sides, svg, detail));
+  list.append(element("div", { className: "pair", id: `pair-${pair.number}` }, faint(`Pair ${pair.number}`), element("span", { className: "faint" }, `, score ${pair.score.toFixed(2)}`), sides, svg, detail));
   const ends = (link) => [words[0][link.first], words[1][link.second]];
   for (const link of pair.links) {
     for (const word of ends(link)) coloured(word, link.first).classList.add("run");

@@ -11,8 +11,9 @@ use crate::grouping::{Assessment, GroupingConfig, LinkCounts, Rule};
 use crate::traits::Tokenize;
 use crate::{Error, Result};
 
-/// The saved format records the rule under this key, as true or false.
-const RULE_KEY: &str = "classic";
+/// The saved settings say under these keys, as true or false, which rule made the groups. With neither, it was
+/// [`Rule::Mutual`].
+const RULE_KEYS: [(&str, Rule); 2] = [("classic", Rule::Classic), ("stems", Rule::Stems)];
 
 impl GroupedTokenizer {
     /// Makes the groups anew from `counts`, which are then saved with the tokenizer.
@@ -30,14 +31,19 @@ impl GroupedTokenizer {
         self.grouping = assessment.grouping().clone();
         self.token_language = assessment.token_language().to_vec();
         self.settings["grouping"] = json!(config);
-        self.settings[RULE_KEY] = (rule == Rule::Classic).into();
+        for (key, named) in RULE_KEYS {
+            self.settings[key] = (rule == named).into();
+        }
         self.counts = Counts::Held(counts);
         Ok(())
     }
 
     /// The settings and the rule that the groups were made with.
     pub(crate) fn grouped_with(&self) -> (GroupingConfig, Rule) {
-        let rule = if self.settings[RULE_KEY] == true { Rule::Classic } else { Rule::Mutual };
+        let rule = RULE_KEYS
+            .into_iter()
+            .find(|(key, _)| self.settings[key] == true)
+            .map_or(Rule::Mutual, |(_, rule)| rule);
         (serde_json::from_value(self.settings["grouping"].clone()).unwrap_or_default(), rule)
     }
 
@@ -66,6 +72,10 @@ impl GroupedTokenizer {
         let Some(counts) = self.counts()? else { return Ok(None) };
         let (config, rule) = self.grouped_with();
         let assessment = Assessment::new(&counts, self, &config, rule)?;
-        Ok((*assessment.grouping() == self.grouping).then_some(assessment))
+        // A vocabulary that was extended or renumbered has the same groups under other numbers.
+        Ok(assessment
+            .grouping()
+            .has_groups_of(&self.grouping)
+            .then(|| assessment.numbered_as(self.grouping.clone())))
     }
 }

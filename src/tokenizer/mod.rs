@@ -160,7 +160,7 @@ impl GroupedTokenizer {
         self.special_tokens.iter().chain(&self.additional_tokens)
     }
 
-    /// Adds up to `count` tokens learned from `corpus`. Old ids and (group, member) pairs stay. Saving the
+    /// Adds up to `count` tokens learned from `corpus`. Old ids, (group, member) pairs and link counts stay. Saving the
     /// result lists the new tokens in `new-tokens.json`.
     pub fn extend(
         &self,
@@ -170,11 +170,17 @@ impl GroupedTokenizer {
     ) -> Result<(Self, Vec<NewToken>)> {
         let (tokenizer, added) = self.tokenizer.extend(corpus, count, progress)?;
         let list = json!({"format_version": 1, "old_vocab_size": self.vocab_size(), "tokens": added});
+        // The old ids stay, so their counts hold for the new vocabulary too.
+        let counts = self.counts()?.map_or(Counts::None, |counts| {
+            let mut counts = counts.into_owned();
+            counts.vocab_hash = Some(tokenizer.vocab_hash());
+            Counts::Held(Arc::new(counts))
+        });
         let mut extended = Self {
             new_tokens: Some(list.to_string()),
             grouping: self.grouping.clone().extended(tokenizer.vocab_size()),
             tokenizer,
-            counts: Counts::None,
+            counts,
             ..self.clone()
         };
         extended.transformers.drop_vocabulary_files();

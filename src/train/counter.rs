@@ -15,9 +15,9 @@ use crate::{Progress, Result, files};
 
 /// Counts the links in chunks of one corpus.
 pub struct Counter {
-    plan: Plan,
+    pub(super) plan: Plan,
     /// The linker of each part that has pairs.
-    linkers: Vec<Option<Arc<dyn Linker>>>,
+    pub(super) linkers: Vec<Option<Arc<dyn Linker>>>,
 }
 
 impl Corpus {

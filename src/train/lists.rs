@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexSet;
+
 use crate::corpus::{Entry, PairList, ReadOptions, Source};
 use crate::error::fail;
 use crate::grouping::{Knowledge, WordList};
@@ -9,6 +11,8 @@ use crate::linking::Dictionary;
 use crate::traits::Tokenize;
 use crate::vocab::Tokenizer;
 use crate::{Error, Progress, Result};
+
+const WORDS_NAMED: usize = 10;
 
 /// Where the lists are.
 #[derive(Clone, Default)]
@@ -62,12 +66,12 @@ fn dictionary_token(word: &str, tokenizer: &Tokenizer) -> Option<u32> {
 }
 
 fn as_tokens(list: &PairList, tokenizer: &Tokenizer, progress: &Progress) -> WordList {
-    let mut entries = BTreeSet::new();
-    for Entry { words: [first, second], .. } in &list.entries {
-        if let Some(first) = dictionary_token(first, tokenizer)
-            && let Some(second) = dictionary_token(second, tokenizer)
-        {
-            entries.insert([first, second]);
+    let (mut entries, mut split) = (BTreeSet::new(), IndexSet::new());
+    for Entry { words, .. } in &list.entries {
+        match words.each_ref().map(|word| dictionary_token(word, tokenizer)) {
+            [Some(first), Some(second)] => _ = entries.insert([first, second]),
+            tokens => split
+                .extend(words.iter().zip(tokens).filter(|(_, token)| token.is_none()).map(|(word, _)| word)),
         }
     }
     progress.note(format!(
@@ -76,6 +80,10 @@ fn as_tokens(list: &PairList, tokenizer: &Tokenizer, progress: &Progress) -> Wor
         entries.len(),
         list.entries.len()
     ));
+    if !split.is_empty() {
+        let (count, first) = (split.len(), Vec::from_iter(split.iter().take(WORDS_NAMED)));
+        progress.note(format!("{}: {count} words are several tokens, such as {first:?}; only a statistical aligner that is being fitted learns from those", list.name));
+    }
     WordList { languages: list.languages.clone(), entries }
 }
 
@@ -99,8 +107,19 @@ impl Lists {
 
     pub fn resolve(&self, tokenizer: &Tokenizer, progress: &Progress) -> Result<Knowledge> {
         let mut knowledge = Knowledge::default();
+        let mut faults = Vec::new();
         for entry in &self.always.entries {
-            knowledge.always.insert(forms_of(entry, &self.always, tokenizer)?.map(|forms| forms[0]));
+            match forms_of(entry, &self.always, tokenizer) {
+                Ok(forms) => _ = knowledge.always.insert(forms.map(|forms| forms[0])),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        // All at once, so that one run is enough to repair the list.
+        if !faults.is_empty() {
+            let first = faults.remove(0);
+            let Error::Input { file, line, message } = first else { return Err(first) };
+            let others = String::from_iter(faults.iter().map(|fault| format!("\n{fault}")));
+            return Err(Error::Input { file, line, message: message + &others });
         }
         for entry in &self.never.entries {
             match forms_of(entry, &self.never, tokenizer) {

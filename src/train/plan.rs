@@ -124,6 +124,7 @@ impl Plan {
         lists: &Lists,
         progress: &Progress,
     ) -> Result<Self> {
+        corpus.warn_of_doubtful_pairs(progress)?;
         let all = corpus.rows();
         let draw = RowDraw { taken: stages.sample.unwrap_or(all).min(all), all, seed: stages.seed };
         let mut names = IndexSet::new();

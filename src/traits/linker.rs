@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Token;
@@ -36,6 +37,11 @@ pub trait Linker: Send + Sync {
     /// The links of the batch's pairs. They may depend on nothing but the batch.
     fn link(&self, batch: &Batch<'_>) -> Result<Linked>;
 
+    /// The links, given what a neural model's vectors say. By default the `prior` is ignored.
+    fn link_with_prior(&self, batch: &Batch<'_>, _prior: &dyn Prior) -> Result<Linked> {
+        self.link(batch)
+    }
+
     /// Changes whenever the links would. A run resumes only from a checkpoint with the same one.
     fn fingerprint(&self) -> String {
         std::any::type_name::<Self>().to_owned()
@@ -61,6 +67,13 @@ pub trait Linker: Send + Sync {
     fn with_learned(&self, _learned: &str) -> Result<Arc<dyn Linker>> {
         fail!(Invalid, "the linker {} cannot take over what another has learned", self.fingerprint())
     }
+}
+
+/// How alike a batch's tokens are to a neural model.
+pub trait Prior: Sync {
+    /// How alike each token in the first span of `pair` is to each in the second, row by row: their cosine, less
+    /// something if either has a closer match.
+    fn similarities(&self, pair: &Pair, spans: [Range<usize>; 2]) -> Vec<f32>;
 }
 
 /// A bounded, seeded part of a corpus. Its batches are tokenized only when a linker asks for them.
@@ -135,6 +148,9 @@ pub struct Linked {
     pub links: Vec<Vec<Link>>,
     /// The tokens that could not take part, as a sentence's index and a position. They are not counted.
     pub unseen: std::collections::BTreeSet<(usize, usize)>,
+    /// For each pair, if the linker can tell: the logarithm of how much likelier a word is given the other
+    /// sentence than alone, on average.
+    pub evidence: Vec<Option<f32>>,
 }
 
 impl From<Vec<Vec<Link>>> for Linked {

@@ -8,5 +8,5 @@ mod tokenize;
 pub(crate) use aligner::encode_checked;
 pub use aligner::{Aligner, BatchLimits, Encoding};
 pub use backend::{Backend, Device};
-pub use linker::{Batch, Glossary, Link, Linked, Linker, Pair, Sample, Sentence};
+pub use linker::{Batch, Glossary, Link, Linked, Linker, Pair, Prior, Sample, Sentence};
 pub use tokenize::{Token, Tokenize};

@@ -11,6 +11,7 @@ mod formats;
 mod fuzz;
 mod grouping;
 mod hub;
+mod lasting;
 #[cfg(unix)]
 mod outputs;
 #[cfg(unix)]
@@ -22,3 +23,4 @@ mod support;
 #[cfg(feature = "libtorch")]
 mod transformers;
 mod vocab;
+mod words;

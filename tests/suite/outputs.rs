@@ -92,7 +92,7 @@ fn saved_files_that_do_not_belong_together_are_refused() {
     scratch.ok("count --tokenizer tok --pairs sample.tsv:en,fr --shard 2/2 --out 2.json --aligner mock");
     scratch.fails("regroup tok --counts 1.json 2.json", 1, &["2.json", "another aligner"]);
 
-    scratch.write("later.json", r#"{"format_version": 2, "languages": 7}"#);
+    scratch.write("later.json", r#"{"format_version": 99, "languages": 7}"#);
     scratch.fails("regroup tok --counts later.json", 1, &["needs a newer kintok"]);
     scratch.fails("align --pairs sample.tsv --load-aligner later.json", 1, &["needs a newer kintok"]);
     scratch.write("tok/groups.json", scratch.read("later.json"));

@@ -80,7 +80,7 @@ fn classic_gives_what_grouptok_gives() {
 #[ignore = "needs the shared data and mBERT"]
 fn mbert_aligns_the_gold_sets() {
     let scratch = with_shared();
-    for (name, bound) in [("enfr", 5.9), ("roen", 28.2), ("zhen", 18.2)] {
+    for (name, bound) in [("enfr", 5.9), ("roen", 27.0), ("zhen", 18.2)] {
         let score = scratch.json(&format!(
             "eval alignment --gold data/gold/{name}.gold --pairs data/gold/{name}.src-tgt --aligner {MBERT}"
         ));
@@ -159,5 +159,17 @@ fn cobpe_saves_positions_and_restores_every_file() {
         assert!(tokenizers.iter().all(|tokenizer| {
             tokenizer.decode_positions(&tokenizer.encode_positions_ordinary(&text).unwrap()).unwrap() == text
         }));
+    }
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn groups_reach_languages_with_many_forms() {
+    let scratch = with_shared();
+    for (language, least) in [("zu", 22.0), ("yo", 17.0)] {
+        let data = format!("data/distant/news-{language}");
+        scratch.ok(&format!("train --pairs {data}:en,{language} --out t"));
+        let score = scratch.json(&format!("eval groups t --pairs {data}-test:en,{language}"));
+        assert!(score["reach"].as_f64().unwrap() >= least, "{score}");
     }
 }

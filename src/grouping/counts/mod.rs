@@ -59,6 +59,13 @@ pub(super) fn add_to<Key: Hash + Eq>(counts: &mut FxHashMap<Key, u64>, key: Key,
     *total = total.saturating_add(count);
 }
 
+fn take_from<Key: Hash + Eq>(counts: &mut FxHashMap<Key, u64>, less: &FxHashMap<Key, u64>) {
+    counts.retain(|key, count| {
+        *count = count.saturating_sub(less.get(key).copied().unwrap_or(0));
+        *count > 0
+    });
+}
+
 /// How often each token occurs and each two are linked, for each language pair.
 ///
 /// ```
@@ -86,7 +93,7 @@ pub struct LinkCounts {
 
 impl LinkCounts {
     /// Counts a linked batch.
-    pub(crate) fn record(&mut self, batch: &Batch<'_>, Linked { links, unseen }: &Linked) {
+    pub(crate) fn record(&mut self, batch: &Batch<'_>, Linked { links, unseen, .. }: &Linked) {
         let roles: Vec<Vec<Role>> = batch.sentences.iter().map(roles).collect();
         for (pair, links) in batch.pairs.iter().zip(links) {
             let section =
@@ -141,6 +148,52 @@ impl LinkCounts {
             self.sections.entry(key.map(|language| languages[language])).or_default().add(more);
         }
         Ok(())
+    }
+
+    /// Adds what an earlier run counted. If both read the same corpus, only its other language pairs are new.
+    pub(crate) fn build_on(&self, mut earlier: Self) -> Result<Self> {
+        let is_again = |old: &Portion| self.portions.iter().any(|own| own.corpus == old.corpus);
+        if earlier.portions.iter().any(is_again) {
+            let own =
+                Vec::from_iter(self.sections.keys().map(|key| key.map(|language| &self.languages[language])));
+            earlier
+                .sections
+                .retain(|key, _| !own.contains(&key.map(|language| &earlier.languages[language])));
+            earlier.portions.retain(|old| !is_again(old));
+        } else {
+            // Two runs' unnamed languages need not be the same ones.
+            for name in earlier.languages.iter_mut().filter(|name| name.starts_with("und-")) {
+                name.push('+');
+            }
+        }
+        earlier.add(self)?;
+        Ok(earlier)
+    }
+
+    /// These counts without those of `part`, which are among them.
+    pub(crate) fn without(&self, part: &Self) -> Self {
+        let mut rest = self.clone();
+        for (key, less) in &part.sections {
+            let key = key.map(|language| rest.language_index(&part.languages[language]));
+            let section = rest.sections.entry(key).or_default();
+            for (own, less) in section.occurrences.iter_mut().zip(&less.occurrences) {
+                take_from(own, less);
+            }
+            take_from(&mut section.links, &less.links);
+        }
+        rest
+    }
+
+    /// How often each of the first `units` occurs.
+    pub(crate) fn occurrences(&self, units: usize) -> Vec<u64> {
+        let mut totals = vec![0u64; units];
+        for (role, &count) in self.sections.values().flat_map(|section| section.occurrences.iter().flatten())
+        {
+            if let Some(total) = totals.get_mut(role.token() as usize) {
+                *total = total.saturating_add(count);
+            }
+        }
+        totals
     }
 
     /// The number of sentence pairs counted.

@@ -72,6 +72,11 @@ impl Words {
         }
     }
 
+    /// Whether the token is nearly always a part of a word.
+    pub fn is_fragment(&self, id: u32) -> bool {
+        self.own_roles[id as usize].is_fragment()
+    }
+
     /// The token that can be grouped for `word`, if there is one.
     pub fn token(&self, word: Role) -> Option<u32> {
         Some(word.token()).filter(|&id| self.own_roles[id as usize] == word)

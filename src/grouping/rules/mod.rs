@@ -5,6 +5,7 @@ mod groups;
 mod mutual;
 #[cfg(test)]
 mod plain;
+mod stems;
 
 use super::evidence::Findings;
 use super::{Grouping, GroupingConfig};
@@ -15,16 +16,19 @@ use crate::Result;
 #[non_exhaustive]
 pub enum Rule {
     /// Scores words within each language pair, and keeps those that prefer each other.
-    #[default]
     Mutual,
     /// grouptok's: pooled Dice scores, taken greedily.
     Classic,
+    /// As `Mutual`, and then each stem or form that is still alone joins its translation.
+    #[default]
+    Stems,
 }
 
 impl Rule {
     pub(super) fn apply(self, findings: &Findings<'_>) -> Result<Outcome> {
         match self {
-            Self::Mutual => mutual::apply(findings),
+            Self::Mutual => mutual::draft(findings)?.finish(findings),
+            Self::Stems => stems::apply(findings),
             Self::Classic => greedy::apply(findings),
         }
     }

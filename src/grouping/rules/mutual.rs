@@ -1,4 +1,4 @@
-//! The default rule. It fills groups in three rounds, so that the best evidence takes the places first:
+//! The first part of the default rule. It fills groups in three rounds, so that the best evidence takes the places first:
 //! words that prefer each other, then words whose best match is taken, then other cases of those words.
 
 use std::cmp::Reverse;
@@ -231,7 +231,23 @@ impl<'a> Builder<'a> {
     }
 }
 
-pub fn apply(findings: &Findings<'_>) -> Result<Outcome> {
+/// The groups after the three rounds, before they are numbered.
+pub struct Draft {
+    pub groups: Groups,
+    pub words: Words,
+    pub edges: Vec<Edge>,
+}
+
+impl Draft {
+    pub fn finish(self, findings: &Findings<'_>) -> Result<Outcome> {
+        let grouping = self
+            .groups
+            .finish(findings.tokenizer.vocab_size(), |id| findings.language(id).unwrap_or(usize::MAX))?;
+        Ok(Outcome { grouping, heads: self.words.heads, edges: self.edges })
+    }
+}
+
+pub fn draft(findings: &Findings<'_>) -> Result<Draft> {
     let words = Words::new(findings);
     let pairs = word_pairs(&findings.counts, &words);
     let mut cases = Judge::new(findings, &pairs).cases(&pairs, &words);
@@ -245,8 +261,5 @@ pub fn apply(findings: &Findings<'_>) -> Result<Outcome> {
     }
     builder.join_other_forms(&words);
 
-    let grouping = builder
-        .groups
-        .finish(findings.tokenizer.vocab_size(), |id| findings.language(id).unwrap_or(usize::MAX))?;
-    Ok(Outcome { grouping, heads: words.heads, edges: cases.into_iter().map(|case| case.edge).collect() })
+    Ok(Draft { groups: builder.groups, words, edges: cases.into_iter().map(|case| case.edge).collect() })
 }

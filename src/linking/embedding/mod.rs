@@ -1,5 +1,6 @@
 //! Linking tokens whose vectors lie close.
 
+mod joint;
 mod vectors;
 
 use std::cmp::Reverse;
@@ -11,8 +12,9 @@ use rayon::prelude::*;
 use super::LinkRule;
 use crate::aligners::{AlignerConfig, VectorSettings};
 use crate::text::{char_spans, trimmed};
-use crate::traits::{Aligner, Batch, BatchLimits, Encoding, Link, Linked, Linker, Sentence, encode_checked};
+use crate::traits::{Aligner, Batch, BatchLimits, Encoding, Linked, Linker, Sentence, encode_checked};
 use crate::{Error, Result};
+pub(crate) use joint::JointLinker;
 use vectors::Vectors;
 
 /// A [`Linker`] over any [`Aligner`].
@@ -105,36 +107,52 @@ impl EmbeddingLinker {
         for pieces in overlaps.chunk_by(|a, b| a.0 == b.0 && !self.links_pieces) {
             vectors.push_mean(pieces[0].0, pieces.iter().map(|&(_, vector)| vector));
         }
-        if self.settings.rule == LinkRule::Cosine && !vectors.owners.is_empty() {
+        if self.settings.rule != LinkRule::Softmax && !vectors.owners.is_empty() {
             vectors.centre();
         }
         vectors
     }
 
-    fn link_pair(&self, first: &Vectors, second: &Vectors) -> Result<Vec<Link>> {
-        let [a, b] = [first.dim, second.dim];
-        if a != b && !first.owners.is_empty() && !second.owners.is_empty() {
+    /// The vectors of a batch. A sentence that repeats is encoded once.
+    fn embed_batch(&self, batch: &Batch<'_>) -> Result<Embedded> {
+        let mut distinct = IndexMap::new();
+        let places =
+            batch.sentences.iter().map(|sentence| distinct.insert_full(sentence.text, sentence).0).collect();
+        let distinct = self.embed(&Vec::from_iter(distinct.into_values()))?;
+        let mut dims =
+            distinct.iter().filter(|vectors| !vectors.owners.is_empty()).map(|vectors| vectors.dim);
+        if let Some(a) = dims.next()
+            && let Some(b) = dims.find(|&dim| dim != a)
+        {
             let cause =
                 anyhow::anyhow!("wrong shape: its vectors had {a} values in one call and {b} in another");
             return Err(Error::Aligner { name: self.aligner.name(), cause });
         }
-        Ok(vectors::link(first, second, self.settings.rule, self.settings.threshold))
+        Ok(Embedded { distinct, places })
+    }
+}
+
+struct Embedded {
+    distinct: Vec<Vectors>,
+    /// Where each sentence's vectors are.
+    places: Vec<usize>,
+}
+
+impl Embedded {
+    fn of(&self, sentence: usize) -> &Vectors {
+        &self.distinct[self.places[sentence]]
     }
 }
 
 impl Linker for EmbeddingLinker {
     fn link(&self, batch: &Batch<'_>) -> Result<Linked> {
-        // A sentence that repeats is encoded once.
-        let mut distinct = IndexMap::new();
-        let places: Vec<usize> =
-            batch.sentences.iter().map(|sentence| distinct.insert_full(sentence.text, sentence).0).collect();
-        let distinct = self.embed(&Vec::from_iter(distinct.into_values()))?;
-        let vectors: Vec<&Vectors> = places.into_iter().map(|place| &distinct[place]).collect();
-
-        let links =
-            batch.pairs.par_iter().map(|pair| self.link_pair(vectors[pair.sides[0]], vectors[pair.sides[1]]));
-        let mut linked = Linked::from(links.collect::<Result<Vec<_>>>()?);
-        for (index, (sentence, vectors)) in batch.sentences.iter().zip(vectors).enumerate() {
+        let (embedded, VectorSettings { rule, threshold, .. }) = (self.embed_batch(batch)?, self.settings);
+        let links = batch.pairs.par_iter().map(|pair| {
+            vectors::link(embedded.of(pair.sides[0]), embedded.of(pair.sides[1]), rule, threshold)
+        });
+        let mut linked = Linked::from(links.collect::<Vec<_>>());
+        for (index, sentence) in batch.sentences.iter().enumerate() {
+            let vectors = embedded.of(index);
             let unseen =
                 (0..sentence.tokens.len()).filter(|token| vectors.owners.binary_search(token).is_err());
             linked.unseen.extend(unseen.map(|token| (index, token)));

@@ -82,6 +82,28 @@ fn products(first: &Vectors, rows: &Range<usize>, second: &Vectors, columns: &Ra
     products
 }
 
+/// For each two tokens of `spans`, the cosine of their closest two vectors, row by row. A token without a vector
+/// gets 0, which says nothing.
+pub fn cosines(first: &Vectors, second: &Vectors, spans: &[Range<usize>; 2]) -> Vec<f32> {
+    let [rows, columns] = [(first, &spans[0]), (second, &spans[1])].map(|(vectors, span)| {
+        vectors.owners.partition_point(|&owner| owner < span.start)
+            ..vectors.owners.partition_point(|&owner| owner < span.end)
+    });
+    let mut cosines = vec![f32::MIN; spans[0].len() * spans[1].len()];
+    // Row by row, since one long word may have many pieces.
+    for row in rows.filter(|_| !columns.is_empty()) {
+        let own = &mut cosines[(first.owners[row] - spans[0].start) * spans[1].len()..];
+        for (product, owner) in products(first, &(row..row + 1), second, &columns)
+            .into_iter()
+            .zip(&second.owners[columns.clone()])
+        {
+            let cosine = &mut own[owner - spans[1].start];
+            *cosine = cosine.max(product);
+        }
+    }
+    cosines.into_iter().map(|cosine| if cosine == f32::MIN { 0.0 } else { cosine }).collect()
+}
+
 /// Leaves only the first of the highest scores.
 fn keep_best(scores: &mut [f32]) {
     let best = (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
@@ -103,7 +125,7 @@ pub fn link(first: &Vectors, second: &Vectors, rule: LinkRule, threshold: f32) -
         for scores in forward.chunks_mut(width).chain(backward.chunks_mut(height)) {
             match rule {
                 LinkRule::Softmax => softmax(scores),
-                LinkRule::Cosine => keep_best(scores),
+                LinkRule::Cosine | LinkRule::Joint => keep_best(scores),
             }
         }
         for (row, &from) in first.owners[rows].iter().enumerate() {

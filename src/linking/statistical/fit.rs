@@ -1,12 +1,14 @@
 //! EM for one language pair. A link counts as the product of the two directions' posteriors, which makes
 //! them agree (Liang, Taskar and Klein, 2006).
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::hmm::{JUMPS, diagonal, first_jumps};
-use super::table::{ABSENT, Entry, FLOOR, Learned, Pass, Table, Workspace};
+use super::model::{Model, Pass, Workspace};
+use super::table::{ABSENT, Entry, FLOOR, Learned, Table};
+use super::word::Word;
 use crate::Result;
 use crate::progress::Step;
 
@@ -17,19 +19,43 @@ const NEGLIGIBLE: f32 = 1e-3;
 /// Two words become an entry if one has this share of the other's company.
 const CANDIDATE_SHARE: f32 = 0.004;
 /// The prior probability that a word has no translation.
-const UNLINKED: f32 = 0.1;
+const UNLINKED: f32 = 0.15;
 /// The sparse prior: counts well below this nearly vanish.
-const DISCOUNT: f32 = 0.3;
+const DISCOUNT: f32 = 2.5;
 /// Added to each word's total, so that a rare word cannot claim whatever stands near it.
-const RESERVE: f32 = 1.0;
+const RESERVE: f32 = 3.0;
 /// Added to the count of two words that are spelled alike.
-const SAME_SPELLING: f32 = 1.0;
+const SAME_SPELLING: f32 = 2.0;
 /// Jumps are counted in one pair of this many.
 const JUMP_STRIDE: usize = 4;
 const BLOCK: usize = 256;
 
-/// The words of two sentences: first their keys, and once they are numbered, their numbers.
-pub type Pair = [Vec<u32>; 2];
+/// The words of two sentences, by number.
+type Pair = [Vec<u32>; 2];
+
+/// The pairs of one language pair. Each distinct word is kept once.
+#[derive(Default)]
+pub struct Examples {
+    words: IndexSet<Word, FxBuildHasher>,
+    pub pairs: Vec<Pair>,
+}
+
+impl Examples {
+    pub fn add(&mut self, sides: [&[Word]; 2]) {
+        let pair = sides.map(|side| side.iter().map(|&word| self.words.insert_full(word).0 as u32).collect());
+        self.pairs.push(pair);
+    }
+
+    fn first_table(&self, view: usize) -> Table {
+        let keyed = self.pairs.iter().map(|pair| {
+            pair.each_ref()
+                .map(|side| side.iter().map(|&word| self.words[word as usize].keys[view]).collect())
+        });
+        let mut pairs: Vec<Pair> = keyed.collect();
+        let keys = [0, 1].map(|side| number_words(&mut pairs, side));
+        Table::new(first_guess(&pairs, keys))
+    }
+}
 
 /// Where a word of the first side occurs.
 #[derive(Clone, Copy)]
@@ -64,37 +90,50 @@ impl Counts {
         }
         self
     }
+}
 
-    fn add_block(&mut self, table: &Table, block: &[Pair], pass: Pass) {
-        let (mut workspace, mut jumps) = (Workspace::default(), [[0.0; JUMPS]; 2]);
-        for (index, pair) in block.iter().enumerate() {
-            let jump_counts = index.is_multiple_of(JUMP_STRIDE).then_some(&mut jumps);
-            table.infer([&pair[0], &pair[1]], pass, jump_counts, &mut workspace);
-            workspace.for_each_cell(NEGLIGIBLE, |_, entry, agreement| {
+/// Adds what a block of pairs is expected to hold to the counts of each view.
+fn count_block(model: Model<'_>, examples: &Examples, block: &[Pair], pass: Pass, counts: &mut [Counts]) {
+    let (mut workspace, mut jumps) = (Workspace::default(), [[0.0; JUMPS]; 2]);
+    for (index, pair) in block.iter().enumerate() {
+        let words = pair
+            .each_ref()
+            .map(|side| Vec::from_iter(side.iter().map(|&word| examples.words[word as usize])));
+        let jump_counts = index.is_multiple_of(JUMP_STRIDE).then_some(&mut jumps);
+        model.infer([&words[0], &words[1]], None, pass, jump_counts, &mut workspace);
+        workspace.for_each_cell(NEGLIGIBLE, |[row, column], agreement| {
+            for (counts, seen) in counts.iter_mut().zip(&workspace.views) {
+                let entry = seen.entries[row * words[1].len() + column];
                 if entry != ABSENT {
-                    self.links[entry as usize] += (agreement * UNIT) as u64;
+                    counts.links[entry as usize] += (agreement * UNIT) as u64;
                 }
-            });
-            for (side, words) in pair.iter().enumerate() {
-                for (&word, posterior) in words.iter().zip(&workspace.trellises[side].unlinked) {
-                    self.unlinked[side][word as usize] += (posterior * UNIT) as u64;
+            }
+        });
+        for (counts, seen) in counts.iter_mut().zip(&workspace.views) {
+            for side in 0..2 {
+                for (&word, posterior) in seen.words[side].iter().zip(&workspace.trellises[side].unlinked) {
+                    counts.unlinked[side][word as usize] += (posterior * UNIT) as u64;
                 }
             }
         }
-        for (count, expected) in self.jumps.iter_mut().flatten().zip(jumps.as_flattened()) {
-            *count += (expected * UNIT) as u64;
-        }
+    }
+    for (count, expected) in counts[0].jumps.iter_mut().flatten().zip(jumps.as_flattened()) {
+        *count += (expected * UNIT) as u64;
     }
 }
 
-pub fn fit(mut pairs: Vec<Pair>, step: &Step<'_>) -> Result<Table> {
-    let keys = [0, 1].map(|side| number_words(&mut pairs, side));
-    let mut table = Table::new(first_guess(&pairs, keys));
+/// The tables of the first `views` views. All learn from the same links, which all of them decide.
+pub fn fit(examples: &Examples, views: usize, step: &Step<'_>) -> Result<Vec<Table>> {
+    let mut tables: Vec<Table> = (0..views).map(|view| examples.first_table(view)).collect();
     for pass in PASSES {
-        let counts = expect(&table, &pairs, pass, step)?;
-        table = Table::new(maximise(table.learned, &counts, pass));
+        let counts = expect(Model { stems: &tables[0], pieces: &tables[1..] }, examples, pass, step)?;
+        tables = tables
+            .into_par_iter()
+            .zip(counts)
+            .map(|(table, counts)| Table::new(maximise(table.learned, &counts, pass)))
+            .collect();
     }
-    Ok(table)
+    Ok(tables)
 }
 
 /// Replaces one side's keys with numbers, the most frequent word first. Returns each number's key.
@@ -140,11 +179,11 @@ fn first_guess(pairs: &[Pair], keys: [Vec<u32>; 2]) -> Learned {
         },
     );
     let entries = rows.flatten_iter().collect();
-    let unlinked = totals.map(|totals| {
+    let unlinked = totals.each_ref().map(|totals| {
         let sum: f32 = totals.iter().sum();
         totals.iter().map(|total| UNLINKED * total / sum).collect()
     });
-    Learned { keys, unlinked, entries, jumps: [first_jumps(); 2] }
+    Learned { keys, unlinked, entries, jumps: [first_jumps(); 2], counts: totals, links: Vec::new() }
 }
 
 /// Adds to `company` how near each word of the second side stands to `places`. Returns the words met.
@@ -167,21 +206,24 @@ fn add_company(pairs: &[Pair], places: &[Place], company: &mut [f32]) -> Vec<u32
     met
 }
 
-fn expect(table: &Table, pairs: &[Pair], pass: Pass, step: &Step<'_>) -> Result<Counts> {
+fn expect(model: Model<'_>, examples: &Examples, pass: Pass, step: &Step<'_>) -> Result<Vec<Counts>> {
+    let no_counts = || Vec::from_iter(model.tables().map(|table| Counts::new(&table.learned)));
     // Few and large shares, because each holds a full set of counts.
-    let share = pairs.len().div_ceil(BLOCK * 4 * rayon::current_num_threads());
-    let shares = pairs.par_chunks(BLOCK).with_min_len(share).try_fold(
-        || Counts::new(&table.learned),
-        |mut counts, block| {
-            counts.add_block(table, block, pass);
+    let share = examples.pairs.len().div_ceil(BLOCK * 4 * rayon::current_num_threads());
+    let shares =
+        examples.pairs.par_chunks(BLOCK).with_min_len(share).try_fold(no_counts, |mut counts, block| {
+            count_block(model, examples, block, pass, &mut counts);
             step.advance(block.len() as u64).map(|()| counts)
-        },
-    );
-    shares.try_reduce_with(|sum, more| Ok(sum.plus(more))).unwrap_or_else(|| Ok(Counts::new(&table.learned)))
+        });
+    let sum = shares.try_reduce_with(|sum, more| {
+        Ok(sum.into_iter().zip(more).map(|(sum, more)| sum.plus(more)).collect())
+    });
+    sum.unwrap_or_else(|| Ok(no_counts()))
 }
 
 fn maximise(mut learned: Learned, counts: &Counts, pass: Pass) -> Learned {
-    learned.entries = translation_probabilities(&learned, &counts.links, pass);
+    (learned.entries, learned.links) =
+        translation_probabilities(&learned, &counts.links, pass).into_iter().unzip();
     for side in 0..2 {
         let total = counts.unlinked[side].iter().sum::<u64>().max(1) as f32;
         learned.unlinked[side] =
@@ -193,12 +235,12 @@ fn maximise(mut learned: Learned, counts: &Counts, pass: Pass) -> Learned {
     learned
 }
 
-/// The entries that are still worth keeping, given how often each was linked.
+/// The entries that are still worth keeping, given how often each was linked, and those counts.
 fn translation_probabilities(
     Learned { keys, entries, .. }: &Learned,
     links: &[u64],
     pass: Pass,
-) -> Vec<Entry> {
+) -> Vec<(Entry, f32)> {
     let mut totals = keys.each_ref().map(|keys| vec![RESERVE; keys.len()]);
     let mut counts = Vec::with_capacity(links.len());
     for (Entry(words, _), &links) in entries.iter().zip(links) {
@@ -211,12 +253,12 @@ fn translation_probabilities(
     // Before word order helps, counts are spread thin, and the prior would wipe out the rare words'.
     let discount = if pass == Pass::Hmm { DISCOUNT } else { 0.0 };
     let mut kept = Vec::new();
-    for (&Entry(words, _), count) in entries.iter().zip(counts) {
+    for ((&Entry(words, _), count), &links) in entries.iter().zip(counts).zip(links) {
         let discounted = count * (count + 0.02) / (count + 0.02 + discount);
         let probabilities =
             [1, 0].map(|given| (discounted / totals[given][words[given] as usize]).max(FLOOR));
         if probabilities[0].max(probabilities[1]) > 100.0 * FLOOR {
-            kept.push(Entry(words, probabilities));
+            kept.push((Entry(words, probabilities), links as f32 / UNIT));
         }
     }
     kept

@@ -8,8 +8,6 @@ use crate::simd::{dot, sum};
 const REACH: usize = 7;
 pub const JUMPS: usize = 2 * REACH + 1;
 const LANES: usize = 16;
-/// The share of jumps that may land anywhere.
-const FAR: f32 = 0.1;
 
 /// The weight of each jump, from `REACH` words back to `REACH` ahead.
 pub type Jumps = [f32; JUMPS];
@@ -59,16 +57,16 @@ struct Transitions<'a> {
 
 impl<'a> Transitions<'a> {
     #[inline(always)]
-    fn new(jumps: &'a Jumps, states: usize, width: usize) -> Self {
+    fn new(jumps: &'a Jumps, far: f32, states: usize, width: usize) -> Self {
         // From each state, the near jumps that stay inside the sentence share what the far ones leave.
         let mut is_target = vec![0.0; width + JUMPS];
         is_target[REACH + 1..REACH + states + 2].fill(1.0);
         let mut near_share = vec![0.0; width];
         convolve(&is_target, jumps, &mut near_share);
         for total in &mut near_share {
-            *total = if *total > 0.0 { (1.0 - FAR) / *total } else { 0.0 };
+            *total = if *total > 0.0 { (1.0 - far) / *total } else { 0.0 };
         }
-        Self { jumps, near_share, far_jump: FAR / (states + 1) as f32 }
+        Self { jumps, near_share, far_jump: far / (states + 1) as f32 }
     }
 }
 
@@ -122,10 +120,11 @@ impl Trellis {
         }
     }
 
-    /// The HMM. If `jump_counts` is given, the expected jumps are added to it.
+    /// The HMM, in which the share `far` of jumps may land anywhere. If `jump_counts` is given, the expected
+    /// jumps are added to it.
     #[inline(always)]
-    pub fn run(&mut self, jumps: &Jumps, jump_counts: Option<&mut Jumps>) {
-        let transitions = Transitions::new(jumps, self.states, self.width);
+    pub fn run(&mut self, jumps: &Jumps, far: f32, jump_counts: Option<&mut Jumps>) {
+        let transitions = Transitions::new(jumps, far, self.states, self.width);
         let mut padded = vec![0.0; self.width + JUMPS];
         self.forward(&transitions, &mut padded);
         self.backward(&transitions, &mut padded, jump_counts);
@@ -219,6 +218,8 @@ mod tests {
     use super::*;
     use crate::random::Random;
 
+    const FAR: f32 = 0.3;
+
     /// The weight of the near jump between two states, if it is one.
     fn near(jumps: &Jumps, from: usize, to: usize) -> f64 {
         (to + REACH).checked_sub(from).and_then(|jump| jumps.get(jump)).map_or(0.0, |&weight| weight.into())
@@ -267,7 +268,7 @@ mod tests {
                 trellis.emissions[step * trellis.width + 1..][..states].copy_from_slice(&own[1..]);
             }
             let mut counts = [0.0; JUMPS];
-            trellis.run(&jumps, Some(&mut counts));
+            trellis.run(&jumps, FAR, Some(&mut counts));
 
             let (posteriors, expected_counts) = plain(&choices, &jumps);
             let mut compared = Vec::from_iter(counts.into_iter().zip(expected_counts));

@@ -1,11 +1,15 @@
-//! Linking with no neural model: IBM Model 1, then an HMM, trained in both directions to agree.
+//! Linking by what the corpus itself says: IBM Model 1, then an HMM, trained in both directions to agree.
 
+mod decode;
 mod fit;
 mod hmm;
-mod keys;
+mod model;
+mod score;
 mod table;
+mod word;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,30 +17,32 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::stretches;
-use crate::aligners::SMALL_MODEL;
-use crate::traits::{Batch, Link, Linked, Linker, Sample};
+use crate::aligners::config::Symmetrize;
+use crate::traits::{Batch, Link, Linked, Linker, Prior, Sample};
 use crate::{Error, Progress, Result, files, output};
-use keys::word_keys;
-use table::{Pass, Table, Workspace};
+use fit::Examples;
+use model::{Model, Pass, Workspace};
+use table::Table;
+use word::{VIEWS, Word, words_of};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const LONGEST_STRETCH: usize = 256;
-/// The geometric mean of the two directions' posteriors that makes a link.
-const THRESHOLD: f32 = 0.4;
-/// Below this many pairs, statistics have too little to go on.
-const FEW_PAIRS: usize = 3000;
 /// So many batches of a sample are tokenized at once.
 const WAVE: usize = 64;
+/// A dictionary's entry counts as this many pairs, since the model distrusts what it has seen only once.
+const ENTRY_WEIGHT: usize = 3;
+/// With more tokens than this in a language pair, each is seen often enough without its start and end.
+const MANY_TOKENS: usize = 1_000_000;
 
-/// A pair's languages and its words' keys, with the lower language first, so that one table serves both orders.
-struct Keyed<Keys> {
+/// A pair's languages and its words, with the lower language first, so that one table serves both orders.
+struct Ordered<Side> {
     languages: [usize; 2],
-    sides: [Keys; 2],
+    sides: [Side; 2],
     is_flipped: bool,
 }
 
-impl<Keys> Keyed<Keys> {
-    fn new(mut languages: [usize; 2], mut sides: [Keys; 2]) -> Self {
+impl<Side> Ordered<Side> {
+    fn new(mut languages: [usize; 2], mut sides: [Side; 2]) -> Self {
         let is_flipped = languages[0] > languages[1];
         if is_flipped {
             languages.reverse();
@@ -44,92 +50,126 @@ impl<Keys> Keyed<Keys> {
         }
         Self { languages, sides, is_flipped }
     }
+
+    /// Two things in the order in which the pair was given.
+    fn as_given<T>(&self, [first, second]: [T; 2]) -> [T; 2] {
+        if self.is_flipped { [second, first] } else { [first, second] }
+    }
 }
 
 /// The pairs to fit on, by language pair.
 #[derive(Default)]
-struct Examples(BTreeMap<[usize; 2], Vec<fit::Pair>>);
+struct Gathered(BTreeMap<[usize; 2], Examples>);
 
-impl Examples {
-    fn add(&mut self, Keyed { languages, sides, .. }: Keyed<Vec<u32>>) {
-        let pairs = self.0.entry(languages).or_default();
+impl Gathered {
+    fn add(&mut self, Ordered { languages, sides, .. }: Ordered<Vec<Word>>) {
+        let examples = self.0.entry(languages).or_default();
         for [first, second] in stretches(sides.each_ref().map(Vec::len), LONGEST_STRETCH) {
-            pairs.push([sides[0][first].to_vec(), sides[1][second].to_vec()]);
+            examples.add([&sides[0][first], &sides[1][second]]);
         }
     }
 
-    fn of_batch(sample: &dyn Sample, index: usize) -> Result<Vec<Keyed<Vec<u32>>>> {
-        let mut keyed = Vec::new();
+    fn of_batch(sample: &dyn Sample, index: usize) -> Result<Vec<Ordered<Vec<Word>>>> {
+        let mut pairs = Vec::new();
         sample.visit_batch(index, &mut |batch| {
-            let keys: Vec<Vec<u32>> = batch.sentences.iter().map(word_keys).collect();
+            let words: Vec<Vec<Word>> = batch.sentences.iter().map(words_of).collect();
             for pair in &batch.pairs {
                 let languages = batch.sides(pair).map(|sentence| sentence.language);
-                keyed.push(Keyed::new(languages, pair.sides.map(|side| keys[side].clone())));
+                pairs.push(Ordered::new(languages, pair.sides.map(|side| words[side].clone())));
             }
         })?;
-        Ok(keyed)
+        Ok(pairs)
     }
 
-    fn gather(sample: &dyn Sample, progress: &Progress) -> Result<Self> {
-        let mut examples = Self::default();
+    fn from(sample: &dyn Sample) -> Result<Self> {
+        let mut gathered = Self::default();
         for wave in Vec::from_iter(0..sample.batch_count()).chunks(WAVE) {
             let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index));
-            for keyed in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-                examples.add(keyed);
+            for pair in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+                gathered.add(pair);
             }
         }
-        if examples.0.values().all(|pairs| pairs.len() < FEW_PAIRS) {
-            progress.note(format!(
-                "hint: with under {FEW_PAIRS} pairs, a neural model finds more: --aligner {SMALL_MODEL}"
-            ));
-        }
         // A dictionary that names no languages can only serve a single pair of them.
-        let only_pair = examples.0.keys().next().copied().filter(|_| examples.0.len() == 1);
+        let only_pair = gathered.0.keys().next().copied().filter(|_| gathered.0.len() == 1);
         for glossary in sample.glossaries()? {
             let Some(languages) = glossary.languages.or(only_pair) else { continue };
             for entry in &glossary.entries {
-                examples.add(Keyed::new(languages, entry.each_ref().map(word_keys)));
+                for _ in 0..ENTRY_WEIGHT {
+                    gathered.add(Ordered::new(languages, entry.each_ref().map(words_of)));
+                }
             }
         }
-        Ok(examples)
+        Ok(gathered)
     }
+}
+
+/// The saved form.
+#[derive(Default, Serialize, Deserialize)]
+struct Tables {
+    format_version: u32,
+    languages: Vec<String>,
+    /// Each language pair's table of stems.
+    tables: Vec<([usize; 2], Table)>,
+    /// Its tables of starts and ends, in the same order.
+    #[serde(default)]
+    pieces: Vec<Vec<Table>>,
+}
+
+/// What a job asks of the linker. It is not saved with what was learned.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Asked {
+    pub symmetrize: Option<Symmetrize>,
+    /// Whether it links whole words, which also gives each pair its evidence.
+    pub whole_words: bool,
 }
 
 /// A [`Linker`] that learns which words translate each other from the pairs themselves.
 ///
-/// The default one has learned nothing yet, and is fitted by the run that it is given to.
-#[derive(Serialize, Deserialize)]
+/// The default one has learned nothing yet, and is fitted by the run that it is given to. Cloning is cheap.
+#[derive(Clone, Default)]
 pub struct StatisticalLinker {
-    format_version: u32,
-    languages: Vec<String>,
-    tables: Vec<([usize; 2], Table)>,
+    learned: Arc<Tables>,
+    asked: Asked,
 }
 
-impl Default for StatisticalLinker {
-    fn default() -> Self {
-        Self { format_version: FORMAT_VERSION, languages: Vec::new(), tables: Vec::new() }
+impl Serialize for StatisticalLinker {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.learned.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for StatisticalLinker {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self { learned: Arc::new(Tables::deserialize(deserializer)?), asked: Asked::default() })
     }
 }
 
 impl StatisticalLinker {
-    /// The languages that [`Sentence::language`](crate::traits::Sentence::language) indexes.
-    pub fn languages(&self) -> &[String] {
-        &self.languages
+    pub(crate) fn asked_for(self, asked: Asked) -> Self {
+        Self { asked, ..self }
     }
 
-    fn table(&self, [first, second]: [usize; 2]) -> Option<&Table> {
-        let languages = [first.min(second), first.max(second)];
-        self.tables.iter().find(|(own, _)| *own == languages).map(|(_, table)| table)
+    /// The languages that [`Sentence::language`](crate::traits::Sentence::language) indexes.
+    pub fn languages(&self) -> &[String] {
+        &self.learned.languages
+    }
+
+    fn model(&self, [first, second]: [usize; 2]) -> Option<Model<'_>> {
+        let Tables { tables, pieces, .. } = &*self.learned;
+        let index = tables.iter().position(|(own, _)| *own == [first.min(second), first.max(second)])?;
+        let pieces = pieces.get(index).filter(|pieces| pieces.len() == VIEWS - 1);
+        Some(Model { stems: &tables[index].1, pieces: pieces.map_or(&[], Vec::as_slice) })
     }
 
     /// The share of the words of two texts that were seen in those two `languages`, if it knows that pair.
     pub(crate) fn known_share(&self, batch: &Batch<'_>, languages: [usize; 2]) -> Option<f64> {
-        let (table, mut known, mut all) = (self.table(languages)?, 0, 0);
+        let (stems, mut known, mut all) = (self.model(languages)?.stems, 0, 0);
         for pair in &batch.pairs {
-            let keyed = Keyed::new(languages, batch.sides(pair).map(word_keys));
-            for (side, keys) in keyed.sides.iter().enumerate() {
-                known += keys.iter().filter(|&&key| table.knows(side, key)).count();
-                all += keys.len();
+            for (side, words) in
+                Ordered::new(languages, batch.sides(pair).map(words_of)).sides.iter().enumerate()
+            {
+                known += words.iter().filter(|word| stems.knows(side, word.keys[0])).count();
+                all += words.len();
             }
         }
         Some(known as f64 / all.max(1) as f64)
@@ -145,52 +185,97 @@ impl StatisticalLinker {
         files::read_versioned(path.as_ref(), FORMAT_VERSION)
     }
 
-    fn link_pair(&self, keyed: &Keyed<&[u32]>, workspace: &mut Workspace) -> Vec<Link> {
-        let mut links = Vec::new();
-        let Some(table) = self.table(keyed.languages) else { return links };
-        for spans in stretches(keyed.sides.map(<[u32]>::len), LONGEST_STRETCH) {
-            let words = [0, 1].map(|side| table.words(side, &keyed.sides[side][spans[side].clone()]));
-            table.infer([&words[0], &words[1]], Pass::Hmm, None, workspace);
-            workspace.for_each_cell(THRESHOLD * THRESHOLD, |[row, column], _, agreement| {
-                let (first, second) = (spans[0].start + row, spans[1].start + column);
-                let (first, second) = if keyed.is_flipped { (second, first) } else { (first, second) };
-                links.push(Link::new(first, second, agreement.sqrt().min(1.0)));
-            });
+    /// A pair's links, and if it was asked for, its evidence. `similarities` takes spans in the pair's own order.
+    fn link_pair(
+        &self,
+        pair: &Ordered<&[Word]>,
+        similarities: &dyn Fn([Range<usize>; 2]) -> Option<Vec<f32>>,
+        workspace: &mut Workspace,
+    ) -> (Vec<Link>, Option<f32>) {
+        let (mut links, mut evidence) = (Vec::new(), Vec::new());
+        let Some(model) = self.model(pair.languages) else { return (links, None) };
+        for spans in stretches(pair.sides.map(<[Word]>::len), LONGEST_STRETCH) {
+            let words = [0, 1].map(|side| &pair.sides[side][spans[side].clone()]);
+            let mut similarities = similarities(pair.as_given(spans.clone()));
+            if let Some(similarities) = similarities.as_mut().filter(|_| pair.is_flipped) {
+                *similarities = (0..words[0].len())
+                    .flat_map(|row| similarities[row..].iter().step_by(words[0].len()).copied())
+                    .collect();
+            }
+            model.infer(words, similarities.as_deref(), Pass::Hmm, None, workspace);
+            let cells = match self.asked.symmetrize {
+                Some(method) => decode::symmetrized(workspace, method, usize::from(!pair.is_flipped)),
+                // Among tokens, those further links make groups less often right.
+                None if self.asked.whole_words && !model.knows_stems_alone() => {
+                    decode::one_to_several(workspace)
+                }
+                None => decode::agreed(workspace),
+            };
+            for [row, column] in cells {
+                let [first, second] = pair.as_given([spans[0].start + row, spans[1].start + column]);
+                let agreement: f32 = workspace.posteriors([row, column]).iter().product();
+                links.push(Link::new(first, second, agreement.sqrt().clamp(f32::MIN_POSITIVE, 1.0)));
+            }
+            if self.asked.whole_words && !model.knows_stems_alone() {
+                evidence.push(score::evidence(model, words, workspace));
+            }
         }
         links.sort_by_key(|link| (link.first, link.second));
-        links
+        (links, (!evidence.is_empty()).then(|| evidence.iter().sum::<f32>() / evidence.len() as f32))
+    }
+
+    fn link_all(&self, batch: &Batch<'_>, prior: Option<&dyn Prior>) -> Linked {
+        let words: Vec<Vec<Word>> = batch.sentences.iter().map(words_of).collect();
+        let (mut workspace, mut linked) = (Workspace::default(), Linked::default());
+        for pair in &batch.pairs {
+            let ordered = Ordered::new(
+                batch.sides(pair).map(|sentence| sentence.language),
+                pair.sides.map(|side| words[side].as_slice()),
+            );
+            let (links, evidence) =
+                self.link_pair(&ordered, &|spans| Some(prior?.similarities(pair, spans)), &mut workspace);
+            linked.links.push(links);
+            linked.evidence.push(evidence);
+        }
+        linked
     }
 }
 
 impl Linker for StatisticalLinker {
     fn link(&self, batch: &Batch<'_>) -> Result<Linked> {
-        let keys: Vec<Vec<u32>> = batch.sentences.iter().map(word_keys).collect();
-        let (mut workspace, mut links) = (Workspace::default(), Vec::new());
-        for pair in &batch.pairs {
-            let languages = batch.sides(pair).map(|sentence| sentence.language);
-            let keyed = Keyed::new(languages, pair.sides.map(|side| keys[side].as_slice()));
-            links.push(self.link_pair(&keyed, &mut workspace));
-        }
-        Ok(links.into())
+        Ok(self.link_all(batch, None))
+    }
+
+    fn link_with_prior(&self, batch: &Batch<'_>, prior: &dyn Prior) -> Result<Linked> {
+        Ok(self.link_all(batch, Some(prior)))
     }
 
     fn fingerprint(&self) -> String {
-        format!("statistical {:?}", Vec::from_iter(self.tables.iter().map(|(_, table)| table.fingerprint())))
+        let tables = self.learned.tables.iter().map(|(_, table)| table.fingerprint());
+        format!("statistical {FORMAT_VERSION} {:?} {:?}", self.asked, Vec::from_iter(tables))
     }
 
     fn fit(&self, sample: &dyn Sample, progress: &Progress) -> Result<Option<Arc<dyn Linker>>> {
         // One that was loaded stays as it was saved.
-        if !self.languages.is_empty() {
+        if !self.languages().is_empty() {
             return Ok(None);
         }
-        let examples = Examples::gather(sample, progress)?.0;
-        let total = examples.values().map(|pairs| (pairs.len() * fit::PASSES.len()) as u64).sum();
+        let gathered = Gathered::from(sample)?.0;
+        let total = gathered.values().map(|examples| (examples.pairs.len() * fit::PASSES.len()) as u64).sum();
         let step = progress.step("fitting the aligner", "pairs", Some(total));
-        let mut fitted = Self { languages: sample.languages().to_vec(), ..Self::default() };
-        for (languages, pairs) in examples {
-            fitted.tables.push((languages, fit::fit(pairs, &step)?));
+        let mut learned = Tables {
+            format_version: FORMAT_VERSION,
+            languages: sample.languages().to_vec(),
+            ..Tables::default()
+        };
+        for (languages, examples) in gathered {
+            let tokens: usize = examples.pairs.iter().flatten().map(Vec::len).sum();
+            let views = if self.asked.whole_words || tokens < MANY_TOKENS { VIEWS } else { 1 };
+            let mut tables = fit::fit(&examples, views, &step)?;
+            learned.tables.push((languages, tables.remove(0)));
+            learned.pieces.push(tables);
         }
-        Ok(Some(Arc::new(fitted)))
+        Ok(Some(Arc::new(Self { learned: Arc::new(learned), asked: self.asked })))
     }
 
     fn learned(&self) -> Option<String> {
@@ -200,6 +285,6 @@ impl Linker for StatisticalLinker {
     fn with_learned(&self, learned: &str) -> Result<Arc<dyn Linker>> {
         let linker: Self =
             serde_json::from_str(learned).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(Arc::new(linker))
+        Ok(Arc::new(linker.asked_for(self.asked)))
     }
 }

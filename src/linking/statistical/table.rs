@@ -1,11 +1,10 @@
-//! What is known about one language pair, and what follows from it for one pair of sentences.
+//! What is known about one language pair in one view of its words.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::hmm::{Jumps, Trellis};
-use crate::simd::widest;
 
 /// The probability of a translation that was never seen.
 pub const FLOOR: f32 = 1e-7;
@@ -14,15 +13,6 @@ const UNSEEN: u32 = 1 << 31;
 const SAME_SPELLING: f32 = 0.1;
 const UNSEEN_UNLINKED: f32 = 1e-7;
 pub const ABSENT: u32 = u32::MAX;
-
-/// How a pair is looked at.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pass {
-    /// Each word chooses alone.
-    Model1,
-    /// Word order counts too.
-    Hmm,
-}
 
 /// Two words, and how likely each is given the other.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -37,6 +27,11 @@ pub struct Learned {
     pub entries: Vec<Entry>,
     /// The jumps made while each side is produced.
     pub jumps: [Jumps; 2],
+    /// How often each word occurred, by side, and how often each entry was linked. Format 1 has neither.
+    #[serde(default)]
+    pub counts: [Vec<f32>; 2],
+    #[serde(default)]
+    pub links: Vec<f32>,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +39,8 @@ pub struct Learned {
 pub struct Table {
     pub learned: Learned,
     words: [FxHashMap<u32, u32>; 2],
+    /// The words that occurred, by side.
+    pub totals: [f32; 2],
     /// For each word of the first side, its entries.
     rows: Vec<Row>,
 }
@@ -106,31 +103,13 @@ impl TryFrom<Learned> for Table {
     }
 }
 
-/// The buffers of one thread, holding the results for the last pair.
+/// One pair of sentences as a table sees it.
 #[derive(Default)]
-pub struct Workspace {
-    /// The trellis whose steps are each side's words.
-    pub trellises: [Trellis; 2],
-    entries: Vec<u32>,
-    columns: usize,
-}
-
-impl Workspace {
-    /// Visits each two positions whose posteriors in the two directions multiply to more than `least`.
-    #[inline(always)]
-    pub fn for_each_cell(&self, least: f32, mut visit: impl FnMut([usize; 2], u32, f32)) {
-        let [first, second] = &self.trellises;
-        for (row, entries) in self.entries.chunks(self.columns).enumerate() {
-            for (column, posterior) in
-                first.posteriors[row * first.width + 1..][..self.columns].iter().enumerate()
-            {
-                let agreement = posterior * second.posteriors[column * second.width + row + 1];
-                if agreement > least {
-                    visit([row, column], entries[column], agreement);
-                }
-            }
-        }
-    }
+pub struct Seen {
+    /// The words' numbers, by side.
+    pub words: [Vec<u32>; 2],
+    /// The entry of each two positions, row by row.
+    pub entries: Vec<u32>,
 }
 
 impl Table {
@@ -142,13 +121,26 @@ impl Table {
         let rows = cells.into_par_iter().map(|cells| Row::new(cells, learned.keys[1].len())).collect();
         Self {
             words: learned.keys.each_ref().map(|keys| keys.iter().copied().zip(0..).collect()),
+            totals: learned
+                .counts
+                .each_ref()
+                .map(|counts| counts.iter().map(|&count| f64::from(count)).sum::<f64>().max(1.0) as f32),
             rows,
             learned,
         }
     }
 
-    pub fn words(&self, side: usize, keys: &[u32]) -> Vec<u32> {
-        keys.iter().map(|key| self.words[side].get(key).copied().unwrap_or(key | UNSEEN)).collect()
+    pub fn number(&self, side: usize, key: u32) -> u32 {
+        self.words[side].get(&key).copied().unwrap_or(key | UNSEEN)
+    }
+
+    /// A word that the sample lacks counts as seen once.
+    pub fn count(&self, side: usize, word: u32) -> f32 {
+        self.learned.counts[side].get(word as usize).copied().unwrap_or(1.0)
+    }
+
+    pub fn unlinked(&self, side: usize, word: u32) -> f32 {
+        self.learned.unlinked[side].get(word as usize).copied().unwrap_or(UNSEEN_UNLINKED)
     }
 
     pub fn knows(&self, side: usize, key: u32) -> bool {
@@ -168,55 +160,35 @@ impl Table {
         self.learned.keys[side].get(word as usize).unwrap_or(&word) | UNSEEN
     }
 
-    /// Finds both directions' posteriors for two sentences that are not empty.
-    pub fn infer(
+    /// Adds how likely each word is given each of the other side, times the word's own weight.
+    pub fn add_emissions(
         &self,
-        words: [&[u32]; 2],
-        pass: Pass,
-        mut jump_counts: Option<&mut [Jumps; 2]>,
-        workspace: &mut Workspace,
+        Seen { words, entries }: &mut Seen,
+        weights: &[Vec<f32>; 2],
+        [first, second]: &mut [Trellis; 2],
     ) {
-        self.fill_emissions(words, workspace);
-        for (side, trellis) in workspace.trellises.iter_mut().enumerate() {
-            let counts = jump_counts.as_mut().map(|counts| &mut counts[side]);
-            widest(
-                #[inline(always)]
-                || match pass {
-                    Pass::Model1 => trellis.run_alone(),
-                    Pass::Hmm => trellis.run(&self.learned.jumps[side], counts),
-                },
-            );
-        }
-    }
-
-    fn fill_emissions(&self, words: [&[u32]; 2], Workspace { trellises, entries, columns }: &mut Workspace) {
-        for (side, trellis) in trellises.iter_mut().enumerate() {
-            let unlinked = &self.learned.unlinked[side];
-            trellis.reset(words[side].len(), words[1 - side].len());
-            trellis.unlinked.extend(
-                words[side].iter().map(|&word| unlinked.get(word as usize).unwrap_or(&UNSEEN_UNLINKED)),
-            );
-        }
         // In the order of their numbers, the words that a row's array holds come first, and no branch is missed.
-        let others =
-            words[1].iter().enumerate().map(|(column, &word)| (word, column, self.spelling(1, word)));
-        let mut others: Vec<(u32, usize, u32)> = others.collect();
-        others.sort_unstable();
+        let others = words[1]
+            .iter()
+            .enumerate()
+            .map(|(column, &word)| (word, column as u32, self.spelling(1, word), weights[1][column]));
+        let mut others: Vec<(u32, u32, u32, f32)> = others.collect();
+        others.sort_unstable_by_key(|&(word, ..)| word);
 
-        let ([first, second], unseen_row) = (trellises, Row::default());
-        *columns = words[1].len();
-        entries.resize(words[0].len() * *columns, ABSENT);
-        for (row, (&word, entries)) in words[0].iter().zip(entries.chunks_mut(*columns)).enumerate() {
+        let unseen_row = Row::default();
+        entries.resize(words[0].len() * words[1].len(), ABSENT);
+        for (row, (&word, entries)) in words[0].iter().zip(entries.chunks_mut(words[1].len())).enumerate() {
             let (cells, spelling) =
                 (self.rows.get(word as usize).unwrap_or(&unseen_row), self.spelling(0, word));
-            for &(other, column, other_spelling) in &others {
+            let (emissions, weight) = (&mut first.emissions[row * first.width + 1..], weights[0][row]);
+            for &(other, column, other_spelling, other_weight) in &others {
                 let Cell { entry, mut probabilities } = cells.get(other);
                 if spelling == other_spelling && entry == ABSENT {
                     probabilities = [SAME_SPELLING; 2];
                 }
-                entries[column] = entry;
-                first.emissions[row * first.width + column + 1] = probabilities[0];
-                second.emissions[column * second.width + row + 1] = probabilities[1];
+                entries[column as usize] = entry;
+                emissions[column as usize] += weight * probabilities[0];
+                second.emissions[column as usize * second.width + row + 1] += other_weight * probabilities[1];
             }
         }
     }

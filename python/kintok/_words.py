@@ -1,0 +1,112 @@
+"""Word links, and a lexicon from them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from . import _corpus, _native
+from ._config import AlignerConfig, PathLike, to_json
+
+
+class Link(NamedTuple):
+    """A word of the first sentence and one of the second, counted from 0."""
+
+    first: int
+    second: int
+    confidence: float
+
+
+class Alignment(NamedTuple):
+    """One pair: each side's words and their characters, the links, and a score from 0 to 1."""
+
+    words: list[list[str]]
+    offsets: list[list[tuple[int, int]]]
+    links: list[Link]
+    score: float
+
+    def pharaoh(self) -> str:
+        """The links as `kintok align` prints them."""
+        return " ".join(f"{link.first}-{link.second}" for link in self.links)
+
+
+class Translation(NamedTuple):
+    """A row of `kintok lexicon`."""
+
+    source: str
+    target: str
+    links: int
+    target_given_source: float
+    source_given_target: float
+
+
+class WordAligner:
+    """Fitted once on `pairs`, or read from the file `saved`, and then used on any number of other pairs.
+
+    The other arguments are the flags of `kintok align`. `aligner` names one or more neural models.
+    """
+
+    def __init__(
+        self,
+        pairs: _corpus.Pairs | None = None,
+        *,
+        saved: PathLike | None = None,
+        aligner: AlignerConfig | PathLike | None = None,
+        symmetrize: str | None = None,
+        words: str = "whitespace",
+        dictionary: Sequence[PathLike] = (),
+        progress: bool = False,
+    ) -> None:
+        if (pairs is None) == (saved is None):
+            raise ValueError("give either pairs to fit on, or a saved aligner")
+        model = AlignerConfig(aligner) if isinstance(aligner, str | os.PathLike) else aligner
+        linking = {
+            **(model._settings() if model else {}),
+            **({"symmetrize": symmetrize} if symmetrize else {}),
+        }
+        self._native = _native.WordAligner(
+            to_json({"aligner": linking, "words": words, "dictionary": dictionary}), saved, progress
+        )
+        self._progress = progress
+        self._own = None if pairs is None else _corpus.read(pairs, (), progress)
+        if self._own is not None:
+            self._native.fit(self._own)
+
+    def _read(self, pairs: _corpus.Pairs | None) -> _native.Corpus:
+        if pairs is not None:
+            return _corpus.read(pairs, (), self._progress)
+        if self._own is None:
+            raise ValueError("a saved aligner has no pairs of its own; give some")
+        return self._own
+
+    def align(self, pairs: _corpus.Pairs | None = None) -> list[Alignment]:
+        """One alignment for each of `pairs`, or for each of those that it was fitted on."""
+        found = self._native.align(self._read(pairs))
+        return [
+            Alignment(words, offsets, [Link(*link) for link in links], score)
+            for words, offsets, links, score in found
+        ]
+
+    def lexicon(
+        self, pairs: _corpus.Pairs | None = None, *, min_links: int = 2, min_score: float = 0.0
+    ) -> list[Translation]:
+        """The words that translate each other: the commonest first, and for each its best translation first."""
+        rows = map(Translation._make, self._native.lexicon(self._read(pairs), min_score))
+        return [row for row in rows if row.links >= min_links]
+
+    def save(self, path: PathLike) -> None:
+        """Writes what was fitted, as `--save-aligner` does."""
+        self._native.save(path)
+
+
+def align(pairs: _corpus.Pairs, **options: Any) -> list[Alignment]:
+    """Fits a `WordAligner` with these `options` on `pairs`, and aligns them."""
+    return WordAligner(pairs, **options).align()
+
+
+def lexicon(
+    pairs: _corpus.Pairs, *, min_links: int = 2, min_score: float = 0.0, **options: Any
+) -> list[Translation]:
+    """Fits a `WordAligner` with these `options` on `pairs`, and returns their lexicon."""
+    return WordAligner(pairs, **options).lexicon(min_links=min_links, min_score=min_score)

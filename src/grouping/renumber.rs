@@ -1,0 +1,52 @@
+//! New groups under the old numbers, so that a model's rows keep their meaning.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::Grouping;
+use crate::Result;
+use crate::error::fail;
+
+impl Grouping {
+    /// The same groups, numbered so that as many tokens as possible keep their (group, member) pair in `old`.
+    ///
+    /// Groups are numbered without gaps. So if there are fewer now, those with the highest numbers move too,
+    /// into the places that became free.
+    pub fn numbered_like(&self, old: &Self) -> Result<Self> {
+        if self.vocab_size() != old.vocab_size() {
+            fail!(Invalid, "the groupings have {} and {} tokens", self.vocab_size(), old.vocab_size());
+        }
+        let (mut token_group, mut token_member) = (vec![0; self.vocab_size()], vec![0; self.vocab_size()]);
+        for (members, number) in self.groups().iter().zip(self.group_numbers(old)) {
+            let (staying, moving): (Vec<u32>, Vec<u32>) = members.iter().partition(|&&id| {
+                old.token_group()[id as usize] == number
+                    && (old.token_member()[id as usize] as usize) < self.max_group_size()
+            });
+            let taken: Vec<u32> = staying.iter().map(|&id| old.token_member()[id as usize]).collect();
+            let free = (0..).filter(|member| !taken.contains(member));
+            for (&id, member) in staying.iter().zip(taken.iter().copied()).chain(moving.iter().zip(free)) {
+                (token_group[id as usize], token_member[id as usize]) = (number, member);
+            }
+        }
+        Self::new(token_group, token_member, Some(self.max_group_size()))
+    }
+
+    /// Each group takes the number of the old one that it shares most tokens with, or else a free one.
+    fn group_numbers(&self, old: &Self) -> Vec<u32> {
+        let mut shared: BTreeMap<(u32, u32), usize> = BTreeMap::new();
+        for (&own, &earlier) in self.token_group().iter().zip(old.token_group()) {
+            *shared.entry((own, earlier)).or_default() += 1;
+        }
+        let mut claims = Vec::from_iter(shared);
+        claims.sort_by_key(|&((_, earlier), tokens)| (Reverse(tokens), earlier));
+        let (mut numbers, mut is_taken) = (vec![None; self.num_groups()], vec![false; self.num_groups()]);
+        for ((own, earlier), _) in claims {
+            if numbers[own as usize].is_none() && is_taken.get(earlier as usize) == Some(&false) {
+                numbers[own as usize] = Some(earlier);
+                is_taken[earlier as usize] = true;
+            }
+        }
+        let mut free = (0..).zip(is_taken).filter(|&(_, is_taken)| !is_taken).map(|(number, _)| number);
+        numbers.into_iter().filter_map(|number| number.or_else(|| free.next())).collect()
+    }
+}
