@@ -80,7 +80,7 @@ enum Command {
 #[derive(Subcommand)]
 enum Eval {
     /// Precision, recall and F1 of the groups against a dictionary, or their reach on new pairs
-    Groups(inspect::EvalGroups),
+    Groups(Box<inspect::EvalGroups>),
     /// AER, precision and recall of word links against gold ones
     Alignment(Box<align::EvalAlignment>),
 }

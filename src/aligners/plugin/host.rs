@@ -136,12 +136,11 @@ impl Backend for PluginBackend {
 fn own_fingerprint(grown: &GrownTable, aligner: *mut c_void) -> String {
     // SAFETY: the aligner came from `create`.
     let text = grown.fingerprint.map_or(null(), |fingerprint| unsafe { fingerprint(aligner) });
-    // SAFETY: it is a C string that lives as long as the aligner.
     if text.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+        return String::new();
     }
+    // SAFETY: it is a C string that lives as long as the aligner.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }
 
 fn own_limits(grown: &GrownTable, aligner: *mut c_void) -> BatchLimits {
