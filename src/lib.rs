@@ -49,7 +49,7 @@ pub use aligners::{AlignerConfig, MockAligner};
 pub use config::{Job, TokenizerConfig};
 pub use corpus::{Corpus, ReadOptions, Source};
 pub use error::{Error, Result};
-pub use grouping::{Grouping, GroupingConfig, LinkCounts, Shard};
+pub use grouping::{Grouping, GroupingConfig, LinkCounts, Shard, Sharing};
 pub use progress::{Event, Progress};
 pub use text::char_spans;
 pub use tokenizer::{EncodeOptions, GroupedTokenizer, Snapshot};

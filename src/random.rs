@@ -8,6 +8,11 @@ impl Random {
         Self(seed)
     }
 
+    /// A stream of its own for the item with these `numbers`, so that threads can take items in any order.
+    pub fn for_item(seed: u64, numbers: &[u64]) -> Self {
+        Self(numbers.iter().fold(Self(seed).next(), |state, number| Self(state ^ number).next()))
+    }
+
     pub fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);

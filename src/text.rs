@@ -16,23 +16,43 @@ pub(crate) enum Kind {
     Space,
 }
 
-/// The kind of every character, from the regex engine's own tables so that the two cannot disagree.
+/// The classes that o200k's pattern tells letters apart by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Case {
+    NoLetter,
+    Upper,
+    Lower,
+    /// A letter without case, or a combining mark.
+    Either,
+}
+
+/// A value for every character, from the regex engine's own tables so that the two cannot disagree.
+fn by_class<T: Copy>(rest: T, classes: &[(&str, T)]) -> Vec<T> {
+    let mut table = vec![rest; char::MAX as usize + 1];
+    for &(class, value) in classes {
+        let parsed = regex_syntax::parse(class).expect("a valid class").into_kind();
+        let HirKind::Class(Class::Unicode(class)) = parsed else { unreachable!("a Unicode class") };
+        for range in class.ranges() {
+            table[range.start() as usize..=range.end() as usize].fill(value);
+        }
+    }
+    table
+}
+
 pub(crate) static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
-    let mut kinds = vec![Kind::Symbol; char::MAX as usize + 1];
     let classes = [
         (r"\p{L}", Kind::Letter),
         (r"[\p{M}\x{200C}\x{200D}]", Kind::Mark),
         (r"\p{N}", Kind::Number),
         (r"\s", Kind::Space),
     ];
-    for (class, kind) in classes {
-        let parsed = regex_syntax::parse(class).expect("a valid class").into_kind();
-        let HirKind::Class(Class::Unicode(class)) = parsed else { unreachable!("a Unicode class") };
-        for range in class.ranges() {
-            kinds[range.start() as usize..=range.end() as usize].fill(kind);
-        }
-    }
-    kinds
+    by_class(Kind::Symbol, &classes)
+});
+
+pub(crate) static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
+    let classes =
+        [(r"[\p{Lu}\p{Lt}]", Case::Upper), (r"\p{Ll}", Case::Lower), (r"[\p{Lm}\p{Lo}\p{M}]", Case::Either)];
+    by_class(Case::NoLetter, &classes)
 });
 
 pub(crate) fn kind(character: char) -> Kind {

@@ -1,10 +1,14 @@
 """Multilingual tokenizers whose tokens are grouped with their translations."""
 
 from ._aligner import Aligner, HFAligner
+from ._batch import FlatIds
 from ._config import AlignerConfig, GroupingConfig, Source, TokenizerConfig
+from ._corpus import InMemory
 from ._grouping import Grouping
+from ._jobs import pack, stats
 from ._native import VERSION as __version__
 from ._regex import RegexTokenizer, SpecialTokens
+from ._sharing import Sharing
 from ._tokenizer import CoBPETokenizer, GroupedTokenizer, Position
 from ._words import Alignment, Link, Translation, WordAligner, align, lexicon
 
@@ -13,13 +17,16 @@ __all__ = [
     "AlignerConfig",
     "Alignment",
     "CoBPETokenizer",
+    "FlatIds",
     "GroupedTokenizer",
     "Grouping",
     "GroupingConfig",
     "HFAligner",
+    "InMemory",
     "Link",
     "Position",
     "RegexTokenizer",
+    "Sharing",
     "Source",
     "SpecialTokens",
     "TokenizerConfig",
@@ -28,4 +35,6 @@ __all__ = [
     "__version__",
     "align",
     "lexicon",
+    "pack",
+    "stats",
 ]

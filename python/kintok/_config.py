@@ -134,6 +134,9 @@ class TokenizerConfig:
     _: KW_ONLY
     classic: bool = False
     algorithm: str = "byte-bpe"
+    pretokenizer: str | None = None
+    normalize: str | None = None
+    fair: float | None = None
     split_digits: int | None = None
     balance: float | None = None
     score: str | None = None

@@ -6,13 +6,31 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from . import _native
 from ._config import Source, to_json
 
-Pairs = Iterable[Sequence[str | None] | Mapping[str, Any] | Source] | Source
-Texts = Iterable[str | Source | os.PathLike[str]] | Source | os.PathLike[str]
+
+@dataclass(frozen=True)
+class InMemory:
+    """Pairs or documents that are in no file, with their languages: two for pairs, and one for documents."""
+
+    items: Iterable[Any]
+    languages: str | Sequence[str]
+
+    def _named(self, count: int) -> list[str]:
+        names = [self.languages] if isinstance(self.languages, str) else list(self.languages)
+        if len(names) != count:
+            raise ValueError(f"pairs have two languages and documents one, but these have {names}")
+        if isinstance(self.items, str | bytes):
+            raise TypeError("InMemory takes an iterable of pairs or documents, not one string")
+        return names
+
+
+Pairs = Iterable[Sequence[str | None] | Mapping[str, Any] | Source | InMemory] | Source | InMemory
+Texts = Iterable[str | Source | os.PathLike[str] | InMemory] | Source | os.PathLike[str] | InMemory
 
 
 def _as_pair(item: Any) -> tuple[tuple[str, str] | None, tuple[str, str]]:
@@ -58,7 +76,29 @@ def _add_texts(corpus: _native.Corpus, documents: Iterator[Any]) -> None:
             f"the text {first!r} names a file, but is taken for a document; to read the file, pass Source({first!r})",
             stacklevel=4,
         )
-    corpus.add_texts(itertools.chain([first], documents))
+    corpus.add_texts(itertools.chain([first], documents), None)
+
+
+def _add_pair_source(corpus: _native.Corpus, source: Source | InMemory) -> None:
+    if isinstance(source, Source):
+        corpus.add_source(to_json(source), source.pivot, source.skip_bad)
+        return
+    first, second = source._named(2)
+    rows = (_in_order(item, (first, second)) for item in source.items)
+    corpus.add_pairs(rows, (first, second))
+
+
+def _in_order(item: Any, languages: tuple[str, str]) -> tuple[str, str]:
+    own, pair = _as_pair(item)
+    return pair[::-1] if own == languages[::-1] else pair
+
+
+def _add_text_source(corpus: _native.Corpus, source: Source | os.PathLike[str] | InMemory) -> None:
+    if isinstance(source, InMemory):
+        corpus.add_texts(source.items, *source._named(1))
+        return
+    file = source if isinstance(source, Source) else Source(source)
+    corpus.add_text_file(to_json(file), file.skip_bad)
 
 
 def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
@@ -71,19 +111,18 @@ def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
             "text must be an iterable of documents, not one string; for a file, pass Source(path)"
         )
     corpus = _native.Corpus(progress)
-    items: Iterable[Any] = [pairs] if isinstance(pairs, Source) else pairs
-    for is_source, run in itertools.groupby(items, lambda item: isinstance(item, Source)):
-        if is_source:
+    items: Iterable[Any] = [pairs] if isinstance(pairs, Source | InMemory) else pairs
+    for is_whole, run in itertools.groupby(items, lambda item: isinstance(item, Source | InMemory)):
+        if is_whole:
             for source in run:
-                corpus.add_source(to_json(source), source.pivot, source.skip_bad)
+                _add_pair_source(corpus, source)
         else:
             _add_pairs(corpus, run)
-    items = [texts] if isinstance(texts, Source | os.PathLike) else texts
-    for is_file, run in itertools.groupby(items, lambda item: isinstance(item, Source | os.PathLike)):
-        if is_file:
-            for item in run:
-                source = item if isinstance(item, Source) else Source(item)
-                corpus.add_text_file(to_json(source), source.skip_bad)
+    items = [texts] if isinstance(texts, Source | os.PathLike | InMemory) else texts
+    for is_whole, run in itertools.groupby(items, lambda item: isinstance(item, Source | os.PathLike | InMemory)):
+        if is_whole:
+            for source in run:
+                _add_text_source(corpus, source)
         else:
             _add_texts(corpus, run)
     return corpus

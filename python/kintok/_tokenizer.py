@@ -6,24 +6,20 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, overload
 
 from . import _corpus, _native
 from ._aligner import Adapter, Aligner, HFAligner
-from ._config import PathLike, TokenizerConfig, to_json
+from ._batch import FlatIds, as_batch, id_bytes
+from ._config import GroupingConfig, PathLike, TokenizerConfig, to_json
 from ._grouping import Grouping, check_id
+from ._sharing import Sharing
 
 T = TypeVar("T", bound="_Tokenizer")
 
 
 def settings(config: TokenizerConfig, tokenizer: PathLike | None) -> str:
     return to_json({**config._settings(), "tokenizer": tokenizer})
-
-
-def _as_list(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str | bytes):
-        raise TypeError("encode_batch takes a list of texts; for one text, use encode")
-    return list(texts)
 
 
 def _restore(kind: type[T], snapshot: list[tuple[str, bytes]]) -> T:
@@ -146,7 +142,46 @@ class _Tokenizer:
 
     def offsets(self, text: str) -> list[tuple[int, int]]:
         """The characters of `text` that each item of `encode(text)` covers."""
-        return self._native.offsets(text)
+        return self._native.offsets([text])[0]
+
+    def offsets_batch(self, texts: Iterable[str]) -> list[list[tuple[int, int]]]:
+        """The `offsets` of each text, on all cores."""
+        return self._native.offsets(as_batch(texts))
+
+    def token_texts(self, ids: Iterable[int]) -> list[str]:
+        """Each token as readable text, such as `' king'`. A part of a character shows as U+FFFD."""
+        listed = list(ids)
+        for token in listed:
+            check_id(token, self.vocab_size)
+        return self._native.texts(listed)
+
+    def sharing(self) -> Sharing:
+        """The weights with which a model shares tokens' vectors with their translations."""
+        row_starts, columns, weights, names, languages = _native.sharing(self._native)
+        return Sharing(row_starts, columns, weights, names, [-1 if own is None else own for own in languages])
+
+    def regroup(
+        self: T,
+        grouping: GroupingConfig | None = None,
+        *,
+        counts: Sequence[PathLike] = (),
+        classic: bool | None = None,
+        keep_numbers: bool = False,
+        dictionary: Sequence[PathLike] = (),
+        always: PathLike | None = None,
+        never: PathLike | None = None,
+    ) -> T:
+        """A copy with groups made anew, as by `kintok regroup`. What is left unset stays as it was."""
+        earlier, was_classic = json.loads(_native.grouped_with(self._native))
+        config = {
+            "grouping": grouping or earlier,
+            "classic": was_classic if classic is None else classic,
+            "dictionary": dictionary,
+            "always": always,
+            "never": never,
+        }
+        keeps_rule = classic is None and not counts
+        return self._wrap(_native.regroup(self._current(), to_json(config), counts, keeps_rule, keep_numbers))
 
     def pairs(self, ids: Iterable[int]) -> list[tuple[int, int]]:
         """The (group, member) pair of each id."""
@@ -165,6 +200,8 @@ class _Tokenizer:
 
 class GroupedTokenizer(_Tokenizer):
     """An ordinary tokenizer, and a one-to-one map between its ids and (group, member) pairs."""
+
+    new_ids: Sequence[int] = ()
 
     def __init__(
         self,
@@ -206,11 +243,34 @@ class GroupedTokenizer(_Tokenizer):
         """The ids of `text`, in which reserved tokens are plain text. Use it for text that you do not trust."""
         return self._native.encode(text, (bos, eos, True))
 
+    @overload
     def encode_batch(
-        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False
-    ) -> list[list[int]]:
-        """The ids of each text, on all cores."""
-        return self._native.encode_batch(_as_list(texts), (bos, eos, ordinary))
+        self, texts: Iterable[str], *, bos: bool = ..., eos: bool = ..., ordinary: bool = ..., flat: Literal[False] = ...
+    ) -> list[list[int]]: ...
+
+    @overload
+    def encode_batch(
+        self, texts: Iterable[str], *, bos: bool = ..., eos: bool = ..., ordinary: bool = ..., flat: Literal[True]
+    ) -> FlatIds: ...
+
+    def encode_batch(
+        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False, flat: bool = False
+    ) -> list[list[int]] | FlatIds:
+        """The ids of each text, on all cores. `texts` may be a pyarrow array, which is read where it lies.
+
+        `flat` gives NumPy arrays, which is much faster than making lists.
+        """
+        if not flat:
+            return self._native.encode_batch(as_batch(texts), (bos, eos, ordinary))
+        import numpy as np
+
+        return FlatIds(*map(np.asarray, self._native.encode_flat(as_batch(texts), (bos, eos, ordinary))))
+
+    def decode_batch(self, batch: Iterable[Iterable[int]] | FlatIds, *, skip_special: bool = True) -> list[str]:
+        """The text of each list of ids, or of what `encode_batch(flat=True)` gave, on all cores."""
+        if isinstance(batch, FlatIds):
+            return self._native.decode_flat(id_bytes(batch.ids), batch.bounds.tolist(), skip_special)
+        return self._native.decode_batch(batch, skip_special)
 
     def decode(self, ids: Iterable[int], *, skip_special: bool = True) -> str:
         """The text of `ids`. Additional tokens are always kept."""
@@ -229,11 +289,30 @@ class GroupedTokenizer(_Tokenizer):
         return self._native.encode_with_dropout(text, probability, seed)
 
     def extend(
-        self, text: _corpus.Texts, count: int, *, progress: bool = True
+        self,
+        text: _corpus.Texts,
+        count: int,
+        *,
+        keep: _corpus.Texts | None = None,
+        replace: bool = False,
+        keep_split: bool = False,
+        progress: bool = True,
     ) -> tuple[GroupedTokenizer, list[list[int]]]:
-        """BPE: a tokenizer with up to `count` more tokens, and the old ids that spell each new one."""
-        native, pieces = self._current().extend(_corpus.read((), text, progress), count)
-        return GroupedTokenizer._wrap(native), pieces
+        """A tokenizer with up to `count` more tokens, and the old ids that spell each new one.
+
+        The keywords are the flags of `kintok extend`. The result's `new_ids` has the new tokens' ids.
+        """
+        kept = None if keep is None else _corpus.read((), keep, progress)
+        native, report = _native.extend(
+            self._current(), _corpus.read((), text, progress), count, [kept, None], replace, keep_split
+        )
+        extended, tokens = GroupedTokenizer._wrap(native), json.loads(report)["tokens"]
+        extended.new_ids = [token["id"] for token in tokens]
+        return extended, [token["pieces"] for token in tokens]
+
+    def save_tiktoken(self, path: PathLike) -> dict[str, Any]:
+        """Writes a rank file, and returns the `pattern` and `special_tokens` that tiktoken needs with it."""
+        return json.loads(_native.rank_file(self._native, path))
 
 
 class Position(NamedTuple):
@@ -278,7 +357,13 @@ class CoBPETokenizer(_Tokenizer):
     def encode_batch(
         self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False
     ) -> list[list[Position]]:
-        return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary) for text in _as_list(texts)]
+        listed = texts.to_pylist() if hasattr(texts, "to_pylist") else as_batch(texts)
+        return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary) for text in listed]
+
+    def decode_batch(
+        self, batch: Iterable[Iterable[tuple[int, Sequence[int]]]], *, skip_special: bool = True
+    ) -> list[str]:
+        return [self.decode(positions, skip_special=skip_special) for positions in batch]
 
     def decode(self, positions: Iterable[tuple[int, Sequence[int]]], *, skip_special: bool = True) -> str:
         """The text of any positions in range."""

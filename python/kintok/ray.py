@@ -1,18 +1,19 @@
-"""Linking a corpus on a Ray cluster.
+"""Linking and packing a corpus on a Ray cluster.
 
-The driver reads the corpus, trains the vocabulary and fits whatever the workers must share. Ray Data
+To link, the driver reads the corpus, trains the vocabulary and fits whatever the workers must share. Ray Data
 then counts shards of chunks, and the driver adds each shard's counts exactly once.
 """
 
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import ray
 
-from . import _corpus, _native
+from . import _corpus, _jobs, _native
 from ._aligner import Adapter, Aligner
 from ._config import PathLike, TokenizerConfig, find_onnx_runtime
 from ._tokenizer import CoBPETokenizer, GroupedTokenizer, settings
@@ -130,3 +131,31 @@ def train(
         )
     native = tally.finish()
     return CoBPETokenizer._wrap(native) if config.algorithm == "cobpe" else GroupedTokenizer._wrap(native)
+
+
+def pack(
+    tokenizer: _jobs.AnyTokenizer,
+    files: _jobs.Files,
+    out: PathLike,
+    *,
+    shards: int = 2,
+    cpus_per_worker: float = 1,
+    remote_args: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """As `kintok.pack`, with one task for each of `shards`. Shard 3 of 8 is written under `OUT-3-of-8`.
+
+    Every node must see `files` and `out` under the same paths. Returns each shard's metadata, with its `prefix`.
+    """
+    if shards < 1:
+        raise ValueError("shards must be at least 1")
+    threads = {"env_vars": {"RAYON_NUM_THREADS": str(max(int(cpus_per_worker), 1))}}
+    # A shard's files appear only once they are whole, so Ray can safely repeat a lost task.
+    task = ray.remote(_jobs.pack).options(**{"num_cpus": cpus_per_worker, "runtime_env": threads, **(remote_args or {})})
+    shared, sources = ray.put(tokenizer), _jobs.as_sources(files)
+    prefixes = [f"{os.path.abspath(out)}-{number}-of-{shards}" for number in range(1, shards + 1)]
+    tasks = [
+        task.remote(shared, sources, prefix, shard=(number, shards), **{"progress": False, **options})
+        for number, prefix in enumerate(prefixes, 1)
+    ]
+    return [{**packed, "prefix": prefix} for prefix, packed in zip(prefixes, ray.get(tasks), strict=True)]

@@ -10,6 +10,7 @@ use pyo3::exceptions::{
     PyConnectionError, PyIndexError, PyKeyError, PyKeyboardInterrupt, PyRuntimeError, PyValueError,
 };
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 use rayon::ThreadPool;
 
 pub fn exception(error: Error) -> PyErr {
@@ -54,7 +55,17 @@ pub fn ids(values: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
             }
         })
     };
-    values.try_iter()?.enumerate().map(id).collect()
+    match values.cast::<PyList>() {
+        // A list knows its length, and is read without an iterator's calls.
+        Ok(list) => {
+            let mut ids = Vec::with_capacity(list.len());
+            for item in list.iter().map(Ok).enumerate() {
+                ids.push(id(item)?);
+            }
+            Ok(ids)
+        }
+        Err(_) => values.try_iter()?.enumerate().map(id).collect(),
+    }
 }
 
 /// The strings of a Python iterable. Ctrl-C ends them with an error.

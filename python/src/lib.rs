@@ -1,7 +1,10 @@
 //! `kintok._native`. The Python package around it holds the public names, types and documentation.
 
 mod aligner;
+mod arrays;
+mod batch;
 mod calls;
+mod jobs;
 mod regex;
 mod tokenizer;
 mod training;
@@ -20,6 +23,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         aligner::ModelAligner,
+        jobs::{extend, grouped_with, pack, rank_file, regroup, sample, save_sharing, sharing, stats},
         regex::Regex,
         run_cli,
         tokenizer::{Grouping, Tokenizer},

@@ -10,12 +10,33 @@ use pyo3::types::{PyInt, PyList};
 use rayon::prelude::*;
 use serde_json::json;
 
+use crate::arrays::{ArrowStrings, Numbers};
+use crate::batch::{Flat, waves};
 use crate::calls::{OrRaise, Watch, from_json, ids, pool};
-use crate::training::Corpus;
 
-/// A batch is encoded in parts of about this size, with a look for Ctrl-C between them.
-const WAVE_BYTES: usize = 8 << 20;
-const TEXTS_A_TASK: usize = 64;
+/// A batch of texts: Arrow's arrays, or Python's strings.
+#[derive(FromPyObject)]
+enum Texts<'py> {
+    Arrow {
+        #[pyo3(item)]
+        arrays: Vec<ArrowStrings<'py>>,
+    },
+    Strings(Bound<'py, PyList>),
+}
+
+impl Texts<'_> {
+    fn with<T>(&self, work: impl FnOnce(&[&str]) -> PyResult<T>) -> PyResult<T> {
+        match self {
+            Self::Arrow { arrays } => {
+                work(&arrays.iter().map(ArrowStrings::texts).collect::<PyResult<Vec<_>>>()?.concat())
+            }
+            Self::Strings(list) => {
+                let strings: Vec<PyBackedStr> = list.extract()?;
+                work(&Vec::from_iter(strings.iter().map(|text| &**text)))
+            }
+        }
+    }
+}
 
 #[pyclass(frozen)]
 pub struct Grouping(kintok::Grouping);
@@ -76,6 +97,10 @@ fn options((bos, eos, ordinary): (bool, bool, bool)) -> EncodeOptions {
 }
 
 impl Tokenizer {
+    fn text_of(&self, ids: &[u32], skip_special: bool) -> kintok::Result<String> {
+        if skip_special { self.inner.decode(ids) } else { self.inner.decode_with_special(ids) }
+    }
+
     fn list<'py>(&self, py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
         let integers = self
             .integers
@@ -156,36 +181,36 @@ impl Tokenizer {
     fn encode_batch<'py>(
         &self,
         py: Python<'py>,
-        texts: Vec<PyBackedStr>,
+        texts: Texts<'py>,
         flags: (bool, bool, bool),
     ) -> PyResult<Bound<'py, PyList>> {
-        let encode = |texts: &[PyBackedStr]| {
-            let mut ids = Vec::new();
-            let ends = texts
-                .iter()
-                .map(|text| self.inner.encode_into(text, options(flags), &mut ids).map(|()| ids.len()))
-                .collect::<kintok::Result<Vec<_>>>()?;
-            Ok((ids, ends))
-        };
-        let (pool, lists, mut bytes) = (pool(py)?, PyList::empty(py), 0);
-        let is_full = |text: &PyBackedStr| {
-            bytes = if bytes > WAVE_BYTES { 0 } else { bytes + text.len() };
-            bytes > WAVE_BYTES
-        };
-        for wave in texts.split_inclusive(is_full) {
-            let size = wave.len().div_ceil(pool.current_num_threads()).min(TEXTS_A_TASK);
-            for (ids, ends) in py
-                .detach(|| {
-                    pool.install(|| wave.par_chunks(size).map(encode).collect::<kintok::Result<Vec<_>>>())
-                })
-                .or_raise()?
-            {
-                ends.into_iter()
-                    .try_fold(0, |start, end| lists.append(self.list(py, &ids[start..end])?).map(|()| end))?;
+        let lists = PyList::empty(py);
+        texts.with(|texts| {
+            for wave in waves(texts) {
+                let mut flat = Flat::with_room_for(wave);
+                flat.extend(py, &self.inner, wave, options(flags))?;
+                flat.each().try_for_each(|ids| lists.append(self.list(py, ids)?))?;
+                py.check_signals()?;
             }
-            py.check_signals()?;
-        }
-        Ok(lists)
+            Ok(lists)
+        })
+    }
+
+    fn encode_flat(
+        &self,
+        py: Python<'_>,
+        texts: Texts<'_>,
+        flags: (bool, bool, bool),
+    ) -> PyResult<(Numbers, Numbers)> {
+        texts.with(|texts| {
+            let mut flat = Flat::with_room_for(texts);
+            for wave in waves(texts) {
+                flat.extend(py, &self.inner, wave, options(flags))?;
+                py.check_signals()?;
+            }
+            flat.ids.shrink_to_fit();
+            Ok((flat.ids.into(), flat.bounds.into()))
+        })
     }
 
     fn positions(
@@ -198,12 +223,17 @@ impl Tokenizer {
         Ok(positions.iter().map(|position| (position.base, position.modifiers().to_vec())).collect())
     }
 
-    fn offsets(&self, text: &str) -> PyResult<Vec<(usize, usize)>> {
-        let positions = self.inner.encode_positions(text, EncodeOptions::default()).or_raise()?;
-        Ok(char_spans(text, positions.into_iter().map(|position| position.span))
-            .into_iter()
-            .map(|span| (span.start, span.end))
-            .collect())
+    fn offsets(&self, py: Python<'_>, texts: Texts<'_>) -> PyResult<Vec<Vec<(usize, usize)>>> {
+        let offsets = |text: &&str| {
+            let positions = self.inner.encode_positions(text, EncodeOptions::default())?;
+            let spans = char_spans(text, positions.into_iter().map(|position| position.span));
+            Ok(spans.into_iter().map(|span| (span.start, span.end)).collect())
+        };
+        let pool = pool(py)?;
+        texts.with(|texts| {
+            py.detach(|| pool.install(|| texts.par_iter().map(offsets).collect::<kintok::Result<_>>()))
+                .or_raise()
+        })
     }
 
     fn tokenize(&self, text: &str) -> PyResult<Vec<String>> {
@@ -212,8 +242,43 @@ impl Tokenizer {
     }
 
     fn decode(&self, values: &Bound<'_, PyAny>, skip_special: bool) -> PyResult<String> {
-        let ids = ids(values)?;
-        if skip_special { self.inner.decode(&ids) } else { self.inner.decode_with_special(&ids) }.or_raise()
+        self.text_of(&ids(values)?, skip_special).or_raise()
+    }
+
+    fn decode_batch(
+        &self,
+        py: Python<'_>,
+        rows: &Bound<'_, PyAny>,
+        skip_special: bool,
+    ) -> PyResult<Vec<String>> {
+        let rows = rows.try_iter()?.map(|row| ids(&row?)).collect::<PyResult<Vec<_>>>()?;
+        let pool = pool(py)?;
+        let decode =
+            || rows.par_iter().map(|ids| self.text_of(ids, skip_special)).collect::<kintok::Result<_>>();
+        py.detach(|| pool.install(decode)).or_raise()
+    }
+
+    /// `ids` holds 32-bit numbers, and `bounds` says in which of them each text starts.
+    fn decode_flat(
+        &self,
+        py: Python<'_>,
+        ids: &[u8],
+        bounds: Vec<usize>,
+        skip_special: bool,
+    ) -> PyResult<Vec<String>> {
+        let (numbers, pool) = (ids.as_chunks().0, pool(py)?);
+        let decode = |ids: &mut Vec<u32>, ends: &[usize]| {
+            let own = numbers.get(ends[0]..ends[1]).ok_or_else(|| {
+                kintok::Error::OutOfRange(format!("the bounds {ends:?} do not lie in {} ids", numbers.len()))
+            })?;
+            ids.clear();
+            ids.extend(own.iter().map(|&number| u32::from_ne_bytes(number)));
+            self.text_of(ids, skip_special)
+        };
+        py.detach(|| {
+            pool.install(|| bounds.par_windows(2).map_init(Vec::new, decode).collect::<kintok::Result<_>>())
+        })
+        .or_raise()
     }
 
     fn decode_positions(
@@ -283,11 +348,5 @@ impl Tokenizer {
 
     fn encode_with_dropout(&self, text: &str, probability: f64, seed: u64) -> PyResult<Vec<u32>> {
         self.inner.tokenizer().encode_with_dropout(text, probability, seed).or_raise()
-    }
-
-    fn extend(&self, py: Python<'_>, corpus: &Corpus, count: usize) -> PyResult<(Self, Vec<Vec<u32>>)> {
-        let (extended, added) =
-            corpus.watch.run(py, || self.inner.extend(&corpus.inner, count, &corpus.watch.progress))?;
-        Ok((extended.into(), added.into_iter().map(|token| token.pieces).collect()))
     }
 }

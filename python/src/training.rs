@@ -81,9 +81,9 @@ impl Corpus {
         writer.finish().or_raise()
     }
 
-    fn add_texts(&mut self, texts: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn add_texts(&mut self, texts: &Bound<'_, PyAny>, language: Option<&str>) -> PyResult<()> {
         let texts = strings(texts)?.map(|text| text.map_err(Raised));
-        self.inner.add_texts(None, texts).map_err(|Raised(error)| error)
+        self.inner.add_texts(language, texts).map_err(|Raised(error)| error)
     }
 
     fn chunk_count(&self) -> usize {

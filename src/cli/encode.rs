@@ -8,13 +8,11 @@ use serde_json::json;
 
 use super::flags::Need;
 use super::lines::{Numerals, convert_lines};
-use super::output::{Output, tokenizer_files};
-use super::reading::SourceFlags;
+use super::output::Output;
 use crate::corpus::{Input, Text};
-use crate::pack::{PackOptions, pack};
 use crate::vocab::Draw;
 use crate::vocab::cobpe::Position;
-use crate::{EncodeOptions, Error, GroupedTokenizer, Source, char_spans};
+use crate::{EncodeOptions, Error, GroupedTokenizer, char_spans};
 
 #[derive(Args)]
 pub struct Encode {
@@ -212,41 +210,5 @@ impl Decode {
         }
         let text = tokenizer.decode_positions(&positions, !self.keep_special)?;
         Ok(if json { json!({"text": text}).to_string() } else { text })
-    }
-}
-
-#[derive(Args)]
-pub struct Pack {
-    /// A tokenizer: a folder or a Hub name
-    dir: PathBuf,
-    /// One document a line, or the "text" field of any format (FILE:FIELD names another)
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<Source>,
-    /// Write PREFIX.ids.npy and PREFIX.json
-    #[arg(long, value_name = "PREFIX")]
-    out: PathBuf,
-    /// Write PREFIX.groups.npy and PREFIX.members.npy too
-    #[arg(long)]
-    pairs_out: bool,
-    /// The token after each document [default: the eos token]
-    #[arg(long, value_name = "TOKEN")]
-    end_token: Option<String>,
-    #[command(flatten)]
-    read: SourceFlags,
-}
-
-impl Pack {
-    pub fn run(mut self, output: &mut Output) -> Result<()> {
-        let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
-        self.read.apply(&mut self.files, output);
-        crate::output::refuse_input(&self.out.with_added_extension("json"), &tokenizer_files(&self.dir))?;
-        let options =
-            PackOptions { pairs: self.pairs_out, end_token: self.end_token, read: self.read.options() };
-        let packed = pack(&tokenizer, &self.files, &self.out, &options, &output.progress)?;
-        let files = Vec::from_iter(packed.arrays.values().cloned()).join(", ");
-        output.report(
-            &packed,
-            [format!("packed {} documents as {} tokens: {files}", packed.documents, packed.tokens)],
-        )
     }
 }

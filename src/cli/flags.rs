@@ -17,6 +17,7 @@ pub enum Need {
     Table,
     Sample,
     Draw,
+    Chance,
     Score,
     Check,
     Listing,
@@ -48,6 +49,7 @@ impl Need {
             Self::Sample => (&["seed"], "without --sample"),
             Self::Score => (&["words"], "without --min-score"),
             Self::Draw => (&["seed"], "without --sample or --dropout"),
+            Self::Chance => (&["seed"], "without --shuffle, --validation or --switch"),
             Self::Check => (
                 &["aligner layer link-rule threshold max-length batch-size batch-tokens classic"],
                 "without --check or --plugin",

@@ -5,11 +5,14 @@ mod align;
 mod backends;
 mod encode;
 mod explain;
+mod export;
+mod extend;
 mod flags;
 mod inspect;
 mod lines;
 mod options;
 mod output;
+mod pack;
 mod pairs;
 mod reading;
 mod stats;
@@ -62,10 +65,14 @@ enum Command {
     Count(Box<train::Count>),
     /// Make the groups anew from saved link counts
     Regroup(train::Regroup),
-    /// Add tokens for a new language or domain to a BPE tokenizer
-    Extend(train::Extend),
+    /// Add tokens for a new language or domain to a tokenizer
+    Extend(Box<extend::Extend>),
+    /// Add tokens to a pretrained model, with a good start for their vectors; this needs the Python package
+    Adapt(extend::Adapt),
+    /// Write the weights for sharing, or a rank file for tiktoken
+    Export(export::Export),
     /// Encode documents into arrays that numpy can map
-    Pack(encode::Pack),
+    Pack(Box<pack::Pack>),
     /// Compare tokenizers on each language
     Stats(stats::Stats),
     /// Show, step by step, how an algorithm learns from a short text
@@ -98,6 +105,8 @@ impl Command {
             Self::Count(command) => command.run(output),
             Self::Regroup(command) => command.run(output),
             Self::Extend(command) => command.run(output),
+            Self::Adapt(command) => command.run(),
+            Self::Export(command) => command.run(output),
             Self::Pack(command) => command.run(output),
             Self::Stats(command) => command.run(output),
             Self::Explain(command) => command.run(output),

@@ -11,7 +11,7 @@ use crate::Algorithm;
 use crate::aligners::{Device, Precision};
 use crate::linking::{LinkRule, Symmetrize};
 use crate::train::Words;
-use crate::vocab::Score;
+use crate::vocab::{NormalForm, Score};
 
 pub type Settings = Map<String, Value>;
 
@@ -168,6 +168,15 @@ pub struct VocabFlags {
     /// The number of tokens, reserved ones included [default: 8192; regex: 30000]
     #[arg(long, value_name = "N")]
     pub vocab_size: Option<usize>,
+    /// Byte-level BPE: split text as gpt2, cl100k, o200k, qwen or multilingual does, or by a regular expression
+    #[arg(long, value_name = "NAME|REGEX", allow_hyphen_values = true)]
+    pretokenizer: Option<String>,
+    /// Bring all text into this form of Unicode first
+    #[arg(long, value_name = "FORM")]
+    normalize: Option<NormalForm>,
+    /// Byte-level BPE: give each merge to the language that costs most, if that is over SLACK more than the cheapest
+    #[arg(long, value_name = "SLACK", num_args = 0..=1, default_missing_value = "0.1", value_parser = finite::<f64>)]
+    fair: Option<f64>,
     /// Split numbers into single digits, or into threes from the right
     #[arg(long, value_name = "1|3")]
     split_digits: Option<u8>,

@@ -28,9 +28,12 @@ pub struct Stats {
     /// Tokenizers: folders or Hub names
     #[arg(value_name = "DIR", required = true)]
     dirs: Vec<String>,
-    /// One file for each language. Files with as many lines as the first are taken for parallel
-    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    /// One file for each language. Those that are parallel to the first get a cost against it
+    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "pairs")]
     text: Vec<Source>,
+    /// Sentence pairs. Each column gets a cost against its source's first
+    #[arg(long, value_name = "SOURCE", num_args = 1..)]
+    pairs: Vec<Source>,
     #[command(flatten)]
     html: Html,
     #[command(flatten)]
@@ -51,19 +54,27 @@ fn cells(row: &LanguageStats) -> Vec<String> {
 
 impl Stats {
     pub fn run(mut self, output: &mut Output) -> Result<()> {
-        self.read.apply(&mut self.text, output);
+        self.read.apply(if self.pairs.is_empty() { &mut self.text } else { &mut self.pairs }, output);
         let (mut tokenizers, mut inputs) =
-            (Vec::new(), Vec::from_iter(self.text.iter().flat_map(Source::files)));
+            (Vec::new(), Vec::from_iter(self.text.iter().chain(&self.pairs).flat_map(Source::files)));
         for name in &self.dirs {
             tokenizers.push((name.clone(), Tokenizer::load(Path::new(name), &output.progress)?));
             inputs.extend(tokenizer_files(Path::new(name)));
         }
         self.html.check(&inputs)?;
-        let comparison = Comparison::new(&tokenizers, &self.text, &self.read.options(), &output.progress)?;
+        let comparison =
+            Comparison::new(&tokenizers, &self.text, &self.pairs, &self.read.options(), &output.progress)?;
         if let Some(path) = &self.html.html {
             return output.page(path, Page::Stats, &stats_page(&tokenizers, &comparison)?);
         }
         let rows = [HEADINGS.map(String::from).into()].into_iter().chain(comparison.rows.iter().map(cells));
-        output.report(&comparison.rows, table(&Vec::from_iter(rows)))
+        let mut lines = table(&Vec::from_iter(rows));
+        for row in comparison.rows.iter().take(tokenizers.len()).filter(|_| !self.pairs.is_empty()) {
+            lines
+                .extend(row.gini.map(|gini| {
+                    format!("{}: the costs have a Gini coefficient of {gini:.3}", row.tokenizer)
+                }));
+        }
+        output.report(&comparison.rows, lines)
     }
 }

@@ -13,11 +13,11 @@ use super::options::{
     AlignerFlags, GroupFlags, LinkFlags, ListFlags, VocabFlags, WordFlags, overlay, section,
 };
 use super::output::{Output, tokenizer_files};
-use super::reading::{ReadFlags, SourceFlags, read_corpus};
+use super::reading::{ReadFlags, read_corpus};
 use crate::eval::Reach;
 use crate::output::{check_file, check_folder};
 use crate::report::Summary;
-use crate::{Corpus, Error, GroupedTokenizer, Job, Shard, Source, Trainer, files};
+use crate::{Error, GroupedTokenizer, Job, Shard, Source, Trainer, files};
 
 #[derive(Args)]
 struct Resuming {
@@ -130,7 +130,7 @@ impl Train {
 }
 
 /// Checks that a tokenizer can be saved in `folder` without replacing one of the `inputs`.
-fn check_tokenizer_folder(folder: &Path, inputs: &[PathBuf]) -> crate::Result<()> {
+pub fn check_tokenizer_folder(folder: &Path, inputs: &[PathBuf]) -> crate::Result<()> {
     for name in crate::tokenizer::saved_names() {
         crate::output::refuse_input(&folder.join(name), inputs)?;
     }
@@ -258,7 +258,7 @@ impl Regroup {
         check_tokenizer_folder(&out, &job.inputs()?)?;
         let old = tokenizer.grouping().clone();
         if !self.classic && !self.no_classic && self.counts.is_empty() {
-            trainer.stages.rule = tokenizer.grouped_with().1;
+            trainer = trainer.with_rule_of(&tokenizer);
         }
         trainer.regroup(&mut tokenizer, &self.counts)?;
         if self.keep_numbers {
@@ -269,39 +269,5 @@ impl Regroup {
         }
         tokenizer.save_pretrained(&out)?;
         report_saved(&tokenizer, &[], &out, output)
-    }
-}
-
-#[derive(Args)]
-pub struct Extend {
-    /// A BPE tokenizer: a folder or a Hub name
-    dir: PathBuf,
-    /// The new text: one document a line, or the "text" field of any format
-    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
-    text: Vec<Source>,
-    /// How many tokens to add
-    #[arg(long, value_name = "N")]
-    add: std::num::NonZeroUsize,
-    /// The folder to save in; new-tokens.json there lists each new token's old pieces
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    #[command(flatten)]
-    read: SourceFlags,
-}
-
-impl Extend {
-    pub fn run(mut self, output: &mut Output) -> Result<()> {
-        let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
-        self.read.apply(&mut self.text, output);
-        check_tokenizer_folder(&self.out, &Vec::from_iter(self.text.iter().flat_map(Source::files)))?;
-        let mut corpus = Corpus::default();
-        corpus.add_text_sources(&self.text, &self.read.options(), &output.progress)?;
-        let (extended, added) = tokenizer.extend(&corpus, self.add.get(), &output.progress)?;
-        extended.save_pretrained(&self.out)?;
-        let (added, size) = (added.len(), extended.vocab_size());
-        output.report(
-            &json!({"added": added, "vocab_size": size}),
-            [format!("added {added} tokens: the vocabulary has {size}")],
-        )
     }
 }

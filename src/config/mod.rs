@@ -15,7 +15,7 @@ use crate::align::Words;
 use crate::aligners::AlignerConfig;
 use crate::grouping::GroupingConfig;
 use crate::tokenizer::DEFAULT_MAX_LENGTH;
-use crate::vocab::{Algorithm, Score};
+use crate::vocab::{Algorithm, NormalForm, Score};
 use crate::{Result, files};
 
 /// What to train. Start from [`Default`] and set the fields that differ.
@@ -52,6 +52,14 @@ pub struct TokenizerConfig {
     pub model_max_length: u64,
     /// An existing tokenizer to group, as a folder or a Hub name. No vocabulary is then trained.
     pub tokenizer: Option<PathBuf>,
+    /// Byte-level BPE: how text is split into words. `gpt2`, `cl100k`, `o200k`, `qwen`, `multilingual`, or a
+    /// regular expression.
+    pub pretokenizer: Option<String>,
+    /// The form of Unicode that all text is brought into first.
+    pub normalize: Option<NormalForm>,
+    /// Byte-level BPE: gives each merge to the dearest language, while that costs more than the cheapest by
+    /// over this share.
+    pub fair: Option<f64>,
     /// Splits numbers into single digits (1), or into threes from the right (3).
     pub split_digits: Option<u8>,
     /// Weighs each language by its share of the text to this power, from 0 (all alike) to 1 (as they are).
@@ -112,6 +120,9 @@ impl TokenizerConfig {
             chat_template: None,
             model_max_length: DEFAULT_MAX_LENGTH,
             tokenizer: None,
+            pretokenizer: None,
+            normalize: None,
+            fair: None,
             split_digits: None,
             balance: None,
             score: None,

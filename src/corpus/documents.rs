@@ -2,6 +2,7 @@
 
 use super::rows::{Row, Rows, in_turn};
 use super::{ReadOptions, Report, Source, View, language};
+use crate::error::fail;
 use crate::{Error, Progress, Result};
 
 /// Streams the documents of a source: the lines of plain text, or one field of each record.
@@ -20,6 +21,15 @@ impl Documents {
 
     /// Opens `source` with a limit, or to skip broken records. Doubts about the format go to `progress`.
     pub fn open_with(source: &Source, options: &ReadOptions, progress: &Progress) -> Result<Self> {
+        if let Some(weight) =
+            source.columns.iter().find(|name| name.contains('.') && name.parse::<f64>().is_ok())
+        {
+            fail!(
+                Config,
+                "{}:{weight} names no field or language; `pack` takes weights as --weights",
+                source.path
+            );
+        }
         let rows = Rows::open(source, View::Documents, options, progress)?;
         let named = rows.report.languages.first().cloned().flatten();
         Ok(Self { language: named.or_else(|| language::of_file(&source.path)), rows })

@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{Documents, ReadOptions, Reader, Report, Source, Spool, language, limits};
 use crate::error::fail;
+use crate::random::Random;
 use crate::text::has_text;
 use crate::{Error, Progress, Result};
 
@@ -245,6 +246,27 @@ impl Corpus {
         first.map_or(Ok(Vec::new()), |index| Ok(self.chunk(index)?.texts))
     }
 
+    /// The texts of up to `chunks` chunks from all over a part.
+    pub(crate) fn spread_texts(&self, part: usize, chunks: usize) -> Result<Vec<String>> {
+        let own = Vec::from_iter((0..self.spool.len()).filter(|&index| self.chunk_parts[index] == part));
+        let mut texts = Vec::new();
+        for &index in own.iter().step_by(own.len().div_ceil(chunks).max(1)) {
+            texts.extend(self.chunk(index)?.texts);
+        }
+        Ok(texts)
+    }
+
+    /// Texts from all over the corpus, of about so many `bytes` in all, or else every text.
+    pub fn sample_texts(&self, bytes: u64) -> Result<Vec<String>> {
+        let total: u64 = self.parts.iter().flat_map(|part| &part.bytes).sum();
+        let (share, mut random, mut sample) = (bytes as f64 / total as f64, Random::new(0), Vec::new());
+        self.for_each_text(&Progress::default(), |_, _, text| {
+            sample.extend((random.unit() < share).then(|| text.to_owned()));
+            Ok(())
+        })?;
+        Ok(sample)
+    }
+
     /// Warns of pairs from which no translations can be learned.
     pub(crate) fn warn_of_doubtful_pairs(&self, progress: &Progress) -> Result<()> {
         if (1..FEWEST_ROWS).contains(&self.rows()) {
@@ -294,23 +316,34 @@ impl Corpus {
         Ok(kept)
     }
 
-    /// Visits each text that the vocabulary learns from, with its part and column.
-    pub(crate) fn for_each_text(
+    /// Visits each row that the vocabulary learns from, with its part.
+    pub(crate) fn for_each_row(
         &self,
         progress: &Progress,
-        mut visit: impl FnMut(usize, usize, &str) -> Result<()>,
+        mut visit: impl FnMut(usize, &[String]) -> Result<()>,
     ) -> Result<()> {
         let step = progress.step("scanning the text", "chunks", Some(self.spool.len() as u64));
         for (index, &number) in self.chunk_parts.iter().enumerate() {
             let part = &self.parts[number];
             for row in self.chunk(index)?.texts.chunks(part.languages.len()) {
                 if part.pairs.is_empty() || part.holds_pair(row) {
-                    row.iter().enumerate().try_for_each(|(column, text)| visit(number, column, text))?;
+                    visit(number, row)?;
                 }
             }
             step.advance(1)?;
         }
         Ok(())
+    }
+
+    /// Visits each text of those rows, with its part and column.
+    pub(crate) fn for_each_text(
+        &self,
+        progress: &Progress,
+        mut visit: impl FnMut(usize, usize, &str) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each_row(progress, |part, row| {
+            row.iter().enumerate().try_for_each(|(column, text)| visit(part, column, text))
+        })
     }
 
     fn writer(&mut self, mut part: Part) -> PairWriter<'_> {

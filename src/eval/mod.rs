@@ -10,7 +10,7 @@ pub use groups::{GroupScore, score_groups, score_groups_with};
 pub(crate) use reach::ReachSample;
 pub use reach::{Reach, reach};
 pub(crate) use stats::{Comparison, Excerpt};
-pub use stats::{LanguageStats, compare};
+pub use stats::{LanguageStats, compare, compare_with};
 
 /// `part` of `whole` in percent.
 fn percent(part: usize, whole: usize) -> f64 {

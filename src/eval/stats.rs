@@ -3,14 +3,18 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::corpus::{Documents, ReadOptions, Source};
-use crate::text::lacks_spaces;
+use crate::corpus::{Documents, ReadOptions, Reader, Source};
+use crate::text::{has_text, lacks_spaces};
 use crate::vocab::{Recognise, Tokenizer};
 use crate::{Progress, Result};
 
 const BLOCK_BYTES: usize = 1 << 20;
+const BLOCK_ROWS: usize = 4096;
 const SAMPLE_DOCUMENTS: usize = 12;
 const SAMPLE_BYTES: usize = 600;
+/// Two files are taken for parallel if the lengths of their first lines go together this well.
+const LEAST_CORRELATION: f64 = 0.5;
+const LENGTHS_COMPARED: usize = 10_000;
 
 /// How one tokenizer does on one file. For CoBPE, a token is a position.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -40,8 +44,11 @@ pub struct LanguageStats {
     pub fragment_rate: f64,
     /// The share of the vocabulary that occurs.
     pub vocabulary_used: f64,
-    /// The tokens against the first file's, if the two have as many lines and so may be parallel.
+    /// The tokens against those of the translation: a source's first column, or the first file if the two
+    /// are parallel.
     pub cost: Option<f64>,
+    /// How unequal this tokenizer's costs are over all the languages that have one: 0 if they are equal.
+    pub gini: Option<f64>,
 }
 
 /// The start of one of a file's first documents.
@@ -50,17 +57,33 @@ pub(crate) struct Excerpt {
     pub is_cut: bool,
 }
 
+/// Tokenizers, each with its name.
+type Named = [(String, Tokenizer)];
+
 #[derive(Default)]
 pub(crate) struct Comparison {
-    /// File by file, and in each tokenizer by tokenizer.
+    /// Text by text, and in each tokenizer by tokenizer.
     pub rows: Vec<LanguageStats>,
-    /// Of each file. They are kept while it is read, since a pipe cannot be read twice.
+    /// Of each text. They are kept while it is read, since a pipe cannot be read twice.
     pub samples: Vec<Vec<Excerpt>>,
+    /// Whether all the texts say the same.
+    pub is_parallel: bool,
 }
 
 /// Measures each named tokenizer on each file, which is read once. The rows come file by file.
 pub fn compare(tokenizers: &[(String, Tokenizer)], texts: &[Source]) -> Result<Vec<LanguageStats>> {
-    Ok(Comparison::new(tokenizers, texts, &ReadOptions::default(), &Progress::default())?.rows)
+    compare_with(tokenizers, texts, &[], &ReadOptions::default(), &Progress::default())
+}
+
+/// Measures each named tokenizer on each file of `texts`, and then on each column of `pairs`.
+pub fn compare_with(
+    tokenizers: &[(String, Tokenizer)],
+    texts: &[Source],
+    pairs: &[Source],
+    options: &ReadOptions,
+    progress: &Progress,
+) -> Result<Vec<LanguageStats>> {
+    Ok(Comparison::new(tokenizers, texts, pairs, options, progress)?.rows)
 }
 
 fn ratio(part: u64, whole: u64) -> f64 {
@@ -99,60 +122,166 @@ impl LanguageStats {
     }
 }
 
+/// One language's text, as far as it has been read.
+struct Tally {
+    facts: LanguageStats,
+    sample: Vec<Excerpt>,
+    /// The logarithm of the length of each of its first documents.
+    lengths: Vec<f64>,
+    /// For each tokenizer, how often it used each id.
+    uses: Vec<Vec<u64>>,
+}
+
+impl Tally {
+    fn new(language: &str, tokenizers: &Named) -> Self {
+        Self {
+            facts: LanguageStats {
+                language: language.to_owned(),
+                has_spaces: true,
+                ..LanguageStats::default()
+            },
+            sample: Vec::new(),
+            lengths: Vec::new(),
+            uses: tokenizers.iter().map(|(_, tokenizer)| vec![0; tokenizer.vocab_size()]).collect(),
+        }
+    }
+
+    fn add(&mut self, block: &[String], tokenizers: &Named) -> Result<()> {
+        if self.facts.documents == 0 {
+            self.facts.has_spaces = !lacks_spaces(block);
+            self.sample.extend(block.iter().take(SAMPLE_DOCUMENTS).map(|text| Excerpt {
+                text: text[..text.floor_char_boundary(SAMPLE_BYTES)].to_owned(),
+                is_cut: text.len() > SAMPLE_BYTES,
+            }));
+        }
+        let lengths = block.iter().map(|text| (text.len() as f64).ln_1p());
+        self.lengths.extend(lengths.take(LENGTHS_COMPARED - self.lengths.len()));
+        self.facts.documents += block.len() as u64;
+        self.facts.bytes += block.iter().map(|text| text.len() as u64).sum::<u64>();
+        self.facts.words += block.iter().map(|text| text.split_whitespace().count() as u64).sum::<u64>();
+        for ((_, tokenizer), uses) in tokenizers.iter().zip(&mut self.uses) {
+            let encoded: Vec<Vec<u32>> =
+                block.par_iter().map(|text| base_ids(tokenizer, text)).collect::<Result<_>>()?;
+            for &id in encoded.iter().flatten().filter(|&&id| (id as usize) < tokenizer.vocab_size()) {
+                uses[id as usize] += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the two have as many lines, and long ones in the same places.
+    fn is_parallel_to(&self, other: &Self) -> bool {
+        self.facts.documents == other.facts.documents
+            && (self.lengths == other.lengths
+                || correlation(&self.lengths, &other.lengths) >= LEAST_CORRELATION)
+    }
+}
+
+/// Pearson's, which is NaN if one list does not vary.
+fn correlation(first: &[f64], second: &[f64]) -> f64 {
+    let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    let covariance = |a: &[f64], b: &[f64]| {
+        let (mean_a, mean_b) = (mean(a), mean(b));
+        a.iter().zip(b).map(|(a, b)| (a - mean_a) * (b - mean_b)).sum::<f64>()
+    };
+    covariance(first, second) / (covariance(first, first) * covariance(second, second)).sqrt()
+}
+
+/// Half the mean difference between two values, over their mean.
+fn gini(values: &[f64]) -> f64 {
+    let differences: f64 = values.iter().flat_map(|a| values.iter().map(move |b| (a - b).abs())).sum();
+    differences / (2.0 * values.len() as f64 * values.iter().sum::<f64>())
+}
+
+fn tally_file(tokenizers: &Named, source: &Source, documents: &mut Documents) -> Result<Tally> {
+    let mut tally = Tally::new(documents.language().unwrap_or(&source.path), tokenizers);
+    loop {
+        let block = documents.next_block(BLOCK_BYTES)?;
+        if block.is_empty() {
+            return Ok(tally);
+        }
+        tally.add(&block, tokenizers)?;
+    }
+}
+
+/// A tally for each column, of the rows that have text in all. The pivot's comes first.
+fn tally_columns(tokenizers: &Named, source: &Source, reader: &mut Reader) -> Result<Vec<Tally>> {
+    let mut tallies = Vec::new();
+    for (number, language) in (1..).zip(reader.languages()) {
+        let unnamed = format!("{}:{number}", source.path);
+        tallies.push(Tally::new(language.as_ref().unwrap_or(&unnamed), tokenizers));
+    }
+    let mut has_more = true;
+    while has_more {
+        let mut blocks = vec![Vec::new(); tallies.len()];
+        while has_more && blocks[0].len() < BLOCK_ROWS {
+            let row = reader.next_row()?;
+            has_more = row.is_some();
+            let whole = row.filter(|row| row.iter().all(|text| has_text(text)));
+            for (block, text) in blocks.iter_mut().zip(whole.unwrap_or_default()) {
+                block.push(text);
+            }
+        }
+        tallies.iter_mut().zip(&blocks).try_for_each(|(tally, block)| tally.add(block, tokenizers))?;
+    }
+    tallies[..=reader.column_pairs()[0][0]].rotate_right(1);
+    Ok(tallies)
+}
+
 impl Comparison {
     pub fn new(
-        tokenizers: &[(String, Tokenizer)],
+        tokenizers: &Named,
         texts: &[Source],
+        pairs: &[Source],
         options: &ReadOptions,
         progress: &Progress,
     ) -> Result<Self> {
-        let mut comparison = Self::default();
-        // Each file gets the whole limit, so that parallel ones stay parallel.
+        let (mut comparison, mut files) = (Self::default(), Vec::new());
+        // Each source gets the whole limit, so that parallel files stay parallel.
         for source in texts.chunks(1) {
             Documents::for_each_source(source, options, progress, |source, documents| {
-                comparison.add(tokenizers, source, documents)
+                tally_file(tokenizers, source, documents).map(|tally| files.push(tally))
             })?;
+        }
+        comparison.add(tokenizers, files, Tally::is_parallel_to);
+        for source in pairs.chunks(1) {
+            Reader::for_each(source, options, progress, |source, reader| {
+                tally_columns(tokenizers, source, reader)
+                    .map(|columns| comparison.add(tokenizers, columns, |_, _| true))
+            })?;
+        }
+        let sets = pairs.len() + usize::from(!texts.is_empty());
+        comparison.is_parallel = sets == 1 && comparison.rows.iter().all(|row| row.cost.is_some());
+        for index in 0..tokenizers.len() {
+            set_gini(&mut Vec::from_iter(comparison.rows.iter_mut().skip(index).step_by(tokenizers.len())));
         }
         Ok(comparison)
     }
 
-    fn add(
-        &mut self,
-        tokenizers: &[(String, Tokenizer)],
-        source: &Source,
-        documents: &mut Documents,
-    ) -> Result<()> {
-        let mut block = documents.next_block(BLOCK_BYTES)?;
-        let language = documents.language().unwrap_or(&source.path).to_owned();
-        let mut file =
-            LanguageStats { language, has_spaces: !lacks_spaces(&block), ..LanguageStats::default() };
-        let excerpts = block.iter().take(SAMPLE_DOCUMENTS).map(|text| Excerpt {
-            text: text[..text.floor_char_boundary(SAMPLE_BYTES)].to_owned(),
-            is_cut: text.len() > SAMPLE_BYTES,
-        });
-        self.samples.push(excerpts.collect());
-
-        let mut uses: Vec<Vec<u64>> =
-            tokenizers.iter().map(|(_, tokenizer)| vec![0; tokenizer.vocab_size()]).collect();
-        while !block.is_empty() {
-            file.documents += block.len() as u64;
-            file.bytes += block.iter().map(|text| text.len() as u64).sum::<u64>();
-            file.words += block.iter().map(|text| text.split_whitespace().count() as u64).sum::<u64>();
-            for ((_, tokenizer), uses) in tokenizers.iter().zip(&mut uses) {
-                let encoded: Vec<Vec<u32>> =
-                    block.par_iter().map(|text| base_ids(tokenizer, text)).collect::<Result<_>>()?;
-                for &id in encoded.iter().flatten().filter(|&&id| (id as usize) < tokenizer.vocab_size()) {
-                    uses[id as usize] += 1;
-                }
+    /// Adds the rows of `tallies`, with a cost for each that `is_translation` of the first.
+    fn add(&mut self, tokenizers: &Named, tallies: Vec<Tally>, is_translation: fn(&Tally, &Tally) -> bool) {
+        for tally in &tallies {
+            for (index, (name, tokenizer)) in tokenizers.iter().enumerate() {
+                let (row, first) = (tally.facts.of(name, tokenizer, &tally.uses[index]), &tallies[0]);
+                let cost =
+                    is_translation(tally, first).then(|| ratio(row.tokens, first.uses[index].iter().sum()));
+                self.rows.push(LanguageStats { cost, ..row });
             }
-            block = documents.next_block(BLOCK_BYTES)?;
         }
-        for (index, ((name, tokenizer), uses)) in tokenizers.iter().zip(uses).enumerate() {
-            let row = file.of(name, tokenizer, &uses);
-            let first = self.rows.get(index).unwrap_or(&row);
-            let cost = (first.documents == row.documents).then(|| ratio(row.tokens, first.tokens));
-            self.rows.push(LanguageStats { cost, ..row });
+        self.samples.extend(tallies.into_iter().map(|tally| tally.sample));
+    }
+}
+
+/// Sets the Gini coefficient in one tokenizer's `rows`. A language that is in several counts once, by its first.
+fn set_gini(rows: &mut [&mut LanguageStats]) {
+    let mut costs = indexmap::IndexMap::new();
+    for row in rows.iter() {
+        if let Some(cost) = row.cost {
+            costs.entry(row.language.clone()).or_insert(cost);
         }
-        Ok(())
+    }
+    let coefficient = (costs.len() > 1).then(|| gini(&Vec::from_iter(costs.into_values())));
+    for row in rows {
+        row.gini = coefficient;
     }
 }

@@ -7,6 +7,7 @@ mod evidence;
 mod map;
 mod renumber;
 mod rules;
+mod sharing;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,7 @@ pub use counts::{LinkCounts, Shard};
 pub use map::Grouping;
 pub(crate) use map::{GROUPS_FILE, GroupsFile};
 pub use rules::Rule;
+pub use sharing::Sharing;
 
 use crate::Result;
 use crate::error::fail;

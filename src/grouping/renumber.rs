@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
+
 use super::Grouping;
 use crate::Result;
 use crate::error::fail;
@@ -29,6 +31,24 @@ impl Grouping {
             }
         }
         Self::new(token_group, token_member, Some(self.max_group_size()))
+    }
+
+    /// The same groups under the same numbers, except that each of `ids` is alone.
+    pub(crate) fn setting_apart(self, ids: &FxHashSet<u32>) -> Result<Self> {
+        if self
+            .groups()
+            .iter()
+            .all(|members| members.len() == 1 || !members.iter().any(|id| ids.contains(id)))
+        {
+            return Ok(self);
+        }
+        let mut groups = Vec::new();
+        for members in self.groups() {
+            let (leaving, staying): (Vec<u32>, Vec<u32>) = members.iter().partition(|id| ids.contains(id));
+            groups.extend((!staying.is_empty()).then_some(staying));
+            groups.extend(leaving.into_iter().map(|id| vec![id]));
+        }
+        Self::from_groups(&groups, Some(self.max_group_size()))?.numbered_like(&self)
     }
 
     /// Each group takes the number of the old one that it shares most tokens with, or else a free one.

@@ -134,7 +134,9 @@ pub(crate) fn stats_page(tokenizers: &[(String, Tokenizer)], comparison: &Compar
         samples.push(lines.collect::<Result<Value>>()?);
     }
     let names = Vec::from_iter(tokenizers.iter().map(|(name, _)| name));
-    Ok(json!({"tokenizers": names, "rows": comparison.rows, "samples": samples}))
+    Ok(
+        json!({"tokenizers": names, "rows": comparison.rows, "samples": samples, "is_parallel": comparison.is_parallel}),
+    )
 }
 
 pub(crate) fn linked_pair(pair: &AlignedPair) -> Value {

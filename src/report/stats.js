@@ -1,6 +1,6 @@
 const names = data.tokenizers;
 const files = data.samples.map((_, file) => data.rows.slice(file * names.length, (file + 1) * names.length));
-const isParallel = data.rows.every((row) => row.cost !== null);
+const isParallel = data.is_parallel;
 const named = (name) => element("span", { className: "name" }, name);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
@@ -33,5 +33,5 @@ function showSentences() {
 main.append(section(`Tokens for ${isParallel ? "the same meaning" : "each file"}: fewer is better`, columns(files.map(chart))),
   section("Sentences, coloured by token", controls(labelled("Line", line)), sentences),
   section("Figures", element("div", { className: "scroll" },
-    table(["Language", "Tokenizer", "Tokens", "Bytes a token", "Tokens a word", `Against ${data.rows[0].language}`, "Unknown", "Byte fragments", "Vocabulary used"], figures))));
+    table(["Language", "Tokenizer", "Tokens", "Bytes a token", "Tokens a word", isParallel ? `Against ${data.rows[0].language}` : "Against its translation", "Unknown", "Byte fragments", "Vocabulary used"], figures))));
 showSentences();

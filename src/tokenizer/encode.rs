@@ -121,6 +121,11 @@ impl GroupedTokenizer {
 
     /// The text of `ids`, without the special tokens. Additional tokens stay.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        // Most texts have no special token, and need no copy.
+        let roles = [0, 1, 2].map(|role| self.role_id(role));
+        if !ids.iter().any(|&id| self.tokenizer.is_reserved(id) || roles.contains(&Some(id))) {
+            return self.tokenizer.decode(ids);
+        }
         self.tokenizer.check_ids(ids.iter().copied())?;
         let special = self.special_ids();
         self.tokenizer.decode(&Vec::from_iter(ids.iter().copied().filter(|id| !special.contains(id))))

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Counts, GroupedTokenizer};
 use crate::error::fail;
-use crate::grouping::{Assessment, GroupingConfig, LinkCounts, Rule};
+use crate::grouping::{Assessment, GroupingConfig, LinkCounts, Rule, Sharing};
 use crate::traits::Tokenize;
 use crate::{Error, Result};
 
@@ -65,6 +65,17 @@ impl GroupedTokenizer {
                 Some(Cow::Owned(counts))
             }
         })
+    }
+
+    /// The weights with which a model shares tokens' vectors with their translations.
+    pub fn sharing(&self) -> Result<Sharing> {
+        let Some(counts) = self.counts()? else {
+            fail!(
+                Invalid,
+                "the tokenizer has no link counts to share by; add some with `kintok train --tokenizer DIR --pairs SOURCE --out DIR`"
+            );
+        };
+        Sharing::new(&counts, self, &self.grouped_with().0)
     }
 
     /// The evidence for the groups, if the link counts were kept and still give these groups.

@@ -2,24 +2,24 @@
 
 mod encode;
 mod evidence;
+mod extend;
 mod saved;
 mod transformers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use encode::EncodeOptions;
 pub use saved::Snapshot;
 pub(crate) use saved::saved_names;
 pub(crate) use transformers::DEFAULT_MAX_LENGTH;
 
-use crate::corpus::Corpus;
 use crate::error::fail;
 use crate::grouping::{Grouping, LinkCounts};
 use crate::traits::{Token, Tokenize};
-use crate::vocab::{self, NewToken, Recognise, Tokenizer};
+use crate::vocab::{self, Recognise, Tokenizer};
 use crate::{Progress, Result};
 use transformers::TransformersFiles;
 
@@ -158,33 +158,6 @@ impl GroupedTokenizer {
     /// The special and the additional tokens.
     fn reserved(&self) -> impl Iterator<Item = &String> {
         self.special_tokens.iter().chain(&self.additional_tokens)
-    }
-
-    /// Adds up to `count` tokens learned from `corpus`. Old ids, (group, member) pairs and link counts stay. Saving the
-    /// result lists the new tokens in `new-tokens.json`.
-    pub fn extend(
-        &self,
-        corpus: &Corpus,
-        count: usize,
-        progress: &Progress,
-    ) -> Result<(Self, Vec<NewToken>)> {
-        let (tokenizer, added) = self.tokenizer.extend(corpus, count, progress)?;
-        let list = json!({"format_version": 1, "old_vocab_size": self.vocab_size(), "tokens": added});
-        // The old ids stay, so their counts hold for the new vocabulary too.
-        let counts = self.counts()?.map_or(Counts::None, |counts| {
-            let mut counts = counts.into_owned();
-            counts.vocab_hash = Some(tokenizer.vocab_hash());
-            Counts::Held(Arc::new(counts))
-        });
-        let mut extended = Self {
-            new_tokens: Some(list.to_string()),
-            grouping: self.grouping.clone().extended(tokenizer.vocab_size()),
-            tokenizer,
-            counts,
-            ..self.clone()
-        };
-        extended.transformers.drop_vocabulary_files();
-        Ok((extended, added))
     }
 
     /// The tokenizer without its groups.

@@ -155,6 +155,25 @@ impl TransformersFiles {
         self.carried.retain(|(name, _)| !VOCABULARY_FILES.contains(&name.as_str()));
     }
 
+    /// For a split that has changed. A model's own class would build the old one again, whatever the file says,
+    /// so the plain class takes over, and is told the roles that the other knew by custom.
+    pub fn drop_class(&mut self, tokenizer: &Tokenizer, special: &[String]) {
+        self.config.insert("tokenizer_class".into(), "PreTrainedTokenizerFast".into());
+        for (role, token) in self.customary_roles(tokenizer, special) {
+            self.config.entry(role).or_insert(token);
+        }
+    }
+
+    fn customary_roles(&self, tokenizer: &Tokenizer, special: &[String]) -> Vec<(&'static str, Value)> {
+        let named =
+            ROLES.into_iter().zip(special).filter(|(role, _)| *role != "bos_token" || self.has_bos(special));
+        let mut roles = Vec::from_iter(named.map(|(role, token)| (role, json!(token))));
+        for (role, names) in CUSTOMARY_ROLES {
+            roles.extend(first_reserved(tokenizer, names).map(|token| (role, json!(token))));
+        }
+        roles
+    }
+
     pub fn config_file(&self, tokenizer: &Tokenizer, special: &[String]) -> (String, Vec<u8>) {
         let mut config = self.config.clone();
         let mut defaults = Vec::new();
@@ -166,14 +185,7 @@ impl TransformersFiles {
         defaults.push(("added_tokens_decoder", tokenizer.added_tokens_json()));
         if !config.contains_key("tokenizer_class") && !config.contains_key("eos_token") && !special.is_empty()
         {
-            let roles = ROLES
-                .into_iter()
-                .zip(special)
-                .filter(|(role, _)| *role != "bos_token" || self.has_bos(special));
-            defaults.extend(roles.map(|(role, token)| (role, json!(token))));
-            for (role, names) in CUSTOMARY_ROLES {
-                defaults.extend(first_reserved(tokenizer, names).map(|token| (role, json!(token))));
-            }
+            defaults.extend(self.customary_roles(tokenizer, special));
         }
         for (key, value) in defaults {
             config.entry(key).or_insert(value);

@@ -25,6 +25,12 @@ fn add_up(files: &[impl AsRef<Path>], tokenizer: &GroupedTokenizer) -> Result<Li
 }
 
 impl Trainer {
+    /// Groups by the rule that the groups of `tokenizer` were made with.
+    pub fn with_rule_of(mut self, tokenizer: &GroupedTokenizer) -> Self {
+        self.stages.rule = tokenizer.grouped_with().1;
+        self
+    }
+
     /// Makes the groups of `tokenizer` anew, with this trainer's rule and word lists, from the sum of the
     /// counts in `files`. With no files, it takes the counts that were saved with the tokenizer.
     pub fn regroup(&self, tokenizer: &mut GroupedTokenizer, files: &[impl AsRef<Path>]) -> Result<()> {

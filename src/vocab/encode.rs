@@ -7,7 +7,9 @@ use rayon::prelude::*;
 use super::Tokenizer;
 use super::merging::Merges;
 use super::method::Word;
+use super::normal_form::normalized;
 use super::space_mark::{SPACE_MARK, fallback_token};
+use super::tokenizer::SHORT_SPELLING;
 use crate::error::fail;
 use crate::random::Random;
 use crate::traits::Token;
@@ -88,7 +90,7 @@ impl Tokenizer {
                         ids.push(id);
                         continue;
                     }
-                    self.0.model.visit_words(&text[span], &mut |word| {
+                    self.visit_words(&text[span], &mut |word| {
                         let mut symbols = self.symbols(word);
                         merges.apply_while(&mut symbols, |_| random.unit() >= probability);
                         ids.append(&mut symbols);
@@ -102,7 +104,7 @@ impl Tokenizer {
     }
 
     pub(super) fn require_merges(&self) -> Result<&Merges> {
-        let refusal = "--dropout and extend apply only to byte-level, classic and SentencePiece-style BPE";
+        let refusal = "--dropout applies only to byte-level, classic and SentencePiece-style BPE";
         self.merges().ok_or_else(|| Error::Config(refusal.into()))
     }
 
@@ -113,12 +115,27 @@ impl Tokenizer {
     }
 
     pub(crate) fn encode_into(&self, text: &str, recognise: Recognise, ids: &mut Vec<u32>) -> Result<()> {
-        self.0.model.encode(self, text, recognise, ids)
+        match self.form_for(text) {
+            Some(_) => self.encode_normalized(text, recognise, ids),
+            None => self.0.model.encode(self, text, recognise, ids),
+        }
+    }
+
+    pub(super) fn visit(&self, text: &str, recognise: Recognise, visit: &mut dyn FnMut(Token)) -> Result<()> {
+        match self.form_for(text) {
+            Some(form) => self.visit_normalized(text, form, recognise, visit),
+            None => self.0.model.visit(self, text, recognise, visit),
+        }
+    }
+
+    /// Visits the words of a text in which no reserved token is looked for.
+    pub(super) fn visit_words(&self, text: &str, visit: &mut dyn FnMut(Word<'_>)) -> Result<()> {
+        self.0.model.visit_words(&normalized(text, self.0.normal_form), visit)
     }
 
     pub(crate) fn tokens(&self, text: &str, recognise: Recognise) -> Result<Vec<Token>> {
         let mut tokens = Vec::with_capacity(text.len() / 4);
-        self.0.model.visit(self, text, recognise, &mut |token| tokens.push(token))?;
+        self.visit(text, recognise, &mut |token| tokens.push(token))?;
         Ok(tokens)
     }
 
@@ -201,9 +218,18 @@ impl Tokenizer {
 
     /// What `ids` spell, one after another.
     pub(super) fn spell_out(&self, ids: &[u32]) -> String {
-        let (spellings, mut bytes) = (self.spellings(), Vec::with_capacity(ids.len() * 5));
+        let (short, mut bytes) = (self.short_spellings(), Vec::with_capacity(ids.len() * 5 + SHORT_SPELLING));
         for &id in ids {
-            bytes.extend_from_slice(&spellings[id as usize]);
+            let block = &short[id as usize];
+            match usize::from(block[SHORT_SPELLING - 1]) {
+                // Writing the whole block and taking some back is faster than a copy of varying length.
+                length @ ..SHORT_SPELLING => {
+                    let end = bytes.len() + length;
+                    bytes.extend_from_slice(block);
+                    bytes.truncate(end);
+                }
+                _ => bytes.extend_from_slice(&self.spellings()[id as usize]),
+            }
         }
         String::from_utf8(bytes)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())

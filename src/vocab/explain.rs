@@ -199,11 +199,12 @@ impl Explanation {
         let (progress, mut corpus, method) = (Progress::default(), Corpus::default(), &settings.method);
         corpus.add_texts(None, text.lines().map(|line| Result::<_>::Ok(line.to_owned())))?;
         let mut training = Training::new(&corpus, settings.size, &settings.reserved, None, &progress)?;
+        training.normal_form = settings.normal_form;
         if fit_size && let Some(size) = method.size_to_explain(&training)? {
             training.size = size;
         }
         training.trace = Some(Trace::default());
-        let tokenizer = Tokenizer::from_json(method.train(&mut training)?)?;
+        let tokenizer = training.run(method.as_ref())?;
         let Trace { words, merges, rounds, readable } = training.trace.take().unwrap_or_default();
 
         let is_full = tokenizer.vocab_size() >= training.size;
@@ -228,7 +229,7 @@ impl Explanation {
         if let Some((other, size)) = method.splitting_first(&explanation, training.size) {
             training.size = size;
             // The comparison is an extra, so a size that does not suit the other algorithm is no error.
-            let tokenizer = other.train(&mut training).and_then(Tokenizer::from_json);
+            let tokenizer = training.run(other.as_ref());
             explanation.split_first = tokenizer.and_then(|tokenizer| shown(&tokenizer, text)).ok();
         }
         Ok(explanation)

@@ -93,7 +93,7 @@ impl File<'_> {
     /// Whether the file asks for nothing that only the `tokenizers` crate does.
     pub fn is_plain(&self) -> bool {
         let strips = self.added_tokens.iter().any(|token| token.lstrip || token.rstrip || token.single_word);
-        self.normalizer.is_null() && !strips && self.model.joins_plainly() && !self.model.ignore_merges
+        self.normalizer.is_null() && !strips && self.model.joins_plainly()
     }
 
     /// The model's tokens and the added ones.
@@ -172,9 +172,9 @@ fn find_merge(tokens: &Tokens, (left, right): (&str, &str), joined: &mut String)
 }
 
 pub fn vocab_json(tokens: &[String]) -> Value {
-    Value::Object(
-        tokens.iter().zip(0u32..).map(|(token, id)| (token.clone(), id.into())).collect::<Map<_, _>>(),
-    )
+    // An id that a file left out stays out.
+    let listed = tokens.iter().zip(0u32..).filter(|(token, _)| !token.is_empty());
+    Value::Object(listed.map(|(token, id)| (token.clone(), id.into())).collect::<Map<_, _>>())
 }
 
 /// Merges are written as strings, which old and new versions of transformers both load.

@@ -7,7 +7,7 @@ use super::explain::{Explanation, ReplayStep};
 use super::file::File;
 use super::tokens::Tokens;
 use super::training::{Reserved, Training};
-use super::{Recognise, Score, Tokenizer};
+use super::{NormalForm, Recognise, Score, Tokenizer};
 use crate::Result;
 use crate::error::fail;
 use crate::traits::Token;
@@ -17,6 +17,9 @@ use crate::traits::Token;
 pub(crate) struct Options {
     /// Cuts words at combining marks, as GPT-2 does. It is part of a preset, so others may ignore it.
     pub cuts_at_marks: bool,
+    pub pretokenizer: Option<String>,
+    pub normalize: Option<NormalForm>,
+    pub fair: Option<f64>,
     pub split_digits: Option<u8>,
     pub balance: Option<f64>,
     pub score: Option<Score>,
@@ -33,6 +36,9 @@ impl Options {
     /// The flag of the first option that is still set.
     pub fn first_flag(&self) -> Option<&'static str> {
         let flags = [
+            ("--pretokenizer", self.pretokenizer.is_some()),
+            ("--normalize", self.normalize.is_some()),
+            ("--fair", self.fair.is_some()),
             ("--split-digits", self.split_digits.is_some()),
             ("--balance", self.balance.is_some()),
             ("--score", self.score.is_some()),
@@ -68,6 +74,11 @@ pub(super) trait Method: Send + Sync {
 
     /// Whether the algorithm counts words, so that languages can be weighed.
     fn counts_words(&self) -> bool {
+        true
+    }
+
+    /// Whether its saved files can say that texts are normalised first.
+    fn can_normalize(&self) -> bool {
         true
     }
 

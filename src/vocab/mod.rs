@@ -13,9 +13,11 @@ mod wordpiece;
 mod encode;
 mod explain;
 mod extend;
+mod fair;
 mod file;
 mod merging;
 mod method;
+mod normal_form;
 mod pretrained;
 mod space_mark;
 mod standard;
@@ -26,10 +28,12 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
+pub use byte_bpe::RankFile;
 pub(crate) use encode::{Draw, Recognise};
 pub(crate) use explain::{Explanation, Shown};
-pub use extend::NewToken;
+pub use extend::{ExtendOptions, Extension, NewToken, TextChange};
 pub(crate) use method::Options;
+pub use normal_form::NormalForm;
 pub(crate) use pretrained::location;
 pub use regex::{RegexTokenizer, SpecialTokens};
 pub use tokenizer::Tokenizer;

@@ -32,7 +32,7 @@ fn main_file(location: &Location, progress: &Progress) -> Result<PathBuf> {
 
 impl Tokenizer {
     /// Loads a folder, a Hub model's tokenizer, or one file: a `tokenizer.json`, BERT's `vocab.txt`, GPT-2's
-    /// `vocab.json` or a SentencePiece `.model`.
+    /// `vocab.json`, a `.tiktoken` rank file or a SentencePiece `.model`.
     pub fn from_pretrained(name: impl AsRef<Path>) -> Result<Self> {
         Self::load(name.as_ref(), &Progress::default())
     }
@@ -43,6 +43,7 @@ impl Tokenizer {
         let json = match path.extension().and_then(|suffix| suffix.to_str()) {
             _ if path.ends_with(regex::PATTERN_FILE) => RegexTokenizer::from_file(&path)?.to_json(),
             _ if path.ends_with("vocab.json") => gpt2_files_json(&path, &location, progress)?,
+            Some("tiktoken") => byte_bpe::rank_file_json(&path)?,
             Some("txt") => wordpiece::vocab_txt_json(&path, &location, progress)?,
             Some("model") => {
                 // The file alone means what `sentencepiece` makes of it, and a folder what transformers does.

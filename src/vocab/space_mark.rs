@@ -154,6 +154,8 @@ impl Model for Exact {
     }
 
     fn companion_files(&self, tokenizer: &Tokenizer) -> Vec<(String, Vec<u8>)> {
-        Vec::from_iter(sentencepiece::to_model_file(tokenizer).map(|bytes| ("tokenizer.model".into(), bytes)))
+        // That file would need a compiled table of the normal form.
+        let bytes = sentencepiece::to_model_file(tokenizer).filter(|_| tokenizer.0.normal_form.is_none());
+        Vec::from_iter(bytes.map(|bytes| ("tokenizer.model".into(), bytes)))
     }
 }

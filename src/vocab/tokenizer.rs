@@ -12,14 +12,19 @@ use super::method::{Model, Saved};
 use super::space_mark::fallback_byte;
 use super::standard::Foreign;
 use super::tokens::Tokens;
-use super::{METHODS, Recognise};
+use super::{METHODS, NormalForm, Recognise};
 use crate::error::fail;
 use crate::traits::{Token, Tokenize};
 use crate::{Error, Result, files};
 
+/// The size of a block that holds a short token's bytes, and in its last byte their number.
+pub(super) const SHORT_SPELLING: usize = 16;
+
 pub(super) struct Inner {
     json: String,
     pub model: Box<dyn Model>,
+    /// What texts are brought into before the model sees them.
+    pub normal_form: Option<NormalForm>,
     pub tokens: Tokens,
     pub added: Vec<AddedToken>,
     pub added_matcher: AhoCorasick,
@@ -28,6 +33,7 @@ pub(super) struct Inner {
     pub byte_fallback: bool,
     // Plain encoding needs none of these, so each is made when it is first wanted.
     spellings: OnceLock<Vec<Vec<u8>>>,
+    short_spellings: OnceLock<Vec<[u8; SHORT_SPELLING]>>,
     merges: OnceLock<Option<Merges>>,
     scores: OnceLock<Option<Vec<f64>>>,
 }
@@ -55,13 +61,9 @@ impl std::fmt::Debug for Tokenizer {
     }
 }
 
-fn load_model(saved: &Saved<'_>) -> anyhow::Result<Box<dyn Model>> {
-    for method in METHODS {
-        if let Some(model) = (method.load)(saved)? {
-            return Ok(model);
-        }
-    }
-    Ok(Box::new(Foreign::load(saved)?))
+/// One of kintok's own encoders, if any claims the file.
+fn own_model(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    METHODS.iter().find_map(|method| (method.load)(saved).transpose()).transpose()
 }
 
 impl Tokenizer {
@@ -77,9 +79,15 @@ impl Tokenizer {
         let is_known = !version.starts_with("kintok-") || version == file::OWN_VERSION;
         ensure!(is_known, "it has the format {version} and needs a newer kintok; upgrade kintok");
 
-        let file = parsed?;
+        let mut file = parsed?;
         let tokens = file.tokens()?;
-        let model = load_model(&Saved { json: &json, file: &file, tokens: &tokens })?;
+        let normal_form = NormalForm::take_from(&mut file);
+        let saved = Saved { json: &json, file: &file, tokens: &tokens };
+        let (model, normal_form): (Box<dyn Model>, _) = match own_model(&saved)? {
+            Some(own) => (own, normal_form),
+            // The crate runs the file's whole pipeline.
+            None => (Box::new(Foreign::load(&saved)?), None),
+        };
         let unk_id = file.model.unk_id.or_else(|| tokens.id(file.model.unk_token.as_ref()?));
         let (mut added, byte_fallback) = (file.added_tokens, file.model.byte_fallback);
         let mut is_added = vec![false; tokens.len()];
@@ -95,12 +103,14 @@ impl Tokenizer {
             unk_id: unk_id.filter(|&id| (id as usize) < tokens.len()),
             json,
             model,
+            normal_form,
             tokens,
             added,
             added_matcher,
             is_added,
             byte_fallback,
             spellings: OnceLock::new(),
+            short_spellings: OnceLock::new(),
             merges: OnceLock::new(),
             scores: OnceLock::new(),
         })))
@@ -113,6 +123,10 @@ impl Tokenizer {
 
     pub(super) fn file(&self) -> File<'_> {
         serde_json::from_str(&self.0.json).expect("it was parsed when it was loaded")
+    }
+
+    pub(crate) fn splits_like(&self, other: &Self) -> bool {
+        self.file().pre_tokenizer == other.file().pre_tokenizer
     }
 
     /// The model, if it is of the type `M`.
@@ -189,6 +203,16 @@ impl Tokenizer {
                 .map(|(token, &is_added)| if is_added { token.into() } else { model.spell(token) })
                 .collect()
         })
+    }
+
+    /// The spellings side by side, which spares decoding a second cache miss for each token.
+    pub(super) fn short_spellings(&self) -> &[[u8; SHORT_SPELLING]] {
+        let block = |bytes: &Vec<u8>| {
+            let mut block = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+            block[SHORT_SPELLING - 1] = bytes.len().min(SHORT_SPELLING) as u8;
+            block
+        };
+        self.0.short_spellings.get_or_init(|| self.spellings().iter().map(block).collect())
     }
 
     /// The id of a text that is one token (`" king"`), or of a token as it is stored (`"Ġking"`).

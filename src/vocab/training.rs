@@ -7,6 +7,7 @@ use super::explain::Trace;
 use super::file::{self, AddedToken};
 use super::merging::MergeTrainer;
 use super::method::{Method, Options};
+use super::normal_form::{NormalForm, normalized, warn_of_mixed_forms};
 use super::words::{Weights, WordCounts, Words};
 use super::{Algorithm, METHODS, Tokenizer};
 use crate::corpus::Corpus;
@@ -34,6 +35,7 @@ pub(crate) struct VocabSettings {
     pub(super) size: usize,
     pub(super) reserved: Reserved,
     balance: Option<f64>,
+    pub(super) normal_form: Option<NormalForm>,
 }
 
 impl VocabSettings {
@@ -41,6 +43,7 @@ impl VocabSettings {
     pub fn new(algorithm: Algorithm, size: usize, reserved: Reserved, mut options: Options) -> Result<Self> {
         let method = (METHODS[algorithm as usize].configure)(&mut options)?;
         let balance = options.balance.take_if(|_| method.counts_words());
+        let normal_form = options.normalize.take_if(|_| method.can_normalize());
         if let Some(flag) = options.first_flag() {
             fail!(Config, "{flag} does not apply to the algorithm {algorithm}; remove it");
         }
@@ -48,13 +51,17 @@ impl VocabSettings {
             fail!(Config, "the vocabulary size can be at most {}", file::MAX_VOCAB_SIZE);
         }
         method.fixed_tokens(size, &reserved)?;
-        Ok(Self { algorithm, method, size, reserved, balance })
+        Ok(Self { algorithm, method, size, reserved, balance, normal_form })
     }
 
     /// Learns a vocabulary from all of `corpus`.
     pub fn learn(&self, corpus: &Corpus, progress: &Progress) -> Result<Tokenizer> {
         let mut training = Training::new(corpus, self.size, &self.reserved, self.balance, progress)?;
-        let tokenizer = Tokenizer::from_json(self.method.train(&mut training)?)?;
+        training.normal_form = self.normal_form;
+        if self.normal_form.is_none() && self.method.can_normalize() {
+            warn_of_mixed_forms(corpus, progress)?;
+        }
+        let tokenizer = training.run(self.method.as_ref())?;
         let (asked, size) = (self.size, tokenizer.vocab_size());
         if size < asked {
             progress
@@ -71,6 +78,8 @@ pub(super) struct Training<'a> {
     pub reserved: &'a Reserved,
     pub weights: Weights,
     pub progress: &'a Progress,
+    pub normal_form: Option<NormalForm>,
+    reserved_matcher: AhoCorasick,
     /// Set by `explain`, which so shows the very steps that `train` takes.
     pub trace: Option<Trace>,
 }
@@ -86,22 +95,46 @@ impl<'a> Training<'a> {
         if corpus.has_no_text() {
             fail!(Invalid, "there is nothing to train on: no text, and no pair with text on both sides");
         }
-        Ok(Self { corpus, size, reserved, weights: Weights::new(corpus, balance), progress, trace: None })
+        let matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(reserved.all());
+        Ok(Self {
+            corpus,
+            size,
+            reserved,
+            weights: Weights::new(corpus, balance),
+            progress,
+            normal_form: None,
+            reserved_matcher: matcher
+                .map_err(|error| Error::Config(format!("the reserved tokens: {error}")))?,
+            trace: None,
+        })
     }
 
-    /// Visits each text with its part and column. Reserved tokens are cut out, as they are when encoding,
-    /// so that no piece holds a part of one.
+    pub fn run(&mut self, method: &dyn Method) -> Result<Tokenizer> {
+        let json = method.train(self)?;
+        Tokenizer::from_json(self.normal_form.map(|form| form.add_to(&json)).unwrap_or(json))
+    }
+
+    /// Visits each row of texts with its part.
+    pub fn for_each_row(&self, visit: impl FnMut(usize, &[String]) -> Result<()>) -> Result<()> {
+        self.corpus.for_each_row(self.progress, visit)
+    }
+
+    /// Visits `text` as a model will see it: normalised, and with reserved tokens cut out, so that no piece
+    /// holds a part of one.
+    pub fn for_each_piece(&self, text: &str, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        let mut start = 0;
+        let reserved = self.reserved_matcher.find_iter(text).map(|found| found.range());
+        for span in reserved.chain(std::iter::once(text.len()..text.len())) {
+            visit(&normalized(&text[start..span.start], self.normal_form))?;
+            start = span.end;
+        }
+        Ok(())
+    }
+
+    /// Visits the pieces of each text with its part and column.
     pub fn for_each_text(&self, mut visit: impl FnMut(usize, usize, &str) -> Result<()>) -> Result<()> {
-        let reserved =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(self.reserved.all());
-        let reserved = reserved.map_err(|error| Error::Config(format!("the reserved tokens: {error}")))?;
         self.corpus.for_each_text(self.progress, |part, column, text| {
-            let mut start = 0;
-            for found in reserved.find_iter(text) {
-                visit(part, column, &text[start..found.start()])?;
-                start = found.end();
-            }
-            visit(part, column, &text[start..])
+            self.for_each_piece(text, |piece| visit(part, column, piece))
         })
     }
 

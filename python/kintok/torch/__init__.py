@@ -1,10 +1,11 @@
-"""PyTorch layers for grouped tokens and for CoBPE's positions. See `docs/models.md`."""
+"""For PyTorch models: sharing vectors between translations, adding tokens, and layers for groups and CoBPE."""
 
 import contextlib
 
 from ._cobpe import CoBPEEmbedding, CoBPEHead, ModifierHead
 from ._data import PackedDataset
 from ._grouped import GroupedEmbedding, GroupedHead
+from ._sharing import fold, share
 
 # The layers need no transformers. If it is there, this also teaches its Auto classes to load a saved model.
 with contextlib.suppress(ImportError):
@@ -18,6 +19,8 @@ __all__ = [
     "KintokForCausalLM",
     "ModifierHead",
     "PackedDataset",
+    "fold",
+    "share",
 ]
 
 

@@ -8,7 +8,7 @@ mod shard;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use knowledge::{Knowledge, WordList};
 pub(super) use role::Role;
@@ -182,6 +182,21 @@ impl LinkCounts {
             take_from(&mut section.links, &less.links);
         }
         rest
+    }
+
+    /// Drops all that is known of these `ids`, which now stand for other tokens.
+    pub(crate) fn forget(&mut self, ids: &FxHashSet<u32>) {
+        let stays = |pair: &[u32; 2]| !pair.iter().any(|id| ids.contains(id));
+        for section in self.sections.values_mut() {
+            section.links.retain(|roles, _| stays(&roles.map(Role::token)));
+            for occurrences in &mut section.occurrences {
+                occurrences.retain(|role, _| !ids.contains(&role.token()));
+            }
+        }
+        let Knowledge { dictionaries, always, never } = &mut self.knowledge;
+        for list in dictionaries.iter_mut().map(|list| &mut list.entries).chain([always, never]) {
+            list.retain(stays);
+        }
     }
 
     /// How often each of the first `units` occurs.

@@ -3,15 +3,21 @@
 mod bytes;
 mod cache;
 mod encoder;
+mod pattern;
+mod rank_file;
+mod scanner;
 mod split;
 
 use serde_json::{Value, json};
 
 pub(super) use bytes::{spell, to_bytes, to_token};
 pub(super) use encoder::WordEncoder;
-pub(super) use split::digits_pattern;
+pub use rank_file::RankFile;
+pub(super) use rank_file::rank_file_json;
+pub(super) use split::{Marks, Split, digits_pattern};
 
 use super::explain::{self, ReplayStep};
+use super::fair::Languages;
 use super::file::{self, Pipeline};
 use super::merging::{FirstIds, Merge, MergeTrainer, Policy, Priority};
 use super::method::{Method, Model, Options, Saved, Word};
@@ -19,12 +25,60 @@ use super::training::{Reserved, Symbolic, Training, alphabet};
 use super::words::Words;
 use super::{Recognise, Tokenizer};
 use crate::Result;
+use crate::error::fail;
 use crate::traits::Token;
-use split::Split;
+use pattern::Pattern;
+use split::{Digits, Family};
 
 pub(super) struct ByteBpe {
-    split: Split,
+    splitter: Splitter,
     min_pair_count: u64,
+    /// For a fair vocabulary: how much more than the pivot a language may cost.
+    slack: Option<f64>,
+}
+
+enum Splitter {
+    Known(Split),
+    Custom(Pattern),
+}
+
+impl Splitter {
+    fn configure(options: &mut Options) -> Result<Self> {
+        let (name, digits) = (options.pretokenizer.take(), options.split_digits.take());
+        let mut split = match name.as_deref().map(|name| Split::named(name).ok_or(name)) {
+            None if options.cuts_at_marks => Split::GPT2,
+            None => Split::WITH_MARKS,
+            Some(Ok(named)) => named,
+            Some(Err(_)) if digits.is_some() => {
+                fail!(
+                    Config,
+                    "--split-digits cannot change a pattern of your own; put the digits in the pattern"
+                )
+            }
+            Some(Err(pattern)) => return Pattern::new(pattern).map(Self::Custom),
+        };
+        split.digits = match (digits, split.family) {
+            (None, _) => split.digits,
+            (Some(1), Family::Cl100k | Family::O200k) => Digits::FromLeft(1),
+            (Some(digits), _) => Digits::FromRight(digits),
+        };
+        Ok(Self::Known(split))
+    }
+
+    fn for_each_word(&self, text: &str, visit: &mut dyn FnMut(&str)) -> Result<()> {
+        match self {
+            Self::Known(split) => split.for_each_word(text, visit),
+            Self::Custom(pattern) => pattern.for_each_word(text, visit)?,
+        }
+        Ok(())
+    }
+
+    fn to_json(&self) -> Value {
+        match self {
+            Self::Known(split) => split.to_json(),
+            Self::Custom(pattern) => pattern.to_json(),
+        }
+    }
 }
 
 /// The reserved tokens, then one for each byte.
@@ -39,21 +93,24 @@ pub(super) fn learn(
     words: &Words,
     min_pair_count: u64,
     size: usize,
+    languages: Option<&Languages>,
 ) -> Result<(Vec<String>, Vec<Merge>)> {
     let (symbolic, tokens) =
         (Symbolic::new(training.reserved), first_tokens(training.size, training.reserved)?);
     let ids = FirstIds::new(&tokens);
     let byte_ids: Vec<u32> = (0..=255).map(|byte| ids.of(&to_token(&[byte]))).collect();
-    let spelled = words
-        .iter()
-        .map(|(word, count)| (word.bytes().map(|byte| byte_ids[usize::from(byte)]).collect(), *count));
+    let ids_of = |word: &str| word.bytes().map(|byte| byte_ids[usize::from(byte)]).collect();
+    let spelled = words.iter().map(|(word, count)| (ids_of(word), *count));
     let policy = Policy {
         priority: Priority::Frequency,
         min_count: training.weighed(min_pair_count),
         join: &|left, right| symbolic.join(left, right),
     };
     let mut trainer = MergeTrainer::new(tokens, spelled, policy);
-    training.merge(&mut trainer, words, size)?;
+    match languages {
+        Some(languages) => languages.merge(&mut trainer, &ids_of, size, training.progress)?,
+        None => training.merge(&mut trainer, words, size)?,
+    }
     if let Some(trace) = &mut training.trace {
         trace.show_bytes(&trainer.tokens[symbolic.tokens.len()..]);
     }
@@ -62,17 +119,26 @@ pub(super) fn learn(
 
 impl Method for ByteBpe {
     fn configure(options: &mut Options) -> Result<Self> {
-        let split = Split { keeps_marks: !options.cuts_at_marks, digits: options.split_digits.take() };
-        Ok(Self { split, min_pair_count: options.min_pair_count.take().unwrap_or(1) })
+        Ok(Self {
+            splitter: Splitter::configure(options)?,
+            min_pair_count: options.min_pair_count.take().unwrap_or(1),
+            slack: options.fair.take(),
+        })
     }
 
     fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
         let is_plain_bpe = file.model.kind() == "BPE" && file.is_plain();
-        let Some(split) = Split::from_json(&file.pre_tokenizer).filter(|_| is_plain_bpe) else {
+        let Some(split) = is_plain_bpe.then(|| Split::from_json(&file.pre_tokenizer)).flatten() else {
             return Ok(None);
         };
-        let words = WordEncoder::new(tokens, &file.model.merges(tokens)?);
-        Ok(words.map(|words| Box::new(Encoder { split, words }) as _))
+        let mut words = WordEncoder::new(tokens, &file.model.merges(tokens)?);
+        if words.lacks_bytes && (file.model.unk_token.is_some() || file.model.byte_fallback) {
+            return Ok(None);
+        }
+        if file.model.ignore_merges {
+            words.keep_whole(tokens, &file.added_tokens);
+        }
+        Ok(Some(Box::new(Encoder { split, words })))
     }
 
     fn fixed_tokens(&self, size: usize, reserved: &Reserved) -> Result<Vec<String>> {
@@ -80,13 +146,12 @@ impl Method for ByteBpe {
     }
 
     fn train(&self, training: &mut Training<'_>) -> Result<String> {
-        let words = training.count_words(|text, visit| {
-            self.split.for_each_word(text, visit);
-            Ok(())
-        })?;
-        let (tokens, merges) = learn(training, &words, self.min_pair_count, training.size)?;
-        let pipeline =
-            Pipeline { normalizer: Value::Null, pre_tokenizer: self.split.to_json(), decoder: decoder() };
+        let split = |text: &str, visit: &mut dyn FnMut(&str)| self.splitter.for_each_word(text, visit);
+        let words = training.count_words(split)?;
+        let languages = self.slack.map(|slack| Languages::count(training, slack, &split)).transpose()?;
+        let (tokens, merges) =
+            learn(training, &words, self.min_pair_count, training.size, languages.as_ref())?;
+        let pipeline = Pipeline { pre_tokenizer: self.splitter.to_json(), ..gpt2_pipeline() };
         Ok(pipeline
             .to_json(&Symbolic::new(training.reserved).added, &file::bpe_json("BPE", &tokens, &merges)))
     }
@@ -102,8 +167,7 @@ fn decoder() -> Value {
 
 /// GPT-2's stages, for a vocabulary that comes without any.
 pub(super) fn gpt2_pipeline() -> Pipeline {
-    let pre_tokenizer = Split { keeps_marks: false, digits: None }.to_json();
-    Pipeline { normalizer: Value::Null, pre_tokenizer, decoder: decoder() }
+    Pipeline { normalizer: Value::Null, pre_tokenizer: Split::GPT2.to_json(), decoder: decoder() }
 }
 
 /// Fast for two reasons: words are split off without a regex engine, and nearly all of them are then found
@@ -120,8 +184,19 @@ impl Model for Encoder {
 
     fn visit_plain(&self, tokenizer: &Tokenizer, text: &str, visit: &mut dyn FnMut(Token)) -> Result<()> {
         let mut ids = Vec::with_capacity(text.len() / 3 + 4);
-        self.words.encode_text(self.split, text, &mut ids);
-        tokenizer.visit_in_place(&ids, 0..text.len(), visit);
+        if !self.words.lacks_bytes {
+            self.words.encode_text(&self.split, text, &mut ids);
+            tokenizer.visit_in_place(&ids, 0..text.len(), visit);
+            return Ok(());
+        }
+        // Word by word, so that a byte that is left out shifts no other word's places.
+        let mut start = 0;
+        self.split.for_each_word(text, |word| {
+            ids.clear();
+            self.words.encode_word(word.as_bytes(), &mut ids);
+            tokenizer.visit_in_place(&ids, start..start + word.len(), visit);
+            start += word.len();
+        });
         Ok(())
     }
 
@@ -135,7 +210,7 @@ impl Model for Encoder {
         for segment in tokenizer.segments(text, recognise) {
             match segment.reserved {
                 Some(id) => ids.push(id),
-                None => self.words.encode_text(self.split, &text[segment.span], ids),
+                None => self.words.encode_text(&self.split, &text[segment.span], ids),
             }
         }
         Ok(())

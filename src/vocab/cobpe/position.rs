@@ -110,7 +110,7 @@ impl Tokenizer {
     pub(crate) fn positions(&self, text: &str, recognise: Recognise) -> Result<Vec<Position>> {
         let mut positions = Vec::with_capacity(text.len() / 5);
         let Some(cobpe) = self.cobpe() else {
-            self.0.model.visit(self, text, recognise, &mut |token| {
+            self.visit(text, recognise, &mut |token| {
                 positions.push(Position::plain(token.id, token.span, 0))
             })?;
             return Ok(positions);

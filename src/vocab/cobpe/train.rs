@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::auto::{self, Budget};
@@ -58,12 +57,17 @@ impl Method for CobpeMethod {
         if file.model.kind() != KIND {
             return Ok(None);
         }
-        let words = WordEncoder::new(tokens, &file.model.merges(tokens)?).context("a byte is missing")?;
+        let words = WordEncoder::new(tokens, &file.model.merges(tokens)?);
+        anyhow::ensure!(!words.lacks_bytes, "a byte is missing");
         Ok(Some(Box::new(Cobpe::new(serde_json::from_value(file.model.modifiers.clone())?, words, tokens)?)))
     }
 
     fn fixed_tokens(&self, size: usize, reserved: &Reserved) -> Result<Vec<String>> {
         byte_bpe::first_tokens(size, reserved)
+    }
+
+    fn can_normalize(&self) -> bool {
+        false
     }
 
     fn train(&self, training: &mut Training<'_>) -> Result<String> {
@@ -73,7 +77,7 @@ impl Method for CobpeMethod {
         };
         let words = count_hosts(training, &modifiers)?;
         let (learned, merges) =
-            byte_bpe::learn(training, &words, self.min_pair_count, training.size + SPARE_TOKENS)?;
+            byte_bpe::learn(training, &words, self.min_pair_count, training.size + SPARE_TOKENS, None)?;
         let (tokens, merges) = drop_capitalised(training, &modifiers, &learned, &merges)?;
         let mut model = file::bpe_json(KIND, &tokens, &merges);
         model["modifiers"] = serde_json::json!(modifiers);

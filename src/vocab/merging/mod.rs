@@ -3,12 +3,14 @@
 #[cfg(test)]
 mod plain;
 mod rules;
+mod text;
 mod trainer;
 
 use rustc_hash::FxHashMap;
 
 pub(super) use rules::{Merges, NO_RULE, Rule, SHORT};
-pub(super) use trainer::{MergeTrainer, Policy, Priority};
+pub(super) use text::Priority;
+pub(super) use trainer::{MergeTrainer, Policy};
 
 /// Two tokens that become a third, as ids.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

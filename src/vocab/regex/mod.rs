@@ -41,6 +41,10 @@ impl Method for Regex {
         Symbolic::new(reserved).followed_by(Vec::new(), size)
     }
 
+    fn can_normalize(&self) -> bool {
+        false
+    }
+
     fn counts_words(&self) -> bool {
         false
     }

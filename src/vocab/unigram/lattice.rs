@@ -159,7 +159,7 @@ impl Tokenizer {
         for segment in self.segments(text, recognise) {
             match segment.reserved {
                 Some(id) => lattice.force(vec![id]),
-                None => self.0.model.visit_words(&text[segment.span], &mut |word| match word {
+                None => self.visit_words(&text[segment.span], &mut |word| match word {
                     Word::Spelled(word) => lattice.add_word(word, self, scores),
                     Word::LiteralMark => lattice.force(self.fallback(SPACE_MARK)),
                 })?,

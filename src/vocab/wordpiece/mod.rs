@@ -21,7 +21,7 @@ use crate::Result;
 
 const UNKNOWN: &str = "[UNK]";
 /// What a piece inside a word starts with.
-const CONTINUES: &str = "##";
+pub(super) const CONTINUES: &str = "##";
 
 /// How WordPiece ranks pairs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,1 @@
+"""What does sharing do for a language model? `docs/benchmarks.md` has the method and the results."""

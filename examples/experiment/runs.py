@@ -1,0 +1,135 @@
+"""One model, from its text to its scores."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import random
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import kintok
+import numpy as np
+import torch
+from kintok import Sharing, Source
+from kintok.torch import fold, share
+from torch import Tensor
+
+from .corpus import Corpus
+from .facts import FORMS, Facts
+from .model import Model, Size, bits, fit, losses
+
+SWITCH_RATE = 0.15
+SWITCHED_SHARE = 0.8
+
+
+class Variant(NamedTuple):
+    shares: bool
+    switches: bool
+    shuffled: bool = False
+    """A control: as many links and swaps, between the wrong words."""
+
+
+VARIANTS = {
+    "flat": Variant(shares=False, switches=False),
+    "swaps": Variant(shares=False, switches=True),
+    "sharing": Variant(shares=True, switches=False),
+    "recipe": Variant(shares=True, switches=True),
+    "shuffled": Variant(shares=True, switches=True, shuffled=True),
+}
+
+
+class Run(NamedTuple):
+    variant: str
+    repetitions: int
+    seed: int
+
+
+def _shuffled_links(sharing: Sharing, chance: random.Random) -> Sharing:
+    """Each token stands in for another of its language."""
+    stand_in: dict[int, int] = {}
+    linked = sorted(set(sharing.columns))
+    for language in range(-1, len(sharing.languages)):
+        tokens = [token for token in linked if sharing.token_languages[token] == language]
+        stand_in.update(zip(tokens, chance.sample(tokens, len(tokens)), strict=True))
+    return dataclasses.replace(sharing, columns=[stand_in[token] for token in sharing.columns])
+
+
+def _write(path: Path, lines: list[str]) -> Path:
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def _lexicon(corpus: Corpus, shuffled: bool, chance: random.Random, folder: Path) -> Source:
+    best = {row.source: row.target for row in reversed(corpus.lexicon)}
+    targets = chance.sample(list(best.values()), len(best)) if shuffled else best.values()
+    rows = [f"{source}\t{target}" for source, target in zip(best, targets, strict=True)]
+    path = _write(folder / "lexicon.tsv", rows)
+    return Source(path, languages=("en", corpus.code), header=False, quoted=False)
+
+
+def _stream(corpus: Corpus, planted: list[str], run: Run, folder: Path) -> Tensor:
+    """The training text in two stages, of which only the first has swaps."""
+    variant, chance = VARIANTS[run.variant], random.Random(run.seed)
+    texts = {"en": corpus.english + planted, corpus.code: corpus.small * run.repetitions}
+    chance.shuffle(texts["en"])
+    lexicon = _lexicon(corpus, variant.shuffled, chance, folder)
+    stages = []
+    for start, end in [(0.0, SWITCHED_SHARE), (SWITCHED_SHARE, 1.0)]:
+        sources = []
+        for code, lines in texts.items():
+            part = lines[int(start * len(lines)) : int(end * len(lines))]
+            sources.append(Source(_write(folder / f"text.{code}.txt", part), format="text"))
+        switches = variant.switches and start == 0
+        kintok.pack(
+            corpus.tokenizer,
+            sources,
+            folder / "stage",
+            shuffle=True,
+            switch=SWITCH_RATE if switches else None,
+            lexicon=[lexicon] if switches else [],
+            seed=run.seed,
+            progress=False,
+        )
+        stages.append(torch.from_numpy(np.load(folder / "stage.ids.npy").astype(np.int64)))
+    return torch.cat(stages)
+
+
+def _recall(model: Model, corpus: Corpus, facts: Facts, form: str, language: str) -> float:
+    """The share of the facts for which the right noun is the likeliest."""
+    asked = [fact for fact in facts.facts if fact.form == form]
+    table = []
+    for fact in asked:
+        choices = [facts.state(fact._replace(noun=noun), language) for noun in range(len(facts.nouns["en"]))]
+        encoded = corpus.tokenizer.encode_batch(choices)
+        table.append(losses(model, [[corpus.tokenizer.eos_id or 0, *ids] for ids in encoded]).cpu())
+    # A noun that is common, or that suits the article, is likely after any name. That is no recall.
+    by_fact = torch.stack(table)
+    answers = (by_fact - by_fact.mean(0)).argmin(1)
+    return (answers == torch.tensor([fact.noun for fact in asked])).float().mean().item()
+
+
+def train_and_score(corpus: Corpus, facts: Facts, size: Size, run: Run) -> dict[str, float]:
+    variant = VARIANTS[run.variant]
+    planted = [facts.state(fact, "en") for fact in facts.facts] * size.plantings
+    with tempfile.TemporaryDirectory() as folder:
+        stream = _stream(corpus, planted, run, Path(folder)).to(size.device)
+    torch.manual_seed(run.seed)
+    model = Model(size, corpus.tokenizer.vocab_size).to(size.device)
+    if variant.shares:
+        sharing = corpus.tokenizer.sharing()
+        share(model, _shuffled_links(sharing, random.Random(run.seed)) if variant.shuffled else sharing)
+    fit(model, stream, size)
+    if variant.shares:
+        fold(model)
+
+    scores = {}
+    for role, language in [("english", "en"), ("small", corpus.code)]:
+        lines = corpus.held_out[language]
+        ids = list(itertools.chain(*corpus.tokenizer.encode_batch(["", *lines], eos=True)))
+        length = sum(len(line.encode()) + 1 for line in lines)
+        scores[f"{role} bits"] = bits(model, torch.tensor(ids, device=size.device), size.context) / length
+        for form in FORMS:
+            scores[f"{role} {form}"] = _recall(model, corpus, facts, form, language)
+    return scores

@@ -1,0 +1,52 @@
+//! The command that writes a tokenizer's parts for other programs.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{ArgGroup, Args};
+use serde_json::json;
+
+use super::output::Output;
+use crate::GroupedTokenizer;
+use crate::output::check_file;
+use crate::tokenizer::saved_names;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("what").required(true))]
+pub struct Export {
+    /// A tokenizer: a folder or a Hub name
+    dir: PathBuf,
+    /// Write the weights for sharing vectors between translations, as safetensors
+    #[arg(long, value_name = "FILE", group = "what")]
+    sharing: Option<PathBuf>,
+    /// Write a rank file for tiktoken, and print its pattern and special tokens
+    #[arg(long, value_name = "FILE", group = "what")]
+    tiktoken: Option<PathBuf>,
+}
+
+impl Export {
+    pub fn run(self, output: &mut Output) -> Result<()> {
+        let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
+        let inputs = Vec::from_iter(saved_names().map(|name| self.dir.join(name)).chain([self.dir.clone()]));
+        if let Some(path) = &self.sharing {
+            check_file(path, &inputs)?;
+            let sharing = tokenizer.sharing()?;
+            sharing.save(path)?;
+            let (weights, languages) = (sharing.weights.len(), sharing.languages.join(", "));
+            let data = json!({"weights": weights, "languages": sharing.languages});
+            output
+                .report(&data, [format!("wrote {weights} weights for {languages} to {}", path.display())])?;
+        }
+        if let Some(path) = &self.tiktoken {
+            check_file(path, &inputs)?;
+            let file = tokenizer.tokenizer().to_rank_file()?;
+            file.save(path)?;
+            let lines = [
+                format!("pattern: {}", file.pattern),
+                format!("special tokens: {}", json!(file.special_tokens)),
+            ];
+            output.report(&file, lines)?;
+        }
+        Ok(())
+    }
+}
