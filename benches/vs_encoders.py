@@ -1,12 +1,18 @@
-"""Encoding with GPT-2's vocabulary, on one thread, on text seen once, beside tiktoken and gigatoken.
+"""Encoding and decoding from Python, on one thread and on text seen once, beside the fastest peers.
 
     python3 benches/vs_encoders.py FILE...
 
-Each time is the best of three, each with a fresh tokenizer.
+Each library makes its fastest call on the files' lines, in a fresh process, so that no cache is warm. Loading is
+not timed. A time is the best of five rounds, in each of which all libraries take their turn.
 """
 
 from __future__ import annotations
 
+import gc
+import hashlib
+import itertools
+import json
+import multiprocessing
 import os
 import statistics
 import sys
@@ -14,108 +20,147 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from common import ROOT, kintok, lines_of, measure, use_peers
 
 GPT2 = "openai-community/gpt2"
-PATTERN = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+ROUNDS = 5
 
 
-def best(load: Callable[[], Any], encode: Callable[[Any], Any]) -> float:
-    times = []
-    for _ in range(3):
-        tokenizer, started = load(), time.perf_counter()
-        result = encode(tokenizer)
-        times.append(time.perf_counter() - started)
-        del result
-    return min(times)
+class Library(NamedTuple):
+    encode: Callable[[list[str]], Any]
+    rows: Callable[[Any], list[list[int]]]
+    """Turns what `encode` gave into lists, which is not timed."""
+    decode: Callable[[list[list[int]]], Any]
 
 
-def best_command(*arguments: object) -> float:
-    return min(measure(kintok(), "-q", *arguments, keep_output=False).seconds for _ in range(3))
+def split(ids: Any, bounds: Any) -> list[list[int]]:
+    return [ids[start:end].tolist() for start, end in itertools.pairwise(bounds.tolist())]
 
 
-def pack(paths: list[Path], threads: int) -> float:
-    with tempfile.TemporaryDirectory() as out:
-        return measure(
-            kintok(), "pack", "-q", GPT2, *paths, "--out", f"{out}/p", "--threads", threads
-        ).seconds
-
-
-def compare_pack(text: Path) -> None:
-    """Takes the median of runs in turn. On a shared machine the best would favour one thread on its quieter core."""
-    for copies in (1, 10):
-        ratios = [pack([text] * copies, 1) / pack([text] * copies, 2) for _ in range(9)]
-        spread = f"from {min(ratios):.2f} to {max(ratios):.2f}"
-        print(
-            f"pack, {copies} copies of the text: {statistics.median(ratios):.2f}x on two threads ({spread})"
-        )
-
-
-def main(paths: list[Path], scratch: Path) -> None:
-    os.environ["RAYON_NUM_THREADS"] = "1"
-    import gigatoken
-    import grouptok
-    import tiktoken
+def load_kintok(folder: Path) -> Library:
     from kintok import GroupedTokenizer
 
-    lines, text = lines_of(*paths), scratch / "text.txt"
-    text.write_bytes(("\n".join(lines) + "\n").encode())
-    GroupedTokenizer.from_pretrained(GPT2, require_groups=False).save_pretrained(scratch)
-    ranks = {token: index for index, token in gigatoken.Tokenizer(GPT2).vocab.items() if index < 50256}
-    plain = tiktoken.Encoding("gpt2", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens={})
-    printed = measure(kintok(), "encode", scratch, "--ids", "--ordinary", "--input", text).output.splitlines()
-    if printed != [" ".join(map(str, plain.encode_ordinary(line))) for line in lines]:
-        sys.exit("the ids differ from tiktoken's")
-    del printed
-    measure(
-        kintok(),
-        "train",
-        "-q",
-        "--algorithm",
-        "cobpe",
-        "--vocab-size",
-        32768,
-        "--text",
-        text,
-        "--out",
-        scratch / "cobpe",
+    own = GroupedTokenizer.from_pretrained(folder)
+    return Library(lambda lines: own.encode_batch(lines, flat=True), lambda flat: split(*flat), own.decode_batch)
+
+
+def load_gigatoken(folder: Path) -> Library:
+    import gigatoken
+
+    own = gigatoken.Tokenizer(folder / "tokenizer.json")
+    return Library(
+        lambda lines: own.encode_batch(lines, parallel=False),
+        lambda array: array.to_list(),
+        lambda rows: [own.decode(row).decode() for row in rows],
     )
-    cargo = ["cargo", "bench", "-q", "--manifest-path", ROOT / "Cargo.toml", "--bench", "encode", "--"]
-    library = [
-        *([os.environ["KINTOK_ENCODE_BENCH"]] if "KINTOK_ENCODE_BENCH" in os.environ else cargo),
-        GPT2,
-        text,
-    ]
-    seconds = {
-        "tiktoken": best(lambda: plain, lambda own: [own.encode_ordinary(line) for line in lines]),
-        "gigatoken, to an array": best(
-            lambda: gigatoken.Tokenizer(GPT2), lambda own: own.encode_batch(lines, parallel=False)
-        ),
-        "gigatoken, to lists": best(
-            lambda: gigatoken.Tokenizer(GPT2), lambda own: own.encode_batch_list(lines, parallel=False)
-        ),
-        "grouptok encode_batch": best(
-            lambda: grouptok.GroupedTokenizer.from_pretrained(scratch), lambda own: own.encode_batch(lines)
-        ),
-        "kintok encode_batch, Rust": float(measure(*library).output),
-        "kintok encode_batch, Python": best(
-            lambda: GroupedTokenizer.from_pretrained(scratch), lambda own: own.encode_batch(lines)
-        ),
-        "kintok encode --ids --input": best_command("encode", GPT2, "--ids", "--input", text, "--threads", 1),
-        "the same with CoBPE": best_command(
-            "encode", scratch / "cobpe", "--ids", "--input", text, "--threads", 1
-        ),
-    }
-    for name, own in seconds.items():
-        print(f"{name}: {own:.3f} s, {seconds['tiktoken'] / own:.2f}x tiktoken")
-    compare_pack(text)
+
+
+def load_fastokens(folder: Path) -> Library:
+    import fastokens
+    import numpy as np
+
+    own = fastokens.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return Library(
+        own.encode_batch_flat,
+        lambda flat: split(np.frombuffer(flat[0], np.uint32), np.frombuffer(flat[1], np.uint64)),
+        own.decode_batch,
+    )
+
+
+def load_tokenizers(folder: Path) -> Library:
+    import tokenizers
+
+    own = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    return Library(
+        own.encode_batch, lambda found: [list(row.ids) for row in found], lambda rows: [*map(own.decode, rows)]
+    )
+
+
+def load_tiktoken(folder: Path) -> Library:
+    import tiktoken.load
+
+    ranks = tiktoken.load.load_tiktoken_bpe(str(folder / "ranks.tiktoken"))
+    own = tiktoken.Encoding("", pat_str=(folder / "pattern").read_text(), mergeable_ranks=ranks, special_tokens={})
+    return Library(lambda lines: [*map(own.encode_ordinary, lines)], list, lambda rows: [*map(own.decode, rows)])
+
+
+LIBRARIES = {
+    "kintok": load_kintok,
+    "gigatoken": load_gigatoken,
+    "fastokens": load_fastokens,
+    "tokenizers": load_tokenizers,
+    "tiktoken": load_tiktoken,
+}
+
+
+class Times(NamedTuple):
+    encoding: float
+    decoding: float
+    ids_hash: str
+
+
+def time_once(name: str, folder: Path, paths: list[Path]) -> Times:
+    library, lines = LIBRARIES[name](folder), lines_of(*paths)
+    # Imports and tables that wait for the first call belong to loading.
+    library.decode(library.rows(library.encode(["a"])))
+    gc.disable()
+    started = time.perf_counter()
+    encoded = library.encode(lines)
+    encoding, rows, started = time.perf_counter() - started, library.rows(encoded), time.perf_counter()
+    decoded = library.decode(rows)
+    decoding = time.perf_counter() - started
+    if decoded != lines:
+        raise ValueError(f"{name} does not decode its ids to the text")
+    return Times(encoding, decoding, hashlib.sha256(str(rows).encode()).hexdigest())
+
+
+def save_vocabularies(scratch: Path) -> list[Path]:
+    """Every library reads the same vocabulary, as `tokenizer.json` or as a rank file."""
+    from kintok import GroupedTokenizer
+
+    manifest = ["--format-version", 1, "--manifest-path", ROOT / "Cargo.toml"]
+    crates = json.loads(measure("cargo", "metadata", *manifest).output)["packages"]
+    assets = next(Path(own["manifest_path"]).with_name("assets") for own in crates if own["name"] == "tiktoken-rs")
+    sources = {"GPT-2": GPT2, **{name: str(assets / f"{name}_base.tiktoken") for name in ("cl100k", "o200k")}}
+    for name, source in sources.items():
+        tokenizer = GroupedTokenizer.from_pretrained(source, require_groups=False)
+        tokenizer.save_pretrained(scratch / name)
+        (scratch / name / "pattern").write_text(tokenizer.save_tiktoken(scratch / name / "ranks.tiktoken")["pattern"])
+    return [scratch / name for name in sources]
+
+
+def compare(folder: Path, paths: list[Path]) -> None:
+    runs: dict[str, list[Times]] = {name: [] for name in LIBRARIES}
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for _, name in itertools.product(range(ROUNDS), LIBRARIES):
+            runs[name].append(pool.apply(time_once, (name, folder, paths)))
+    if len({times.ids_hash for own in runs.values() for times in own}) > 1:
+        sys.exit(f"{folder.name}: the libraries' ids differ")
+    for job in ("encoding", "decoding"):
+        best = {name: min(getattr(times, job) for times in own) for name, own in runs.items()}
+        cells = [f"{name} {seconds:.3f} s ({seconds / best['kintok']:.2f}x)" for name, seconds in best.items()]
+        print(f"{folder.name}, {job}: {', '.join(cells)}", flush=True)
+
+
+def compare_pack(paths: list[Path], scratch: Path) -> None:
+    """Takes the median of runs in turn. On a shared machine the best would favour one thread on its quieter core."""
+
+    def seconds(threads: int) -> float:
+        return measure(kintok(), "pack", "-q", GPT2, *paths * 10, "--out", scratch / "p", "--threads", threads).seconds
+
+    ratios = [seconds(1) / seconds(2) for _ in range(ROUNDS)]
+    print(f"pack, ten copies of the text: {statistics.median(ratios):.2f}x on two threads")
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    use_peers("tiktoken", "gigatoken", "grouptok==0.5.0", str(ROOT))
-    with tempfile.TemporaryDirectory() as folder:
-        main([Path(name) for name in sys.argv[1:]], Path(folder))
+    use_peers("numpy", "tiktoken", "gigatoken", "fastokens", "tokenizers==1.0.*", str(ROOT))
+    os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", TIKTOKEN_CACHE_DIR="")
+    files = [Path(name) for name in sys.argv[1:]]
+    with tempfile.TemporaryDirectory() as temporary:
+        for vocabulary in save_vocabularies(Path(temporary)):
+            compare(vocabulary, files)
+        compare_pack(files, Path(temporary))

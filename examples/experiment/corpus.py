@@ -29,7 +29,6 @@ LANGUAGES = {
         "Swahili", "distant/news-sw", Path(__file__).resolve().with_name("nouns-en-sw.txt"), "{name} aliona {noun}"
     ),
 }
-MOST_ENGLISH = 27_000
 MOST_HELD_OUT = 1000
 TRANSLATED_SHARE = 0.1
 
@@ -48,15 +47,15 @@ def _lines(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8").rstrip("\n").split("\n")
 
 
-def load(data: Path, code: str, vocabulary: int) -> Corpus:
+def load(data: Path, code: str, vocabulary: int, english_lines: int) -> Corpus:
     """The tokenizer and the lexicon see only the pairs whose two sides the model reads."""
     prefix = data / LANGUAGES[code].pairs
     pairs = list(zip(_lines(Path(f"{prefix}.en")), _lines(Path(f"{prefix}.{code}")), strict=True))
     # A repeated sentence could be both trained on and held out.
     pairs = list({pair[0]: pair for pair in pairs if all(pair)}.values())
     random.Random(0).shuffle(pairs)
-    held = min(len(pairs) // 10, MOST_HELD_OUT)
-    held_out, pairs = pairs[:held], pairs[held : held + MOST_ENGLISH]
+    held = min(len(pairs) // 10, english_lines // 10, MOST_HELD_OUT)
+    held_out, pairs = pairs[:held], pairs[held : held + english_lines]
     translated = pairs[: int(len(pairs) * TRANSLATED_SHARE)]
     english = [text for text, _ in pairs]
     tokenizer = GroupedTokenizer.train(

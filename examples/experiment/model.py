@@ -18,6 +18,7 @@ class Size(NamedTuple):
     steps: int = 2000
     rate: float = 6e-3
     vocabulary: int = 8192
+    english_lines: int = 27_000
     plantings: int = 150
     rivals: int | None = 1024
     """How many tokens training draws to estimate the softmax's sum, or None to use them all."""

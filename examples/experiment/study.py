@@ -13,7 +13,7 @@ from .model import Size
 from .runs import Run, train_and_score
 
 SIZES = {
-    "smoke": Size(32, seeds=1, layers=1, steps=4, vocabulary=512, plantings=1, rivals=64),
+    "smoke": Size(32, seeds=1, layers=1, steps=20, vocabulary=512, english_lines=500, plantings=1, rivals=64),
     "small": Size(64, seeds=3),
     "wide": Size(128, seeds=1),
     "gpu": Size(512, 3, layers=8, context=128, steps=4000, rate=1e-3, rivals=None, device="cuda"),
@@ -28,7 +28,7 @@ class Study:
 
     def __init__(self, data: Path, out: Path, size: str, language: str) -> None:
         self.data, self.size, self.folder = data, SIZES[size], out / size / language
-        self.corpus = corpus.load(data, language, self.size.vocabulary)
+        self.corpus = corpus.load(data, language, self.size.vocabulary, self.size.english_lines)
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def scores(self, run: Run) -> Scores:

@@ -49,3 +49,13 @@ def test_aligning_a_long_pair_without_spaces(tmp_path):
     (tmp_path / "pair.tsv").write_text(f"{side}\t{side}\n", encoding="utf-8")
     for aligner in ("statistical", "mock"):
         assert peak_megabytes("align", "--pairs", tmp_path / "pair.tsv", "--aligner", aligner) < 150
+
+
+def test_shuffling_ten_times_the_text(tok, tmp_path):
+    tok.save_pretrained(tmp_path / "t")
+    (tmp_path / "lines").write_text((repeated(200) + "\n") * 150_000)
+    once, ten_times = (
+        peak_megabytes("pack", tmp_path / "t", *[tmp_path / "lines"] * copies, "--shuffle", "--out", tmp_path / "p")
+        for copies in (1, 10)
+    )
+    assert ten_times < once * 1.1

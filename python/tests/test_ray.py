@@ -51,6 +51,14 @@ def test_a_killed_worker_changes_nothing(aligner, tmp_path, monkeypatch):
         assert (tmp_path / "cluster" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
 
 
+def test_packing_on_a_cluster_writes_each_shard(tok, tmp_path):
+    (tmp_path / "text.txt").write_text("\n".join(text for text, _ in PAIRS), encoding="utf-8")
+    shards = kintok.ray.pack(tok, tmp_path / "text.txt", tmp_path / "train", shards=2, shuffle=True)
+    kintok.pack(tok, tmp_path / "text.txt", tmp_path / "alone", shard=(2, 2), shuffle=True)
+    assert sum(shard["documents"] for shard in shards) == len(PAIRS)
+    assert (tmp_path / "train-2-of-2.ids.npy").read_bytes() == (tmp_path / "alone.ids.npy").read_bytes()
+
+
 def test_the_driver_settles_the_precision():
     def precision(aligner, has_gpus):
         settings = json.loads(kintok.ray._with_one_precision(json.dumps({"aligner": aligner}), has_gpus))

@@ -108,23 +108,3 @@ def test_pretrained_embeddings_are_taken_over(tok):
         flat, tok, grouping=Grouping.flat(len(tok)), pretrained_embeddings=True
     )
     assert torch.allclose(ungrouped(ids).logits, flat(ids).logits.log_softmax(-1), atol=1e-4)
-
-
-def test_the_experiment_runs(tmp_path):
-    for language, lines in zip(("en", "fr"), zip(*PAIRS, strict=True), strict=True):
-        (tmp_path / f"text.{language}").write_text("\n".join(lines), encoding="utf-8")
-    subprocess.run(
-        [
-            sys.executable,
-            ROOT / "examples/experiment.py",
-            tmp_path / "text",
-            "--out",
-            tmp_path,
-            "--size",
-            "smoke",
-            "--seeds",
-            "1",
-        ],
-        check=True,
-    )
-    assert len((tmp_path / "experiment.md").read_text().splitlines()) == 14

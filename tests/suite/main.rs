@@ -5,6 +5,7 @@ mod cobpe;
 mod commands;
 mod corpus;
 mod documents;
+mod extending;
 mod flags;
 mod foreign;
 mod formats;
@@ -14,10 +15,12 @@ mod hub;
 mod lasting;
 #[cfg(unix)]
 mod outputs;
+mod packing;
 #[cfg(unix)]
 mod plugins;
 mod reference;
 mod release;
+mod splits;
 mod structure;
 mod support;
 #[cfg(feature = "libtorch")]

@@ -1,0 +1,95 @@
+"""Python does what the command does: batches, `pack`, `stats` and `regroup`."""
+
+import json
+
+import kintok
+import numpy as np
+import pyarrow as pa
+import pytest
+from conftest import PAIRS, SAMPLE, cli
+from kintok import GroupedTokenizer, GroupingConfig, InMemory, Source, TokenizerConfig
+from kintok.torch import PackedDataset
+
+ENGLISH, FRENCH = (list(side) for side in zip(*PAIRS, strict=True))
+TEXTS = ["", *FRENCH[:200], "国王 <|im_end|> 👩", ""]
+
+
+@pytest.fixture
+def files(tok, tmp_path):
+    tok.save_pretrained(tmp_path / "tok")
+    for name, lines in {"text.en": ENGLISH, "text.fr": FRENCH[:100]}.items():
+        (tmp_path / name).write_text("\n".join(lines), encoding="utf-8")
+    return [tmp_path / "text.en", tmp_path / "text.fr"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        list,
+        pa.array,
+        lambda texts: pa.array(texts, pa.large_string()),
+        lambda texts: pa.array(texts, pa.string_view()),
+        lambda texts: pa.array(["skipped", *texts]).slice(1),
+        lambda texts: pa.chunked_array([texts[:7], texts[7:]]),
+    ],
+)
+def test_flat_ids_are_those_of_the_lists(tok, make):
+    flat = tok.encode_batch(make(TEXTS), flat=True, eos=True)
+    rows = [row.tolist() for row in np.split(flat.ids, flat.bounds[1:-1])]
+    assert rows == [tok.encode(text, eos=True) for text in TEXTS]
+    assert tok.decode_batch(flat) == tok.decode_batch(rows) == [tok.decode(row) for row in rows]
+
+
+def test_a_column_that_is_no_text_is_refused(tok):
+    for column in (pa.array(["a", None]), pa.array([1, 2])):
+        with pytest.raises((TypeError, ValueError), match="null|string"):
+            tok.encode_batch(column, flat=True)
+    assert tok.encode_batch([], flat=True).bounds.tolist() == [0]
+
+
+def test_batches_have_offsets_and_tokens_have_text(tok):
+    assert tok.offsets_batch(TEXTS) == [tok.offsets(text) for text in TEXTS]
+    assert tok.token_texts(tok.encode("Le roi")) == ["Le", " roi"]
+
+
+def test_pack_writes_what_the_command_does(tok, files, tmp_path):
+    packed = kintok.pack(tok, files, tmp_path / "a", weights=[1, 1], shuffle=True, validation=0.1, seed=3)
+    flags = ["--weights", "1,1", "--shuffle", "--validation", 0.1, "--seed", 3]
+    cli("pack", tmp_path / "tok", *files, "--out", tmp_path / "b", *flags)
+    assert packed == json.loads((tmp_path / "a.json").read_text())
+    for suffix in ("ids.npy", "bounds.npy", "validation.ids.npy"):
+        assert (tmp_path / f"a.{suffix}").read_bytes() == (tmp_path / f"b.{suffix}").read_bytes()
+
+
+def test_positions_start_again_at_each_document(tok, files, tmp_path):
+    kintok.pack(tok, files[0], tmp_path / "train")
+    item = PackedDataset(tmp_path / "train", 64, position_ids=True)[0]
+    positions = [place for ids in tok.encode_batch(ENGLISH, eos=True) for place in range(len(ids))]
+    assert item["position_ids"].tolist() == positions[:64]
+    assert (item["labels"] == -100).tolist() == [place == 0 for place in positions[:64]]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_megatron_finds_the_same_documents(tok, files, tmp_path):
+    from megatron.core.datasets.indexed_dataset import IndexedDataset
+
+    kintok.pack(tok, files[0], tmp_path / "train", layout="megatron")
+    dataset = IndexedDataset(str(tmp_path / "train"))
+    assert [dataset[index].tolist() for index in range(len(dataset))] == tok.encode_batch(ENGLISH, eos=True)
+    assert dataset.document_indices.tolist() == list(range(len(ENGLISH) + 1))
+
+
+def test_stats_and_regroup_are_the_commands(tok, files, tmp_path):
+    rows = kintok.stats(tmp_path / "tok", pairs=Source(SAMPLE, ("en", "fr")))
+    assert rows == json.loads(cli("stats", tmp_path / "tok", "--pairs", f"{SAMPLE}:en,fr", "--json"))
+    cli("regroup", tmp_path / "tok", "--min-link-count", 10)
+    regrouped = tok.regroup(GroupingConfig(min_link_count=10)).readable_groups()
+    assert regrouped == GroupedTokenizer.from_pretrained(tmp_path / "tok").readable_groups()
+    assert 0 < len(regrouped) < len(tok.readable_groups())
+
+
+def test_sources_in_memory_keep_their_languages():
+    rows = [line.split("\t") for line in SAMPLE.read_text(encoding="utf-8").splitlines()[1:]]
+    sources = [InMemory(PAIRS, ("en", "fr")), InMemory([(row[0], row[2]) for row in rows], ("en", "de"))]
+    tok = GroupedTokenizer.train(sources, TokenizerConfig(2048), progress=False)
+    assert [tok.token_language(token) for token in tok.encode(" king roi König")] == ["en", "fr", "de"]
