@@ -9,9 +9,11 @@ from ._sharing import fold, share
 
 # The layers need no transformers. If it is there, this also teaches its Auto classes to load a saved model.
 with contextlib.suppress(ImportError):
+    from ._adapt import Adapted, adapt
     from ._causal import KintokForCausalLM
 
 __all__ = [
+    "Adapted",
     "CoBPEEmbedding",
     "CoBPEHead",
     "GroupedEmbedding",
@@ -19,12 +21,13 @@ __all__ = [
     "KintokForCausalLM",
     "ModifierHead",
     "PackedDataset",
+    "adapt",
     "fold",
     "share",
 ]
 
 
 def __getattr__(name: str) -> object:
-    if name == "KintokForCausalLM":
-        raise ImportError("KintokForCausalLM needs transformers; run `pip install 'kintok[torch]'`")
+    if name in ("Adapted", "adapt", "KintokForCausalLM"):
+        raise ImportError(f"{name} needs transformers; run `pip install 'kintok[torch]'`")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

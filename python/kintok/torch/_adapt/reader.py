@@ -72,7 +72,7 @@ class Reader:
 
     def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The hidden states from which the batch's targets are predicted, and those targets."""
-        inputs, attended, targets = (part.to(self.model.device) for part in batch)
+        inputs, attended, targets = (part.to(self.model.device) for part in batch[:3])
         try:
             with self.head.register_forward_pre_hook(_stop), _WidenedLayers():
                 self.model(input_ids=inputs, attention_mask=attended, use_cache=False)

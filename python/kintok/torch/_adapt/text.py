@@ -17,6 +17,7 @@ from .._grouped import IGNORED
 PASSAGE_CHARACTERS = 300
 BATCH_TOKENS = 512
 MASKED_SHARE = 0.15
+HELD_OUT_TOKENS = 2048
 
 
 def english() -> list[str]:
@@ -41,6 +42,14 @@ class Batch(NamedTuple):
     inputs: Tensor
     attended: Tensor
     targets: Tensor
+    previous: Tensor
+    """The token that stands before each target in the text."""
+
+
+class _Row(NamedTuple):
+    inputs: list[int]
+    targets: list[int]
+    previous: list[int]
 
 
 @dataclass
@@ -71,26 +80,45 @@ class Encoder:
         for ids in sorted(filter(None, self.ids(texts)), key=len, reverse=True):
             ids = ids[: self.context - 2]
             rows.append(self._masked(ids, chance) if self.is_masked else self._shifted(ids))
-            if len(rows) * len(rows[0][0]) >= BATCH_TOKENS:
+            if len(rows) * len(rows[0].inputs) >= BATCH_TOKENS:
                 batches.append(_padded(rows))
                 rows = []
         return [*batches, _padded(rows)] if rows else batches
 
-    def _shifted(self, ids: list[int]) -> tuple[list[int], list[int]]:
-        starts = [self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, ids[0]]
-        return [next(start for start in starts if start is not None), *ids[:-1]], ids
+    @property
+    def start(self) -> int:
+        """The token that stands before a passage."""
+        starts = [self.tokenizer.cls_token_id, self.tokenizer.bos_token_id, self.tokenizer.eos_token_id]
+        return next((start for start in starts if start is not None), 0)
 
-    def _masked(self, ids: list[int], chance: random.Random) -> tuple[list[int], list[int]]:
-        inputs, targets = list(ids), [IGNORED] * len(ids)
-        for place in chance.sample(range(len(ids)), max(1, round(len(ids) * MASKED_SHARE))):
-            inputs[place], targets[place] = self.tokenizer.mask_token_id, ids[place]
-        first, last = self.tokenizer.cls_token_id, self.tokenizer.sep_token_id
-        if first is None or last is None:
-            return inputs, targets
-        return [first, *inputs, last], [IGNORED, *targets, IGNORED]
+    def _shifted(self, ids: list[int]) -> _Row:
+        inputs = [self.start, *ids[:-1]]
+        return _Row(inputs, ids, inputs)
+
+    def _masked(self, ids: list[int], chance: random.Random) -> _Row:
+        whole = [self.start, *ids, self.tokenizer.sep_token_id or self.start]
+        inputs, targets = list(whole), [IGNORED] * len(whole)
+        for place in chance.sample(range(1, len(ids) + 1), max(1, round(len(ids) * MASKED_SHARE))):
+            inputs[place], targets[place] = self.tokenizer.mask_token_id, whole[place]
+        return _Row(inputs, targets, [self.start, *whole[:-1]])
 
 
-def _padded(rows: list[tuple[list[int], list[int]]]) -> Batch:
-    inputs = nn.utils.rnn.pad_sequence([torch.tensor(ids) for ids, _ in rows], True, IGNORED)
-    targets = nn.utils.rnn.pad_sequence([torch.tensor(ids) for _, ids in rows], True, IGNORED)
-    return Batch(inputs.clamp(min=0), (inputs != IGNORED).long(), targets)
+def _padded(rows: list[_Row]) -> Batch:
+    inputs, targets, previous = (
+        nn.utils.rnn.pad_sequence([torch.tensor(ids) for ids in part], True, IGNORED)
+        for part in zip(*rows, strict=True)
+    )
+    return Batch(inputs.clamp(min=0), (inputs != IGNORED).long(), targets, previous[targets != IGNORED])
+
+
+class Texts(NamedTuple):
+    name: str
+    fitting: list[str]
+    held_out: list[str]
+
+
+def split_off_held_out(name: str, texts: list[str], encoder: Encoder) -> Texts:
+    if len(texts) < 2:
+        raise ValueError(f"the {name} is too short to fit on and to measure on; give more")
+    held_out = encoder.take(iter(texts[: max(1, len(texts) // 3)]), HELD_OUT_TOKENS)
+    return Texts(name, texts[len(held_out) :], held_out)
