@@ -17,6 +17,13 @@ fn sources(json: &str) -> PyResult<Vec<Source>> {
     Ok(from_json::<Vec<Source>>(json)?.into_iter().map(Source::or_hub_dataset).collect())
 }
 
+/// The path and the columns of `PATH:A,B`, as the command reads it.
+#[pyfunction]
+pub fn split_source(text: &str) -> (String, Vec<String>) {
+    let source = Source::new(text);
+    (source.path, source.columns)
+}
+
 #[derive(Deserialize)]
 struct PackArguments {
     layout: Layout,

@@ -11,7 +11,6 @@ import torch
 import transformers
 
 from ..._config import PathLike
-from ..._tokenizer import GroupedTokenizer
 
 RECORD = "adaptation.json"
 
@@ -59,13 +58,14 @@ def check_out(out: Path, model: PathLike) -> None:
     tempfile.TemporaryFile(dir=nearest).close()
 
 
-def save(model: Any, tokenizer: GroupedTokenizer, record: dict[str, Any], out: Path) -> None:
+def save(parts: list[Any], record: dict[str, Any], out: Path) -> None:
+    """Each of `parts` has a `save_pretrained`."""
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
         staged = Path(scratch, "new")
-        tokenizer.save_pretrained(staged)
-        model.save_pretrained(staged)
+        for part in parts:
+            part.save_pretrained(staged)
         files = sorted(path.name for path in staged.iterdir())
         (staged / RECORD).write_text(json.dumps({"format_version": 1, **record, "files": files}, indent=2))
         if out.exists():

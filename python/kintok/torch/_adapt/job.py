@@ -114,10 +114,9 @@ def adapt(
     tokens = json.loads(report)["tokens"]
     if len(tokens) < add:
         raise ValueError(f"the text gives only {len(tokens)} new tokens of {add}; give more text, or lower --add")
-    tokenizer = GroupedTokenizer._wrap(native)
-    tokenizer.new_ids = [token["id"] for token in tokens]
-    if pairs is not None:
-        tokenizer = _grouped(tokenizer, pairs, progress)
+    extended = GroupedTokenizer._wrap(native)
+    extended.new_ids = [token["id"] for token in tokens]
+    tokenizer = extended if pairs is None else _grouped(extended, pairs, progress)
     after = Encoder(tokenizer.to_hf(), before.is_masked, context)
 
     loaded = folder.load(model, config, device).requires_grad_(False)
@@ -137,5 +136,6 @@ def adapt(
         changes.append(Change(texts.name, tokens_before, tokens_after, bits_before, bits_after))
     if out is not None:
         record = {"added": add, "steps": steps, "changes": [asdict(change) for change in changes]}
-        folder.save(loaded, tokenizer, record, Path(out))
+        # The extended tokenizer writes the list of new tokens, and the grouped one leaves that in place.
+        folder.save([extended, tokenizer, loaded], record, Path(out))
     return Adapted(loaded.requires_grad_(True), tokenizer, changes)

@@ -60,23 +60,27 @@ class NewRows:
 def make_room(model: Any, old_tokens: int, tokens: int) -> None:
     rows = len(model.get_input_embeddings().weight)
     if rows < tokens:
-        model.resize_token_embeddings(tokens, PADDING if rows > old_tokens else None, mean_resizing=False)
+        is_padded = rows > old_tokens
+        model.resize_token_embeddings(tokens, PADDING if is_padded else None, mean_resizing=False)
+        # Padding takes part in the softmax. The model has learned never to predict its last row of padding,
+        # so added rows start as copies of it. Those that are tokens get their own start later.
         added = NewRows(model, list(range(rows, len(model.get_input_embeddings().weight))))
-        # Padding takes part in the softmax. As copies of the padding before it, it is never predicted.
         last = NewRows(model, [rows - 1])
         added.set_inputs(last.inputs())
         added.set_outputs(last.outputs())
 
 
 def start_from_pieces(rows: NewRows, pieces: list[list[int]], leaning: float = LEANING) -> None:
-    """A token is read most like its last piece, and predicted most like its first. A tied row has to do both."""
-    leaning = 1.0 if rows.is_tied else leaning
+    """A token is read most like its last piece, and predicted most like its first.
+
+    A tied row starts as it is read, since the fit that follows can mend only how it is predicted.
+    """
     inputs, outputs = [], []
     for own in pieces:
         # A character that the old tokenizer dropped has no pieces.
         old = NewRows(rows.model, own or [0])
-        places = torch.arange(len(old.ids), device=old.ids.device) * math.log(leaning)
-        inputs.append(places.softmax(0) @ old.inputs())
-        outputs.append((-places).softmax(0) @ old.outputs())
+        late = torch.arange(len(old.ids), device=old.ids.device) * math.log(leaning)
+        inputs.append(late.softmax(0) @ old.inputs())
+        outputs.append((late if rows.is_tied else -late).softmax(0) @ old.outputs())
     rows.set_inputs(torch.stack(inputs))
     rows.set_outputs(torch.stack(outputs))
