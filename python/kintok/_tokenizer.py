@@ -294,6 +294,7 @@ class GroupedTokenizer(_Tokenizer):
         count: int,
         *,
         keep: _corpus.Texts | None = None,
+        old: _corpus.Texts | None = None,
         replace: bool = False,
         keep_split: bool = False,
         progress: bool = True,
@@ -302,9 +303,9 @@ class GroupedTokenizer(_Tokenizer):
 
         The keywords are the flags of `kintok extend`. The result's `new_ids` has the new tokens' ids.
         """
-        kept = None if keep is None else _corpus.read((), keep, progress)
+        old_texts = [None if own is None else _corpus.read((), own, progress) for own in (keep, old)]
         native, report = _native.extend(
-            self._current(), _corpus.read((), text, progress), count, [kept, None], replace, keep_split
+            self._current(), _corpus.read((), text, progress), count, old_texts, replace, keep_split
         )
         extended, tokens = GroupedTokenizer._wrap(native), json.loads(report)["tokens"]
         extended.new_ids = [token["id"] for token in tokens]

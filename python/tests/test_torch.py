@@ -97,12 +97,28 @@ def test_a_cobpe_model_learns_a_packed_text_by_heart(cobpe, is_grouped, tmp_path
     assert cobpe.decode(zip(ids[0].tolist(), modifiers[0].tolist(), strict=True)) == TEXT
 
 
+def test_an_extended_tokenizers_new_rows_start_from_their_pieces(tok):
+    config = transformers.GPT2Config(len(tok), n_embd=16, n_layer=1, n_head=2, eos_token_id=tok.eos_id)
+    flat = transformers.GPT2LMHeadModel(config)
+    extended, [pieces] = tok.extend([" king," * 9 + "zq zq zq\n" * 9], 1, progress=False)
+    flat_grouping = Grouping.flat(len(extended))
+    model = KintokForCausalLM.from_model(flat, extended, grouping=flat_grouping, pretrained_embeddings=True)
+    table = flat.get_input_embeddings().weight
+    assert len(table) == len(tok)
+    assert torch.allclose(model.embedding(torch.tensor([len(tok)]))[0], table[pieces].mean(0), atol=1e-6)
+
+    flat.config.eos_token_id = 7
+    with pytest.raises(ValueError, match="group the model's own tokenizer"):
+        KintokForCausalLM.from_model(flat, extended, pretrained_embeddings=True)
+
+
 def test_pretrained_embeddings_are_taken_over(tok):
     flat = transformers.GPT2LMHeadModel(
         transformers.GPT2Config(vocab_size=len(tok), n_embd=16, n_layer=1, n_head=2)
     ).eval()
     ids = torch.tensor([tok.encode(TEXT)])
-    model = KintokForCausalLM.from_model(flat, tok, pretrained_embeddings=True)
+    with pytest.warns(UserWarning, match="expect the loss to about double"):
+        model = KintokForCausalLM.from_model(flat, tok, pretrained_embeddings=True)
     assert torch.allclose(model.embedding(ids), flat.get_input_embeddings()(ids), atol=1e-6)
     ungrouped = KintokForCausalLM.from_model(
         flat, tok, grouping=Grouping.flat(len(tok)), pretrained_embeddings=True

@@ -23,6 +23,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from .._grouping import Grouping
 from .._tokenizer import CoBPETokenizer, GroupedTokenizer
 from ._cobpe import CoBPEEmbedding, CoBPEHead
+from ._extended import old_pieces, with_new_rows
 from ._grouped import IGNORED, GroupedEmbedding, GroupedHead
 
 # transformers renamed this argument and output during version 5.
@@ -75,6 +76,25 @@ def _layer_settings(model: Any, grouping: Grouping, slot_sizes: Any, members: st
     }
 
 
+def _check_pretrained(model: Any, tokenizer: GroupedTokenizer | CoBPETokenizer, grouping: Grouping) -> list[list[int]]:
+    """Says what taking over the model's embeddings costs, and gives the pieces of the tokens that it lacks."""
+    rows, ends = model.get_input_embeddings().num_embeddings, getattr(model.config, "eos_token_id", None)
+    ends_alike = ends is None or tokenizer.eos_id in (ends if isinstance(ends, list) else [ends])
+    is_extended = rows < grouping.vocab_size == len(tokenizer) and ends_alike
+    if not is_extended and not 0 <= rows - grouping.vocab_size < 1024:
+        raise ValueError(
+            f"the model has {rows} tokens and the tokenizer {grouping.vocab_size}; "
+            "group the model's own tokenizer, or one that `kintok extend` made from it"
+        )
+    if grouping.num_groups < grouping.vocab_size:
+        warnings.warn(
+            "a grouped head cannot start where the pretrained one was: expect the loss to about double until it "
+            "is trained, and a model that only kintok can load. kintok.torch.share has neither cost",
+            stacklevel=3,
+        )
+    return old_pieces(tokenizer, rows) if is_extended else []
+
+
 class KintokForCausalLM(PreTrainedModel, GenerationMixin):
     """Any decoder, between a grouped or CoBPE embedding and head. Make one with `from_model`.
 
@@ -121,7 +141,7 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         if new_num_tokens not in (None, self.config.vocab_size):
             raise ValueError(
                 f"this model has the {self.config.vocab_size} tokens of its grouping; add tokens with `kintok extend`, "
-                "resize the plain model, and call from_model with both"
+                "and call from_model with the plain model and the new tokenizer"
             )
         return self.embedding
 
@@ -137,16 +157,14 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
     ) -> KintokForCausalLM:
         """Copies the decoder of a causal `model`, and gives it layers for `tokenizer`.
 
-        With `pretrained_embeddings` they start from the model's own, whose ids must be the tokenizer's.
+        With `pretrained_embeddings` they start from the model's own, whose ids must be the tokenizer's. Tokens
+        that `extend` has added start as the mean of their pieces. A grouped head cannot give the probabilities
+        that the model's own did, so the loss rises sharply until it is trained; `share` has no such cost.
         `grouping` takes the place of the tokenizer's, as `Grouping.flat(n)` does for CoBPE without groups.
         """
         grouping = grouping or tokenizer.grouping
         embedding = model.get_input_embeddings()
-        if pretrained_embeddings and not 0 <= embedding.num_embeddings - grouping.vocab_size < 1024:
-            raise ValueError(
-                f"the model has {embedding.num_embeddings} tokens and the tokenizer {grouping.vocab_size}; "
-                "group the model's own tokenizer"
-            )
+        pieces = _check_pretrained(model, tokenizer, grouping) if pretrained_embeddings else []
         slot_sizes = tokenizer.slot_sizes if isinstance(tokenizer, CoBPETokenizer) else None
         layers = _layer_settings(model, grouping, slot_sizes, members)
         ids = {
@@ -162,10 +180,9 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         )
         if pretrained_embeddings:
             head = model.get_output_embeddings()
-            _grouped_part(wrapped.embedding).start_from(embedding.weight.cpu())
-            _grouped_part(wrapped.head).start_from(
-                head.weight.cpu(), head.bias.cpu() if layers["has_bias"] else None
-            )
+            bias = with_new_rows(head.bias, pieces) if layers["has_bias"] else None
+            _grouped_part(wrapped.embedding).start_from(with_new_rows(embedding.weight, pieces))
+            _grouped_part(wrapped.head).start_from(with_new_rows(head.weight, pieces), bias)
         if getattr(model, "generation_config", None) is not None:
             wrapped.generation_config = copy.deepcopy(model.generation_config)
             for name, value in ids.items():

@@ -1,0 +1,109 @@
+"""How new tokens' rows start: `kintok adapt` beside transformers' default, the mean of pieces and FOCUS.
+
+    python3 benches/vs_initialisers.py MODEL TEXT TEST OLD_TEST
+
+All four get the same extended tokenizer, and then the same training of the new rows on TEXT. Scores are bits
+per byte on the first passages of TEST, in the new language, and of OLD_TEST, in the old.
+"""
+
+from __future__ import annotations
+
+import argparse
+import copy
+from pathlib import Path
+from typing import Any
+
+from common import ROOT, lines_of, use_peers
+
+
+class Contest:
+    def __init__(self, flags: argparse.Namespace) -> None:
+        import transformers
+        from kintok import GroupedTokenizer, Source
+        from kintok.torch._adapt.text import Encoder, english, passages
+
+        self.flags, self.text = flags, Source(flags.text, format="text")
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(flags.model, dtype="float32")
+        self.model.requires_grad_(False)
+        context = self.model.config.max_position_embeddings
+        base = GroupedTokenizer.from_pretrained(flags.model, require_groups=False)
+        extended, self.pieces = base.extend(self.text, flags.add, progress=False)
+        self.ids = list(extended.new_ids)
+        self.before, self.after = (Encoder(own.to_hf(), False, context) for own in (base, extended))
+        self.training = passages(lines_of(flags.text), context), english()
+        tests = (passages(lines_of(path), context) for path in (flags.test, flags.old_test))
+        self.tests = [self.after.take(iter(texts), flags.test_tokens) for texts in tests]
+
+    def default(self) -> Any:
+        import torch
+
+        torch.manual_seed(0)
+        model = copy.deepcopy(self.model)
+        model.resize_token_embeddings(len(self.after.tokenizer))
+        return model.requires_grad_(False)
+
+    def mean_of_pieces(self) -> Any:
+        from kintok.torch._adapt.rows import NewRows, start_from_pieces
+
+        model = self.default()
+        start_from_pieces(NewRows(model, self.ids), self.pieces, leaning=1.0)
+        return model
+
+    def focus(self) -> Any:
+        from deepfocus import FOCUS
+        from kintok.torch._adapt.rows import NewRows
+
+        model = self.default()
+        rows = NewRows(model, self.ids)
+        if not rows.is_tied:
+            raise SystemExit("this benchmark runs FOCUS on tied models only")
+        table = FOCUS(
+            target_tokenizer=self.after.tokenizer,
+            source_tokenizer=self.before.tokenizer,
+            source_embeddings=self.model.get_input_embeddings().weight,
+            target_training_data_path=str(self.flags.text),
+            processes=1,
+            verbosity="silent",
+        )
+        rows.set_inputs(table[self.ids])
+        return model
+
+    def kintok(self) -> Any:
+        from kintok.torch import adapt
+
+        adapted = adapt(self.flags.model, self.text, self.flags.add, device="cpu", progress=False)
+        if adapted.tokenizer.to_hf().get_vocab() != self.after.tokenizer.get_vocab():
+            raise SystemExit("adapt chose other tokens than extend, as it does to keep a chat template")
+        return adapted.model.float().requires_grad_(False)
+
+    def scores(self, model: Any, encoder: Any) -> str:
+        from kintok.torch._adapt.reader import Reader
+
+        return " | ".join(f"{Reader(model).bits_per_byte(encoder, texts):.3f}" for texts in self.tests)
+
+    def run(self) -> None:
+        from kintok.torch._adapt.rows import NewRows
+        from kintok.torch._adapt.train import train_rows
+
+        print("| Start | New | Old | New, trained | Old, trained |\n|---|---|---|---|---|")
+        print(f"| (The old tokenizer) | {self.scores(self.model, self.before)} | | |", flush=True)
+        for start in (self.default, self.mean_of_pieces, self.focus, self.kintok):
+            model = start()
+            at_start = self.scores(model, self.after)
+            rows, steps, tokens = NewRows(model, self.ids), self.flags.steps, self.flags.step_tokens
+            train_rows(rows, self.after, self.training, steps, step_tokens=tokens, progress=False)
+            print(f"| {start.__name__} | {at_start} | {self.scores(model, self.after)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model")
+    for name in ("text", "test", "old_test"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--add", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--step-tokens", type=int, default=256)
+    parser.add_argument("--test-tokens", type=int, default=3000)
+    arguments = parser.parse_args()
+    use_peers(f"{ROOT}[torch]", "deepfocus")
+    Contest(arguments).run()
