@@ -36,7 +36,9 @@ def compare_steps(plain: Any, shared: Any, ids: Any) -> None:
     rounds = [[step_seconds(own, optimizers[own], ids) for own in optimizers] for _ in range(ROUNDS + 1)]
     # The first round also makes the optimizers' state.
     ratios = [with_sharing / without for without, with_sharing in rounds[1:]]
-    print(f"a step takes {statistics.median(ratios):.3f} times the plain model's ({min(ratios):.3f} to {max(ratios):.3f})")
+    print(
+        f"a step takes {statistics.median(ratios):.3f} times the plain model's ({min(ratios):.3f} to {max(ratios):.3f})"
+    )
 
 
 def main(pairs: str, scratch: Path) -> None:
@@ -49,7 +51,9 @@ def main(pairs: str, scratch: Path) -> None:
     tokenizer = GroupedTokenizer.from_pretrained(scratch)
     plain = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).train()
     torch.manual_seed(0)
-    compare_steps(plain, share(copy.deepcopy(plain), tokenizer), torch.randint(len(tokenizer), (BATCH, LENGTH)))
+    compare_steps(
+        plain, share(copy.deepcopy(plain), tokenizer), torch.randint(len(tokenizer), (BATCH, LENGTH))
+    )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,9 @@ def load_kintok(folder: Path) -> Library:
     from kintok import GroupedTokenizer
 
     own = GroupedTokenizer.from_pretrained(folder)
-    return Library(lambda lines: own.encode_batch(lines, flat=True), lambda flat: split(*flat), own.decode_batch)
+    return Library(
+        lambda lines: own.encode_batch(lines, flat=True), lambda flat: split(*flat), own.decode_batch
+    )
 
 
 def load_gigatoken(folder: Path) -> Library:
@@ -74,7 +76,9 @@ def load_tokenizers(folder: Path) -> Library:
 
     own = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
     return Library(
-        own.encode_batch, lambda found: [list(row.ids) for row in found], lambda rows: [*map(own.decode, rows)]
+        own.encode_batch,
+        lambda found: [list(row.ids) for row in found],
+        lambda rows: [*map(own.decode, rows)],
     )
 
 
@@ -82,8 +86,12 @@ def load_tiktoken(folder: Path) -> Library:
     import tiktoken.load
 
     ranks = tiktoken.load.load_tiktoken_bpe(str(folder / "ranks.tiktoken"))
-    own = tiktoken.Encoding("", pat_str=(folder / "pattern").read_text(), mergeable_ranks=ranks, special_tokens={})
-    return Library(lambda lines: [*map(own.encode_ordinary, lines)], list, lambda rows: [*map(own.decode, rows)])
+    own = tiktoken.Encoding(
+        "", pat_str=(folder / "pattern").read_text(), mergeable_ranks=ranks, special_tokens={}
+    )
+    return Library(
+        lambda lines: [*map(own.encode_ordinary, lines)], list, lambda rows: [*map(own.decode, rows)]
+    )
 
 
 LIBRARIES = {
@@ -122,12 +130,16 @@ def save_vocabularies(scratch: Path) -> list[Path]:
 
     manifest = ["--format-version", 1, "--manifest-path", ROOT / "Cargo.toml"]
     crates = json.loads(measure("cargo", "metadata", *manifest).output)["packages"]
-    assets = next(Path(own["manifest_path"]).with_name("assets") for own in crates if own["name"] == "tiktoken-rs")
+    assets = next(
+        Path(own["manifest_path"]).with_name("assets") for own in crates if own["name"] == "tiktoken-rs"
+    )
     sources = {"GPT-2": GPT2, **{name: str(assets / f"{name}_base.tiktoken") for name in ("cl100k", "o200k")}}
     for name, source in sources.items():
         tokenizer = GroupedTokenizer.from_pretrained(source, require_groups=False)
         tokenizer.save_pretrained(scratch / name)
-        (scratch / name / "pattern").write_text(tokenizer.save_tiktoken(scratch / name / "ranks.tiktoken")["pattern"])
+        (scratch / name / "pattern").write_text(
+            tokenizer.save_tiktoken(scratch / name / "ranks.tiktoken")["pattern"]
+        )
     return [scratch / name for name in sources]
 
 
@@ -140,7 +152,9 @@ def compare(folder: Path, paths: list[Path]) -> None:
         sys.exit(f"{folder.name}: the libraries' ids differ")
     for job in ("encoding", "decoding"):
         best = {name: min(getattr(times, job) for times in own) for name, own in runs.items()}
-        cells = [f"{name} {seconds:.3f} s ({seconds / best['kintok']:.2f}x)" for name, seconds in best.items()]
+        cells = [
+            f"{name} {seconds:.3f} s ({seconds / best['kintok']:.2f}x)" for name, seconds in best.items()
+        ]
         print(f"{folder.name}, {job}: {', '.join(cells)}", flush=True)
 
 
@@ -148,7 +162,9 @@ def compare_pack(paths: list[Path], scratch: Path) -> None:
     """Takes the median of runs in turn. On a shared machine the best would favour one thread on its quieter core."""
 
     def seconds(threads: int) -> float:
-        return measure(kintok(), "pack", "-q", GPT2, *paths * 10, "--out", scratch / "p", "--threads", threads).seconds
+        return measure(
+            kintok(), "pack", "-q", GPT2, *paths * 10, "--out", scratch / "p", "--threads", threads
+        ).seconds
 
     ratios = [seconds(1) / seconds(2) for _ in range(ROUNDS)]
     print(f"pack, ten copies of the text: {statistics.median(ratios):.2f}x on two threads")

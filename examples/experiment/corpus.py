@@ -23,10 +23,15 @@ class Language(NamedTuple):
 
 LANGUAGES = {
     "fr": Language("French", "bible/bible", Path("dictionaries/en-fr.txt"), "{name} vit le {noun}"),
-    "he": Language("Hebrew", "distant/bible-he", Path("dictionaries/en-he.txt"), "{name} ראה {noun}", "\u05c3"),
+    "he": Language(
+        "Hebrew", "distant/bible-he", Path("dictionaries/en-he.txt"), "{name} ראה {noun}", "\u05c3"
+    ),
     # MUSE has no Swahili. This list is model-written, without a look at kintok's links.
     "sw": Language(
-        "Swahili", "distant/news-sw", Path(__file__).resolve().with_name("nouns-en-sw.txt"), "{name} aliona {noun}"
+        "Swahili",
+        "distant/news-sw",
+        Path(__file__).resolve().with_name("nouns-en-sw.txt"),
+        "{name} aliona {noun}",
     ),
 }
 MOST_HELD_OUT = 1000

@@ -46,7 +46,9 @@ def choose_nouns(corpus: Corpus, data: Path) -> dict[str, str]:
         dictionary[word].append(translation)
     english = _words(corpus.english)
     counts, small_counts = Counter(english), Counter(_words(corpus.small))
-    after_article = Counter(word for before, word in itertools.pairwise(english) if before in ("the", "a", "his"))
+    after_article = Counter(
+        word for before, word in itertools.pairwise(english) if before in ("the", "a", "his")
+    )
     nouns: dict[str, str] = {}
     for word, count in after_article.most_common():
         # Without a tagger, a noun is a word that often follows an article.
@@ -54,7 +56,11 @@ def choose_nouns(corpus: Corpus, data: Path) -> dict[str, str]:
             continue
         translation = max(dictionary[word], key=small_counts.__getitem__)
         # A flat model could get a word that starts alike from its spelling.
-        if small_counts[translation] >= 5 and translation[:3] != word[:3] and translation not in nouns.values():
+        if (
+            small_counts[translation] >= 5
+            and translation[:3] != word[:3]
+            and translation not in nouns.values()
+        ):
             nouns[word] = translation
     return dict(itertools.islice(nouns.items(), NOUNS))
 

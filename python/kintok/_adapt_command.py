@@ -15,20 +15,44 @@ from ._config import Source
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("kintok adapt", description="Teach a pretrained model a new language's tokens.")
+    parser = argparse.ArgumentParser(
+        "kintok adapt", description="Teach a pretrained model a new language's tokens."
+    )
     files: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
     flag = parser.add_argument
     flag("model", metavar="MODEL", help="a causal or masked transformers model: a folder or a Hub name")
-    flag("--text", **files, required=True, help='the new text: one document a line, or the "text" field of any format')
+    flag(
+        "--text",
+        **files,
+        required=True,
+        help='the new text: one document a line, or the "text" field of any format',
+    )
     flag("--add", type=int, metavar="N", required=True, help="how many tokens to add")
     flag("--out", metavar="DIR", required=True, help="the folder to save in")
-    flag("--pairs", nargs="+", action="extend", metavar="SOURCE", help="translations, to group the tokens and for --steps")
-    flag("--steps", type=int, default=0, metavar="N", help="then train the new rows alone, on 1,024 tokens a step")
+    flag(
+        "--pairs",
+        nargs="+",
+        action="extend",
+        metavar="SOURCE",
+        help="translations, to group the tokens and for --steps",
+    )
+    flag(
+        "--steps",
+        type=int,
+        default=0,
+        metavar="N",
+        help="then train the new rows alone, on 1,024 tokens a step",
+    )
     flag("--keep", **files, help="old text that must be encoded as before")
     flag("--old", **files, help="text in the old language [default: that of --keep, or built-in English]")
     flag("--replace", action="store_true", help="reuse the ids of tokens that none of these texts needs")
     flag("--keep-split", action="store_true", help="leave the split as it is, even where it cuts off marks")
-    flag("--fit-tokens", type=int, metavar="N", help="how much new text the model reads for the start [default: 16384]")
+    flag(
+        "--fit-tokens",
+        type=int,
+        metavar="N",
+        help="how much new text the model reads for the start [default: 16384]",
+    )
     flag("--device", help="such as cpu or cuda:1 [default: a GPU, if there is one]")
     flag("--encoding", metavar="NAME", help="the files' text encoding, such as windows-1254")
     flag("--skip-bad", action="store_true", help="skip the rows that cannot be read")
@@ -41,7 +65,9 @@ def _sources(names: Sequence[str] | None, flags: argparse.Namespace) -> list[Sou
     if names is None:
         return None
     parts = map(_native.split_source, names)
-    return [Source(path, columns, encoding=flags.encoding, skip_bad=flags.skip_bad) for path, columns in parts]
+    return [
+        Source(path, columns, encoding=flags.encoding, skip_bad=flags.skip_bad) for path, columns in parts
+    ]
 
 
 def _table(changes: Sequence[Any]) -> str:

@@ -119,7 +119,9 @@ def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
         else:
             _add_pairs(corpus, run)
     items = [texts] if isinstance(texts, Source | os.PathLike | InMemory) else texts
-    for is_whole, run in itertools.groupby(items, lambda item: isinstance(item, Source | os.PathLike | InMemory)):
+    for is_whole, run in itertools.groupby(
+        items, lambda item: isinstance(item, Source | os.PathLike | InMemory)
+    ):
         if is_whole:
             for source in run:
                 _add_text_source(corpus, source)

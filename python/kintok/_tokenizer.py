@@ -245,16 +245,34 @@ class GroupedTokenizer(_Tokenizer):
 
     @overload
     def encode_batch(
-        self, texts: Iterable[str], *, bos: bool = ..., eos: bool = ..., ordinary: bool = ..., flat: Literal[False] = ...
+        self,
+        texts: Iterable[str],
+        *,
+        bos: bool = ...,
+        eos: bool = ...,
+        ordinary: bool = ...,
+        flat: Literal[False] = ...,
     ) -> list[list[int]]: ...
 
     @overload
     def encode_batch(
-        self, texts: Iterable[str], *, bos: bool = ..., eos: bool = ..., ordinary: bool = ..., flat: Literal[True]
+        self,
+        texts: Iterable[str],
+        *,
+        bos: bool = ...,
+        eos: bool = ...,
+        ordinary: bool = ...,
+        flat: Literal[True],
     ) -> FlatIds: ...
 
     def encode_batch(
-        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False, flat: bool = False
+        self,
+        texts: Iterable[str],
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        ordinary: bool = False,
+        flat: bool = False,
     ) -> list[list[int]] | FlatIds:
         """The ids of each text, on all cores. `texts` may be a pyarrow array, which is read where it lies.
 
@@ -266,7 +284,9 @@ class GroupedTokenizer(_Tokenizer):
 
         return FlatIds(*map(np.asarray, self._native.encode_flat(as_batch(texts), (bos, eos, ordinary))))
 
-    def decode_batch(self, batch: Iterable[Iterable[int]] | FlatIds, *, skip_special: bool = True) -> list[str]:
+    def decode_batch(
+        self, batch: Iterable[Iterable[int]] | FlatIds, *, skip_special: bool = True
+    ) -> list[str]:
         """The text of each list of ids, or of what `encode_batch(flat=True)` gave, on all cores."""
         if isinstance(batch, FlatIds):
             return self._native.decode_flat(id_bytes(batch.ids), batch.bounds.tolist(), skip_special)

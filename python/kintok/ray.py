@@ -151,7 +151,9 @@ def pack(
         raise ValueError("shards must be at least 1")
     threads = {"env_vars": {"RAYON_NUM_THREADS": str(max(int(cpus_per_worker), 1))}}
     # A shard's files appear only once they are whole, so Ray can safely repeat a lost task.
-    task = ray.remote(_jobs.pack).options(**{"num_cpus": cpus_per_worker, "runtime_env": threads, **(remote_args or {})})
+    task = ray.remote(_jobs.pack).options(
+        **{"num_cpus": cpus_per_worker, "runtime_env": threads, **(remote_args or {})}
+    )
     shared, sources = ray.put(tokenizer), _jobs.as_sources(files)
     prefixes = [f"{os.path.abspath(out)}-{number}-of-{shards}" for number in range(1, shards + 1)]
     tasks = [

@@ -23,7 +23,10 @@ mod _native {
     #[pymodule_export]
     use super::{
         aligner::ModelAligner,
-        jobs::{extend, grouped_with, pack, rank_file, regroup, sample, save_sharing, sharing, split_source, stats},
+        jobs::{
+            extend, grouped_with, pack, rank_file, regroup, sample, save_sharing, sharing, split_source,
+            stats,
+        },
         regex::Regex,
         run_cli,
         tokenizer::{Grouping, Tokenizer},

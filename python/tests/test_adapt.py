@@ -56,7 +56,9 @@ def test_only_the_new_rows_change(tmp_path, kind, padding):
     assert new.tokens_after < new.tokens_before and new.bits_per_byte_after < new.bits_per_byte_before
 
     loaded = type(model).from_pretrained(tmp_path / "new")
-    assert loaded.config.vocab_size >= len(tokenizer) and (padding or loaded.config.vocab_size == len(tokenizer))
+    assert loaded.config.vocab_size >= len(tokenizer) and (
+        padding or loaded.config.vocab_size == len(tokenizer)
+    )
     for name, value in loaded.state_dict().items():
         assert torch.equal(value, model.state_dict()[name]) and value.isfinite().all()
         assert torch.equal(value[:old_tokens], before[name][:old_tokens]), name
@@ -115,7 +117,9 @@ def test_bad_input_is_refused_and_nothing_is_lost(tmp_path):
         adapted(model, out)
 
     config = json.loads((model / "config.json").read_text())
-    (model / "config.json").write_text(json.dumps({**config, "quantization_config": {"quant_method": "gptq"}}))
+    (model / "config.json").write_text(
+        json.dumps({**config, "quantization_config": {"quant_method": "gptq"}})
+    )
     with pytest.raises(ValueError, match="is quantised"):
         adapted(model)
     assert (out / "notes.txt").read_text() == "mine" and (out / "model.safetensors").exists()

@@ -55,7 +55,9 @@ def test_shuffling_ten_times_the_text(tok, tmp_path):
     tok.save_pretrained(tmp_path / "t")
     (tmp_path / "lines").write_text((repeated(200) + "\n") * 150_000)
     once, ten_times = (
-        peak_megabytes("pack", tmp_path / "t", *[tmp_path / "lines"] * copies, "--shuffle", "--out", tmp_path / "p")
+        peak_megabytes(
+            "pack", tmp_path / "t", *[tmp_path / "lines"] * copies, "--shuffle", "--out", tmp_path / "p"
+        )
         for copies in (1, 10)
     )
     assert ten_times < once * 1.1

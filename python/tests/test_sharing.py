@@ -84,7 +84,14 @@ def test_the_weights_are_saved_for_other_frameworks(tok, tmp_path):
 
 def trainer(model, tok, folder, **settings):
     arguments = transformers.TrainingArguments(
-        folder, per_device_train_batch_size=1, max_steps=4, learning_rate=0.01, save_steps=2, use_cpu=True, report_to=[], **settings
+        folder,
+        per_device_train_batch_size=1,
+        max_steps=4,
+        learning_rate=0.01,
+        save_steps=2,
+        use_cpu=True,
+        report_to=[],
+        **settings,
     )
     rows = [{"input_ids": ids, "labels": ids} for ids in tok.encode_batch([text for text, _ in PAIRS[:4]])]
     return transformers.Trainer(model, arguments, train_dataset=rows)

@@ -1,11 +1,9 @@
 import pickle
-import subprocess
-import sys
 
 import pytest
 import torch
 import transformers
-from conftest import PAIRS, ROOT, cli
+from conftest import PAIRS, cli
 from kintok import CoBPETokenizer, Grouping, TokenizerConfig
 from kintok.torch import CoBPEEmbedding, CoBPEHead, GroupedHead, KintokForCausalLM, PackedDataset
 

@@ -49,7 +49,8 @@ fn replacing_reuses_the_ids_of_a_third_language() {
     let (english, french, german) = (column(0), column(1), column(2));
     let kept = texts(&english);
     for algorithm in KINDS {
-        let (base, mut options) = (train(&texts(&(english.clone() + &french)), &config(algorithm, 1100)), ExtendOptions::new(40));
+        let (base, mut options) =
+            (train(&texts(&(english.clone() + &french)), &config(algorithm, 1100)), ExtendOptions::new(40));
         (options.keep, options.replace) = (Some(&kept), true);
         let (extended, extension) = extend(&base, &german, &options);
         assert_eq!((extended.vocab_size(), extension.tokens.len()), (base.vocab_size(), 40), "{algorithm:?}");

@@ -8,7 +8,10 @@ use crate::support::{Scratch, sample_rows};
 fn with_texts() -> Scratch {
     let (scratch, rows) = (Scratch::trained(), sample_rows());
     for (name, column, every) in [("text.en", 0, 1), ("text.fr", 1, 10)] {
-        scratch.write(name, String::from_iter(rows.iter().step_by(every).map(|row| format!("{}\n", row[column]))));
+        scratch.write(
+            name,
+            String::from_iter(rows.iter().step_by(every).map(|row| format!("{}\n", row[column]))),
+        );
     }
     scratch
 }
@@ -39,7 +42,9 @@ fn share_of_first(packed: &Value) -> f64 {
 #[test]
 fn weights_are_met_by_repeating_and_no_document_is_dropped() {
     let scratch = with_texts();
-    for (flags, share) in [("--weights 3,1", 0.75), ("--weights text.fr=0.6,text.en=0.4", 0.4), ("--balance 0", 0.5)] {
+    for (flags, share) in
+        [("--weights 3,1", 0.75), ("--weights text.fr=0.6,text.en=0.4", 0.4), ("--balance 0", 0.5)]
+    {
         let packed = scratch.json(&format!("pack tok text.en text.fr --out p {flags}"));
         assert!((share_of_first(&packed) - share).abs() < 0.005, "{flags}: {packed}");
     }
@@ -84,7 +89,8 @@ fn switching_swaps_whole_words_and_counts_them() {
     let switch = |rate: f64| {
         let flags = format!("--layout megatron --out p --lexicon words.tsv --switch {rate}");
         let packed = scratch.json(&format!("pack tok text.en {flags}"));
-        let swapped = documents(&scratch, "p").iter().filter(|text| *text == "The roi likes kingdoms.").count();
+        let swapped =
+            documents(&scratch, "p").iter().filter(|text| *text == "The roi likes kingdoms.").count();
         assert_eq!(packed["sources"][0]["swapped_words"], swapped);
         swapped
     };

@@ -34,7 +34,10 @@ fn every_split() -> Vec<(Tokenizer, Oracle)> {
         from_tiktoken("cl100k_base.tiktoken", tiktoken_rs::cl100k_base().unwrap(), 100_256),
         from_tiktoken("o200k_base.tiktoken", tiktoken_rs::o200k_base().unwrap(), 199_998),
     ];
-    let (scratch, splits) = (Scratch::new(), ["gpt2", "qwen --normalize nfc", "multilingual", "multilingual --normalize nfkc", r"\S+|\s+"]);
+    let (scratch, splits) = (
+        Scratch::new(),
+        ["gpt2", "qwen --normalize nfc", "multilingual", "multilingual --normalize nfkc", r"\S+|\s+"],
+    );
     for split in splits {
         scratch.ok(&format!("train --text sample.tsv:fr --vocab-size 900 --out tok --pretokenizer {split}"));
         all.push(with_tokenizers(Tokenizer::from_pretrained(scratch.path("tok")).unwrap()));
@@ -65,7 +68,9 @@ fn the_ids_are_the_oracles_on_real_text_and_on_every_character() {
     let mut texts = [shared_lines("mono"), shared_lines("ntrex")].concat();
     // Planes 4 to 13 are unassigned, and the last two are private.
     let characters = Vec::from_iter(('\0'..'\u{40000}').chain('\u{e0000}'..'\u{e1000}'));
-    texts.extend(characters.chunks(64).map(|some| String::from_iter(some.iter().map(|own| format!("a{own}B {own}1")))));
+    texts.extend(
+        characters.chunks(64).map(|some| String::from_iter(some.iter().map(|own| format!("a{own}B {own}1")))),
+    );
     let mut splits = every_split();
     splits.push(with_tokenizers(Tokenizer::from_pretrained("HuggingFaceTB/SmolLM2-135M").unwrap()));
     for (number, (tokenizer, oracle)) in splits.iter().enumerate() {
@@ -90,9 +95,12 @@ fn the_multilingual_split_keeps_a_word_whole() {
 #[test]
 fn a_bad_pattern_is_refused() {
     let scratch = Scratch::new();
-    for (pattern, cause) in
-        [("(", "no regular expression"), (r"\w+", "drops text"), (r"(?:a+)+(?=b)\b|(?s:.)", "backtracks"), ("gpt5", "multilingual")]
-    {
+    for (pattern, cause) in [
+        ("(", "no regular expression"),
+        (r"\w+", "drops text"),
+        (r"(?:a+)+(?=b)\b|(?s:.)", "backtracks"),
+        ("gpt5", "multilingual"),
+    ] {
         scratch.fails(&format!("train --text sample.tsv:en --out tok --pretokenizer {pattern}"), 2, &[cause]);
     }
 }
@@ -107,7 +115,10 @@ fn normalising_makes_both_forms_one_and_offsets_stay_in_the_original() {
     let text = "un cafe\u{301} noir";
     assert_eq!(tokenizer.encode(text).unwrap(), tokenizer.encode("un café noir").unwrap());
     let spans = tokenizer.encode_with_offsets(text).unwrap();
-    assert_eq!(Vec::from_iter(spans.into_iter().map(|token| &text[token.span])), ["un", " cafe\u{301}", " noir"]);
+    assert_eq!(
+        Vec::from_iter(spans.into_iter().map(|token| &text[token.span])),
+        ["un", " cafe\u{301}", " noir"]
+    );
 }
 
 #[test]
@@ -126,9 +137,13 @@ fn a_written_rank_file_gives_tiktoken_the_same_ids() {
 fn fair_merges_even_out_the_costs() {
     let scratch = Scratch::new();
     // Much English makes French dear.
-    scratch.write("more.en", String::from_iter(sample_rows().iter().map(|row| format!("{}\n", row[0]))).repeat(20));
+    scratch.write(
+        "more.en",
+        String::from_iter(sample_rows().iter().map(|row| format!("{}\n", row[0]))).repeat(20),
+    );
     let cost = |flags: &str| {
-        scratch.ok(&format!("train --pairs sample.tsv:en,fr --text more.en --vocab-size 600 --out tok{flags}"));
+        scratch
+            .ok(&format!("train --pairs sample.tsv:en,fr --text more.en --vocab-size 600 --out tok{flags}"));
         let rows = scratch.json("stats tok --pairs sample.tsv:en,fr");
         rows[1]["tokens"].as_f64().unwrap() / rows[0]["tokens"].as_f64().unwrap()
     };

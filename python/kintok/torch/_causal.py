@@ -76,7 +76,9 @@ def _layer_settings(model: Any, grouping: Grouping, slot_sizes: Any, members: st
     }
 
 
-def _check_pretrained(model: Any, tokenizer: GroupedTokenizer | CoBPETokenizer, grouping: Grouping) -> list[list[int]]:
+def _check_pretrained(
+    model: Any, tokenizer: GroupedTokenizer | CoBPETokenizer, grouping: Grouping
+) -> list[list[int]]:
     """Says what taking over the model's embeddings costs, and gives the pieces of the tokens that it lacks."""
     rows, ends = model.get_input_embeddings().num_embeddings, getattr(model.config, "eos_token_id", None)
     ends_alike = ends is None or tokenizer.eos_id in (ends if isinstance(ends, list) else [ends])

@@ -35,7 +35,9 @@ class PackedDataset(Dataset):
             raise ValueError(f"{self.path} describes Megatron's files; pack again with --layout npy")
         if position_ids and "bounds" not in self.metadata:
             raise ValueError(f"{self.path} does not say where its documents start; pack again")
-        self.bounds = np.load(self.path.with_name(self.metadata["bounds"]), mmap_mode="r") if position_ids else None
+        self.bounds = (
+            np.load(self.path.with_name(self.metadata["bounds"]), mmap_mode="r") if position_ids else None
+        )
         self.arrays = {
             name: np.load(self.path.with_name(file), mmap_mode="r")
             for name, file in self.metadata["arrays"].items()

@@ -65,7 +65,9 @@ def read_states(rows: NewRows, encoder: Encoder, texts: list[str], label: str | 
 
 
 def _sparse(rows: Tensor, columns: Tensor, values: Tensor, size: tuple[int, int]) -> Tensor:
-    return torch.sparse_coo_tensor(torch.stack([rows, columns]), values, size, check_invariants=False).coalesce()
+    return torch.sparse_coo_tensor(
+        torch.stack([rows, columns]), values, size, check_invariants=False
+    ).coalesce()
 
 
 def count_successors(rows: NewRows, encoder: Encoder, texts: list[str]) -> Tensor:
@@ -113,7 +115,9 @@ def _shift_to_frequencies(head: _Head, outputs: Tensor, new: States, frequencies
     """Moves each row until its mean probability is its token's frequency."""
     for _ in range(SHIFT_ROUNDS):
         parts = zip(new.hidden.split(BATCH_STATES), new.rival.split(BATCH_STATES), strict=True)
-        sums = torch.stack([head.log_probabilities(outputs, *part).logsumexp(0) for part in parts]).logsumexp(0)
+        sums = torch.stack([head.log_probabilities(outputs, *part).logsumexp(0) for part in parts]).logsumexp(
+            0
+        )
         gaps = frequencies.log() - (sums - math.log(len(new.rival)))
         # All rows move at once and compete, so whole steps would overshoot.
         outputs = outputs + 0.8 * gaps[:-1, None] * _along_mean(new)
@@ -132,7 +136,9 @@ def _directions(new: States, old: States) -> Tensor:
     return torch.cat([whitened.T, LEAST_VARIANCE * along_mean[None]])
 
 
-def _descend(head: _Head, start: Tensor, examples: _Examples, directions: Tensor, frequencies: Tensor) -> Tensor:
+def _descend(
+    head: _Head, start: Tensor, examples: _Examples, directions: Tensor, frequencies: Tensor
+) -> Tensor:
     chance = torch.Generator().manual_seed(0)
     order = torch.randperm(len(examples.rival), generator=chance).to(start.device)
     batches = [examples.select(places) for places in order.split(BATCH_STATES)]
@@ -158,14 +164,19 @@ def fitted(rows: NewRows, new: States, old: States, successors: Tensor) -> Tenso
     counts = successors.sum(0).to_dense() + 0.5
     frequencies = counts / counts.sum()
     start = _shift_to_frequencies(head, rows.outputs(), new, frequencies)
-    return _descend(head, start, _examples(new, old, successors, rows.slots()), _directions(new, old), frequencies)
+    return _descend(
+        head, start, _examples(new, old, successors, rows.slots()), _directions(new, old), frequencies
+    )
 
 
 def fit_outputs(
     rows: NewRows, encoder: Encoder, texts: tuple[list[str], list[str]], tokens: int, progress: bool
 ) -> None:
     """`texts` are passages of the new language and of the old. The model reads `tokens` of the first."""
-    samples = encoder.take(iter(texts[0]), tokens), encoder.take(iter(texts[1]), math.ceil(tokens * OLD_SHARE))
+    samples = (
+        encoder.take(iter(texts[0]), tokens),
+        encoder.take(iter(texts[1]), math.ceil(tokens * OLD_SHARE)),
+    )
     new = read_states(rows, encoder, samples[0], "reading the new text" if progress else None)
     old = read_states(rows, encoder, samples[1], "reading the old text" if progress else None)
     rows.set_outputs(fitted(rows, new, old, count_successors(rows, encoder, texts[0])))

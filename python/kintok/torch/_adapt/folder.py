@@ -16,12 +16,16 @@ RECORD = "adaptation.json"
 
 
 def is_masked(config: Any) -> bool:
-    return type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    return type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+        config, "is_decoder", False
+    )
 
 
 def check_config(config: Any, name: object) -> None:
     if getattr(config, "quantization_config", None):
-        raise ValueError(f"{name} is quantised; adapt the model that it was made from, and quantise the result")
+        raise ValueError(
+            f"{name} is quantised; adapt the model that it was made from, and quantise the result"
+        )
     is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     if getattr(config, "is_encoder_decoder", False) or not (is_causal or is_masked(config)):
         raise ValueError(

@@ -113,7 +113,9 @@ def adapt(
     native, report = _native.extend(base._current(), corpus, add, [kept, measured], replace, keep_split)
     tokens = json.loads(report)["tokens"]
     if len(tokens) < add:
-        raise ValueError(f"the text gives only {len(tokens)} new tokens of {add}; give more text, or lower --add")
+        raise ValueError(
+            f"the text gives only {len(tokens)} new tokens of {add}; give more text, or lower --add"
+        )
     extended = GroupedTokenizer._wrap(native)
     extended.new_ids = [token["id"] for token in tokens]
     tokenizer = extended if pairs is None else _grouped(extended, pairs, progress)

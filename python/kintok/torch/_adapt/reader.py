@@ -78,7 +78,9 @@ class Reader:
                 self.model(input_ids=inputs, attention_mask=attended, use_cache=False)
         except _Reached as reached:
             return reached.args[0][targets != IGNORED].float(), targets[targets != IGNORED]
-        raise ValueError(f"{type(self.model).__name__} predicts without its output layer, so adapt cannot fit it")
+        raise ValueError(
+            f"{type(self.model).__name__} predicts without its output layer, so adapt cannot fit it"
+        )
 
     def finish(self, products: Tensor) -> Tensor:
         """Turns what the head gives into logits."""

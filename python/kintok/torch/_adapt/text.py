@@ -63,7 +63,9 @@ class Encoder:
     def ids(self, texts: list[str]) -> list[list[int]]:
         if not texts:
             return []
-        return self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
+        return self.tokenizer(
+            texts, add_special_tokens=False, split_special_tokens=True, verbose=False
+        ).input_ids
 
     def take(self, texts: Iterator[str], tokens: int) -> list[str]:
         """The next of `texts`, until they have that many tokens."""

@@ -63,7 +63,9 @@ class _Learner(nn.Module):
         self.inputs = _Change(rows.inputs(), _translations(table, ids, sharing))
         self.outputs = self.inputs
         if not rows.is_tied:
-            self.outputs = _Change(reader.head.weight[ids].float(), _translations(reader.head.weight, ids, sharing))
+            self.outputs = _Change(
+                reader.head.weight[ids].float(), _translations(reader.head.weight, ids, sharing)
+            )
         self.slots = rows.slots()
 
     def add_input_change(self, layer: Any, inputs: tuple[Tensor, ...], embedded: Tensor) -> Tensor:
@@ -92,7 +94,9 @@ def _steps(encoder: Encoder, new: list[str], old: list[str], tokens: int) -> Ite
     new_texts, old_texts = itertools.cycle(reversed(new)), itertools.cycle(old)
     while True:
         old_tokens = math.ceil(tokens * OLD_SHARE)
-        yield encoder.batches(encoder.take(new_texts, tokens - old_tokens) + encoder.take(old_texts, old_tokens))
+        yield encoder.batches(
+            encoder.take(new_texts, tokens - old_tokens) + encoder.take(old_texts, old_tokens)
+        )
 
 
 def train_rows(
