@@ -27,7 +27,7 @@ class Contest:
         self.model.requires_grad_(False)
         context = self.model.config.max_position_embeddings
         base = GroupedTokenizer.from_pretrained(flags.model, require_groups=False)
-        extended, self.pieces = base.extend(self.text, flags.add, progress=False)
+        extended, self.pieces = base.extend(self.text, flags.add, keep=english(), progress=False)
         self.ids = list(extended.new_ids)
         self.before, self.after = (Encoder(own.to_hf(), False, context) for own in (base, extended))
         self.training = passages(lines_of(flags.text), context), english()

@@ -18,7 +18,7 @@ SIZES = {
     "wide": Size(128, seeds=1),
     "gpu": Size(512, 3, layers=8, context=128, steps=4000, rate=1e-3, rivals=None, device="cuda"),
 }
-FIRST_REPETITIONS = 8
+FIRST_REPETITIONS = 16
 MOST_REPETITIONS = 64
 Scores = dict[str, float]
 

@@ -136,7 +136,8 @@ class TokenizerConfig:
     algorithm: str = "byte-bpe"
     pretokenizer: str | None = None
     normalize: str | None = None
-    fair: float | None = None
+    fair: bool = False
+    fair_slack: float | None = None
     split_digits: int | None = None
     balance: float | None = None
     score: str | None = None

@@ -174,9 +174,13 @@ pub struct VocabFlags {
     /// Bring all text into this form of Unicode first
     #[arg(long, value_name = "FORM")]
     normalize: Option<NormalForm>,
-    /// Byte-level BPE: give each merge to the language that costs most, if that is over SLACK more than the cheapest
-    #[arg(long, value_name = "SLACK", num_args = 0..=1, default_missing_value = "0.1", value_parser = finite::<f64>)]
-    fair: Option<f64>,
+    /// Byte-level BPE: give each merge to the language that costs most
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    fair: bool,
+    /// With --fair: let a language cost this much more than the cheapest, for fewer tokens in all [default: 0]
+    #[arg(long, value_name = "SHARE", value_parser = finite::<f64>)]
+    fair_slack: Option<f64>,
     /// Split numbers into single digits, or into threes from the right
     #[arg(long, value_name = "1|3")]
     split_digits: Option<u8>,

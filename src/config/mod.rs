@@ -57,9 +57,10 @@ pub struct TokenizerConfig {
     pub pretokenizer: Option<String>,
     /// The form of Unicode that all text is brought into first.
     pub normalize: Option<NormalForm>,
-    /// Byte-level BPE: gives each merge to the dearest language, while that costs more than the cheapest by
-    /// over this share.
-    pub fair: Option<f64>,
+    /// Byte-level BPE: gives each merge to the language that costs most.
+    pub fair: bool,
+    /// With `fair`: how much more than the cheapest a language may cost before it is served. 0 if unset.
+    pub fair_slack: Option<f64>,
     /// Splits numbers into single digits (1), or into threes from the right (3).
     pub split_digits: Option<u8>,
     /// Weighs each language by its share of the text to this power, from 0 (all alike) to 1 (as they are).
@@ -122,7 +123,8 @@ impl TokenizerConfig {
             tokenizer: None,
             pretokenizer: None,
             normalize: None,
-            fair: None,
+            fair: false,
+            fair_slack: None,
             split_digits: None,
             balance: None,
             score: None,

@@ -67,8 +67,8 @@ impl TokenizerConfig {
         if self.balance.is_some_and(|power| !(0.0..=1.0).contains(&power)) {
             fail!(Config, "--balance must be from 0 to 1; 0.3 is a common choice");
         }
-        if self.fair.is_some_and(|slack| !(0.0..=1.0).contains(&slack)) {
-            fail!(Config, "--fair's slack must be from 0 to 1");
+        if self.fair_slack.is_some_and(|slack| !self.fair || !(0.0..=1.0).contains(&slack)) {
+            fail!(Config, "--fair-slack needs --fair, and must be from 0 to 1");
         }
         if self.max_piece_length.is_some_and(|length| !(1..=48).contains(&length)) {
             fail!(Config, "--max-piece-length must be from 1 to 48");
@@ -119,7 +119,7 @@ impl TokenizerConfig {
             cuts_at_marks: self.classic,
             pretokenizer: self.pretokenizer.clone(),
             normalize: self.normalize,
-            fair: self.fair,
+            fair: self.fair.then(|| self.fair_slack.unwrap_or(0.0)),
             split_digits: self.split_digits,
             balance: self.balance,
             score: self.score,

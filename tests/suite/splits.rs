@@ -147,7 +147,7 @@ fn fair_merges_even_out_the_costs() {
         let rows = scratch.json("stats tok --pairs sample.tsv:en,fr");
         rows[1]["tokens"].as_f64().unwrap() / rows[0]["tokens"].as_f64().unwrap()
     };
-    let (plain, fair) = (cost(""), cost(" --fair 0"));
+    let (plain, fair) = (cost(""), cost(" --fair"));
     assert!(plain > 1.4 && (fair - 1.0).abs() < 0.1, "{plain} {fair}");
     scratch.fails("train --text more.en --fair --out tok", 2, &["--pairs"]);
 }

@@ -33,7 +33,7 @@ use split::{Digits, Family};
 pub(super) struct ByteBpe {
     splitter: Splitter,
     min_pair_count: u64,
-    /// For a fair vocabulary: how much more than the pivot a language may cost.
+    /// For a fair vocabulary: how much more than the cheapest a language may cost.
     slack: Option<f64>,
 }
 

@@ -184,6 +184,11 @@ impl Learner<'_> {
         let before: Vec<Vec<u32>> = kept.iter().map(|word| model.encode(word)).collect();
         for (word, ids) in kept.iter().zip(&before) {
             barred.add_word(word, ids, self.base, self.kind);
+            // Other text in the old language will have the same words in lower case.
+            let lower = word.to_ascii_lowercase();
+            if lower != *word {
+                barred.add_word(&lower, &model.encode(&lower), self.base, self.kind);
+            }
         }
         loop {
             let (extended, tokens) = self.learn(&barred)?;

@@ -107,9 +107,9 @@ def adapt(
     new_texts = split_off_held_out("new text", passages(_sample(corpus), context), before)
     old_name, documents = ("old text", _sample(old_corpus)) if old_corpus else ("built-in English", english())
     old_texts = split_off_held_out(old_name, passages(documents, context), before)
-    if chat := _chat_text(before.tokenizer):
-        kept = kept or _native.Corpus(False)
-        kept.add_texts(iter(chat), None)
+    # GPT-2 would otherwise get new tokens for curly quotes, and read a fifth of all English lines differently.
+    kept = kept or _native.Corpus(False)
+    kept.add_texts(iter(_chat_text(before.tokenizer) + ([] if old_corpus else documents)), None)
     native, report = _native.extend(base._current(), corpus, add, [kept, measured], replace, keep_split)
     tokens = json.loads(report)["tokens"]
     if len(tokens) < add:
