@@ -111,17 +111,22 @@ def _along_mean(states: States) -> Tensor:
     return mean / mean.square().sum()
 
 
-def _shift_to_frequencies(head: _Head, outputs: Tensor, new: States, frequencies: Tensor) -> Tensor:
+def _shift_to_frequencies(head: _Head, outputs: Tensor, new: States, slots: Tensor, frequencies: Tensor) -> Tensor:
     """Moves each row until its mean probability is its token's frequency."""
+    best, least_loss = outputs, math.inf
     for _ in range(SHIFT_ROUNDS):
-        parts = zip(new.hidden.split(BATCH_STATES), new.rival.split(BATCH_STATES), strict=True)
-        sums = torch.stack([head.log_probabilities(outputs, *part).logsumexp(0) for part in parts]).logsumexp(
-            0
-        )
+        sums, loss = torch.full_like(frequencies, -math.inf), 0.0
+        for hidden, rival, targets in zip(*(part.split(BATCH_STATES) for part in new[:3]), strict=True):
+            predicted = head.log_probabilities(outputs, hidden, rival)
+            sums = sums.logaddexp(predicted.logsumexp(0))
+            loss += F.nll_loss(predicted, slots[targets], reduction="sum").item()
+        # Where the states have little in common, their mean is no bias, and moving along it does harm.
+        if loss < least_loss:
+            best, least_loss = outputs, loss
         gaps = frequencies.log() - (sums - math.log(len(new.rival)))
         # All rows move at once and compete, so whole steps would overshoot.
         outputs = outputs + 0.8 * gaps[:-1, None] * _along_mean(new)
-    return outputs
+    return best
 
 
 def _directions(new: States, old: States) -> Tensor:
@@ -163,7 +168,7 @@ def fitted(rows: NewRows, new: States, old: States, successors: Tensor) -> Tenso
     head = _Head(Reader(rows.model).finish)
     counts = successors.sum(0).to_dense() + 0.5
     frequencies = counts / counts.sum()
-    start = _shift_to_frequencies(head, rows.outputs(), new, frequencies)
+    start = _shift_to_frequencies(head, rows.outputs(), new, rows.slots(), frequencies)
     return _descend(
         head, start, _examples(new, old, successors, rows.slots()), _directions(new, old), frequencies
     )
