@@ -32,7 +32,7 @@ class Contest:
         self.before, self.after = (Encoder(own.to_hf(), False, context) for own in (base, extended))
         self.training = passages(lines_of(flags.text), context), english()
         tests = (passages(lines_of(path), context) for path in (flags.test, flags.old_test))
-        self.tests = [self.after.take(iter(texts), flags.test_tokens) for texts in tests]
+        self.test, self.old_test = (self.after.take(iter(texts), flags.test_tokens) for texts in tests)
 
     def default(self) -> Any:
         import torch
@@ -76,23 +76,25 @@ class Contest:
             raise SystemExit("adapt chose other tokens than extend, as it does to keep a chat template")
         return adapted.model.float().requires_grad_(False)
 
-    def scores(self, model: Any, encoder: Any) -> str:
+    def score(self, model: Any, encoder: Any, texts: list[str]) -> str:
         from kintok.torch._adapt.reader import Reader
 
-        return " | ".join(f"{Reader(model).bits_per_byte(encoder, texts):.3f}" for texts in self.tests)
+        return f"{Reader(model).bits_per_byte(encoder, texts):.3f}"
 
     def run(self) -> None:
         from kintok.torch._adapt.rows import NewRows
         from kintok.torch._adapt.train import train_rows
 
-        print("| Start | New | Old | New, trained | Old, trained |\n|---|---|---|---|---|")
-        print(f"| (The old tokenizer) | {self.scores(self.model, self.before)} | | |", flush=True)
-        for start in (self.default, self.mean_of_pieces, self.focus, self.kintok):
+        print("| Start | Old language | New language | New language, trained |\n|---|---|---|---|")
+        before = [self.score(self.model, self.before, texts) for texts in (self.old_test, self.test)]
+        print(f"| (The old tokenizer) | {' | '.join(before)} | |", flush=True)
+        for start in (self.kintok, self.focus, self.mean_of_pieces, self.default):
             model = start()
-            at_start = self.scores(model, self.after)
+            cells = [self.score(model, self.after, texts) for texts in (self.old_test, self.test)]
             rows, steps, tokens = NewRows(model, self.ids), self.flags.steps, self.flags.step_tokens
             train_rows(rows, self.after, self.training, steps, step_tokens=tokens, progress=False)
-            print(f"| {start.__name__} | {at_start} | {self.scores(model, self.after)} |", flush=True)
+            cells.append(self.score(model, self.after, self.test))
+            print(f"| {start.__name__} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -101,9 +103,9 @@ if __name__ == "__main__":
     for name in ("text", "test", "old_test"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--add", type=int, default=2000)
-    parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=16)
     parser.add_argument("--step-tokens", type=int, default=256)
-    parser.add_argument("--test-tokens", type=int, default=3000)
+    parser.add_argument("--test-tokens", type=int, default=1500)
     arguments = parser.parse_args()
     use_peers(f"{ROOT}[torch]", "deepfocus")
     Contest(arguments).run()
