@@ -20,8 +20,7 @@ from .corpus import Corpus
 from .facts import FORMS, Facts
 from .model import Model, Size, bits, fit, losses
 
-SWITCH_RATE = 0.15
-SWITCHED_SHARE = 0.8
+SWITCH_RATE = 0.05
 
 
 class Variant(NamedTuple):
@@ -70,30 +69,22 @@ def _lexicon(corpus: Corpus, shuffled: bool, chance: random.Random, folder: Path
 
 
 def _stream(corpus: Corpus, planted: list[str], run: Run, folder: Path) -> Tensor:
-    """The training text in two stages, of which only the first has swaps."""
-    variant, chance = VARIANTS[run.variant], random.Random(run.seed)
+    """The training text, packed as the recipe says."""
+    variant = VARIANTS[run.variant]
     texts = {"en": corpus.english + planted, corpus.code: corpus.small * run.repetitions}
-    chance.shuffle(texts["en"])
-    lexicon = _lexicon(corpus, variant.shuffled, chance, folder)
-    stages = []
-    for start, end in [(0.0, SWITCHED_SHARE), (SWITCHED_SHARE, 1.0)]:
-        sources = []
-        for code, lines in texts.items():
-            part = lines[int(start * len(lines)) : int(end * len(lines))]
-            sources.append(Source(_write(folder / f"text.{code}.txt", part), format="text"))
-        switches = variant.switches and start == 0
-        kintok.pack(
-            corpus.tokenizer,
-            sources,
-            folder / "stage",
-            shuffle=True,
-            switch=SWITCH_RATE if switches else None,
-            lexicon=[lexicon] if switches else [],
-            seed=run.seed,
-            progress=False,
-        )
-        stages.append(torch.from_numpy(np.load(folder / "stage.ids.npy").astype(np.int64)))
-    return torch.cat(stages)
+    sources = [Source(_write(folder / f"text.{code}.txt", lines), format="text") for code, lines in texts.items()]
+    lexicon = _lexicon(corpus, variant.shuffled, random.Random(run.seed), folder)
+    kintok.pack(
+        corpus.tokenizer,
+        sources,
+        folder / "train",
+        shuffle=True,
+        switch=SWITCH_RATE if variant.switches else None,
+        lexicon=[lexicon] if variant.switches else [],
+        seed=run.seed,
+        progress=False,
+    )
+    return torch.from_numpy(np.load(folder / "train.ids.npy").astype(np.int64))
 
 
 def _recall(model: Model, corpus: Corpus, facts: Facts, form: str, language: str) -> float:

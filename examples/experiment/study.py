@@ -14,11 +14,11 @@ from .runs import Run, train_and_score
 
 SIZES = {
     "smoke": Size(32, seeds=1, layers=1, steps=20, vocabulary=512, english_lines=500, plantings=1, rivals=64),
-    "small": Size(64, seeds=3),
-    "wide": Size(128, seeds=1),
+    "small": Size(64, seeds=1),
+    "wide": Size(128, seeds=3),
     "gpu": Size(512, 3, layers=8, context=128, steps=4000, rate=1e-3, rivals=None, device="cuda"),
 }
-FIRST_REPETITIONS = 16
+FIRST_REPETITIONS = 8
 MOST_REPETITIONS = 64
 Scores = dict[str, float]
 
