@@ -74,7 +74,7 @@ def load_fastokens(folder: Path) -> Library:
 def load_tokenizers(folder: Path) -> Library:
     import tokenizers
 
-    own = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    own = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     return Library(
         own.encode_batch,
         lambda found: [list(row.ids) for row in found],
@@ -124,6 +124,17 @@ def time_once(name: str, folder: Path, paths: list[Path]) -> Times:
     return Times(encoding, decoding, hashlib.sha256(str(rows).encode()).hexdigest())
 
 
+def simplify(file: Path) -> None:
+    """Not every peer reads a file that leaves its kind of model unsaid, or has a gap before its special ids."""
+    saved = json.loads(file.read_bytes())
+    saved["model"]["type"] = "BPE"
+    for token in saved["added_tokens"]:
+        del saved["model"]["vocab"][token["content"]]
+    for id, token in enumerate(saved["added_tokens"], len(saved["model"]["vocab"])):
+        token["id"] = saved["model"]["vocab"][token["content"]] = id
+    file.write_text(json.dumps(saved))
+
+
 def save_vocabularies(scratch: Path) -> list[Path]:
     """Every library reads the same vocabulary, as `tokenizer.json` or as a rank file."""
     from kintok import GroupedTokenizer
@@ -137,6 +148,7 @@ def save_vocabularies(scratch: Path) -> list[Path]:
     for name, source in sources.items():
         tokenizer = GroupedTokenizer.from_pretrained(source, require_groups=False)
         tokenizer.save_pretrained(scratch / name)
+        simplify(scratch / name / "tokenizer.json")
         (scratch / name / "pattern").write_text(
             tokenizer.save_tiktoken(scratch / name / "ranks.tiktoken")["pattern"]
         )

@@ -30,6 +30,8 @@ pub mod eval;
 mod files;
 pub mod grouping;
 mod hub;
+#[doc(hidden)]
+pub mod huge_pages;
 pub mod linking;
 mod output;
 pub mod pack;

@@ -72,7 +72,9 @@ def _stream(corpus: Corpus, planted: list[str], run: Run, folder: Path) -> Tenso
     """The training text, packed as the recipe says."""
     variant = VARIANTS[run.variant]
     texts = {"en": corpus.english + planted, corpus.code: corpus.small * run.repetitions}
-    sources = [Source(_write(folder / f"text.{code}.txt", lines), format="text") for code, lines in texts.items()]
+    sources = [
+        Source(_write(folder / f"text.{code}.txt", lines), format="text") for code, lines in texts.items()
+    ]
     lexicon = _lexicon(corpus, variant.shuffled, random.Random(run.seed), folder)
     kintok.pack(
         corpus.tokenizer,

@@ -14,6 +14,9 @@ use crate::arrays::{ArrowStrings, Numbers};
 use crate::batch::{Flat, waves};
 use crate::calls::{OrRaise, Watch, from_json, ids, pool};
 
+/// Lists are decoded this many ids at a time on each thread, so that they stay in the processor's cache.
+const IDS_A_WAVE: usize = 1 << 15;
+
 /// A batch of texts: Arrow's arrays, or Python's strings.
 #[derive(FromPyObject)]
 enum Texts<'py> {
@@ -245,17 +248,31 @@ impl Tokenizer {
         self.text_of(&ids(values)?, skip_special).or_raise()
     }
 
-    fn decode_batch(
+    fn decode_batch<'py>(
         &self,
-        py: Python<'_>,
-        rows: &Bound<'_, PyAny>,
+        py: Python<'py>,
+        rows: &Bound<'py, PyAny>,
         skip_special: bool,
-    ) -> PyResult<Vec<String>> {
-        let rows = rows.try_iter()?.map(|row| ids(&row?)).collect::<PyResult<Vec<_>>>()?;
-        let pool = pool(py)?;
-        let decode =
-            || rows.par_iter().map(|ids| self.text_of(ids, skip_special)).collect::<kintok::Result<_>>();
-        py.detach(|| pool.install(decode)).or_raise()
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (mut rows, pool, texts) = (rows.try_iter()?.peekable(), pool(py)?, PyList::empty(py));
+        while rows.peek().is_some() {
+            let (mut wave, mut count) = (Vec::new(), 0);
+            while count < IDS_A_WAVE * pool.current_num_threads()
+                && let Some(row) = rows.next()
+            {
+                let row = ids(&row?)?;
+                count += row.len() + 1;
+                wave.push(row);
+            }
+            let decode = |ids: &Vec<u32>| self.text_of(ids, skip_special);
+            let decoded: kintok::Result<Vec<String>> = py.detach(|| match pool.current_num_threads() {
+                1 => wave.iter().map(decode).collect(),
+                _ => pool.install(|| wave.par_iter().map(decode).collect()),
+            });
+            decoded.or_raise()?.iter().try_for_each(|text| texts.append(text))?;
+            py.check_signals()?;
+        }
+        Ok(texts)
     }
 
     /// `ids` holds 32-bit numbers, and `bounds` says in which of them each text starts.

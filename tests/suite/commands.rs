@@ -104,9 +104,12 @@ fn stats_and_eval_give_their_figures() {
     scratch.write("a.zh", "国王\n");
     let rows = scratch.json("stats t --text a.en a.zh");
     assert_eq!(
-        (&rows[0]["bytes_per_token"], &rows[1]["language"], &rows[1]["fragment_rate"], &rows[1]["cost"]),
-        (&4.0.into(), &"zh".into(), &1.0.into(), &3.0.into())
+        (&rows[0]["bytes_per_token"], &rows[1]["language"], &rows[1]["fragment_rate"]),
+        (&4.0.into(), &"zh".into(), &1.0.into())
     );
+    // As many lines do not make two files parallel.
+    assert!(rows[1]["cost"].is_null());
+    assert_eq!(scratch.json("stats t --pairs a:en,zh")[1]["cost"], 3.0);
     scratch.write("words", "king\troi\ndog\tchat\ncat\tchien\n");
     assert_eq!(
         scratch.json("eval groups t --dictionary words"),

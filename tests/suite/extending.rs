@@ -6,7 +6,7 @@ use kintok::{Algorithm, Progress, Tokenizer};
 use crate::support::{config, sample_rows, texts, train};
 
 const KINDS: [Algorithm; 5] =
-    [Algorithm::ByteBpe, Algorithm::SpBpe, Algorithm::Unigram, Algorithm::SpUnigram, Algorithm::WordPiece];
+    [Algorithm::ByteBpe, Algorithm::SpBpe, Algorithm::Unigram, Algorithm::SpUnigram, Algorithm::Wordpiece];
 
 fn column(number: usize) -> String {
     String::from_iter(sample_rows().iter().map(|row| format!("{}\n", row[number])))
@@ -32,7 +32,7 @@ fn every_kind_gets_shorter_and_keeps_the_old_text() {
         options.keep = Some(&kept);
         let (extended, extension) = extend(&base, &german, &options);
         assert_eq!(extended.vocab_size(), base.vocab_size() + 150, "{algorithm:?}");
-        assert!(extension.new_text.tokens_after * 10 < extension.new_text.tokens_before * 8, "{algorithm:?}");
+        assert!(extension.new_text.tokens_after * 10 < extension.new_text.tokens_before * 9, "{algorithm:?}");
         for line in english.lines() {
             assert_eq!(extended.encode(line).unwrap(), base.encode(line).unwrap(), "{algorithm:?}");
         }

@@ -66,7 +66,7 @@ fn a_signal_leaves_nothing_behind() {
         // More than a pipe holds, so packing has begun once this is written.
         let mut input = child.stdin.take().unwrap();
         input.write_all("the king\n".repeat(200_000).as_bytes()).unwrap();
-        assert_eq!(hidden_files(&scratch), 1);
+        assert_eq!(hidden_files(&scratch), 2, "the ids and the bounds");
         Command::new("sh").arg("-c").arg(format!("kill {signal} {}", child.id())).status().unwrap();
         assert!(!child.wait().unwrap().success());
         assert_eq!(hidden_files(&scratch), 0);

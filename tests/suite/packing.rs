@@ -22,7 +22,7 @@ fn documents(scratch: &Scratch, prefix: &str) -> Vec<String> {
     let bytes = std::fs::read(scratch.path(format!("{prefix}.bin"))).unwrap();
     let ids = Vec::from_iter(bytes.chunks(2).map(|id| u32::from(u16::from_le_bytes([id[0], id[1]]))));
     let documents = ids.split_inclusive(|&id| Some(id) == tokenizer.eos_id());
-    documents.map(|ids| tokenizer.decode(ids, true).unwrap()).collect()
+    documents.map(|ids| tokenizer.decode(ids).unwrap()).collect()
 }
 
 fn pack(scratch: &Scratch, flags: &str) -> Vec<String> {
@@ -103,7 +103,7 @@ fn bad_settings_name_their_fix() {
     let scratch = with_texts();
     for (arguments, words) in [
         ("text.en:0.3 text.fr:0.7", &["--weights"][..]),
-        ("text.en text.fr --weights 1,2,3", &["--weights", "3"]),
+        ("text.en text.fr --weights 1,2,3", &["the weight 3 has no source"]),
         ("text.en --weights text.de=1", &["text.de"]),
         ("text.en --validation 1", &["--validation", "between"]),
         ("text.en --switch 0.1", &["--lexicon"]),

@@ -71,10 +71,17 @@ fn pack_writes_the_same_arrays() {
     ));
     run_among_golden_files(&format!("pack cobpe text.txt --out {}", scratch.path("cobpe").display()));
     for file in std::fs::read_dir(golden("packed")).unwrap().map(Result::unwrap) {
-        assert_eq!(
-            std::fs::read(file.path()).unwrap(),
-            std::fs::read(scratch.path(file.file_name())).unwrap()
-        );
+        let [old, new] =
+            [file.path(), scratch.path(file.file_name())].map(|path| std::fs::read(path).unwrap());
+        if file.path().extension().is_some_and(|extension| extension == "npy") {
+            assert_eq!(old, new);
+            continue;
+        }
+        // The description may gain keys.
+        let [old, new] = [old, new].map(|bytes| serde_json::from_slice::<serde_json::Value>(&bytes).unwrap());
+        for (key, value) in old.as_object().unwrap() {
+            assert_eq!(&new[key], value, "{key}");
+        }
     }
 }
 

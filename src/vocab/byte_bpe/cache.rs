@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::huge_pages;
 use crate::vocab::file::ID_BITS;
 
 /// A word this short is its own key, with its length in the sixteenth byte.
@@ -159,13 +160,16 @@ impl WordCache {
 
     /// Makes room for one more word, and merges it.
     fn merged(&mut self, word: &[u8], merge: impl Fn(&[u8], &mut Vec<u32>)) -> Ids {
-        if self.filled * 2 >= MAX_SLOTS
+        let is_full = self.filled * 4 >= self.slots.len() * 3;
+        if (is_full && self.slots.len() == MAX_SLOTS)
             || self.spilled.len() > MAX_SPILLED_IDS
             || self.long.len() > MAX_LONG_WORDS
         {
             *self = Self::default();
-        } else if self.filled * 2 >= self.slots.len() {
-            let larger = vec![Slot::default(); (self.slots.len() * 8).min(MAX_SLOTS)];
+        } else if is_full {
+            let size = (self.slots.len() * 8).min(MAX_SLOTS);
+            let mut larger = huge_pages::with_capacity(size);
+            larger.resize(size, Slot::default());
             for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.key != 0) {
                 let at = self.find(slot.key);
                 self.slots[at] = slot;

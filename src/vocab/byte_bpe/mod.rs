@@ -4,6 +4,7 @@ mod bytes;
 mod cache;
 mod encoder;
 mod pattern;
+mod prose;
 mod rank_file;
 mod scanner;
 mod split;

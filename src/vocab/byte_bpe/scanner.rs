@@ -1,5 +1,6 @@
 //! Finding the words of a [`Split`] without a regex engine. The tests hold it against the split's pattern.
 
+use super::prose::{self, BLOCK};
 use super::split::{Digits, Family, Split};
 use crate::text::{CASES, Case, KINDS, Kind};
 
@@ -61,7 +62,22 @@ impl Scanner<'_> {
         word_end: impl Fn(&mut Self, usize) -> usize,
     ) -> usize {
         let mut count = 0;
-        while count < RUN && at < self.bytes.len() {
+        while count + BLOCK < RUN && at < self.bytes.len() {
+            // The second byte is a letter in most words of the Latin script, with a space before them or not.
+            if let Some(block) = self.bytes[at..].first_chunk::<BLOCK>()
+                && block[1].is_ascii_alphabetic()
+            {
+                let (start, mut found) = (at, prose::find_words(block, self.split.family == Family::O200k));
+                while found.ends != 0 {
+                    at = start + found.ends.trailing_zeros() as usize;
+                    ends[count] = at;
+                    count += 1;
+                    found.ends &= found.ends - 1;
+                }
+                if found.goes_on && at > start {
+                    continue;
+                }
+            }
             at = word_end(self, at);
             ends[count] = at;
             count += 1;
@@ -320,12 +336,19 @@ mod tests {
     #[test]
     fn the_words_are_the_matches_of_the_pattern() {
         let pieces = " | | |\n|\r|\t|\u{a0}|a|s|S|ll|re|word|WORD|Z|é|É|ǅ|ʰ|क|ि|\u{301}|\u{200d}|'|'|’|ſ|1|234|٣|/|.|“|👩";
+        let prose = [" a", " the", " Az", " I", " zZ", "s", ",", ".", " of", " in", "@", "["];
         let (pieces, mut random) = (Vec::from_iter(pieces.split('|')), Random::new(1));
         for split in splits() {
             assert_eq!(Split::from_json(&split.to_json()).as_ref(), Some(&split));
             let pattern = fancy_regex::Regex::new(&split.pattern()).unwrap();
-            for _ in 0..4000 {
-                let text = String::from_iter((0..12).map(|_| pieces[random.next() as usize % pieces.len()]));
+            for round in 0..4000 {
+                // Every fourth text is long and mostly prose, which is taken a block at a time.
+                let (length, is_prose) = if round % 4 == 0 { (60, true) } else { (12, false) };
+                let mut text = String::new();
+                for _ in 0..length {
+                    let from = if is_prose && random.next() % 8 > 0 { &prose[..] } else { &pieces };
+                    text += from[random.next() as usize % from.len()];
+                }
                 let mut words = Vec::new();
                 split.for_each_word(&text, |word| words.push(word));
                 let matches = Vec::from_iter(pattern.find_iter(&text).map(|found| found.unwrap().as_str()));

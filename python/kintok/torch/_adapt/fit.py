@@ -111,7 +111,9 @@ def _along_mean(states: States) -> Tensor:
     return mean / mean.square().sum()
 
 
-def _shift_to_frequencies(head: _Head, outputs: Tensor, new: States, slots: Tensor, frequencies: Tensor) -> Tensor:
+def _shift_to_frequencies(
+    head: _Head, outputs: Tensor, new: States, slots: Tensor, frequencies: Tensor
+) -> Tensor:
     """Moves each row until its mean probability is its token's frequency."""
     best, least_loss = outputs, math.inf
     for _ in range(SHIFT_ROUNDS):
