@@ -42,7 +42,7 @@ def split(ids: Any, bounds: Any) -> list[list[int]]:
 def load_kintok(folder: Path) -> Library:
     from kintok import GroupedTokenizer
 
-    own = GroupedTokenizer.from_pretrained(folder)
+    own = GroupedTokenizer.from_pretrained(folder, require_groups=False)
     return Library(
         lambda lines: own.encode_batch(lines, flat=True), lambda flat: split(*flat), own.decode_batch
     )
@@ -148,6 +148,7 @@ def save_vocabularies(scratch: Path) -> list[Path]:
     for name, source in sources.items():
         tokenizer = GroupedTokenizer.from_pretrained(source, require_groups=False)
         tokenizer.save_pretrained(scratch / name)
+        (scratch / name / "groups.json").unlink()
         simplify(scratch / name / "tokenizer.json")
         (scratch / name / "pattern").write_text(
             tokenizer.save_tiktoken(scratch / name / "ranks.tiktoken")["pattern"]
