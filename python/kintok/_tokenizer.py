@@ -23,13 +23,16 @@ def settings(config: TokenizerConfig, tokenizer: PathLike | None) -> str:
 
 
 def _restore(kind: type[T], snapshot: list[tuple[str, bytes]]) -> T:
-    return kind._wrap(_native.Tokenizer.from_snapshot(snapshot))
+    tokenizer = kind._wrap(_native.Tokenizer.from_snapshot(snapshot))
+    tokenizer._was_pickled = True
+    return tokenizer
 
 
 class _Tokenizer:
     """What plain tokenizers and CoBPE share."""
 
     _is_cobpe: ClassVar[bool] = False
+    _was_pickled = False
     source: PathLike | None = None
 
     def _adopt(self, native: _native.Tokenizer) -> None:
@@ -157,6 +160,11 @@ class _Tokenizer:
 
     def sharing(self) -> Sharing:
         """The weights with which a model shares tokens' vectors with their translations."""
+        if self._was_pickled:
+            raise ValueError(
+                "a pickled or copied tokenizer has no link counts to share by; load it from its folder "
+                "in this process, or take tok.sharing() from the original and give that to share"
+            )
         row_starts, columns, weights, names, languages = _native.sharing(self._native)
         return Sharing(row_starts, columns, weights, names, [-1 if own is None else own for own in languages])
 

@@ -1,6 +1,7 @@
 import _thread
 import multiprocessing
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -121,6 +122,8 @@ def test_ctrl_c_stops_training():
             calls.append(time.sleep(0.1))
             return super().encode(texts)
 
+    # A shell's background job starts out ignoring Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         GroupedTokenizer.train(PAIRS * 100, aligner=Slow(), progress=False)
     assert len(calls) < 100

@@ -91,7 +91,8 @@ def test_stats_compare_tokenizers_in_any_script(show, tok, tmp_path):
     ]
     assert page.locator(".sample:dir(rtl)").count() == page.get_by_text("no spaces").count() == 2
     widths = [bar.bounding_box()["width"] for bar in page.locator(".bar").all()]
-    assert widths[0] < widths[1] < widths[4]
+    # These files are no translations of each other, so each has a scale of its own.
+    assert widths[0] < widths[1] == max(widths[4:])
 
 
 def test_links_show_their_partner_by_touch_and_keyboard(show, tmp_path):

@@ -1,6 +1,7 @@
 """`share` changes how a model trains, and `fold` gives the plain model back."""
 
 import copy
+import pickle
 import subprocess
 import sys
 
@@ -78,8 +79,15 @@ def test_the_weights_are_saved_for_other_frameworks(tok, tmp_path):
     saved = load_file(tmp_path / "command.safetensors")
     assert saved["columns"].tolist() == sharing.columns and saved["weights"].tolist() == sharing.weights
     assert (tmp_path / "python.safetensors").read_bytes() == (tmp_path / "command.safetensors").read_bytes()
-    row = sharing.row(tok.encode(" roi")[0])
-    assert tok.token_texts([max(row, key=row.get)]) == [" king"]
+    king, roi = tok.encode(" king roi")
+    row = sharing.row(roi)
+    # The second step leads back to the token itself.
+    assert set(sorted(row, key=row.get)[-2:]) == {king, roi} and row[king] > 0.9
+
+
+def test_a_pickled_tokenizer_says_where_to_get_the_weights(tok):
+    with pytest.raises(ValueError, match=r"pickled.*tok\.sharing\(\)"):
+        share(tiny(tok, "llama"), pickle.loads(pickle.dumps(tok)))
 
 
 def trainer(model, tok, folder, **settings):
@@ -134,9 +142,9 @@ def test_lora_trains_and_saves_the_shared_vectors(tok, tmp_path):
     assert not torch.equal(plain.get_input_embeddings().weight, table)
 
 
-def take_a_distributed_step(rank, tok, folder):
+def take_a_distributed_step(rank, tok, sharing, folder):
     torch.distributed.init_process_group("gloo", f"file://{folder}/meeting", world_size=2, rank=rank)
-    model = share(tiny(tok, "llama"), tok)
+    model = share(tiny(tok, "llama"), sharing)
     distributed = torch.nn.parallel.DistributedDataParallel(model)
     for _ in range(2):
         step(distributed, tok.encode(PAIRS[0][rank]))
@@ -145,7 +153,7 @@ def take_a_distributed_step(rank, tok, folder):
 
 
 def test_two_processes_learn_the_same_table(tok, tmp_path):
-    torch.multiprocessing.spawn(take_a_distributed_step, (tok, tmp_path), nprocs=2)
+    torch.multiprocessing.spawn(take_a_distributed_step, (tok, tok.sharing(), tmp_path), nprocs=2)
     first, second = (torch.load(tmp_path / f"{rank}.pt")["lm_head.weight"] for rank in range(2))
     assert torch.equal(first, second) and not torch.equal(first, tiny(tok, "llama").lm_head.weight)
 

@@ -96,7 +96,9 @@ def test_a_cobpe_model_learns_a_packed_text_by_heart(cobpe, is_grouped, tmp_path
 
 
 def test_an_extended_tokenizers_new_rows_start_from_their_pieces(tok):
-    config = transformers.GPT2Config(len(tok), n_embd=16, n_layer=1, n_head=2, eos_token_id=tok.eos_id)
+    config = transformers.GPT2Config(
+        vocab_size=len(tok), n_embd=16, n_layer=1, n_head=2, eos_token_id=tok.eos_id
+    )
     flat = transformers.GPT2LMHeadModel(config)
     extended, [pieces] = tok.extend([" king," * 9 + "zq zq zq\n" * 9], 1, progress=False)
     flat_grouping = Grouping.flat(len(extended))
