@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import argparse
 import copy
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -57,14 +59,18 @@ class Contest:
         rows = NewRows(model, self.ids)
         if not rows.is_tied:
             raise SystemExit("this benchmark runs FOCUS on tied models only")
-        table = FOCUS(
-            target_tokenizer=self.after.tokenizer,
-            source_tokenizer=self.before.tokenizer,
-            source_embeddings=self.model.get_input_embeddings().weight,
-            target_training_data_path=str(self.flags.text),
-            processes=1,
-            verbosity="silent",
-        )
+        with tempfile.TemporaryDirectory() as scratch:
+            table = FOCUS(
+                target_tokenizer=self.after.tokenizer,
+                source_tokenizer=self.before.tokenizer,
+                source_embeddings=self.model.get_input_embeddings().weight,
+                # FOCUS knows plain text by this ending alone.
+                target_training_data_path=shutil.copy(
+                    self.flags.text, f"{scratch}/{self.flags.text.name}.txt"
+                ),
+                processes=1,
+                verbosity="silent",
+            )
         rows.set_inputs(table[self.ids])
         return model
 

@@ -20,8 +20,8 @@ from .text import Batch, Encoder
 STEP_TOKENS = 1024
 # The old language gets this share of each step, so that its text does not start to predict the new tokens.
 OLD_SHARE = 1 / 8
-# The size of Adam's steps, against that of a row's entries.
-RATE = 0.02
+# The size of Adam's steps, against that of a row's entries. Larger ones undo the fitted start.
+RATE = 0.005
 
 
 class _Change(nn.Module):
