@@ -30,9 +30,9 @@ pub mod eval;
 mod files;
 pub mod grouping;
 mod hub;
-#[doc(hidden)]
-pub mod huge_pages;
 pub mod linking;
+#[doc(hidden)]
+pub mod memory;
 mod output;
 pub mod pack;
 mod parallel;

@@ -1,8 +1,10 @@
 //! The ids of words already seen, in bounded memory.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
-use crate::huge_pages;
+use crate::memory;
 use crate::vocab::file::ID_BITS;
 
 /// A word this short is its own key, with its length in the sixteenth byte.
@@ -16,24 +18,34 @@ const MAX_SLOTS: usize = 1 << 20;
 const MAX_SPILLED_IDS: usize = 1 << 22;
 const MAX_LONG_WORDS: usize = 1 << 17;
 
-/// The ids themselves, or if there are too many, where they start among the spilled ones. The first
-/// number also holds their count, above [`ID_BITS`].
-type Ids = [u32; INLINE_IDS];
+/// A word's ids, with their count above the [`ID_BITS`] of the first. If there are too many, the second and third
+/// numbers are their start and end among the spilled ones.
+type Entry = [u32; INLINE_IDS];
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
 struct Slot {
     /// Zero while the slot is free.
     key: u128,
-    ids: Ids,
+    entry: Entry,
 }
 
+/// A word of the present run that the cache lacks.
+pub struct NewWord {
+    /// Its place among the run's words.
+    index: usize,
+    pub span: Range<usize>,
+}
+
+/// It takes a run of words in three steps: [`look_up`](Self::look_up), [`learn`](Self::learn) for each new word,
+/// and [`append_run`](Self::append_run).
 pub struct WordCache {
     slots: Vec<Slot>,
     filled: usize,
-    long: FxHashMap<Box<[u8]>, Ids>,
+    long: FxHashMap<Box<[u8]>, Entry>,
     spilled: Vec<u32>,
-    scratch: Vec<u32>,
+    /// For each word of the present run, its key and what is known of it.
+    run: Vec<Slot>,
 }
 
 impl Default for WordCache {
@@ -43,7 +55,7 @@ impl Default for WordCache {
             filled: 0,
             long: FxHashMap::default(),
             spilled: Vec::new(),
-            scratch: Vec::new(),
+            run: Vec::new(),
         }
     }
 }
@@ -75,114 +87,108 @@ fn hash(key: u128) -> usize {
     ((product >> 64) as u64 ^ product as u64) as usize
 }
 
+/// The slot that holds `key`, or the free one where it belongs.
 #[inline(always)]
-#[allow(unsafe_code)]
-fn prefetch(slot: &Slot) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing that a program can see.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(std::ptr::from_ref(slot).cast(), std::arch::x86_64::_MM_HINT_T0);
+fn find(slots: &[Slot], key: u128) -> usize {
+    let mask = slots.len() - 1;
+    let mut at = hash(key) & mask;
+    while slots[at].key != key && slots[at].key != 0 {
+        at = (at + 1) & mask;
     }
-    let _ = slot;
+    at
 }
 
 impl WordCache {
-    /// Appends the ids of the consecutive words that end at `ends`. `merge` finds those of a new word.
+    /// Starts a run with the consecutive words that end at `ends`, and lists those that are `new`.
     #[inline]
-    pub fn encode(
-        &mut self,
-        text: &[u8],
-        ends: &[usize],
-        start: usize,
-        ids: &mut Vec<u32>,
-        merge: impl Fn(&[u8], &mut Vec<u32>),
-    ) {
-        let words = || ends.iter().scan(start, |start, &end| Some((std::mem::replace(start, end), end)));
-        // Asking for all the slots first lets their cache misses overlap.
-        for (start, end) in words() {
-            prefetch(&self.slots[hash(key(text, start, end)) & (self.slots.len() - 1)]);
+    pub fn look_up(&mut self, text: &[u8], start: usize, ends: &[usize], new: &mut Vec<NewWord>) {
+        self.make_room(ends.len());
+        if self.run.len() < ends.len() {
+            self.run.resize(ends.len(), Slot::default());
         }
-        for (start, end) in words() {
-            let found = match end - start {
-                0 => continue,
-                1..=SHORT_BYTES => {
-                    let key = key(text, start, end);
-                    let slot = &self.slots[self.find(key)];
-                    if slot.key == key { slot.ids } else { self.add_short(key, &text[start..end], &merge) }
-                }
-                length if length <= LONG_BYTES => self.find_long(&text[start..end], &merge),
-                _ => {
-                    let mut own = Vec::new();
-                    merge(&text[start..end], &mut own);
-                    ids.append(&mut own);
-                    continue;
-                }
-            };
-            let count = (found[0] >> ID_BITS) as usize;
-            if count <= INLINE_IDS {
-                // Writing all four and taking some back is faster than a copy of varying length.
-                ids.extend_from_slice(&[found[0] & ((1 << ID_BITS) - 1), found[1], found[2], found[3]]);
-                ids.truncate(ids.len() - INLINE_IDS + count);
+        let (slots, run) = (&self.slots[..], &mut self.run[..]);
+        let spans = || ends.iter().scan(start, |start, &end| Some(std::mem::replace(start, end)..end));
+        // Asking for all the slots first lets their cache misses overlap.
+        for (word, span) in run.iter_mut().zip(spans()) {
+            word.key = key(text, span.start, span.end);
+            memory::prefetch(&slots[hash(word.key) & (slots.len() - 1)]);
+        }
+        for (index, (word, span)) in run.iter_mut().zip(spans()).enumerate() {
+            let entry = if span.len() <= SHORT_BYTES {
+                let slot = &slots[find(slots, word.key)];
+                (slot.key == word.key).then_some(&slot.entry)
             } else {
-                ids.extend_from_slice(&self.spilled[found[1] as usize..][..count]);
+                self.long.get(&text[span.clone()])
+            };
+            match entry {
+                Some(entry) => word.entry = *entry,
+                None => new.push(NewWord { index, span }),
             }
         }
     }
 
-    /// The slot that holds `key`, or the free one where it belongs.
-    #[inline(always)]
-    fn find(&self, key: u128) -> usize {
-        let mask = self.slots.len() - 1;
-        let mut at = hash(key) & mask;
-        while self.slots[at].key != key && self.slots[at].key != 0 {
-            at = (at + 1) & mask;
+    /// Keeps the `ids` of a new word of `text`.
+    #[inline]
+    pub fn learn(&mut self, text: &[u8], word: &NewWord, ids: impl Iterator<Item = u32>) {
+        let start = self.spilled.len();
+        self.spilled.extend(ids);
+        let count = self.spilled.len() - start;
+        let mut entry = [0, start as u32, self.spilled.len() as u32, 0];
+        if count <= INLINE_IDS {
+            entry = std::array::from_fn(|index| self.spilled.get(start + index).copied().unwrap_or(0));
+            self.spilled.truncate(start);
         }
-        at
+        entry[0] |= (count.min(INLINE_IDS + 1) as u32) << ID_BITS;
+
+        let in_run = &mut self.run[word.index];
+        in_run.entry = entry;
+        if word.span.len() <= SHORT_BYTES {
+            let at = find(&self.slots, in_run.key);
+            self.slots[at] = *in_run;
+            self.filled += 1;
+        } else if word.span.len() <= LONG_BYTES {
+            self.long.insert(text[word.span.clone()].into(), entry);
+        }
     }
 
-    #[inline(never)]
-    fn add_short(&mut self, key: u128, word: &[u8], merge: impl Fn(&[u8], &mut Vec<u32>)) -> Ids {
-        let ids = self.merged(word, merge);
-        let at = self.find(key);
-        self.slots[at] = Slot { key, ids };
-        self.filled += 1;
-        ids
+    /// Appends the ids of the run, which has that many `words`.
+    #[inline]
+    pub fn append_run(&self, words: usize, ids: &mut Vec<u32>) {
+        for Slot { entry, .. } in &self.run[..words] {
+            let count = (entry[0] >> ID_BITS) as usize;
+            if count <= INLINE_IDS {
+                // Writing all four and taking some back is faster than a copy of varying length.
+                ids.extend_from_slice(&entry.map(|id| id & ((1 << ID_BITS) - 1)));
+                ids.truncate(ids.len() - INLINE_IDS + count);
+            } else {
+                ids.extend_from_slice(&self.spilled[entry[1] as usize..entry[2] as usize]);
+            }
+        }
     }
 
-    #[inline(never)]
-    fn find_long(&mut self, word: &[u8], merge: impl Fn(&[u8], &mut Vec<u32>)) -> Ids {
-        self.long.get(word).copied().unwrap_or_else(|| {
-            let ids = self.merged(word, merge);
-            self.long.insert(word.into(), ids);
-            ids
-        })
-    }
-
-    /// Makes room for one more word, and merges it.
-    fn merged(&mut self, word: &[u8], merge: impl Fn(&[u8], &mut Vec<u32>)) -> Ids {
-        let is_full = self.filled * 4 >= self.slots.len() * 3;
+    /// Done before a run, since starting afresh inside one would lose the ids of its earlier words.
+    #[inline]
+    fn make_room(&mut self, words: usize) {
+        let is_full = (self.filled + words) * 4 >= self.slots.len() * 3;
         if (is_full && self.slots.len() == MAX_SLOTS)
             || self.spilled.len() > MAX_SPILLED_IDS
             || self.long.len() > MAX_LONG_WORDS
         {
             *self = Self::default();
         } else if is_full {
-            let size = (self.slots.len() * 8).min(MAX_SLOTS);
-            let mut larger = huge_pages::with_capacity(size);
-            larger.resize(size, Slot::default());
-            for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.key != 0) {
-                let at = self.find(slot.key);
-                self.slots[at] = slot;
-            }
+            self.grow();
         }
-        self.scratch.clear();
-        merge(word, &mut self.scratch);
-        let mut ids: Ids = std::array::from_fn(|index| self.scratch.get(index).copied().unwrap_or(0));
-        if self.scratch.len() > INLINE_IDS {
-            ids[1] = self.spilled.len() as u32;
-            self.spilled.extend_from_slice(&self.scratch);
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let size = (self.slots.len() * 8).min(MAX_SLOTS);
+        let mut larger = memory::in_huge_pages(size);
+        larger.resize(size, Slot::default());
+        for slot in self.slots.iter().filter(|slot| slot.key != 0) {
+            let at = find(&larger, slot.key);
+            larger[at] = *slot;
         }
-        ids[0] |= (self.scratch.len() as u32) << ID_BITS;
-        ids
+        self.slots = larger;
     }
 }

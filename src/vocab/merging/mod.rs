@@ -3,12 +3,16 @@
 #[cfg(test)]
 mod plain;
 mod rules;
+mod short;
+mod table;
 mod text;
 mod trainer;
 
 use rustc_hash::FxHashMap;
 
-pub(super) use rules::{Merges, NO_RULE, Rule, SHORT};
+pub(super) use rules::Merges;
+pub(super) use short::{SHORT, ShortWord};
+pub(super) use table::Rule;
 pub(super) use text::Priority;
 pub(super) use trainer::{MergeTrainer, Policy};
 

@@ -3,98 +3,55 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rustc_hash::FxHashMap;
-
 use super::Merge;
-use crate::vocab::file::ID_BITS;
-
-/// Up to this many symbols, scanning for the best pair beats keeping a heap.
-pub const SHORT: usize = 48;
-
-/// A merge's rank and its result in one number, so that the smallest is the one to apply.
-pub type Rule = u64;
-pub const NO_RULE: Rule = Rule::MAX;
+use super::short::{SHORT, ShortWord};
+use super::table::{NO_RULE, Rule, RuleTable, join, rank_of};
 
 pub struct Merges {
-    rules: FxHashMap<u64, Rule>,
-}
-
-fn key(left: u32, right: u32) -> u64 {
-    (u64::from(left) << 32) | u64::from(right)
-}
-
-/// With its place between a rule's rank and its result, the least number says all.
-fn placed(rule: Rule, at: usize) -> u64 {
-    rule | ((at as u64) << ID_BITS)
-}
-
-/// Past the end if there is none.
-fn next_alive(alive: u64, at: usize) -> usize {
-    at + 1 + (alive >> (at + 1)).trailing_zeros() as usize
-}
-
-fn previous_alive(alive: u64, at: usize) -> Option<usize> {
-    (alive & ((1 << at) - 1)).checked_ilog2().map(|before| before as usize)
-}
-
-fn rank_of(rule: Rule) -> u32 {
-    (rule >> 32) as u32
+    table: RuleTable,
 }
 
 impl Merges {
+    /// How many words [`apply_together`](Self::apply_together) takes.
+    pub const TOGETHER: usize = 16;
+
     /// From the merges in the order learned.
     pub(in crate::vocab) fn new(merges: &[Merge]) -> Self {
-        let rules =
-            (0..).zip(merges).map(|(rank, merge)| (key(merge.left, merge.right), key(rank, merge.result)));
-        Self { rules: rules.collect() }
+        Self { table: RuleTable::new(merges) }
     }
 
     #[inline]
     pub fn rule(&self, left: u32, right: u32) -> Rule {
-        self.rules.get(&key(left, right)).copied().unwrap_or(NO_RULE)
+        self.table.get(left, right)
     }
 
     pub fn apply(&self, symbols: &mut Vec<u32>) {
         if symbols.len() > SHORT {
             return self.apply_while(symbols, |_| true);
         }
-        let mut rules = [NO_RULE; SHORT];
-        for (rule, pair) in rules.iter_mut().zip(symbols.windows(2)) {
-            *rule = self.rule(pair[0], pair[1]);
-        }
-        self.apply_short(symbols, &mut rules);
+        let mut word = ShortWord::default();
+        word.reset(symbols.iter().copied(), |at| self.rule(symbols[at], symbols[at + 1]));
+        self.apply_together(std::slice::from_mut(&mut word));
+        symbols.clear();
+        symbols.extend(word.symbols());
     }
 
-    /// Merges at most [`SHORT`] symbols, given the rule for each with the next.
-    #[inline]
-    pub fn apply_short(&self, symbols: &mut Vec<u32>, rules: &mut [Rule; SHORT]) {
-        let rules = &mut rules[..symbols.len()];
-        for (at, rule) in rules.iter_mut().enumerate() {
-            *rule = placed(*rule, at);
+    /// Merges the words in turn, so that one's rules come from memory while the others work.
+    pub fn apply_together(&self, words: &mut [ShortWord]) {
+        // A bit for each word that may have merges left.
+        let mut busy = 0u32;
+        for (index, word) in words.iter_mut().enumerate() {
+            busy |= u32::from(word.merge_best(&self.table)) << index;
         }
-        // Merged symbols stay in place, and a bit for each says whether it still counts.
-        let mut alive = (1u64 << symbols.len()) - 1;
-        while let Some(best) = rules.iter().copied().min().filter(|&best| best != NO_RULE) {
-            let at = (best as u32 >> ID_BITS) as usize;
-            let result = best as u32 & ((1 << ID_BITS) - 1);
-            let gone = next_alive(alive, at);
-            alive &= !(1 << gone);
-            symbols[at] = result;
-            rules[gone] = NO_RULE;
-            rules[at] = match symbols.get(next_alive(alive, at)) {
-                Some(&next) => placed(self.rule(result, next), at),
-                None => NO_RULE,
-            };
-            if let Some(before) = previous_alive(alive, at) {
-                rules[before] = placed(self.rule(symbols[before], result), before);
+        while busy != 0 {
+            let mut waiting = busy;
+            while waiting != 0 {
+                let index = waiting.trailing_zeros() as usize;
+                waiting &= waiting - 1;
+                words[index].read_rules(&self.table);
+                busy ^= u32::from(!words[index].merge_best(&self.table)) << index;
             }
         }
-        let count = alive.count_ones() as usize;
-        for index in 0..count {
-            symbols[index] = symbols[alive.trailing_zeros() as usize];
-            alive &= alive - 1;
-        }
-        symbols.truncate(count);
     }
 
     /// Applies, in `n log n`, the merges whose rank `allow` accepts. It is asked once for each place.
@@ -136,6 +93,6 @@ impl Merges {
 
     fn entry_at(&self, symbols: &[u32], next: &[u32], at: u32) -> Option<Reverse<u64>> {
         let rule = self.rule_at(symbols, next, at);
-        (rule != NO_RULE).then(|| Reverse(key(rank_of(rule), at)))
+        (rule != NO_RULE).then(|| Reverse(join(rank_of(rule), at)))
     }
 }
