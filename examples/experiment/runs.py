@@ -45,14 +45,21 @@ class Run(NamedTuple):
     seed: int
 
 
-def _shuffled_links(sharing: Sharing, chance: random.Random) -> Sharing:
-    """Each token stands in for another of its language."""
-    stand_in: dict[int, int] = {}
-    linked = sorted(set(sharing.columns))
-    for language in range(-1, len(sharing.languages)):
-        tokens = [token for token in linked if sharing.token_languages[token] == language]
-        stand_in.update(zip(tokens, chance.sample(tokens, len(tokens)), strict=True))
-    return dataclasses.replace(sharing, columns=[stand_in[token] for token in sharing.columns])
+def _shuffled_links(sharing: Sharing, code: str, chance: random.Random) -> Sharing:
+    """The small language's tokens trade places, in rows and columns alike.
+
+    Shuffling columns alone would be no control: a word and its translation would still have theirs in common.
+    """
+    language = sharing.languages.index(code)
+    tokens = [token for token, own in enumerate(sharing.token_languages) if own == language]
+    place = dict(zip(tokens, chance.sample(tokens, len(tokens)), strict=True))
+    rows = {place.get(token, token): sharing.row(token) for token in range(len(sharing))}
+    row_starts, columns, weights = [0], [], []
+    for _, row in sorted(rows.items()):
+        columns += [place.get(other, other) for other in row]
+        weights += row.values()
+        row_starts.append(len(columns))
+    return dataclasses.replace(sharing, row_starts=row_starts, columns=columns, weights=weights)
 
 
 def _write(path: Path, lines: list[str]) -> Path:
@@ -112,7 +119,9 @@ def train_and_score(corpus: Corpus, facts: Facts, size: Size, run: Run) -> dict[
     model = Model(size, corpus.tokenizer.vocab_size).to(size.device)
     if variant.shares:
         sharing = corpus.tokenizer.sharing()
-        share(model, _shuffled_links(sharing, random.Random(run.seed)) if variant.shuffled else sharing)
+        if variant.shuffled:
+            sharing = _shuffled_links(sharing, corpus.code, random.Random(run.seed))
+        share(model, sharing)
     fit(model, stream, size)
     if variant.shares:
         fold(model)

@@ -20,6 +20,8 @@ SIZES = {
 }
 FIRST_REPETITIONS = 8
 MOST_REPETITIONS = 64
+# The language in which each half of the recipe is also tried alone.
+TAKEN_APART_IN = "fr"
 Scores = dict[str, float]
 
 
@@ -77,7 +79,9 @@ def table_rows(data: Path, out: Path, size: str, language: str) -> list[str]:
     repetitions = study.best_repetitions()
     seeds = {"flat": study.size.seeds, "recipe": study.size.seeds}
     if study.size.seeds > 1:
-        seeds |= {"shuffled": study.size.seeds, "sharing": 1, "swaps": 1}
+        seeds["shuffled"] = 1
+        if language == TAKEN_APART_IN:
+            seeds |= {"sharing": 1, "swaps": 1}
     rows = []
     for variant, count in seeds.items():
         scores = [study.scores(Run(variant, repetitions, seed)) for seed in range(1, count + 1)]
