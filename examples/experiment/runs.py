@@ -54,7 +54,9 @@ def _shuffled_links(sharing: Sharing, code: str, chance: random.Random) -> Shari
     tokens = [token for token, own in enumerate(sharing.token_languages) if own == language]
     place = dict(zip(tokens, chance.sample(tokens, len(tokens)), strict=True))
     rows = {place.get(token, token): sharing.row(token) for token in range(len(sharing))}
-    row_starts, columns, weights = [0], [], []
+    row_starts = [0]
+    columns: list[int] = []
+    weights: list[float] = []
     for _, row in sorted(rows.items()):
         columns += [place.get(other, other) for other in row]
         weights += row.values()
