@@ -2,7 +2,8 @@
 
     python3 benches/sharing.py PAIRS
 
-PAIRS is a source for `kintok train --pairs`. The plain model and the shared one take their steps in turn.
+PAIRS is a source for `kintok train --pairs`. Sharing works on the whole table, so it adds the same time to a step of
+any length. That time is taken from very short steps, since it would drown in the noise of long ones.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from typing import Any
 from common import ROOT, kintok, measure, use_peers
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
-BATCH, LENGTH, ROUNDS = 4, 512, 5
+BATCH, LENGTH, ROUNDS, SHORT_ROUNDS = 4, 512, 3, 10
 
 
 def step_seconds(model: Any, optimizer: Any, ids: Any) -> float:
@@ -33,12 +34,15 @@ def compare_steps(plain: Any, shared: Any, ids: Any) -> None:
     import torch
 
     optimizers = {own: torch.optim.AdamW(own.parameters(), 1e-4, fused=True) for own in (plain, shared)}
-    rounds = [[step_seconds(own, optimizers[own], ids) for own in optimizers] for _ in range(ROUNDS + 1)]
+
+    def added_seconds(batch: Any) -> float:
+        return step_seconds(shared, optimizers[shared], batch) - step_seconds(plain, optimizers[plain], batch)
+
     # The first round also makes the optimizers' state.
-    ratios = [with_sharing / without for without, with_sharing in rounds[1:]]
-    print(
-        f"a step takes {statistics.median(ratios):.3f} times the plain model's ({min(ratios):.3f} to {max(ratios):.3f})"
-    )
+    short_rounds = [added_seconds(ids[:1, :8]) for _ in range(SHORT_ROUNDS + 1)][1:]
+    added = statistics.median(short_rounds)
+    whole = min(step_seconds(plain, optimizers[plain], ids) for _ in range(ROUNDS))
+    print(f"sharing adds {added:.2f} s to a step of {whole:.1f} s: {added / whole:.1%}")
 
 
 def main(pairs: str, scratch: Path) -> None:
