@@ -1,13 +1,14 @@
-"""What the release saved from Python opens whole. Its names and arguments are checked by `.ci/check-api`."""
+"""What the release saved from Python opens whole."""
 
 import json
 import pickle
 
+import safetensors.torch
 import torch
 import transformers
 from conftest import ROOT
 from kintok import CoBPETokenizer, GroupedTokenizer, RegexTokenizer
-from kintok.torch import KintokForCausalLM, PackedDataset
+from kintok.torch import KintokForCausalLM, PackedDataset, fold, share
 
 GOLDEN = ROOT / "tests/data/v1"
 TEXT = (GOLDEN / "text.txt").read_text(encoding="utf-8").rstrip("\n")
@@ -38,3 +39,22 @@ def test_a_saved_model_gives_the_same_logits():
 def test_packed_arrays_are_read():
     expected = GroupedTokenizer.from_pretrained(GOLDEN / "byte-bpe").encode_ordinary(TEXT, eos=True)
     assert PackedDataset(GOLDEN / "packed/bpe", len(expected))[0]["input_ids"].tolist() == expected
+
+
+def test_a_checkpoint_of_a_shared_model_loads_plain_and_resumes():
+    folder = ROOT / "tests/data/v2"
+    tok = GroupedTokenizer.from_pretrained(folder / "tok")
+    ids = torch.tensor([tok.encode((folder / "text.txt").read_text(encoding="utf-8"))])
+    expected = torch.tensor(json.loads((folder / "logits.json").read_text()))
+    plain = transformers.AutoModelForCausalLM.from_pretrained(folder / "shared")
+    resumed = share(transformers.LlamaForCausalLM(plain.config), tok).eval()
+    resumed.load_state_dict(safetensors.torch.load_file(folder / "shared/model.safetensors"))
+    assert resumed.get_input_embeddings().sharing.vectors.abs().sum() > 0
+    for model in (plain, fold(resumed)):
+        assert torch.allclose(model(ids).logits[0, -1], expected, atol=1e-4)
+
+
+def test_packed_bounds_are_read():
+    data = PackedDataset(ROOT / "tests/data/v2/packed/npy", 1, position_ids=True)
+    whole = PackedDataset(ROOT / "tests/data/v2/packed/npy", len(data), position_ids=True)[0]
+    assert (whole["position_ids"] == 0).sum() == 3

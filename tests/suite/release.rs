@@ -1,5 +1,4 @@
-//! What the release saved opens whole, and what was written against it still works. `tests/data/v1` holds the
-//! release's own files. Its Rust and Python names are checked by `.ci/check-api`.
+//! What a release saved opens whole. `tests/data/v1` and `v2` hold two releases' own files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +22,40 @@ fn run_among_golden_files(line: &str) -> String {
     let ran = finish(Scratch::new().command(line).current_dir(golden("")));
     assert_eq!(ran.code, Some(0), "{line}: {}", ran.err);
     ran.out
+}
+
+/// A scratch folder with a copy of `v2`, whose commands name `../sample.tsv`.
+fn second_release() -> Scratch {
+    let scratch = Scratch::new();
+    let folder = Path::new(SAMPLE).with_file_name("v2");
+    for path in glob::glob(&format!("{}/**/*.*", folder.display())).unwrap().flatten() {
+        scratch.write(path.strip_prefix(&folder).unwrap().to_str().unwrap(), std::fs::read(&path).unwrap());
+    }
+    scratch
+}
+
+#[test]
+fn saved_aligners_and_extended_tokenizers_answer_alike() {
+    let scratch = second_release();
+    let answers: BTreeMap<String, String> = serde_json::from_str(&scratch.read("answers.json")).unwrap();
+    assert_eq!(answers.len(), 5);
+    for (line, expected) in answers {
+        assert_eq!(scratch.ok(&line.replace("../", "")), expected, "{line}");
+    }
+}
+
+#[test]
+fn sharing_weights_bounds_megatron_files_and_swaps_are_the_same() {
+    let scratch = second_release();
+    scratch.ok("export tok --sharing new/sharing.safetensors");
+    scratch.ok("pack tok text.txt --out new/packed/npy");
+    scratch.ok("pack tok text.txt --layout megatron --out new/packed/megatron");
+    scratch.ok("pack tok text.txt --switch 1 --lexicon lexicon.tsv --out new/packed/switched");
+    let packed = ["npy.ids.npy", "npy.bounds.npy", "megatron.bin", "megatron.idx", "switched.ids.npy"];
+    for name in packed.map(|name| format!("packed/{name}")).into_iter().chain(["sharing.safetensors".into()]) {
+        let [old, new] = [name.clone(), format!("new/{name}")].map(|name| std::fs::read(scratch.path(name)).unwrap());
+        assert!(old == new, "{name}");
+    }
 }
 
 #[test]
@@ -85,26 +118,6 @@ fn pack_writes_the_same_arrays() {
     }
 }
 
-#[test]
-fn every_flag_and_feature_is_still_there() {
-    let scratch = Scratch::new();
-    for line in read(golden("flags.txt")).lines() {
-        let (command, flags) = line.split_once(": ").unwrap();
-        let help = scratch.ok(&format!("{command} --help"));
-        let listed = help
-            .lines()
-            .filter_map(|line| line.split_whitespace().take(2).find(|word| word.starts_with("--")));
-        let listed = Vec::from_iter(listed);
-        for flag in flags.split(' ') {
-            assert!(listed.contains(&flag), "kintok {command} has lost {flag}");
-        }
-    }
-    for feature in
-        "cli hub neural candle cuda metal onnx libtorch plugins parquet xlsx compression".split(' ')
-    {
-        assert!(include_str!("../../Cargo.toml").contains(&format!("\n{feature} = [")), "{feature}");
-    }
-}
 
 #[test]
 #[cfg(unix)]

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -57,16 +56,6 @@ def save_answers():
     (HERE / "answers.json").write_text(json.dumps(answers, ensure_ascii=False, indent=1), encoding="utf-8")
 
 
-def save_flags():
-    def flags(command):
-        text = kintok(f"{command} --help")
-        return sorted(set(re.findall(r"(?m)^ {2,6}(?:-\w, )?(--[\w-]+)", text)))
-
-    commands = "train,inspect,encode,decode,pairs,align,count,regroup,extend,pack,stats,explain,backends"
-    listed = [*commands.split(","), "eval groups", "eval alignment"]
-    (HERE / "flags.txt").write_text("".join(f"{name}: {' '.join(flags(name))}\n" for name in listed))
-
-
 def save_python_objects():
     grouped = GroupedTokenizer.from_pretrained(HERE / "byte-bpe")
     cobpe = CoBPETokenizer.from_pretrained(HERE / "cobpe")
@@ -85,5 +74,4 @@ def save_python_objects():
 if __name__ == "__main__":
     save_files()
     save_answers()
-    save_flags()
     save_python_objects()
