@@ -11,7 +11,8 @@ fn main() -> anyhow::Result<()> {
     let lines: Vec<&str> = text.split('\n').collect();
     let mut best = f64::MAX;
     for _ in 0..3 {
-        let (tokenizer, started) = (kintok::Tokenizer::from_pretrained(name)?, Instant::now());
+        let tokenizer = kintok::GroupedTokenizer::open(name, &kintok::Progress::default())?;
+let started = Instant::now();
         let _ids = std::hint::black_box(tokenizer.encode_batch(&lines)?);
         best = best.min(started.elapsed().as_secs_f64());
     }

@@ -13,49 +13,54 @@
 //! # Ok::<(), kintok::Error>(())
 //! ```
 //!
-//! [`Corpus`] reads files of pairs, [`Trainer`] runs the stages, and [`Aligner`] is the trait to
-//! implement for a model of your own.
+//! [`Corpus`] reads files of pairs, each module of [`jobs`] does what one command does, and [`Aligner`] is the
+//! trait to implement for a model of your own. Without the feature `train` the crate only loads, encodes and decodes.
 
-// Some helpers serve only the command line or a backend.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
-
-mod align;
+#[cfg(feature = "train")]
 pub mod aligners;
 #[cfg(feature = "cli")]
 pub mod cli;
-mod config;
-pub mod corpus;
-mod error;
+#[cfg(feature = "train")]
+mod context;
+#[cfg(feature = "train")]
+pub mod counting;
+#[cfg(feature = "train")]
 pub mod eval;
-mod files;
 pub mod grouping;
-mod hub;
+#[cfg(feature = "train")]
+pub mod jobs;
+#[cfg(feature = "train")]
 pub mod linking;
-#[doc(hidden)]
-pub mod memory;
-mod output;
-pub mod pack;
+#[cfg(feature = "train")]
 mod parallel;
-mod progress;
-mod random;
+#[cfg(feature = "train")]
 pub mod registry;
-mod report;
+#[cfg(feature = "train")]
 mod simd;
-mod text;
 mod tokenizer;
-pub mod train;
+#[cfg(feature = "train")]
 pub mod traits;
-pub mod vocab;
+#[cfg(feature = "train")]
+pub mod words;
 
-pub use aligners::{AlignerConfig, MockAligner};
-pub use config::{Job, TokenizerConfig};
-pub use corpus::{Corpus, ReadOptions, Source};
-pub use error::{Error, Result};
-pub use grouping::{Grouping, GroupingConfig, LinkCounts, Shard, Sharing};
-pub use progress::{Event, Progress};
-pub use text::char_spans;
-pub use tokenizer::{EncodeOptions, GroupedTokenizer, Snapshot};
-pub use train::Trainer;
-pub use traits::{Aligner, BatchLimits, Encoding, Linker, Token, Tokenize};
-pub use vocab::{Algorithm, RegexTokenizer, Tokenizer};
-pub use {anyhow, typetag};
+#[cfg(all(doctest, feature = "train"))]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
+
+pub use grouping::Grouping;
+pub use kintok_base::error::{Error, Result};
+pub use kintok_base::progress::{Event, Progress};
+pub use kintok_base::text::char_spans;
+pub use kintok_vocab::{self as vocab, Algorithm, RegexTokenizer, Token, Tokenizer};
+pub use tokenizer::{EncodeOptions, FolderOptions, GroupedTokenizer, Snapshot};
+#[cfg(feature = "train")]
+pub use {
+    aligners::{AlignerConfig, MockAligner},
+    anyhow,
+    context::{Cluster, Context},
+    grouping::{GroupingConfig, LinkCounts, Shard, Sharing},
+    jobs::train::{Job, TokenizerConfig, Trainer},
+    kintok_corpus::{self as corpus, Corpus, ReadOptions, Source},
+    traits::{Aligner, BatchLimits, Encoding, Linker, Tokenize},
+    typetag,
+};

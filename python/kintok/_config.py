@@ -37,30 +37,37 @@ def find_onnx_runtime() -> None:
 
 @dataclass(frozen=True)
 class GroupingConfig:
-    """How links become groups: the most members, and the fewest links and lowest Dice score of a pair."""
+    """How links become groups: the most members, and the fewest links and lowest Dice score of a pair.
 
-    max_group_size: int = 8
-    min_link_count: int = 5
-    min_dice: float = 0.1
+    What is `None` stays as an existing tokenizer has it, or else takes the default of `kintok train`.
+    """
+
+    max_group_size: int | None = None
+    min_link_count: int | None = None
+    min_dice: float | None = None
 
     def __post_init__(self) -> None:
-        _native.Trainer(to_json({"grouping": self}), None, False)
+        _native.check_config(to_json({"grouping": self}))
 
     def _settings(self) -> dict[str, Any]:
         return _set_fields(self)
+
+
+class _Unnamed(str):
+    """A model's name that the user did not write."""
 
 
 @dataclass(frozen=True)
 class AlignerConfig:
     """A neural aligner. `docs/aligners.md` describes each setting and what `None` stands for."""
 
-    model: PathLike = "aneuraz/awesome-align-with-co"
+    model: PathLike = _Unnamed("aneuraz/awesome-align-with-co")
     layer: int | None = None
     threshold: float | None = None
-    batch_tokens: int = 8192
-    max_length: int = 512
+    batch_tokens: int | None = None
+    max_length: int | None = None
     device: str | None = None
-    fp16: bool = True
+    fp16: bool | None = None
     _: KW_ONLY
     batch_size: int | None = None
     backend: str | None = None
@@ -68,11 +75,17 @@ class AlignerConfig:
     link_rule: str | None = None
     symmetrize: str | None = None
     plugin: PathLike | None = None
+    onnx_runtime: PathLike | None = None
     options: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def _settings(self) -> dict[str, Any]:
         find_onnx_runtime()
         settings = _set_fields(self)
+        if isinstance(self.model, _Unnamed):
+            # A source then takes the run's model. Where that has none, naming a backend asks for the default one.
+            del settings["model"]
+            if self.plugin is None:
+                settings.setdefault("backend", "auto")
         if options := settings.pop("options", None):
             settings["options"] = dict(options)
         return settings
@@ -85,7 +98,7 @@ class Source:
     path: PathLike
     columns: Sequence[str] = ()
     subset: str | None = None
-    split: str = "train"
+    split: str | None = None
     rows: int | None = None
     aligner: AlignerConfig | None = None
     _: KW_ONLY
@@ -106,13 +119,13 @@ class Source:
 
     def load(self) -> list[tuple[str, str]]:
         """Reads the pairs that have text on both sides."""
-        pairs = _native.read_pairs(to_json(self), self.pivot, self.skip_bad)
+        pairs = _native.read_pairs(to_json(self))
         if not pairs:
             raise ValueError(f"{self.path} has no pair with text on both sides; check the columns")
         return pairs
 
     def _settings(self) -> dict[str, Any]:
-        return {key: value for key, value in _set_fields(self).items() if key not in ("pivot", "skip_bad")}
+        return _set_fields(self)
 
 
 @dataclass(frozen=True)
@@ -120,15 +133,15 @@ class TokenizerConfig:
     """What to train. Each field is the flag of `kintok train` with the same name.
 
     Without `aligner` the built-in statistical aligner links the pairs, unless `classic` is set.
-    `special_tokens` is (pad, bos, eos), `()` for none, or `None` for the defaults. `vocab_size` has one
-    default for all algorithms, regex too.
+    `special_tokens` is (pad, bos, eos), `()` for none, or `None` for the defaults. `vocab_size` is 8,192
+    if unset, or 30,000 for a regex tokenizer.
     """
 
-    vocab_size: int = 8192
+    vocab_size: int | None = None
     special_tokens: Sequence[str] | None = None
     additional_tokens: Sequence[str] = ()
     chat_template: str | None = None
-    model_max_length: int = 131072
+    model_max_length: int | None = None
     grouping: GroupingConfig = field(default_factory=GroupingConfig)
     aligner: AlignerConfig | None = None
     _: KW_ONLY
@@ -160,9 +173,7 @@ class TokenizerConfig:
     def __post_init__(self) -> None:
         # The rest is checked by `train`, which knows whether a vocabulary is to be learned at all.
         reserved = {"special_tokens": self.special_tokens, "additional_tokens": self.additional_tokens}
-        _native.Trainer(
-            to_json({**reserved, "dictionary": self.dictionary, "algorithm": "wordpiece"}), None, False
-        )
+        _native.check_config(to_json({**reserved, "dictionary": self.dictionary, "algorithm": "wordpiece"}))
 
     def _settings(self) -> dict[str, Any]:
         return _set_fields(self)

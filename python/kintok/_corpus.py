@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-import warnings
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -72,16 +72,13 @@ def _add_pairs(corpus: _native.Corpus, items: Iterator[Any]) -> None:
 def _add_texts(corpus: _native.Corpus, documents: Iterator[Any]) -> None:
     first = next(documents)
     if isinstance(first, str) and os.path.isfile(first):
-        warnings.warn(
-            f"the text {first!r} names a file, but is taken for a document; to read the file, pass Source({first!r})",
-            stacklevel=4,
-        )
+        raise ValueError(f"the text {first!r} names a file; pass Source({first!r}) to read it, or InMemory for a document")
     corpus.add_texts(itertools.chain([first], documents), None)
 
 
 def _add_pair_source(corpus: _native.Corpus, source: Source | InMemory) -> None:
     if isinstance(source, Source):
-        corpus.add_source(to_json(source), source.pivot, source.skip_bad)
+        corpus.add_source(to_json(source))
         return
     first, second = source._named(2)
     rows = (_in_order(item, (first, second)) for item in source.items)
@@ -98,7 +95,7 @@ def _add_text_source(corpus: _native.Corpus, source: Source | os.PathLike[str] |
         corpus.add_texts(source.items, *source._named(1))
         return
     file = source if isinstance(source, Source) else Source(source)
-    corpus.add_text_file(to_json(file), file.skip_bad)
+    corpus.add_text_file(to_json(file))
 
 
 def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:

@@ -36,7 +36,7 @@ def pack(
     end_token: str | None = None,
     weights: Sequence[float] | Mapping[PathLike, float] = (),
     balance: float | None = None,
-    shuffle: bool = False,
+    shuffle: bool | None = None,
     validation: float | None = None,
     switch: float | None = None,
     lexicon: Files = (),
@@ -53,7 +53,7 @@ def pack(
         written = [f"{os.fspath(name)}={share}" for name, share in weights.items()]
     else:
         written = [str(share) for share in weights]
-    arguments = {
+    options = {
         "layout": layout,
         "pairs_out": pairs_out,
         "end_token": end_token,
@@ -62,12 +62,12 @@ def pack(
         "shuffle": shuffle,
         "validation": validation,
         "switch": switch,
-        "lexicons": as_sources(lexicon),
-        "shard": None if shard is None else "{}/{}".format(*shard),
+        "lexicon": as_sources(lexicon),
+        "shard": shard,
         "seed": seed,
-        "skip_bad": any(source.skip_bad for source in sources),
+        
     }
-    return json.loads(_native.pack(_opened(tokenizer), to_json(sources), out, to_json(arguments), progress))
+    return json.loads(_native.pack(_opened(tokenizer), to_json(sources), out, to_json(options), progress))
 
 
 def stats(
@@ -83,9 +83,6 @@ def stats(
         is_one = isinstance(tokenizers, str) or not isinstance(tokenizers, Sequence)
         listed: Any = [tokenizers] if is_one else tokenizers
         named = [(str(getattr(own, "source", None) or own), own) for own in listed]
-    texts, sources = as_sources(text), as_sources(pairs)
-    if not texts and not sources:
-        raise ValueError("there is nothing to measure on; give text or pairs")
-    skip_bad = any(source.skip_bad for source in texts + sources)
+    options = {"text": as_sources(text), "pairs": as_sources(pairs)}
     opened = [(name, _opened(tokenizer)) for name, tokenizer in named]
-    return json.loads(_native.stats(opened, to_json(texts), to_json(sources), skip_bad))
+    return json.loads(_native.stats(opened, to_json(options)))

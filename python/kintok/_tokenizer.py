@@ -23,16 +23,13 @@ def settings(config: TokenizerConfig, tokenizer: PathLike | None) -> str:
 
 
 def _restore(kind: type[T], snapshot: list[tuple[str, bytes]]) -> T:
-    tokenizer = kind._wrap(_native.Tokenizer.from_snapshot(snapshot))
-    tokenizer._was_pickled = True
-    return tokenizer
+    return kind._wrap(_native.Tokenizer.from_snapshot(snapshot))
 
 
 class _Tokenizer:
     """What plain tokenizers and CoBPE share."""
 
     _is_cobpe: ClassVar[bool] = False
-    _was_pickled = False
     source: PathLike | None = None
 
     def _adopt(self, native: _native.Tokenizer) -> None:
@@ -77,10 +74,10 @@ class _Tokenizer:
             )
         if type(aligner) is HFAligner:
             config, aligner = dataclasses.replace(config, aligner=aligner.config), None
-        trainer = _native.Trainer(
-            settings(config, tokenizer), None if aligner is None else Adapter(aligner), progress
-        )
-        return cls._wrap(trainer.train(_corpus.read(pairs, text, progress)))
+        run = settings(config, tokenizer)
+        _native.check_config(run)
+        lent = None if aligner is None else Adapter(aligner)
+        return cls._wrap(_native.train(_corpus.read(pairs, text, progress), run, lent, None))
 
     @classmethod
     def from_pretrained(cls: type[T], path: PathLike, *, require_groups: bool = True) -> T:
@@ -139,17 +136,17 @@ class _Tokenizer:
         check_id(token_id, self.vocab_size)
         return self._native.token_language(token_id)
 
-    def tokenize(self, text: str) -> list[str]:
+    def tokenize(self, text: str, *, ordinary: bool = False, special: bool = False) -> list[str]:
         """The tokens of `text` as they are stored, or for CoBPE each position, readably."""
-        return self._native.tokenize(text)
+        return self._native.tokenize(text, (False, False, ordinary, special))
 
-    def offsets(self, text: str) -> list[tuple[int, int]]:
+    def offsets(self, text: str, *, ordinary: bool = False, special: bool = False) -> list[tuple[int, int]]:
         """The characters of `text` that each item of `encode(text)` covers."""
-        return self._native.offsets([text])[0]
+        return self.offsets_batch([text], ordinary=ordinary, special=special)[0]
 
-    def offsets_batch(self, texts: Iterable[str]) -> list[list[tuple[int, int]]]:
+    def offsets_batch(self, texts: Iterable[str], *, ordinary: bool = False, special: bool = False) -> list[list[tuple[int, int]]]:
         """The `offsets` of each text, on all cores."""
-        return self._native.offsets(as_batch(texts))
+        return self._native.offsets(as_batch(texts), (False, False, ordinary, special))
 
     def token_texts(self, ids: Iterable[int]) -> list[str]:
         """Each token as readable text, such as `' king'`. A part of a character shows as U+FFFD."""
@@ -160,11 +157,6 @@ class _Tokenizer:
 
     def sharing(self) -> Sharing:
         """The weights with which a model shares tokens' vectors with their translations."""
-        if self._was_pickled:
-            raise ValueError(
-                "a pickled or copied tokenizer has no link counts to share by; load it from its folder "
-                "in this process, or take tok.sharing() from the original and give that to share"
-            )
         row_starts, columns, weights, names, languages = _native.sharing(self._native)
         return Sharing(row_starts, columns, weights, names, [-1 if own is None else own for own in languages])
 
@@ -173,23 +165,25 @@ class _Tokenizer:
         grouping: GroupingConfig | None = None,
         *,
         counts: Sequence[PathLike] = (),
+        partial: bool = False,
         classic: bool | None = None,
-        keep_numbers: bool = False,
+        keep_numbers: bool = True,
         dictionary: Sequence[PathLike] = (),
         always: PathLike | None = None,
         never: PathLike | None = None,
     ) -> T:
         """A copy with groups made anew, as by `kintok regroup`. What is left unset stays as it was."""
-        earlier, was_classic = json.loads(_native.grouped_with(self._native))
-        config = {
-            "grouping": grouping or earlier,
-            "classic": was_classic if classic is None else classic,
+        options = {
+            "grouping": grouping or {},
+            "counts": counts,
+            "partial": partial,
+            "classic": classic,
+            "keep_numbers": keep_numbers,
             "dictionary": dictionary,
             "always": always,
             "never": never,
         }
-        keeps_rule = classic is None and not counts
-        return self._wrap(_native.regroup(self._current(), to_json(config), counts, keeps_rule, keep_numbers))
+        return self._wrap(_native.regroup(self._current(), to_json(options)))
 
     def pairs(self, ids: Iterable[int]) -> list[tuple[int, int]]:
         """The (group, member) pair of each id."""
@@ -209,8 +203,6 @@ class _Tokenizer:
 class GroupedTokenizer(_Tokenizer):
     """An ordinary tokenizer, and a one-to-one map between its ids and (group, member) pairs."""
 
-    new_ids: Sequence[int] = ()
-
     def __init__(
         self,
         tokenizer: Any,
@@ -219,13 +211,23 @@ class GroupedTokenizer(_Tokenizer):
         special_tokens: Sequence[str] = (),
         additional_tokens: Sequence[str] = (),
         chat_template: str | None = None,
-        model_max_length: int = 131072,
+        model_max_length: int | None = None,
         source: PathLike | None = None,
     ) -> None:
         """Joins a `tokenizers.Tokenizer` and a grouping. `source` is a folder whose other files come along."""
-        config = TokenizerConfig(8192, special_tokens, additional_tokens, chat_template, model_max_length)
-        self._adopt(_native.Tokenizer(tokenizer.to_str(), grouping._native, settings(config, source)))
+        options = {
+            "special_tokens": special_tokens,
+            "additional_tokens": additional_tokens,
+            "chat_template": chat_template,
+            "model_max_length": model_max_length,
+        }
+        self._adopt(_native.Tokenizer(tokenizer.to_str(), grouping._native, source, to_json(options)))
         self.source = source
+
+    @property
+    def new_ids(self) -> list[int]:
+        """The ids of the tokens that `extend` added."""
+        return [token for token, _ in self._native.new_tokens()]
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -243,13 +245,13 @@ class GroupedTokenizer(_Tokenizer):
                 Path(folder, name).write_bytes(content)
             return AutoTokenizer.from_pretrained(folder)
 
-    def encode(self, text: str, *, bos: bool = False, eos: bool = False) -> list[int]:
-        """The ids of `text`. Reserved tokens in it are recognised."""
-        return self._native.encode(text, (bos, eos, False))
+    def encode(self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False, special: bool = False) -> list[int]:
+        """The ids of `text`. If it holds a special token, say with `ordinary` or `special` what that means."""
+        return self._native.encode(text, (bos, eos, ordinary, special))
 
     def encode_ordinary(self, text: str, *, bos: bool = False, eos: bool = False) -> list[int]:
         """The ids of `text`, in which reserved tokens are plain text. Use it for text that you do not trust."""
-        return self._native.encode(text, (bos, eos, True))
+        return self._native.encode(text, (bos, eos, True, False))
 
     @overload
     def encode_batch(
@@ -259,6 +261,7 @@ class GroupedTokenizer(_Tokenizer):
         bos: bool = ...,
         eos: bool = ...,
         ordinary: bool = ...,
+        special: bool = ...,
         flat: Literal[False] = ...,
     ) -> list[list[int]]: ...
 
@@ -270,6 +273,7 @@ class GroupedTokenizer(_Tokenizer):
         bos: bool = ...,
         eos: bool = ...,
         ordinary: bool = ...,
+        special: bool = ...,
         flat: Literal[True],
     ) -> FlatIds: ...
 
@@ -280,6 +284,7 @@ class GroupedTokenizer(_Tokenizer):
         bos: bool = False,
         eos: bool = False,
         ordinary: bool = False,
+        special: bool = False,
         flat: bool = False,
     ) -> list[list[int]] | FlatIds:
         """The ids of each text, on all cores. `texts` may be a pyarrow array, which is read where it lies.
@@ -287,10 +292,10 @@ class GroupedTokenizer(_Tokenizer):
         `flat` gives NumPy arrays, which is much faster than making lists.
         """
         if not flat:
-            return self._native.encode_batch(as_batch(texts), (bos, eos, ordinary))
+            return self._native.encode_batch(as_batch(texts), (bos, eos, ordinary, special))
         import numpy as np
 
-        return FlatIds(*map(np.asarray, self._native.encode_flat(as_batch(texts), (bos, eos, ordinary))))
+        return FlatIds(*map(np.asarray, self._native.encode_flat(as_batch(texts), (bos, eos, ordinary, special))))
 
     def decode_batch(
         self, batch: Iterable[Iterable[int]] | FlatIds, *, skip_special: bool = True
@@ -331,13 +336,11 @@ class GroupedTokenizer(_Tokenizer):
 
         The keywords are the flags of `kintok extend`. The result's `new_ids` has the new tokens' ids.
         """
-        old_texts = [None if own is None else _corpus.read((), own, progress) for own in (keep, old)]
-        native, report = _native.extend(
-            self._current(), _corpus.read((), text, progress), count, old_texts, replace, keep_split
-        )
-        extended, tokens = GroupedTokenizer._wrap(native), json.loads(report)["tokens"]
-        extended.new_ids = [token["id"] for token in tokens]
-        return extended, [token["pieces"] for token in tokens]
+        new = _corpus.read((), text, progress)
+        kept, measured = (None if own is None else _corpus.read((), own, progress) for own in (keep, old))
+        options = to_json({"add": count, "replace": replace, "keep_split": keep_split})
+        native = _native.extend(self._current(), new, kept, measured, options)
+        return GroupedTokenizer._wrap(native), [pieces for _, pieces in native.new_tokens()]
 
     def save_tiktoken(self, path: PathLike) -> dict[str, Any]:
         """Writes a rank file, and returns the `pattern` and `special_tokens` that tiktoken needs with it."""
@@ -372,22 +375,22 @@ class CoBPETokenizer(_Tokenizer):
         return [(first, second) for first, second in self._facts["modifier_translations"]]
 
     def encode(
-        self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False
+        self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False, special: bool = False
     ) -> list[Position]:
         """The positions of `text`. With `ordinary`, reserved tokens in it are plain text."""
         return [
             Position(base, tuple(values))
-            for base, values in self._native.positions(text, (bos, eos, ordinary))
+            for base, values in self._native.positions(text, (bos, eos, ordinary, special))
         ]
 
     def encode_ordinary(self, text: str, *, bos: bool = False, eos: bool = False) -> list[Position]:
         return self.encode(text, bos=bos, eos=eos, ordinary=True)
 
     def encode_batch(
-        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False
+        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False, special: bool = False
     ) -> list[list[Position]]:
         listed = texts.to_pylist() if hasattr(texts, "to_pylist") else as_batch(texts)
-        return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary) for text in listed]
+        return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary, special=special) for text in listed]
 
     def decode_batch(
         self, batch: Iterable[Iterable[tuple[int, Sequence[int]]]], *, skip_special: bool = True

@@ -54,7 +54,7 @@ class WordAligner:
         saved: PathLike | None = None,
         aligner: AlignerConfig | PathLike | None = None,
         symmetrize: str | None = None,
-        words: str = "whitespace",
+        words: str | None = None,
         dictionary: Sequence[PathLike] = (),
         progress: bool = False,
     ) -> None:
@@ -65,13 +65,10 @@ class WordAligner:
             **(model._settings() if model else {}),
             **({"symmetrize": symmetrize} if symmetrize else {}),
         }
-        self._native = _native.WordAligner(
-            to_json({"aligner": linking, "words": words, "dictionary": dictionary}), saved, progress
-        )
+        options = {"aligner": linking, "words": words, "dictionary": dictionary, "load_aligner": saved}
         self._progress = progress
         self._own = None if pairs is None else _corpus.read(pairs, (), progress)
-        if self._own is not None:
-            self._native.fit(self._own)
+        self._native = _native.WordAligner(self._own or _native.Corpus(progress), to_json(options))
 
     def _read(self, pairs: _corpus.Pairs | None) -> _native.Corpus:
         if pairs is not None:
@@ -89,11 +86,11 @@ class WordAligner:
         ]
 
     def lexicon(
-        self, pairs: _corpus.Pairs | None = None, *, min_links: int = 2, min_score: float = 0.0
+        self, pairs: _corpus.Pairs | None = None, *, min_links: int = 2, top: int | None = None, min_score: float | None = None
     ) -> list[Translation]:
         """The words that translate each other: the commonest first, and for each its best translation first."""
-        rows = map(Translation._make, self._native.lexicon(self._read(pairs), min_score))
-        return [row for row in rows if row.links >= min_links]
+        options = to_json({"min_links": min_links, "top": top})
+        return [Translation(*row) for row in self._native.lexicon(self._read(pairs), min_score, options)]
 
     def save(self, path: PathLike) -> None:
         """Writes what was fitted, as `--save-aligner` does."""
@@ -106,7 +103,7 @@ def align(pairs: _corpus.Pairs, **options: Any) -> list[Alignment]:
 
 
 def lexicon(
-    pairs: _corpus.Pairs, *, min_links: int = 2, min_score: float = 0.0, **options: Any
+    pairs: _corpus.Pairs, *, min_links: int = 2, top: int | None = None, min_score: float | None = None, **options: Any
 ) -> list[Translation]:
     """Fits a `WordAligner` with these `options` on `pairs`, and returns their lexicon."""
-    return WordAligner(pairs, **options).lexicon(min_links=min_links, min_score=min_score)
+    return WordAligner(pairs, **options).lexicon(min_links=min_links, top=top, min_score=min_score)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import ray
@@ -26,8 +26,7 @@ class _Worker:
 
     def __init__(self, config: str, plan: list[Any], aligner: Aligner | None) -> None:
         find_onnx_runtime()
-        trainer = _native.Trainer(config, None if aligner is None else Adapter(aligner), False)
-        self.counter = trainer.counter(ray.get(plan[0]))
+        self.counter = _native.Counter(ray.get(plan[0]), config, None if aligner is None else Adapter(aligner))
 
     def __call__(self, batch: Any) -> dict[str, list[Any]]:
         rows = batch.to_pylist()
@@ -41,7 +40,7 @@ def _with_one_precision(config: str, has_gpus: bool) -> str:
     """Settles the precision here. Left alone, each worker would pick its own by the processor that it finds."""
     settings = json.loads(config)
     aligner = settings.get("aligner") or {}
-    model = aligner.get("model", "default" if settings.get("classic") else "statistical")
+    model = aligner.get("model", "default" if settings.get("classic") or "backend" in aligner else "statistical")
     is_built_in = "plugin" not in aligner and aligner.get("backend", "auto") in (
         "auto",
         "candle",
@@ -56,27 +55,63 @@ def _with_one_precision(config: str, has_gpus: bool) -> str:
     return json.dumps(settings)
 
 
-def _shards(corpus: _native.Corpus, size: int) -> list[Any]:
-    """Puts each shard in the object store as a block of one row, which Ray spills to disk if it must."""
-    import pyarrow
+class _Cluster:
+    """What the training job hands its chunks to, and gets their counts from."""
 
-    blocks: list[Any] = []
-    chunks: list[bytes] = []
+    def __init__(self, config: str, aligner: Aligner | None, workers: int, resources: dict[str, Any]) -> None:
+        self.config, self.aligner, self.workers, self.resources = config, aligner, workers, resources
+        self.chunks: list[bytes] = []
+        self.blocks: list[Any] = []
+        # Nothing runs until the first counts are asked for.
+        self.counts = self._count()
 
-    def store() -> None:
-        row = pyarrow.array([chunks], pyarrow.list_(pyarrow.large_binary()))
-        blocks.append(ray.put(pyarrow.table({"shard": [len(blocks)], "chunks": row})))
-        chunks.clear()
+    def start(self, plan: str, chunks: int) -> None:
+        self.plan = ray.put(plan)
+        # Several shards for each worker, so that losing one costs little.
+        self.shard_size = min(max(chunks // (8 * self.workers), 1), MAX_CHUNKS_A_SHARD)
 
-    def add(chunk: bytes) -> None:
-        chunks.append(chunk)
-        if len(chunks) == size:
-            store()
+    def submit(self, chunk: bytes) -> None:
+        self.chunks.append(chunk)
+        if len(self.chunks) == self.shard_size:
+            self._store_shard()
 
-    corpus.for_each_chunk(add)
-    if chunks:
-        store()
-    return blocks
+    def next_counts(self) -> str | None:
+        return next(self.counts, None)
+
+    def _store_shard(self) -> None:
+        """Puts a shard in the object store as a block of one row, which Ray spills to disk if it must."""
+        import pyarrow
+
+        row = pyarrow.array([self.chunks], pyarrow.list_(pyarrow.large_binary()))
+        self.blocks.append(ray.put(pyarrow.table({"shard": [len(self.blocks)], "chunks": row})))
+        self.chunks = []
+
+    def _count(self) -> Iterator[str]:
+        if self.chunks:
+            self._store_shard()
+        if not self.blocks:
+            return
+        counted = ray.data.from_arrow_refs(self.blocks).map_batches(
+            _Worker,
+            fn_constructor_args=(self.config, [self.plan], self.aligner),
+            batch_size=1,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=self.workers),
+            **self.resources,
+        )
+        # Ray Data restarts a lost actor and repeats its tasks, so a shard can come twice.
+        missing = set(range(len(self.blocks)))
+        for row in counted.iter_rows():
+            if row["shard"] in missing:
+                missing.remove(row["shard"])
+                yield row["counts"]
+        if missing:
+            raise RuntimeError(f"the cluster returned no counts for the shards {sorted(missing)}; run the job again")
+
+
+def _resources(cpus: float, remote_args: Mapping[str, Any] | None) -> dict[str, Any]:
+    threads = {"env_vars": {"RAYON_NUM_THREADS": str(max(int(cpus), 1))}}
+    return {"num_cpus": cpus, "runtime_env": threads, **(remote_args or {})}
 
 
 def train(
@@ -99,38 +134,17 @@ def train(
     if workers < 1:
         raise ValueError("workers must be at least 1")
     config = config or TokenizerConfig()
-    if config.links is not None:
-        raise ValueError("imported links need no cluster; use GroupedTokenizer.train")
     run = settings(config, tokenizer)
-    trainer = _native.Trainer(run, None if aligner is None else Adapter(aligner), progress)
-    corpus = _corpus.read(pairs, text, progress)
-    plan, tally = trainer.plan(corpus)
-
-    # Several shards for each worker, so that losing one costs little.
-    blocks = _shards(corpus, min(max(corpus.chunk_count() // (8 * workers), 1), MAX_CHUNKS_A_SHARD))
-    missing = set(range(len(blocks)))
-    if blocks:
-        threads = {"env_vars": {"RAYON_NUM_THREADS": str(max(int(cpus_per_worker), 1))}}
-        resources = {"num_cpus": cpus_per_worker, "num_gpus": gpus_per_worker, "runtime_env": threads}
-        # Ray Data restarts a lost actor and repeats its tasks.
-        counted = ray.data.from_arrow_refs(blocks).map_batches(
-            _Worker,
-            fn_constructor_args=(_with_one_precision(run, gpus_per_worker > 0), [ray.put(plan)], aligner),
-            batch_size=1,
-            batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(size=workers),
-            **{**resources, **(remote_args or {})},
-        )
-        for row in counted.iter_rows():
-            if row["shard"] in missing:
-                missing.remove(row["shard"])
-                tally.add(row["counts"])
-    if missing:
-        raise RuntimeError(
-            f"the cluster returned no counts for the shards {sorted(missing)}; run the job again"
-        )
-    native = tally.finish()
-    return CoBPETokenizer._wrap(native) if config.algorithm == "cobpe" else GroupedTokenizer._wrap(native)
+    _native.check_config(run)
+    # The job calls the cluster from another thread, where Ray could not set up its signal handlers.
+    if not ray.is_initialized():
+        ray.init()
+    resources = {"num_gpus": gpus_per_worker, **_resources(cpus_per_worker, remote_args)}
+    cluster = _Cluster(_with_one_precision(run, gpus_per_worker > 0), aligner, workers, resources)
+    lent = None if aligner is None else Adapter(aligner)
+    native = _native.train(_corpus.read(pairs, text, progress), run, lent, cluster)
+    is_cobpe = json.loads(native.facts())["slots"] is not None
+    return CoBPETokenizer._wrap(native) if is_cobpe else GroupedTokenizer._wrap(native)
 
 
 def pack(
@@ -149,11 +163,8 @@ def pack(
     """
     if shards < 1:
         raise ValueError("shards must be at least 1")
-    threads = {"env_vars": {"RAYON_NUM_THREADS": str(max(int(cpus_per_worker), 1))}}
     # A shard's files appear only once they are whole, so Ray can safely repeat a lost task.
-    task = ray.remote(_jobs.pack).options(
-        **{"num_cpus": cpus_per_worker, "runtime_env": threads, **(remote_args or {})}
-    )
+    task = ray.remote(_jobs.pack).options(**_resources(cpus_per_worker, remote_args))
     shared, sources = ray.put(tokenizer), _jobs.as_sources(files)
     prefixes = [f"{os.path.abspath(out)}-{number}-of-{shards}" for number in range(1, shards + 1)]
     tasks = [

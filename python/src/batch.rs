@@ -1,6 +1,6 @@
 //! Encoding many texts at once.
 
-use kintok::{EncodeOptions, GroupedTokenizer, memory};
+use kintok::{EncodeOptions, GroupedTokenizer};
 use pyo3::prelude::*;
 use rayon::prelude::*;
 
@@ -21,7 +21,7 @@ impl Flat {
     pub fn with_room_for(texts: &[&str]) -> Self {
         // Pages that are never touched cost nothing, while growing would copy.
         let bytes: usize = texts.iter().map(|text| text.len()).sum();
-        Self { ids: memory::in_huge_pages(bytes / 2 + 8), bounds: vec![0] }
+        Self { ids: kintok_base::memory::in_huge_pages(bytes / 2 + 8), bounds: vec![0] }
     }
 
     fn encode(

@@ -41,7 +41,8 @@ impl<T> OrRaise<T> for kintok::Result<T> {
 }
 
 pub fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
-    serde_json::from_str(json).map_err(|error| PyValueError::new_err(format!("bad setting: {error}")))
+    let value = serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    kintok_base::settings::from_json(value).or_raise()
 }
 
 /// Ids from Python, where any integer that is no id is out of range.
@@ -116,6 +117,8 @@ impl Watch {
         work: impl FnOnce() -> kintok::Result<T> + Send,
     ) -> PyResult<T> {
         let pool = pool(py)?;
+        // A Ctrl-C that ended an earlier call must not end this one.
+        self.stopped.store(false, Ordering::Relaxed);
         py.detach(|| {
             std::thread::scope(|scope| {
                 let (done, finished) = mpsc::channel::<()>();

@@ -1,62 +1,29 @@
-//! What the command's `pack`, `stats`, `regroup`, `extend` and `export` do. Results cross as JSON.
+//! The jobs that take a tokenizer. Options and reports cross as JSON.
 
 use std::path::PathBuf;
 
-use kintok::pack::{Layout, PackOptions};
-use kintok::vocab::ExtendOptions;
-use kintok::{ReadOptions, Source, TokenizerConfig, Trainer};
+use kintok::jobs::extend::ExtendTexts;
+use kintok::{Source, TokenizerConfig, jobs};
 use pyo3::prelude::*;
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::calls::{OrRaise, Watch, from_json};
+use crate::corpus::Corpus;
 use crate::tokenizer::Tokenizer;
-use crate::training::Corpus;
 
-fn sources(json: &str) -> PyResult<Vec<Source>> {
-    Ok(from_json::<Vec<Source>>(json)?.into_iter().map(Source::or_hub_dataset).collect())
-}
-
-/// The path and the columns of `PATH:A,B`, as the command reads it.
+/// Each job's options with their defaults, which a test holds Python's signatures to.
 #[pyfunction]
-pub fn split_source(text: &str) -> (String, Vec<String>) {
-    let source = Source::new(text);
-    (source.path, source.columns)
-}
-
-#[derive(Deserialize)]
-struct PackArguments {
-    layout: Layout,
-    pairs_out: bool,
-    end_token: Option<String>,
-    weights: Vec<String>,
-    balance: Option<f64>,
-    shuffle: bool,
-    validation: Option<f64>,
-    switch: Option<f64>,
-    lexicons: Vec<Source>,
-    shard: Option<String>,
-    seed: u64,
-    skip_bad: bool,
-}
-
-impl PackArguments {
-    fn resolve(self) -> kintok::Result<PackOptions> {
-        let mut options = PackOptions::default();
-        options.layout = self.layout;
-        options.pairs = self.pairs_out;
-        options.end_token = self.end_token;
-        options.weights = self.weights.iter().map(|weight| weight.parse()).collect::<kintok::Result<_>>()?;
-        options.balance = self.balance;
-        options.shuffle = self.shuffle;
-        options.validation = self.validation;
-        options.switch = self.switch;
-        options.lexicons = self.lexicons;
-        options.shard = self.shard.map(|shard| shard.parse()).transpose()?;
-        options.seed = self.seed;
-        options.read.skip_bad = self.skip_bad;
-        Ok(options)
-    }
+pub fn defaults() -> String {
+    let defaults = json!({
+    "train": TokenizerConfig::default(),
+    "regroup": jobs::regroup::RegroupOptions::default(),
+    "extend": jobs::extend::ExtendOptions::default(),
+    "pack": jobs::pack::PackOptions::default(),
+    "align": jobs::align::AlignOptions::default(),
+    "lexicon": jobs::lexicon::LexiconOptions::default(),
+    "source": Source::default(),
+    });
+    defaults.to_string()
 }
 
 #[pyfunction]
@@ -65,13 +32,14 @@ pub fn pack(
     tokenizer: &Tokenizer,
     texts: &str,
     prefix: PathBuf,
-    arguments: &str,
+    options: &str,
     progress: bool,
 ) -> PyResult<String> {
-    let (texts, watch) = (sources(texts)?, Watch::new(progress));
-    let options = from_json::<PackArguments>(arguments)?.resolve().or_raise()?;
+    let texts: Vec<Source> = from_json(texts)?;
+    let options = from_json(options)?;
+    let watch = Watch::new(progress);
     let packed =
-        watch.run(py, || kintok::pack::pack(&tokenizer.inner, &texts, prefix, &options, &watch.progress))?;
+        watch.run(py, || jobs::pack::run(&tokenizer.inner, &texts, prefix, &options, &watch.progress))?;
     Ok(json!(packed).to_string())
 }
 
@@ -79,74 +47,41 @@ pub fn pack(
 pub fn stats(
     py: Python<'_>,
     tokenizers: Vec<(String, PyRef<'_, Tokenizer>)>,
-    texts: &str,
-    pairs: &str,
-    skip_bad: bool,
+    options: &str,
 ) -> PyResult<String> {
     let named =
         Vec::from_iter(tokenizers.iter().map(|(name, own)| (name.clone(), own.inner.tokenizer().clone())));
-    let (texts, pairs, watch, mut options) =
-        (sources(texts)?, sources(pairs)?, Watch::new(false), ReadOptions::default());
-    options.skip_bad = skip_bad;
-    let rows =
-        watch.run(py, || kintok::eval::compare_with(&named, &texts, &pairs, &options, &watch.progress))?;
-    Ok(json!(rows).to_string())
-}
-
-/// The grouping settings and whether the rule is the classic one.
-#[pyfunction]
-pub fn grouped_with(tokenizer: &Tokenizer) -> String {
-    json!(tokenizer.inner.grouping_config()).to_string()
+    let options = from_json(options)?;
+    let watch = Watch::new(false);
+    let comparison = watch.run(py, || jobs::stats::run(&named, &options, &watch.progress))?;
+    Ok(json!(comparison.rows).to_string())
 }
 
 #[pyfunction]
-pub fn regroup(
-    py: Python<'_>,
-    tokenizer: &Tokenizer,
-    config: &str,
-    counts: Vec<PathBuf>,
-    keeps_rule: bool,
-    keeps_numbers: bool,
-) -> PyResult<Tokenizer> {
-    let (config, watch) = (TokenizerConfig::from_json(from_json(config)?).or_raise()?, Watch::new(false));
-    watch.run(py, || {
-        let (mut trainer, mut regrouped) =
-            (Trainer::new(config)?.with_progress(watch.progress.clone()), tokenizer.inner.clone());
-        if keeps_rule {
-            trainer = trainer.with_rule_of(&regrouped);
-        }
-        trainer.regroup(&mut regrouped, &counts)?;
-        if keeps_numbers {
-            regrouped.set_grouping(regrouped.grouping().numbered_like(tokenizer.inner.grouping())?)?;
-        }
-        Ok(regrouped.into())
-    })
+pub fn regroup(py: Python<'_>, tokenizer: &Tokenizer, options: &str) -> PyResult<Tokenizer> {
+    let options = from_json(options)?;
+    let watch = Watch::new(false);
+    watch.run(py, || jobs::regroup::run(&tokenizer.inner, &options, &watch.progress)).map(Tokenizer::from)
 }
 
-/// `old_texts` are the text to keep and the one to measure on.
 #[pyfunction]
 pub fn extend(
     py: Python<'_>,
     tokenizer: &Tokenizer,
-    corpus: &Corpus,
-    count: usize,
-    old_texts: [Option<PyRef<'_, Corpus>>; 2],
-    replace: bool,
-    keep_split: bool,
-) -> PyResult<(Tokenizer, String)> {
-    let mut options = ExtendOptions::new(count);
-    [options.keep, options.old] = old_texts.each_ref().map(|text| text.as_ref().map(|text| &text.inner));
-    (options.replace, options.mend_split) = (replace, !keep_split);
-    let (extended, extension) = corpus
-        .watch
-        .run(py, || tokenizer.inner.extend_with(&corpus.inner, &options, &corpus.watch.progress))?;
-    Ok((extended.into(), json!(extension).to_string()))
-}
-
-/// Up to about `bytes` of the documents of `corpus`, from all over it.
-#[pyfunction]
-pub fn sample(corpus: &Corpus, bytes: u64) -> PyResult<Vec<String>> {
-    corpus.inner.sample_texts(bytes).or_raise()
+    new: &Corpus,
+    keep: Option<&Corpus>,
+    old: Option<&Corpus>,
+    options: &str,
+) -> PyResult<Tokenizer> {
+    let texts = ExtendTexts {
+        new: &new.inner,
+        keep: keep.map(|keep| &keep.inner as _),
+        old: old.map(|old| &old.inner as _),
+    };
+    let options = from_json(options)?;
+    let (extended, _) =
+        new.watch.run(py, || jobs::extend::run(&tokenizer.inner, texts, &options, &new.watch.progress))?;
+    Ok(extended.into())
 }
 
 #[pyfunction]

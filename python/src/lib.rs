@@ -4,6 +4,7 @@ mod aligner;
 mod arrays;
 mod batch;
 mod calls;
+mod corpus;
 mod jobs;
 mod regex;
 mod tokenizer;
@@ -23,14 +24,12 @@ mod _native {
     #[pymodule_export]
     use super::{
         aligner::ModelAligner,
-        jobs::{
-            extend, grouped_with, pack, rank_file, regroup, sample, save_sharing, sharing, split_source,
-            stats,
-        },
+        corpus::{Corpus, read_pairs, split_source},
+        jobs::{defaults, extend, pack, rank_file, regroup, save_sharing, sharing, stats},
         regex::Regex,
         run_cli,
         tokenizer::{Grouping, Tokenizer},
-        training::{Corpus, Counter, Tally, Trainer, read_pairs},
+        training::{Counter, check_config, train},
         words::WordAligner,
     };
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use kintok::vocab::cobpe::Position;
 use kintok::{EncodeOptions, GroupedTokenizer, Snapshot, TokenizerConfig, char_spans};
+use kintok::vocab::{Draw, Position, Recognise};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -95,8 +95,11 @@ impl From<GroupedTokenizer> for Tokenizer {
     }
 }
 
-fn options((bos, eos, ordinary): (bool, bool, bool)) -> EncodeOptions {
-    EncodeOptions::default().with_bos(bos).with_eos(eos).with_ordinary(ordinary)
+/// `bos`, `eos`, `ordinary` and `special`.
+type Flags = (bool, bool, bool, bool);
+
+fn options((bos, eos, ordinary, special): Flags) -> EncodeOptions {
+    EncodeOptions::default().with_bos(bos).with_eos(eos).with_ordinary(ordinary).with_special(special)
 }
 
 impl Tokenizer {
@@ -115,12 +118,18 @@ impl Tokenizer {
 #[pymethods]
 impl Tokenizer {
     #[new]
-    fn new(json: String, grouping: &Grouping, config: &str) -> PyResult<Self> {
-        let config = TokenizerConfig::from_json(from_json(config)?).or_raise()?;
-        kintok::Tokenizer::from_json(json)
-            .and_then(|tokenizer| GroupedTokenizer::new(tokenizer, grouping.0.clone(), &config))
-            .or_raise()
-            .map(Self::from)
+    fn new(json: String, grouping: &Grouping, source: Option<PathBuf>, options: &str) -> PyResult<Self> {
+        let tokenizer = kintok::Tokenizer::from_json(json).or_raise()?;
+        let mut grouped = match source {
+            Some(source) => {
+                GroupedTokenizer::with_settings_of(tokenizer, &source, &Watch::new(false).progress)
+                    .or_raise()?
+            }
+            None => GroupedTokenizer::new(tokenizer),
+        };
+        grouped.configure(&from_json(options)?).or_raise()?;
+        grouped.set_grouping(grouping.0.clone()).or_raise()?;
+        Ok(grouped.into())
     }
 
     #[staticmethod]
@@ -142,8 +151,13 @@ impl Tokenizer {
         GroupedTokenizer::from_snapshot(&snapshot).or_raise().map(Self::from)
     }
 
-    fn snapshot(&self) -> PyResult<Snapshot> {
-        self.inner.snapshot(false).or_raise()
+    fn snapshot(&self) -> Snapshot {
+        self.inner.snapshot()
+    }
+
+    /// The id of each token that `extend` added, and the old ids that spell it.
+    fn new_tokens(&self) -> PyResult<Vec<(u32, Vec<u32>)>> {
+        Ok(self.inner.new_tokens().or_raise()?.into_iter().map(|token| (token.id, token.pieces)).collect())
     }
 
     fn save(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
@@ -170,12 +184,7 @@ impl Tokenizer {
         Grouping(self.inner.grouping().clone())
     }
 
-    fn encode<'py>(
-        &self,
-        py: Python<'py>,
-        text: &str,
-        flags: (bool, bool, bool),
-    ) -> PyResult<Bound<'py, PyList>> {
+    fn encode<'py>(&self, py: Python<'py>, text: &str, flags: Flags) -> PyResult<Bound<'py, PyList>> {
         let encode = || self.inner.encode_with(text, options(flags));
         // For a short text, taking the GIL back would cost more than the work.
         self.list(py, &if text.len() < 4096 { encode() } else { py.detach(encode) }.or_raise()?)
@@ -185,7 +194,7 @@ impl Tokenizer {
         &self,
         py: Python<'py>,
         texts: Texts<'py>,
-        flags: (bool, bool, bool),
+        flags: Flags,
     ) -> PyResult<Bound<'py, PyList>> {
         let lists = PyList::empty(py);
         texts.with(|texts| {
@@ -199,12 +208,7 @@ impl Tokenizer {
         })
     }
 
-    fn encode_flat(
-        &self,
-        py: Python<'_>,
-        texts: Texts<'_>,
-        flags: (bool, bool, bool),
-    ) -> PyResult<(Numbers, Numbers)> {
+    fn encode_flat(&self, py: Python<'_>, texts: Texts<'_>, flags: Flags) -> PyResult<(Numbers, Numbers)> {
         texts.with(|texts| {
             let mut flat = Flat::with_room_for(texts);
             for wave in waves(texts) {
@@ -216,19 +220,14 @@ impl Tokenizer {
         })
     }
 
-    fn positions(
-        &self,
-        py: Python<'_>,
-        text: &str,
-        flags: (bool, bool, bool),
-    ) -> PyResult<Vec<(u32, Vec<u16>)>> {
+    fn positions(&self, py: Python<'_>, text: &str, flags: Flags) -> PyResult<Vec<(u32, Vec<u16>)>> {
         let positions = py.detach(|| self.inner.encode_positions(text, options(flags))).or_raise()?;
         Ok(positions.iter().map(|position| (position.base, position.modifiers().to_vec())).collect())
     }
 
-    fn offsets(&self, py: Python<'_>, texts: Texts<'_>) -> PyResult<Vec<Vec<(usize, usize)>>> {
+    fn offsets(&self, py: Python<'_>, texts: Texts<'_>, flags: Flags) -> PyResult<Vec<Vec<(usize, usize)>>> {
         let offsets = |text: &&str| {
-            let positions = self.inner.encode_positions(text, EncodeOptions::default())?;
+            let positions = self.inner.encode_positions(text, options(flags))?;
             let spans = char_spans(text, positions.into_iter().map(|position| position.span));
             Ok(spans.into_iter().map(|span| (span.start, span.end)).collect())
         };
@@ -239,8 +238,8 @@ impl Tokenizer {
         })
     }
 
-    fn tokenize(&self, text: &str) -> PyResult<Vec<String>> {
-        let positions = self.inner.encode_positions(text, EncodeOptions::default()).or_raise()?;
+    fn tokenize(&self, text: &str, flags: Flags) -> PyResult<Vec<String>> {
+        let positions = self.inner.encode_positions(text, options(flags)).or_raise()?;
         Ok(positions.iter().map(|position| self.inner.tokenizer().describe(position)).collect())
     }
 
@@ -352,7 +351,7 @@ impl Tokenizer {
         Ok(self
             .inner
             .tokenizer()
-            .nbest(text, count)
+            .nbest(text, count, Recognise::None)
             .or_raise()?
             .into_iter()
             .map(|found| (found.ids, found.probability))
@@ -360,10 +359,13 @@ impl Tokenizer {
     }
 
     fn encode_sampled(&self, text: &str, alpha: f64, seed: u64) -> PyResult<Vec<u32>> {
-        self.inner.tokenizer().encode_sampled(text, alpha, seed).or_raise()
+        self.inner.tokenizer().encode_drawn(text, Draw::Sample(alpha), seed, Recognise::None).or_raise()
     }
 
     fn encode_with_dropout(&self, text: &str, probability: f64, seed: u64) -> PyResult<Vec<u32>> {
-        self.inner.tokenizer().encode_with_dropout(text, probability, seed).or_raise()
+        self.inner
+            .tokenizer()
+            .encode_drawn(text, Draw::Dropout(probability), seed, Recognise::None)
+            .or_raise()
     }
 }

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use kintok::linking::StatisticalLinker;
-use kintok::train::{AlignedPair, Trainer};
-use kintok::{Result, TokenizerConfig};
-use pyo3::exceptions::PyValueError;
+use kintok::words::{self, AlignedPair};
+use kintok::{Context, jobs};
 use pyo3::prelude::*;
 
 use crate::calls::{OrRaise, Watch, from_json};
-use crate::training::Corpus;
+use crate::corpus::Corpus;
 
 /// Each side's words and their characters, the links with their confidence, and the score.
 type Alignment = ([Vec<String>; 2], [Vec<(usize, usize)>; 2], Vec<(usize, usize, f32)>, f32);
@@ -22,46 +20,45 @@ fn plain(pair: &AlignedPair) -> Alignment {
     (words, offsets, links, pair.score)
 }
 
-#[pyclass]
+#[pyclass(frozen)]
 pub struct WordAligner {
-    /// It keeps any neural models loaded.
-    trainer: Trainer,
-    fitted: Option<StatisticalLinker>,
+    inner: words::WordAligner,
     watch: Watch,
 }
 
 #[pymethods]
 impl WordAligner {
     #[new]
-    fn new(config: &str, saved: Option<PathBuf>, progress: bool) -> PyResult<Self> {
-        let (config, watch) =
-            (TokenizerConfig::from_json(from_json(config)?).or_raise()?, Watch::new(progress));
-        let trainer = Trainer::new(config).or_raise()?.with_progress(watch.progress.clone());
-        Ok(Self { trainer, fitted: saved.map(StatisticalLinker::load).transpose().or_raise()?, watch })
-    }
-
-    fn fit(&mut self, py: Python<'_>, corpus: &Corpus) -> PyResult<()> {
-        self.fitted = self
-            .watch
-            .run(py, || Ok(self.trainer.word_aligner(&corpus.inner, None)?.statistical().cloned()))?;
-        Ok(())
+    fn new(py: Python<'_>, corpus: &Corpus, options: &str) -> PyResult<Self> {
+        let options = from_json(options)?;
+        let watch = corpus.watch.clone();
+        let inner = watch
+            .run(py, || jobs::align::run(&corpus.inner, &options, &Context::new(watch.progress.clone())))?;
+        Ok(Self { inner, watch })
     }
 
     fn align(&self, py: Python<'_>, corpus: &Corpus) -> PyResult<Vec<Alignment>> {
+        let mut aligned = Vec::new();
         self.watch.run(py, || {
-            let mut aligned = Vec::new();
-            self.trainer.word_aligner(&corpus.inner, self.fitted.clone())?.for_each(|pair| {
+            self.inner.for_each(&corpus.inner, |pair| {
                 aligned.push(plain(&pair));
-                Result::<()>::Ok(())
-            })?;
-            Ok(aligned)
-        })
+                Ok(())
+            })
+        })?;
+        Ok(aligned)
     }
 
-    fn lexicon(&self, py: Python<'_>, corpus: &Corpus, min_score: f32) -> PyResult<Vec<Translation>> {
-        let lexicon = self
-            .watch
-            .run(py, || self.trainer.word_aligner(&corpus.inner, self.fitted.clone())?.lexicon(min_score))?;
+    fn lexicon(
+        &self,
+        py: Python<'_>,
+        corpus: &Corpus,
+        min_score: Option<f32>,
+        options: &str,
+    ) -> PyResult<Vec<Translation>> {
+        let options = from_json(options)?;
+        let mut aligner = self.inner.clone();
+        aligner.scoring.min_score = min_score.or(aligner.scoring.min_score);
+        let lexicon = self.watch.run(py, || jobs::lexicon::run(&corpus.inner, &aligner, &options))?;
         let rows = lexicon
             .into_iter()
             .map(|own| (own.source, own.target, own.links, own.target_given_source, own.source_given_target));
@@ -69,10 +66,6 @@ impl WordAligner {
     }
 
     fn save(&self, path: PathBuf) -> PyResult<()> {
-        let fitted = self
-            .fitted
-            .as_ref()
-            .ok_or_else(|| PyValueError::new_err("this aligner learns nothing that could be saved"))?;
-        fitted.save(path).or_raise()
+        self.inner.save(path).or_raise()
     }
 }

@@ -1,18 +1,16 @@
-//! The door for aligners. The released, flat [`AlignerConfig`] comes in through several public functions and
-//! through each source's overrides, and is resolved here into what a backend and a linker need.
+//! The settings that say how links are found, and what they mean for a backend and for a linker.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::{files, settings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{DEFAULT_MODEL, Device};
-use crate::error::fail;
-use crate::{Error, Result, files};
+use super::{BackendOptions, DEFAULT_MODEL, Device};
 
-/// The key under which a plugin's options cannot be taken for kintok's own settings.
-const OPTIONS_KEY: &str = "options";
 const BUILT_IN: [&str; 5] = ["auto", "statistical", "candle", "onnx", "libtorch"];
 const CLASSIC_LAYER: usize = 8;
 const SOFTMAX_THRESHOLD: f32 = 1e-3;
@@ -20,8 +18,7 @@ const SOFTMAX_THRESHOLD: f32 = 1e-3;
 const COSINE_THRESHOLD: f32 = 0.15;
 
 /// How two sentences' vectors become links.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum LinkRule {
@@ -34,8 +31,7 @@ pub enum LinkRule {
 }
 
 /// How the statistical aligner's two directions become links, under the names that other aligners use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Symmetrize {
@@ -52,8 +48,7 @@ pub enum Symmetrize {
 }
 
 /// The numbers that a model computes with.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Precision {
@@ -80,52 +75,68 @@ impl fmt::Display for Precision {
 /// assert_eq!(aligner.encode(&["the king"])?.pieces(0).len(), 2);
 /// # kintok::anyhow::Ok(())
 /// ```
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
+#[command(next_help_heading = "Aligner")]
 #[serde(default)]
 #[non_exhaustive]
 pub struct AlignerConfig {
-    /// `statistical`, `mock`, or a model: a Hub name, a folder, an `.onnx` file or a TorchScript `.pt` file.
-    /// Several models, with commas between, are joined.
+    /// statistical, mock, or a neural model: a Hub name, a folder, an .onnx or a TorchScript .pt file; A,B joins two [default: statistical]
+    #[arg(long = "aligner", value_name = "NAME")]
     pub model: Option<String>,
-    /// What runs the model. `auto`, the default, takes the fastest one present.
+    /// What runs the model; `kintok backends` lists them [default: auto]
+    #[arg(long)]
     pub backend: Option<String>,
-    /// A plugin to load, by path or by name from `KINTOK_PLUGIN_PATH`.
+    /// Load a plugin, by path or by name from KINTOK_PLUGIN_PATH
+    #[arg(long, value_name = "PATH")]
     pub plugin: Option<String>,
-    /// The layer whose vectors are compared. If unset, the model's best known one, else two thirds of its depth.
+    /// The layer whose vectors are compared [default: the model's best known one]
+    #[arg(long)]
     pub layer: Option<usize>,
-    /// How vectors become links. If unset: softmax where `classic` or `threshold` is set, else joint for a
-    /// neural model, and cosine for the mock, a plugin or an aligner of your own.
+    /// How vectors become links [default: joint for a neural model, else cosine]
+    #[arg(long)]
     pub link_rule: Option<LinkRule>,
-    /// If unset, two words are linked where both directions are sure enough.
+    /// How the two directions become links [default: where both are sure enough]
+    #[arg(long, value_name = "METHOD")]
     pub symmetrize: Option<Symmetrize>,
-    /// What a link's softmax or cosine must pass.
+    /// What a link's softmax or cosine must pass, under the rule of that name
+    #[arg(long)]
     pub threshold: Option<f32>,
-    /// The word pieces of one window; 512 if unset. Longer sentences take several.
+    /// The word pieces of one window; a longer sentence takes several [default: 512]
+    #[arg(long, value_name = "N")]
     pub max_length: Option<usize>,
-    /// The most sentences in one batch.
+    /// The most sentences in one batch
+    #[arg(long, value_name = "N")]
     pub batch_size: Option<usize>,
-    /// The most tokens in one batch.
+    /// The most tokens in one batch
+    #[arg(long, value_name = "N")]
     pub batch_tokens: Option<usize>,
-    /// Where the model runs.
+    /// auto, cpu, cuda, cuda:N or metal [default: auto]
+    #[arg(long)]
     pub device: Option<Device>,
-    /// If unset, `f32` on the CPU and `f16` on a GPU.
+    /// The numbers that the model computes with [default: f32 on the CPU, f16 on a GPU]
+    #[arg(long)]
     pub precision: Option<Precision>,
-    /// `false` keeps `f32` on a GPU.
+    /// `false` keeps `f32` on a GPU. It is grouptok's name for that.
+    #[arg(skip)]
     pub fp16: Option<bool>,
-    /// The ONNX Runtime library to load.
+    /// The ONNX Runtime library to load
+    #[arg(long, value_name = "PATH")]
     pub onnx_runtime: Option<PathBuf>,
     /// Follows grouptok: its model, layer 8, and unknown pieces counted as real ones.
+    #[arg(skip)]
     pub classic: bool,
     /// Any other keys, which are for a plugin or another crate's backend. In JSON they belong in an object
     /// called `options`, where they may have any name.
+    #[command(flatten)]
     #[serde(flatten)]
-    pub options: Map<String, Value>,
+    pub options: BackendOptions,
 }
 
-/// Where links come from.
-pub(crate) enum Choice {
+/// Which linker a configuration means.
+pub(crate) enum Method {
     Statistical,
-    Vectors,
+    /// One aligner's vectors alone.
+    Vectors(Box<AlignerConfig>),
     /// The statistical aligner, with these models' vectors as its prior.
     Joint(Vec<AlignerConfig>),
 }
@@ -162,13 +173,13 @@ impl AlignerConfig {
 
     pub(crate) fn validate(&self) -> Result<()> {
         if self.threshold.is_some_and(|threshold| !(0.0..1.0).contains(&threshold)) {
-            fail!(Config, "--threshold must be at least 0 and below 1");
+            fail!(Config, "`threshold` must be at least 0 and below 1");
         }
         if self.batch_size == Some(0) || self.batch_tokens == Some(0) {
-            fail!(Config, "--batch-size and --batch-tokens must be at least 1");
+            fail!(Config, "`batch_size` and `batch_tokens` must be at least 1");
         }
         if self.max_length.is_some_and(|length| length < 4) {
-            fail!(Config, "--max-length must be at least 4");
+            fail!(Config, "`max_length` must be at least 4");
         }
         Ok(())
     }
@@ -182,68 +193,72 @@ impl AlignerConfig {
         self.precision == Some(Precision::Int8) || self.onnx_runtime.is_some()
     }
 
-    /// Settings that the statistical aligner cannot honour are an error.
-    pub(crate) fn choice(&self) -> Result<Choice> {
+    /// Settles which linker is meant, and refuses the settings that it cannot honour.
+    pub(crate) fn method(&self) -> Result<Method> {
         let is_named = [&self.model, &self.backend].iter().any(|name| name.as_deref() == Some("statistical"));
-        if !is_named && (self.classic || self.names_one()) {
-            return self.choice_with_vectors();
+        if is_named || !(self.classic || self.names_one()) {
+            self.refuse_for_statistical(&["layer", "threshold", "link_rule", "precision", "plugin"])?;
+            if self.backend.as_deref().is_some_and(|name| !matches!(name, "auto" | "statistical")) {
+                self.refuse_for_statistical(&["backend"])?;
+            }
+            self.refuse_options()?;
+            return Ok(Method::Statistical);
         }
-        let neural = [
-            ("--layer", self.layer.is_some()),
-            ("--threshold", self.threshold.is_some()),
-            ("--link-rule", self.link_rule.is_some()),
-            ("--precision", self.precision.is_some()),
-            ("--plugin", self.plugin.is_some()),
-            (
-                "--backend",
-                self.backend.as_deref().is_some_and(|name| !matches!(name, "auto" | "statistical")),
-            ),
-            ("this --device", !matches!(self.device, None | Some(Device::Auto | Device::Cpu))),
-        ];
-        if let Some((flag, _)) = neural.iter().find(|(_, is_set)| *is_set) {
+
+        let models = self.each_model();
+        let is_neural = self.model.as_deref() != Some("mock") && !self.has_own_options();
+        if self.is_joint(is_neural || models.len() > 1)? {
+            return Ok(Method::Joint(models));
+        }
+        if models.len() > 1 {
             fail!(
                 Config,
-                "{flag} does not apply to the statistical aligner; name a neural model with --aligner, or remove it"
+                "several models are joined only by `link_rule` joint; name one, or remove `classic` and `link_rule`"
             );
         }
-        self.refuse_options()?;
-        Ok(Choice::Statistical)
+        Ok(Method::Vectors(Box::new(self.clone())))
     }
 
-    fn choice_with_vectors(&self) -> Result<Choice> {
-        let model = self.model.as_deref().unwrap_or(DEFAULT_MODEL);
-        let names =
-            if Path::new(model).exists() { vec![model] } else { model.split(',').map(str::trim).collect() };
-        let is_neural = model != "mock" && !self.has_own_options();
-        if !self.is_joint(is_neural || names.len() > 1)? {
-            if names.len() > 1 {
-                fail!(
-                    Config,
-                    "several models are joined only by --link-rule joint; name one, or remove --classic, --threshold and --link-rule"
-                );
-            }
-            return Ok(Choice::Vectors);
+    /// Refuses any of these `settings` that is set, since only a model has a use for it.
+    pub(crate) fn refuse_for_statistical(&self, settings: &[&str]) -> Result<()> {
+        let set = self.to_json();
+        if let Some(name) = settings.iter().find(|name| set.contains_key(**name)) {
+            fail!(
+                Config,
+                "`{name}` does not apply to the statistical aligner; name a neural model with `aligner`, or remove it"
+            );
         }
-        let models = names
-            .into_iter()
-            .map(|name| Self { model: self.model.as_ref().map(|_| name.to_owned()), ..self.clone() });
-        Ok(Choice::Joint(models.collect()))
+        Ok(())
+    }
+
+    /// A configuration for each of the models that commas part.
+    fn each_model(&self) -> Vec<Self> {
+        match self.model.as_deref() {
+            Some(names) if !Path::new(names).exists() => names
+                .split(',')
+                .map(|name| Self { model: Some(name.trim().to_owned()), ..self.clone() })
+                .collect(),
+            _ => vec![self.clone()],
+        }
     }
 
     /// Whether vectors serve as the statistical aligner's prior, which they do `by_default` if nothing says.
     pub(crate) fn is_joint(&self, by_default: bool) -> Result<bool> {
-        let is_softmax = self.classic || self.threshold.is_some();
-        let is_joint = self
-            .link_rule
-            .map_or(!is_softmax && (by_default || self.symmetrize.is_some()), |rule| rule == LinkRule::Joint);
+        let is_joint = match self.link_rule {
+            Some(rule) => rule == LinkRule::Joint,
+            None => !self.classic && (by_default || self.symmetrize.is_some()),
+        };
         if self.symmetrize.is_some() && !is_joint {
             fail!(
                 Config,
-                "--symmetrize needs the statistical aligner or --link-rule joint; remove --classic, --threshold and --link-rule"
+                "`symmetrize` needs the statistical aligner or `link_rule` joint; remove `classic` and `link_rule`"
             );
         }
         if self.threshold.is_some() && is_joint {
-            fail!(Config, "--threshold does not apply to --link-rule joint; remove one");
+            fail!(
+                Config,
+                "`threshold` does not apply to the joint rule; remove it, or set `link_rule` to softmax or cosine"
+            );
         }
         Ok(is_joint)
     }
@@ -270,8 +285,7 @@ impl AlignerConfig {
     }
 
     pub(crate) fn vector_settings(&self) -> VectorSettings {
-        let is_softmax = self.classic || self.threshold.is_some();
-        let rule = self.link_rule.unwrap_or(if is_softmax { LinkRule::Softmax } else { LinkRule::Cosine });
+        let rule = self.link_rule.unwrap_or(if self.classic { LinkRule::Softmax } else { LinkRule::Cosine });
         let default_threshold = if rule == LinkRule::Softmax { SOFTMAX_THRESHOLD } else { COSINE_THRESHOLD };
         VectorSettings {
             rule,
@@ -303,42 +317,22 @@ impl AlignerConfig {
 
     /// For backends that take no further keys, where one must be a typing mistake.
     fn refuse_options(&self) -> Result<()> {
-        match self.flat_options().keys().next() {
+        match self.options.flat().keys().next() {
             Some(key) => fail!(Config, "the aligner has no setting {key:?}; correct or remove it"),
             None => Ok(()),
         }
     }
 
-    fn flat_options(&self) -> Map<String, Value> {
-        let mut options = self.options.clone();
-        if let Some(Value::Object(nested)) = self.options.get(OPTIONS_KEY) {
-            options.shift_remove(OPTIONS_KEY);
-            options.extend(nested.clone());
-        }
-        options
-    }
-
     /// The one object that a backend is given: the keys that are set, and then its own options.
     pub(crate) fn backend_keys(&self) -> Map<String, Value> {
-        let mut keys = Self { options: Map::new(), ..self.clone() }.to_json();
-        keys.extend(self.flat_options());
+        let mut keys = Self { options: BackendOptions::default(), ..self.clone() }.to_json();
+        keys.extend(self.options.flat());
         keys
-    }
-
-    /// Built-in backends have no options of their own, so there `--option` sets one of kintok's settings.
-    pub(crate) fn with_options_applied(self) -> Result<Self> {
-        if self.has_own_options() || !self.options.contains_key(OPTIONS_KEY) {
-            Ok(self)
-        } else {
-            files::from_settings(self.backend_keys().into())
-        }
     }
 
     /// The keys that are set.
     pub fn to_json(&self) -> Map<String, Value> {
-        let Value::Object(mut fields) = serde_json::json!(self) else {
-            unreachable!("a struct is an object")
-        };
+        let mut fields = settings::fields(self);
         fields.retain(|key, value| !value.is_null() && (key != "classic" || self.classic));
         fields
     }
@@ -350,7 +344,7 @@ impl AlignerConfig {
         let is_statistical = overrides.get("model").is_some_and(|model| model == "statistical");
         let mut fields = if is_statistical { Map::new() } else { self.to_json() };
         fields.extend(overrides.clone());
-        let config = files::from_settings::<Self>(fields.into()).and_then(Self::with_options_applied);
+        let config = settings::from_json::<Self>(fields.into());
         let mut config = config.map_err(|error| Error::Config(format!("a source's aligner: {error}")))?;
         config.classic |= self.classic;
         config.validate()?;

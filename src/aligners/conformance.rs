@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::Precision;
+use super::config::Precision;
 use crate::simd::dot;
 use crate::traits::{Aligner, encode_checked};
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use kintok_base::progress::Progress;
+use kintok_base::random::Random;
+use kintok_base::text::is_letter;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Progress;
-use crate::random::Random;
-use crate::text::is_letter;
 use crate::traits::{Aligner, Backend, Encoding};
 
 const DIM: usize = 256;

@@ -11,14 +11,16 @@ mod libtorch;
 mod mock;
 #[cfg(feature = "onnx")]
 mod onnx;
+mod options;
 pub mod plugin;
 
 pub use crate::traits::Device;
 pub use config::{AlignerConfig, Precision};
-pub(crate) use config::{Choice, VectorSettings};
+pub(crate) use config::{Method, VectorSettings};
 #[cfg(feature = "neural")]
 pub use encoder::{families::Family, tiny::write_tiny_model};
 pub use mock::MockAligner;
+pub use options::BackendOptions;
 
 /// The model used where a neural one is wanted and none is named.
 pub const DEFAULT_MODEL: &str = "aneuraz/awesome-align-with-co";

@@ -1,20 +1,27 @@
 //! The commands that link words.
 
+use std::collections::BTreeSet;
+use std::mem::take;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use kintok_base::output::{check_file, refuse_input};
+use kintok_base::settings;
+use kintok_corpus::{Corpus, Source};
+use serde_json::json;
 
-use super::flags::Need;
-use super::options::{AlignerFlags, WordFlags, overlay};
+use super::flags::{Flags, usage};
 use super::output::{Html, Output};
-use super::reading::{ReadFlags, read_corpus};
+use super::reading::ReadFlags;
+use super::report::{Page, linked_pair};
+use crate::counting::CountOptions;
 use crate::eval::{AlignmentScore, Gold, read_links};
-use crate::linking::StatisticalLinker;
-use crate::output::check_file;
-use crate::report::{Page, linked_pair};
-use crate::train::{AlignedPair, Translation, WordAligner};
-use crate::{Error, Job, Source};
+use crate::jobs;
+use crate::jobs::align::{AlignOptions};
+use crate::jobs::lexicon::{LexiconOptions, Translation};
+use crate::words::{AlignedPair, WordAligner, unspaced_column};
+use crate::{AlignerConfig, Job};
 
 /// A page holds at most this many pairs.
 const PAGE_PAIRS: usize = 2000;
@@ -24,76 +31,63 @@ struct Linking {
     /// Sentence pairs: FILE, FILE:A,B, PREFIX:en,fr, hf://datasets/OWNER/NAME, or - for standard input
     #[arg(long, value_name = "SOURCE", num_args = 1..)]
     pairs: Vec<Source>,
-    /// Save the fitted statistical aligner to FILE
-    #[arg(long, value_name = "FILE")]
-    save_aligner: Option<PathBuf>,
-    /// Use a saved statistical aligner, and fit none
-    #[arg(long, value_name = "FILE", conflicts_with = "save_aligner")]
-    load_aligner: Option<PathBuf>,
-    /// Word lists for the aligner to learn from; FILE:en,fr names the languages
-    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "load_aligner")]
-    dictionary: Option<Vec<String>>,
     #[command(flatten)]
-    words: WordFlags,
-    #[command(flatten)]
-    aligner: AlignerFlags,
+    flags: Flags<AlignOptions>,
     #[command(flatten)]
     read: ReadFlags,
 }
 
+/// What the flags and a `--config` file ask for.
+struct Request<'a> {
+    read: &'a ReadFlags,
+    job: Job,
+    options: AlignOptions,
+}
+
 impl Linking {
-    fn job(&self, output: &mut Output) -> Result<Job> {
-        let mut job = self.read.job_of_pairs(&self.pairs, output)?;
-        overlay(&mut job.settings, &self.words);
-        overlay(&mut job.settings, &serde_json::json!({"dictionary": self.dictionary}));
-        self.aligner.apply(&mut job.settings);
-        Ok(job)
+    fn request(&self) -> Result<Request<'_>> {
+        let mut job = self.read.job_of_pairs(&self.pairs)?;
+        // A config file is written for training, and these are the settings in it that say how to align.
+        let CountOptions { classic, aligner, scoring, lists, .. } = take(&mut job.config.linking);
+        let mut options = AlignOptions {
+            classic,
+            aligner,
+            scoring,
+            dictionary: lists.dictionary,
+            ..AlignOptions::default()
+        };
+        self.flags.lay_over(&mut options)?;
+        for list in &mut options.dictionary {
+            list.skip_bad |= job.options.skip_bad;
+        }
+        // From these the job knows which model to try first, and which files it reads.
+        job.config.linking.aligner = options.aligner();
+        job.config.linking.lists.dictionary.clone_from(&options.dictionary);
+        Ok(Request { read: &self.read, job, options })
+    }
+}
+
+impl Request<'_> {
+    fn inputs(&self) -> Vec<PathBuf> {
+        self.read.inputs(&self.job).into_iter().chain(self.options.load_aligner.clone()).collect()
     }
 
-    fn inputs(&self, job: &Job) -> Result<Vec<PathBuf>> {
-        Ok(self.read.inputs(job)?.into_iter().chain(self.load_aligner.clone()).collect())
-    }
-
-    /// Visits each pair. One that scores below `--min-score` comes without links, so that none shifts.
-    fn for_each(
-        &self,
-        job: &Job,
-        output: &mut Output,
-        mut visit: impl FnMut(AlignedPair, &mut Output) -> Result<()>,
-    ) -> Result<()> {
-        let least = job.config()?.min_score.unwrap_or(0.0);
-        self.with_aligner(job, output, |aligner, output| {
-            aligner.for_each(|mut pair| {
-                pair.links.retain(|_| pair.score >= least);
-                visit(pair, output)
-            })
-        })
-    }
-
-    fn with_aligner(
-        &self,
-        job: &Job,
-        output: &mut Output,
-        work: impl FnOnce(&WordAligner<'_>, &mut Output) -> Result<()>,
-    ) -> Result<()> {
-        let trainer = job.trainer()?.with_progress(output.progress.clone());
-        let is_fitted = trainer.stages.linkers.is_fitted()?;
-        if (self.save_aligner.is_some() || self.load_aligner.is_some() || self.dictionary.is_some())
-            && !is_fitted
+    /// Pharaoh's numbers mean something only if the reader counts words as the aligner did.
+    fn prepare(mut self, is_pharaoh: bool, output: &Output) -> Result<(Corpus, WordAligner)> {
+        if let Some(path) = &self.options.save_aligner {
+            check_file(path, &self.inputs())?;
+        }
+        let context = output.context();
+        let corpus = self.read.corpus(&mut self.job, &context)?;
+        if is_pharaoh
+            && self.options.scoring.words.is_none()
+            && let Some(column) = unspaced_column(&corpus)?
         {
-            let message = "--save-aligner, --load-aligner and --dictionary apply only to the statistical aligner, or with --link-rule joint";
-            return Err(Error::Config(message.into()).into());
+            let advice = "give --words unicode, or --words whitespace if each run is to count as one word";
+            return Err(usage(format!("{column} has no spaces between its words; {advice}")));
         }
-        if let Some(path) = &self.save_aligner {
-            check_file(path, &self.inputs(job)?)?;
-        }
-        let saved = self.load_aligner.as_ref().map(StatisticalLinker::load).transpose()?;
-        let corpus = read_corpus(job, &trainer, output)?;
-        let aligner = trainer.word_aligner(&corpus, saved)?;
-        if let Some(path) = &self.save_aligner {
-            aligner.save(path)?;
-        }
-        work(&aligner, output)
+        let aligner = jobs::align::run(&corpus, &self.options, &context)?;
+        Ok((corpus, aligner))
     }
 }
 
@@ -111,58 +105,49 @@ fn pharaoh(pair: &AlignedPair) -> String {
 
 impl Align {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let job = self.linking.job(output)?;
+        let request = self.linking.request()?;
+        self.html.check(&request.inputs())?;
+        let (corpus, aligner) = request.prepare(!output.json && self.html.html.is_none(), output)?;
         let Some(path) = &self.html.html else {
-            return self.linking.for_each(&job, output, |pair, output| {
+            return aligner.for_each(&corpus, |pair| {
                 Ok(if output.json { output.line(linked_pair(&pair)) } else { output.line(pharaoh(&pair)) }?)
             });
         };
-        self.html.check(&self.linking.inputs(&job)?)?;
-        let (mut shown, mut total) = (Vec::new(), 0);
-        self.linking.for_each(&job, output, |pair, _| {
-            total += 1;
-            shown.extend((total <= PAGE_PAIRS).then(|| linked_pair(&pair)));
-            Ok(())
+
+        let mut shown = Vec::new();
+        aligner.for_each(&corpus, |pair| {
+            if shown.len() < PAGE_PAIRS {
+                shown.push(linked_pair(&pair));
+            }
+            anyhow::Ok(())
         })?;
-        if total > PAGE_PAIRS {
+        let total = corpus.pair_slots;
+        if total > PAGE_PAIRS as u64 {
             output.progress.warn(format!("the page holds the first {PAGE_PAIRS} of {total} pairs"));
         }
-        output.page(path, Page::Links, &serde_json::json!({"pairs": shown, "total": total}))
+        output.page(path, Page::Links, &json!({"pairs": shown, "total": total}))
     }
 }
 
 #[derive(Args)]
 pub struct Lexicon {
-    /// Leave out translations with fewer links
-    #[arg(long, value_name = "N", default_value = "2")]
-    min_links: u64,
-    /// At most this many translations for each word [default: all]
-    #[arg(long, value_name = "N")]
-    top: Option<std::num::NonZeroUsize>,
+    #[command(flatten)]
+    options: LexiconOptions,
     #[command(flatten)]
     linking: Linking,
 }
 
 impl Lexicon {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let job = self.linking.job(output)?;
-        self.linking.with_aligner(&job, output, |aligner, output| {
-            let mut lexicon = aligner.lexicon(job.config()?.min_score.unwrap_or(0.0))?;
-            lexicon.retain(|translation| translation.links >= self.min_links);
-            let words = lexicon.chunk_by(|a, b| a.source == b.source);
-            for translation in words.flat_map(|own| own.iter().take(self.top.map_or(usize::MAX, Into::into)))
-            {
-                let Translation { source, target, links, target_given_source, source_given_target } =
-                    translation;
-                output.report(
-                    translation,
-                    [format!(
-                        "{source}\t{target}\t{links}\t{target_given_source:.4}\t{source_given_target:.4}"
-                    )],
-                )?;
-            }
-            Ok(())
-        })
+        let (corpus, aligner) = self.linking.request()?.prepare(false, output)?;
+        for translation in &jobs::lexicon::run(&corpus, &aligner, &self.options)? {
+            let Translation { source, target, links, target_given_source, source_given_target } = translation;
+            output.report(
+                translation,
+                [format!("{source}\t{target}\t{links}\t{target_given_source:.4}\t{source_given_target:.4}")],
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -180,25 +165,44 @@ pub struct EvalAlignment {
 
 impl EvalAlignment {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (gold, mut found) = (Gold::read(&self.gold)?, Vec::new());
-        output.expect(Need::Aligning, self.links.is_none());
-        if let Some(path) = &self.links {
-            found = read_links(path)?;
-        } else {
-            if let Some(path) = &self.linking.save_aligner {
-                crate::output::refuse_input(path, std::slice::from_ref(&self.gold))?;
+        let gold = Gold::read(&self.gold)?;
+        let found = match &self.links {
+            Some(path) => {
+                self.refuse_aligning()?;
+                read_links(path)?
             }
-            self.linking.for_each(&self.linking.job(output)?, output, |pair, _| {
-                if found.len() < gold.pairs() {
-                    found.push(pair.links.iter().map(|link| [link.first, link.second]).collect());
-                }
-                Ok(())
-            })?;
-        }
+            None => self.align(gold.pairs(), output)?,
+        };
         let score @ AlignmentScore { aer, precision, recall, pairs } = gold.score(&found)?;
         output.report(
             &score,
             [format!("AER {aer:.1}  precision {precision:.1}  recall {recall:.1}  ({pairs} pairs)")],
         )
+    }
+
+    fn refuse_aligning(&self) -> Result<()> {
+        let when = "with --links, since nothing is aligned";
+        let mut options = AlignOptions::default();
+        self.linking.flags.lay_over(&mut options)?;
+        settings::refuse_changed(&AlignerConfig { model: None, ..options.aligner.clone() }, when)?;
+        settings::refuse_changed(&options, when)?;
+        Ok(settings::refuse_changed(&self.linking.read, when)?)
+    }
+
+    /// The links of the first `count` pairs.
+    fn align(&self, count: usize, output: &Output) -> Result<Vec<BTreeSet<[usize; 2]>>> {
+        let request = self.linking.request()?;
+        if let Some(path) = &request.options.save_aligner {
+            refuse_input(path, std::slice::from_ref(&self.gold))?;
+        }
+        let (corpus, aligner) = request.prepare(true, output)?;
+        let mut found = Vec::new();
+        aligner.for_each(&corpus, |pair| {
+            if found.len() < count {
+                found.push(pair.links.iter().map(|link| [link.first, link.second]).collect());
+            }
+            anyhow::Ok(())
+        })?;
+        Ok(found)
     }
 }

@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use kintok_base::progress::Progress;
 use serde_json::json;
 
-use super::flags::Need;
-use super::options::{AlignerFlags, Settings};
+use super::flags::usage;
 use super::output::{Output, table};
-use crate::aligners::{Device, Precision, conformance, plugin};
-use crate::{AlignerConfig, Progress, TokenizerConfig, registry};
+use crate::aligners::{AlignerConfig, Device, Precision, conformance, plugin};
+use crate::registry;
 
 #[derive(Args)]
 pub struct Backends {
@@ -16,16 +16,24 @@ pub struct Backends {
     #[arg(long)]
     check: bool,
     #[command(flatten)]
-    aligner: AlignerFlags,
+    aligner: AlignerConfig,
 }
 
 impl Backends {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let mut settings = Settings::new();
-        self.aligner.apply(&mut settings);
-        let config = TokenizerConfig::from_json(settings.into())?.aligner.with_options_applied()?;
-        output.expect(Need::Check, self.check || config.plugin.is_some());
-        if self.check { check(&config, output) } else { list(&config, output) }
+        self.aligner.validate()?;
+        if self.check {
+            return check(&self.aligner, output);
+        }
+        if self.aligner.plugin.is_none() {
+            // These two decide which backends can run.
+            let unused = AlignerConfig { onnx_runtime: None, device: None, ..self.aligner.clone() };
+            if let Some(name) = unused.to_json().keys().next() {
+                let flag = if name == "model" { "aligner" } else { name };
+                return Err(usage(format!("`{flag}` has no effect without --check or --plugin; remove it")));
+            }
+        }
+        list(&self.aligner, output)
     }
 }
 

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use kintok_base::error::Error;
+use kintok_base::text::char_spans;
+use kintok_corpus::{Input, Text};
+use kintok_vocab::{Draw, Position};
 use serde_json::json;
 
-use super::flags::Need;
 use super::lines::{Numerals, convert_lines};
 use super::output::Output;
-use crate::corpus::{Input, Text};
-use crate::vocab::Draw;
-use crate::vocab::cobpe::Position;
-use crate::{EncodeOptions, Error, GroupedTokenizer, char_spans};
+use crate::tokenizer::{EncodeOptions, GroupedTokenizer};
 
 #[derive(Args)]
 pub struct Encode {
@@ -30,15 +30,8 @@ pub struct Encode {
     /// Print the characters that each token covers
     #[arg(long, conflicts_with_all = ["ids", "variant"])]
     offsets: bool,
-    /// Start with the bos token
-    #[arg(long)]
-    bos: bool,
-    /// End with the eos token
-    #[arg(long)]
-    eos: bool,
-    /// Take reserved tokens in the text for plain text
-    #[arg(long)]
-    ordinary: bool,
+    #[command(flatten)]
+    options: EncodeOptions,
     /// Unigram: list the N likeliest segmentations with their probabilities
     #[arg(long, value_name = "N", group = "variant", conflicts_with = "input", value_parser = clap::value_parser!(u16).range(1..))]
     nbest: Option<u16>,
@@ -49,15 +42,14 @@ pub struct Encode {
     #[arg(long, value_name = "P", group = "variant")]
     dropout: Option<f64>,
     /// The seed for --sample and --dropout
-    #[arg(long, default_value = "0")]
+    #[arg(long, default_value_t, requires = "variant", conflicts_with = "nbest")]
     seed: u64,
 }
 
 impl Encode {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (tokenizer, text) =
-            (GroupedTokenizer::open(&self.dir, &output.progress)?, self.text.as_deref().unwrap_or_default());
-        output.expect(Need::Draw, self.draw().is_some());
+        let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
+        let text = self.text.as_deref().unwrap_or_default();
         match (&self.input, self.nbest) {
             (Some(path), _) => self.encode_file(&tokenizer, Input::open(path)?, output),
             (None, Some(count)) => self.list_best(&tokenizer, text, count.into(), output),
@@ -67,10 +59,6 @@ impl Encode {
 
     fn draw(&self) -> Option<Draw> {
         self.sample.map(Draw::Sample).or(self.dropout.map(Draw::Dropout))
-    }
-
-    fn options(&self) -> EncodeOptions {
-        EncodeOptions { bos: self.bos, eos: self.eos, ordinary: self.ordinary }
     }
 
     fn encode_file(&self, tokenizer: &GroupedTokenizer, input: Input, output: &mut Output) -> Result<()> {
@@ -83,7 +71,7 @@ impl Encode {
                 Ok(())
             });
         };
-        let (options, mut ids) = (self.options(), Vec::new());
+        let (options, mut ids) = (self.options, Vec::new());
         convert_lines(input, output, move |text, _, line| {
             ids.clear();
             tokenizer.encode_into(text, options, &mut ids)?;
@@ -99,9 +87,9 @@ impl Encode {
         count: usize,
         output: &mut Output,
     ) -> Result<()> {
-        let [bos, eos] = tokenizer.ends(self.options())?;
+        let [bos, eos] = tokenizer.ends(self.options)?;
         let mut found =
-            tokenizer.tokenizer().nbest_recognising(text, count, tokenizer.recognised(self.options()))?;
+            tokenizer.tokenizer().nbest(text, count, tokenizer.recognised(text, self.options)?)?;
         let mut lines = Vec::new();
         for path in &mut found {
             path.ids.splice(0..0, bos);
@@ -125,12 +113,16 @@ impl Encode {
         text: &str,
         number: u64,
     ) -> Result<Vec<Position>, Error> {
-        let Some(draw) = self.draw() else { return tokenizer.encode_positions(text, self.options()) };
+        let Some(draw) = self.draw() else { return tokenizer.encode_positions(text, self.options) };
         // Each line has a seed of its own, so that threads can take them in any order.
         let seed = self.seed.wrapping_add((number - 1) << 32);
-        let ids =
-            tokenizer.tokenizer().encode_drawn(text, draw, seed, tokenizer.recognised(self.options()))?;
-        let [bos, eos] = tokenizer.ends(self.options())?;
+        let ids = tokenizer.tokenizer().encode_drawn(
+            text,
+            draw,
+            seed,
+            tokenizer.recognised(text, self.options)?,
+        )?;
+        let [bos, eos] = tokenizer.ends(self.options)?;
         Ok(bos.into_iter().chain(ids).chain(eos).map(|id| Position::plain(id, 0..0, 0)).collect())
     }
 

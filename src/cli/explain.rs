@@ -2,26 +2,21 @@
 
 use anyhow::Result;
 use clap::Args;
+use kintok_base::text::quoted;
+use kintok_vocab::explain::{ExplainOptions, Explanation, Shown};
 
-use super::options::{Settings, VocabFlags, overlay};
 use super::output::{Html, Output};
-use crate::TokenizerConfig;
-use crate::report::Page;
-use crate::text::quoted;
-use crate::train::Vocabulary;
-use crate::vocab::{Explanation, Shown};
+use super::report::Page;
 
 #[derive(Args)]
 pub struct Explain {
     /// A short text to train on
     text: String,
-    /// Replay the rules on an unseen word, down to ids
-    #[arg(long, value_name = "WORD")]
-    encode: Option<String>,
+
     #[command(flatten)]
     html: Html,
     #[command(flatten)]
-    vocab: VocabFlags,
+    options: ExplainOptions,
 }
 
 fn labels(tokens: &[Shown]) -> String {
@@ -84,14 +79,7 @@ fn lines(explanation: &Explanation) -> Vec<String> {
 
 impl Explain {
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let mut settings = Settings::new();
-        overlay(&mut settings, &self.vocab);
-        let Vocabulary::New(settings) = TokenizerConfig::from_json(settings.into())?.resolve()?.vocabulary
-        else {
-            unreachable!("explain has no flag for an existing tokenizer")
-        };
-        let explanation =
-            Explanation::new(&self.text, &settings, self.vocab.vocab_size.is_none(), self.encode.as_deref())?;
+        let explanation = kintok_vocab::explain::run(&self.text, &self.options)?;
         match &self.html.html {
             Some(path) => output.page(path, Page::Explain, &explanation),
             None => output.report(&explanation, lines(&explanation)),

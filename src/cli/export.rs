@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
+use kintok_base::output::check_file;
 use serde_json::json;
 
 use super::output::Output;
-use crate::GroupedTokenizer;
-use crate::output::check_file;
-use crate::tokenizer::saved_names;
+use crate::tokenizer::GroupedTokenizer;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true))]
@@ -27,7 +26,9 @@ pub struct Export {
 impl Export {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
-        let inputs = Vec::from_iter(saved_names().map(|name| self.dir.join(name)).chain([self.dir.clone()]));
+        let inputs = Vec::from_iter(
+            GroupedTokenizer::file_names().map(|name| self.dir.join(name)).chain([self.dir.clone()]),
+        );
         if let Some(path) = &self.sharing {
             check_file(path, &inputs)?;
             let sharing = tokenizer.sharing()?;

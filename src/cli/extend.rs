@@ -1,29 +1,30 @@
 //! The commands that add tokens.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use kintok_base::progress::Progress;
+use kintok_corpus::{Corpus, ReadOptions, Source};
+use kintok_vocab::{ExtendOptions, ExtendTexts, Extension};
 use serde_json::json;
 
 use super::output::Output;
 use super::reading::SourceFlags;
 use super::train::check_tokenizer_folder;
-use crate::vocab::{ExtendOptions, Extension};
-use crate::{Corpus, GroupedTokenizer, Source};
+use crate::jobs;
+use crate::tokenizer::GroupedTokenizer;
 
 #[derive(Args)]
+#[command(mut_arg("add", |add| add.required(true)))]
 pub struct Extend {
     /// A BPE, Unigram or WordPiece tokenizer: a folder or a Hub name
     dir: PathBuf,
     /// The new text: one document a line, or the "text" field of any format
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     text: Vec<Source>,
-    /// How many tokens to add
-    #[arg(long, value_name = "N")]
-    add: NonZeroUsize,
+
     /// The folder to save in; new-tokens.json there lists each new token's old pieces
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -33,12 +34,8 @@ pub struct Extend {
     /// Old text on which to report what changed
     #[arg(long, value_name = "FILE", num_args = 1..)]
     old: Vec<Source>,
-    /// Reuse the ids of tokens that none of these texts needs, so that the vocabulary does not grow
-    #[arg(long)]
-    replace: bool,
-    /// Leave the split as it is, even where it cuts the new text's letters from their marks
-    #[arg(long)]
-    keep_split: bool,
+    #[command(flatten)]
+    options: ExtendOptions,
     #[command(flatten)]
     read: SourceFlags,
 }
@@ -56,28 +53,27 @@ fn summary(extension: &Extension, size: usize) -> Vec<String> {
     lines
 }
 
+fn read_texts(sources: &[Source], options: &ReadOptions, progress: &Progress) -> Result<Corpus> {
+    let mut corpus = Corpus::default();
+    corpus.add_text_sources(sources, options, progress)?;
+    Ok(corpus)
+}
+
 impl Extend {
     pub fn run(mut self, output: &mut Output) -> Result<()> {
         let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
-        self.read.apply(&mut self.text, output);
+        self.read.apply(&mut self.text)?;
         let inputs = self.text.iter().chain(&self.keep).chain(&self.old).flat_map(Source::files);
         check_tokenizer_folder(&self.out, &Vec::from_iter(inputs))?;
-        let read = |sources: &[Source], limit: Option<u64>| -> Result<Corpus> {
-            let (mut corpus, mut options) = (Corpus::default(), self.read.options());
-            options.limit = limit;
-            corpus.add_text_sources(sources, &options, &output.progress)?;
-            Ok(corpus)
-        };
-        let corpus = read(&self.text, self.read.options().limit)?;
-        let (keep, old) = (read(&self.keep, None)?, read(&self.old, None)?);
-        let options = ExtendOptions {
-            count: self.add.get(),
+        let new = read_texts(&self.text, &self.read.options(), &output.progress)?;
+        let keep = read_texts(&self.keep, &ReadOptions::default(), &output.progress)?;
+        let old = read_texts(&self.old, &ReadOptions::default(), &output.progress)?;
+        let texts = ExtendTexts {
+            new: &new,
             keep: (!self.keep.is_empty()).then_some(&keep),
             old: (!self.old.is_empty()).then_some(&old),
-            replace: self.replace,
-            mend_split: !self.keep_split,
         };
-        let (extended, extension) = tokenizer.extend_with(&corpus, &options, &output.progress)?;
+        let (extended, extension) = jobs::extend::run(&tokenizer, texts, &self.options, &output.progress)?;
         if extension.old_text.is_none() {
             output.progress.note("old text may now be encoded differently; --old FILE measures that, and --keep FILE prevents it");
         }

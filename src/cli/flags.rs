@@ -1,98 +1,80 @@
-//! Flags that cannot apply. Released commands must go on working, so each is named in a warning.
+//! Between a job's options and the command line: laying flags over a `--config` file, and spelling settings
+//! as flags.
 
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+
+use anyhow::Result;
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Command};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use kintok_base::error::Error;
 
-use crate::Progress;
-
-/// What some flags have no effect without.
-#[derive(Clone, Copy)]
-pub enum Need {
-    Pairs,
-    /// Sources of pairs, or else of documents.
-    Source,
-    Model,
-    HubDataset,
-    Subsets,
-    Table,
-    Sample,
-    Draw,
-    Chance,
-    Score,
-    Check,
-    Listing,
-    Aligning,
+/// The flags of the options `T` that the user typed.
+pub struct Flags<T> {
+    typed: ArgMatches,
+    options: PhantomData<T>,
 }
 
-const MODEL_FLAGS: &str = "batch-size batch-tokens max-length device onnx-runtime";
-const ALIGNER_FLAGS: &str = "aligner backend plugin option layer link-rule symmetrize threshold precision";
-const TABLE_FLAGS: &str = "header quoted delimiter";
-const SOURCE_FLAGS: &str = "columns languages limit format encoding subset split skip-bad config";
+impl<T: FromArgMatches> Flags<T> {
+    /// Sets in `options` what the flags give, and leaves the rest.
+    pub fn lay_over(&self, options: &mut T) -> Result<()> {
+        Ok(options.update_from_arg_matches(&self.typed)?)
+    }
 
-impl Need {
-    /// The one table: the flags, and when they have no effect.
-    fn row(self) -> (&'static [&'static str], &'static str) {
-        match self {
-            Self::Pairs => (
-                &["links sample seed min-score words pivot checkpoint-every", ALIGNER_FLAGS, MODEL_FLAGS],
-                "without --pairs, since nothing is linked",
-            ),
-            Self::Source => {
-                (&["format encoding limit"], "on --text beside --pairs; set it for that source in --config")
-            }
-            Self::Model => {
-                (&[MODEL_FLAGS, "layer link-rule threshold precision"], "without a neural model as --aligner")
-            }
-            Self::HubDataset => (&["split"], "on local files"),
-            Self::Subsets => (&["subset"], "except on a Hub dataset or a workbook"),
-            Self::Table => (&[TABLE_FLAGS], "except on a table"),
-            Self::Sample => (&["seed"], "without --sample"),
-            Self::Score => (&["words"], "without --min-score"),
-            Self::Draw => (&["seed"], "without --sample or --dropout"),
-            Self::Chance => (&["seed"], "without --shuffle, --validation or --switch"),
-            Self::Check => (
-                &["aligner layer link-rule threshold max-length batch-size batch-tokens classic"],
-                "without --check or --plugin",
-            ),
-            Self::Listing => (&["limit"], "with --word or --html"),
-            Self::Aligning => (
-                &[
-                    "save-aligner load-aligner dictionary words min-score pivot classic",
-                    ALIGNER_FLAGS,
-                    MODEL_FLAGS,
-                    TABLE_FLAGS,
-                    SOURCE_FLAGS,
-                ],
-                "with --links, since nothing is aligned",
-            ),
-        }
+    pub fn has(&self, setting: &str) -> bool {
+        self.typed.contains_id(setting)
     }
 }
 
-/// The long flags on the command line that no warning has named yet.
-pub struct Given(Vec<String>);
-
-impl Given {
-    pub fn new(command: &Command, matches: &ArgMatches) -> Self {
-        if let Some((name, own)) = matches.subcommand()
-            && let Some(subcommand) = command.find_subcommand(name)
-        {
-            return Self::new(subcommand, own);
-        }
-        let given = command
-            .get_arguments()
-            .filter(|flag| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine));
-        Self(given.filter_map(|flag| flag.get_long()).map(String::from).collect())
+impl<T: Args> Args for Flags<T> {
+    fn augment_args(command: Command) -> Command {
+        T::augment_args(command)
     }
 
-    /// Names each given flag that has no effect without `need`.
-    pub fn warn_without(&mut self, need: Need, progress: &Progress) {
-        let (lists, when) = need.row();
-        for flag in self
-            .0
-            .extract_if(.., |flag| lists.iter().any(|list| list.split(' ').any(|listed| listed == flag)))
-        {
-            progress.warn(format!("--{flag} has no effect {when}"));
-        }
+    fn augment_args_for_update(command: Command) -> Command {
+        T::augment_args_for_update(command)
     }
+}
+
+impl<T> FromArgMatches for Flags<T> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        // A flag's default must not take the place of what the file says.
+        let mut typed = matches.clone();
+        for id in matches.ids().map(clap::Id::as_str) {
+            if matches.value_source(id) == Some(ValueSource::DefaultValue) {
+                let _ = typed.try_clear_id(id);
+            }
+        }
+        Ok(Self { typed, options: PhantomData })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+static LONG_FLAGS: OnceLock<BTreeSet<String>> = OnceLock::new();
+
+/// Tells [`respelled`] which flags there are.
+pub fn learn(program: &Command) {
+    LONG_FLAGS.get_or_init(|| {
+        let flags = program.get_subcommands().flat_map(Command::get_arguments);
+        flags.filter_map(|flag| flag.get_long()).map(String::from).collect()
+    });
+}
+
+/// `message` with each setting that it names in backticks written as its flag.
+pub fn respelled(message: &str) -> String {
+    let mut spelled = message.to_owned();
+    for flag in LONG_FLAGS.get().into_iter().flatten().filter(|_| message.contains('`')) {
+        spelled = spelled.replace(&format!("`{}`", flag.replace('-', "_")), &format!("--{flag}"));
+    }
+    spelled
+}
+
+/// Bad usage, for which the command exits with 2.
+pub fn usage(message: impl Into<String>) -> anyhow::Error {
+    Error::Config(message.into()).into()
 }

@@ -6,15 +6,17 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use kintok_base::text::{is_letter, quoted};
+use kintok_corpus::{Corpus, Source};
 use serde_json::json;
 
-use super::flags::Need;
+use super::flags::usage;
 use super::output::{Html, Output, table, tokenizer_files};
 use super::reading::SourceFlags;
-use crate::eval::Reach;
-use crate::report::{Group, Page, Summary, groups_page, shared_groups};
-use crate::text::{is_letter, quoted};
-use crate::{Corpus, GroupedTokenizer, Source, Tokenize, eval};
+use super::report::{Group, Page, Summary, groups_page, shared_groups};
+use crate::eval::{self, Reach};
+use crate::tokenizer::GroupedTokenizer;
+use crate::traits::Tokenize;
 
 /// Where the groups that are shown stand among all, by how often they occur, in percent.
 const TYPICAL_PLACES: [usize; 5] = [3, 8, 16, 30, 50];
@@ -80,7 +82,7 @@ fn evidence_lines(word: &str, group: &Group<'_>) -> Vec<String> {
         if let Some((links, score)) = member.links.zip(member.score) {
             row.extend([format!("{links} links"), format!("score {score:.2}")]);
         }
-        row.extend(member.reason.map(|reason| format!("left out: {reason}")));
+        row.extend(member.reason.as_ref().map(|reason| format!("left out: {reason}")));
         rows.push(row);
     }
     let members = Vec::from_iter(group.members.iter().map(|member| quoted(&member.text))).join(", ");
@@ -95,7 +97,7 @@ pub struct Inspect {
     #[arg(long, num_args = 1.., conflicts_with = "html")]
     word: Vec<String>,
     /// How many groups to list
-    #[arg(long, value_name = "N", default_value = "20")]
+    #[arg(long, value_name = "N", default_value = "20", conflicts_with_all = ["word", "html"])]
     limit: usize,
     #[command(flatten)]
     html: Html,
@@ -104,7 +106,7 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let tokenizer = GroupedTokenizer::from_pretrained(&self.dir)?;
-        output.expect(Need::Listing, self.word.is_empty() && self.html.html.is_none());
+
         self.html.check(&[tokenizer_files(&self.dir), vec![self.dir.join("link-counts.json")]].concat())?;
         let wants_evidence = !self.word.is_empty() || self.html.html.is_some() || output.json;
         let assessment = if wants_evidence { tokenizer.assess()? } else { None };
@@ -148,18 +150,18 @@ pub struct EvalGroups {
 
 impl EvalGroups {
     pub fn run(mut self, output: &mut Output) -> Result<()> {
-        self.read.apply(
-            if self.pairs.is_empty() { self.dictionary.as_mut_slice() } else { &mut self.pairs },
-            output,
-        );
+        self.read.apply(if self.pairs.is_empty() {
+            self.dictionary.as_mut_slice()
+        } else {
+            &mut self.pairs
+        })?;
         let (tokenizer, options) = (GroupedTokenizer::from_pretrained(&self.dir)?, self.read.options());
         let (mut data, mut lines) = (json!({}), Vec::new());
         if let Some(dictionary) = &self.dictionary {
-            let options = crate::ReadOptions {
-                limit: options.limit.filter(|_| self.pairs.is_empty()),
-                ..options.clone()
-            };
-            let score = eval::score_groups_with(&tokenizer, dictionary, &options, &output.progress)?;
+            if self.pairs.is_empty() && options.limit.is_some() {
+                return Err(usage("--limit has no effect without --pairs; remove it"));
+            }
+            let score = eval::score_groups(&tokenizer, dictionary, &output.progress)?;
             let eval::GroupScore { precision, recall, f1, found, groupable } = &score;
             lines.push(format!("precision {precision:.1}  recall {recall:.1}  F1 {f1:.1}  ({found} of {groupable} words found)"));
             data = json!(score);

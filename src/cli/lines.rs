@@ -3,10 +3,10 @@
 use std::io::{BufRead, Read};
 
 use anyhow::Result;
+use kintok_base::error::Error;
+use kintok_corpus::{Input, limits};
 
-use super::Output;
-use crate::Error;
-use crate::corpus::{Input, limits};
+use super::output::Output;
 use crate::parallel::ordered_map;
 
 const BLOCK_BYTES: u64 = 256 << 10;

@@ -10,11 +10,12 @@ mod extend;
 mod flags;
 mod inspect;
 mod lines;
-mod options;
+
 mod output;
 mod pack;
 mod pairs;
 mod reading;
+mod report;
 mod stats;
 mod train;
 
@@ -22,10 +23,10 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use kintok_base::error::Error;
 
-use crate::Error;
-use flags::Given;
 use output::Output;
+
 pub use output::terminal_progress;
 
 /// Train multilingual tokenizers whose tokens are grouped with their translations.
@@ -132,7 +133,7 @@ pub fn clean_up_on_signals() {
     {
         std::thread::spawn(move || {
             for signal in signals.forever() {
-                crate::output::remove_unfinished_then(|| {
+                kintok_base::output::remove_unfinished_then(|| {
                     _ = signal_hook::low_level::emulate_default_handler(signal)
                 });
             }
@@ -154,16 +155,16 @@ fn spell_out_standard_input(arguments: &mut [OsString]) {
     }
 }
 
-fn parse(mut arguments: Vec<OsString>) -> Result<(Cli, Given), clap::Error> {
+fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     spell_out_standard_input(&mut arguments);
     let mut command = Cli::command();
-    let matches = command.try_get_matches_from_mut(arguments)?;
-    Ok((Cli::from_arg_matches(&matches)?, Given::new(&command, &matches)))
+    flags::learn(&command);
+    Cli::from_arg_matches(&command.try_get_matches_from_mut(arguments)?)
 }
 
 /// Runs the command line on `arguments`, the program's name first. Returns 0, or 2 for bad usage, or 1.
 pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let (cli, given) = match parse(arguments.into_iter().map(Into::into).collect()) {
+    let cli = match parse(arguments.into_iter().map(Into::into).collect()) {
         Ok(parsed) => parsed,
         Err(error) => {
             let _ = error.print();
@@ -173,7 +174,7 @@ pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).build();
     let outcome = pool
         .map_err(anyhow::Error::from)
-        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet, given))));
+        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet))));
     let Err(error) = outcome else { return 0 };
     // A reader such as `head` has seen all that it wanted.
     if error
@@ -182,6 +183,6 @@ pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>
     {
         return 0;
     }
-    output::to_stderr(&format!("error: {error:#}"));
+    output::to_stderr(&flags::respelled(&format!("error: {error:#}")));
     if matches!(error.downcast_ref(), Some(Error::Config(_))) { 2 } else { 1 }
 }

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use kintok_base::progress::{Event, Progress};
+use kintok_base::{files, output};
 use serde::Serialize;
 
-use super::flags::{Given, Need};
-use crate::report::Page;
-use crate::{Event, Progress, files};
+use super::flags::respelled;
+use super::report::Page;
+use crate::Context;
 
 /// How often a log file gets a line of progress.
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -64,13 +66,13 @@ pub fn terminal_progress(quiet: bool) -> impl Fn(Event<'_>) -> ControlFlow<()> +
                 .map_or_else(|| to_stderr(line), |running| running.bar.suspend(|| to_stderr(line)))
         };
         match event {
-            Event::Warning(message) => say(&format!("warning: {message}")),
+            Event::Warning(message) => say(&format!("warning: {}", respelled(message))),
             _ if quiet => {}
-            Event::Note(message) => say(message),
+            Event::Note(message) => say(&respelled(message)),
             Event::Finished(_) => {
                 *current = None;
             }
-            Event::Advanced { step, unit, done, total } => {
+            Event::Advanced { step, unit, done, total, .. } => {
                 current.take_if(|running| running.step != step);
                 let Running { bar, logged, .. } =
                     current.get_or_insert_with(|| Running::start(step, unit, total));
@@ -83,6 +85,7 @@ pub fn terminal_progress(quiet: bool) -> impl Fn(Event<'_>) -> ControlFlow<()> +
                     to_stderr(&format!("{step}: {done} {unit}{left}, {:.0}/s", bar.per_sec()));
                 }
             }
+            _ => {}
         }
         ControlFlow::Continue(())
     }
@@ -97,9 +100,9 @@ pub struct Html {
 
 impl Html {
     /// Checks, before the work, that the page can be written and replaces none of the `inputs`.
-    pub fn check(&self, inputs: &[PathBuf]) -> crate::Result<()> {
+    pub fn check(&self, inputs: &[PathBuf]) -> kintok_base::error::Result<()> {
         let file = self.html.as_ref().filter(|path| path.as_os_str() != "-");
-        file.map_or(Ok(()), |path| crate::output::check_file(path, inputs))
+        file.map_or(Ok(()), |path| output::check_file(path, inputs))
     }
 }
 
@@ -112,25 +115,21 @@ pub fn tokenizer_files(name: &std::path::Path) -> Vec<PathBuf> {
 pub struct Output {
     pub json: bool,
     pub progress: Progress,
-    given: Given,
+
     stdout: BufWriter<Stdout>,
 }
 
 impl Output {
-    pub fn new(json: bool, quiet: bool, given: Given) -> Self {
+    pub fn new(json: bool, quiet: bool) -> Self {
         Self {
             json,
-            given,
             progress: Progress::new(terminal_progress(quiet)),
             stdout: BufWriter::with_capacity(1 << 16, io::stdout()),
         }
     }
 
-    /// Warns of the given flags that rest on `need`, unless it `is_met`.
-    pub fn expect(&mut self, need: Need, is_met: bool) {
-        if !is_met {
-            self.given.warn_without(need, &self.progress);
-        }
+    pub fn context(&self) -> Context {
+        Context::new(self.progress.clone())
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -157,7 +156,7 @@ impl Output {
         if path.as_os_str() == "-" {
             return Ok(self.write(page.render(data).as_bytes())?);
         }
-        crate::output::write(path, page.render(data))?;
+        output::write(path, page.render(data))?;
         self.progress.note(format!("wrote {}", path.display()));
         Ok(())
     }

@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use clap::Args;
+use kintok_base::error::Error;
+use kintok_base::files;
+use kintok_corpus::{Corpus, Reader, Report, Source};
 
-use super::Output;
-use super::flags::Need;
-use super::options::{WordFlags, overlay};
-use super::reading::{ReadFlags, expect_tables};
-use crate::corpus::{Reader, Report};
-use crate::{Corpus, Job, Source, files};
+use super::flags::Flags;
+use super::output::Output;
+use super::reading::ReadFlags;
+use crate::Job;
+use crate::words::ScoreOptions;
 
 #[derive(Args)]
 pub struct Pairs {
@@ -16,7 +18,7 @@ pub struct Pairs {
     #[arg(value_name = "SOURCE", required_unless_present = "config")]
     sources: Vec<Source>,
     #[command(flatten)]
-    words: WordFlags,
+    flags: Flags<ScoreOptions>,
     #[command(flatten)]
     read: ReadFlags,
 }
@@ -25,39 +27,44 @@ fn print(first: &str, second: &str, output: &mut Output) -> Result<()> {
     Ok(output.line(format_args!("[{}, {}]", literal(first), literal(second)))?)
 }
 
-/// Prints the pairs that score at least `least`. The aligner must see them all first.
-fn print_sound_pairs(job: &Job, least: f32, output: &mut Output) -> Result<Vec<Report>> {
-    let (corpus, mut dropped) = (Corpus::read(&job.sources, &job.options, &output.progress)?, 0);
-    job.trainer()?.with_progress(output.progress.clone()).judge(&corpus)?.for_each(|pair| {
-        match &pair.texts {
-            _ if pair.spans.iter().any(Vec::is_empty) => Ok(()),
-            [first, second] if pair.score >= least => print(first, second, output),
-            _ => {
-                dropped += 1;
-                Ok(())
-            }
-        }
-    })?;
-    output.progress.note(format!("{dropped} pairs score below {least} and are dropped"));
-    Ok(corpus.reports().to_vec())
-}
-
 impl Pairs {
+    /// The aligner must see all the pairs before it can score one.
+    fn print_sound(&self, job: &Job, output: &mut Output) -> Result<Vec<Report>> {
+        let corpus = Corpus::read(&job.sources, &job.options, &output.progress)?;
+        self.read.expect_table(&Vec::from_iter(corpus.reports().iter().map(|report| report.format)))?;
+        job.config.linking.scoring.judge(&corpus, &output.progress.clone(), |pair| {
+            if pair.is_dropped || !pair.has_both_sides() {
+                return Ok(());
+            }
+            print(&pair.texts[0], &pair.texts[1], output)
+        })?;
+        Ok(corpus.reports().to_vec())
+    }
+
+    fn print_all(&self, job: &Job, output: &mut Output) -> Result<Vec<Report>> {
+        let mut formats = Vec::new();
+        Reader::for_each(&job.sources, &job.options, &output.progress.clone(), |_, reader| {
+            formats.push(reader.format());
+            if formats.len() == job.sources.len() {
+                self.read.expect_table(&formats)?;
+            }
+            reader.for_each_pair(|first, second| print(first, second, output))?;
+            Ok(output.flush()?)
+        })
+    }
+
     pub fn run(self, output: &mut Output) -> Result<()> {
-        let (mut job, progress) = (self.read.job_of_pairs(&self.sources, output)?, output.progress.clone());
-        overlay(&mut job.settings, &self.words);
-        let least = job.config()?.min_score;
-        output.expect(Need::Score, least.is_some());
-        let reports = match least {
-            Some(least) => print_sound_pairs(&job, least, output)?,
-            None => Reader::for_each(&job.sources, &job.options, &progress, |_, reader| {
-                reader.for_each_pair(|first, second| print(first, second, output))?;
-                anyhow::Ok(output.flush()?)
-            })?,
+        let mut job = self.read.job_of_pairs(&self.sources)?;
+        let scoring = &mut job.config.linking.scoring;
+        self.flags.lay_over(scoring)?;
+        scoring.validate_for_filtering()?;
+        let reports = if scoring.min_score.is_some() {
+            self.print_sound(&job, output)?
+        } else {
+            self.print_all(&job, output)?
         };
-        expect_tables(&reports, output);
         if reports.iter().all(|report| report.pairs == 0) {
-            return Err(crate::Error::in_file(
+            return Err(Error::in_file(
                 &job.sources[0].path,
                 "has no pair with text on both sides; check the columns",
             )

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use clap::builder::BoolishValueParser;
+use kintok_base::settings;
+use kintok_corpus::{Corpus, Format, ReadOptions, Source};
+use serde::Serialize;
 
-use super::Output;
-use super::flags::Need;
-use crate::corpus::Format;
-use crate::{Corpus, Error, Job, ReadOptions, Source, Trainer};
+use super::flags::usage;
+use crate::{Context, Job};
 
-#[derive(Args)]
+#[derive(Args, Default, Serialize)]
 #[command(next_help_heading = "Reading")]
 pub struct SourceFlags {
     /// The fields that hold the text, for sources without their own :A,B
@@ -50,8 +51,8 @@ pub struct SourceFlags {
 }
 
 impl SourceFlags {
-    /// Sets in each source what the flags give, and warns of those that apply to none.
-    pub fn apply(&self, sources: &mut [Source], output: &mut Output) {
+    /// Sets in each source what the flags give, and refuses those that apply to none.
+    pub fn apply(&self, sources: &mut [Source]) -> Result<()> {
         for source in sources.iter_mut() {
             for (own, given) in
                 [(&mut source.columns, &self.columns), (&mut source.languages, &self.languages)]
@@ -60,6 +61,7 @@ impl SourceFlags {
                     own.clone_from(given);
                 }
             }
+            source.skip_bad |= self.skip_bad;
             source.format = self.format.or(source.format);
             source.header = self.header.or(source.header);
             source.quoted = self.quoted.or(source.quoted);
@@ -72,19 +74,40 @@ impl SourceFlags {
         let has_workbook = sources
             .iter()
             .any(|source| source.path.to_lowercase().contains(".xls") || source.format == Some(Format::Xlsx));
-        output.expect(Need::HubDataset, has_dataset);
-        output.expect(Need::Subsets, has_dataset || has_workbook);
+        if self.split.is_some() && !has_dataset {
+            return Err(usage("--split has no effect on local files; remove it"));
+        }
+        if self.subset.is_some() && !has_dataset && !has_workbook {
+            return Err(usage("--subset has no effect except on a Hub dataset or a workbook; remove it"));
+        }
+        Ok(())
+    }
+
+    /// Refuses the flags that describe a table, if none of the `formats` that were found is one.
+    fn expect_table(&self, formats: &[Format]) -> Result<()> {
+        let has_table = formats
+            .iter()
+            .any(|format| matches!(format, Format::Tsv | Format::Csv | Format::Bars | Format::Xlsx));
+        if has_table || formats.is_empty() {
+            return Ok(());
+        }
+        let of_tables =
+            Self { header: self.header, quoted: self.quoted, delimiter: self.delimiter, ..Self::default() };
+        Ok(settings::refuse_changed(&of_tables, "except on a table")?)
     }
 
     pub fn options(&self) -> ReadOptions {
-        ReadOptions { limit: self.limit, skip_bad: self.skip_bad, pivot: None }
+        let mut options = ReadOptions::default();
+        options.limit = self.limit;
+        options
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default, Serialize)]
 #[command(next_help_heading = "Reading")]
 pub struct ReadFlags {
     #[command(flatten)]
+    #[serde(flatten)]
     sources: SourceFlags,
     /// Pair every column with this language only
     #[arg(long, value_name = "LANGUAGE")]
@@ -96,7 +119,7 @@ pub struct ReadFlags {
 
 impl ReadFlags {
     /// The `--config` file, with the sources and flags of the command line in place of its own.
-    pub fn job(&self, pairs: &[Source], texts: &[Source], output: &mut Output) -> Result<Job> {
+    pub fn job(&self, pairs: &[Source], texts: &[Source]) -> Result<Job> {
         let mut job = self.config.as_ref().map(Job::from_file).transpose()?.unwrap_or_default();
         for (own, given) in [(&mut job.sources, pairs), (&mut job.texts, texts)] {
             if !given.is_empty() {
@@ -104,51 +127,41 @@ impl ReadFlags {
             }
         }
         // Pairs and documents are seldom laid out alike, so the flags describe the pairs if there are any.
-        self.sources.apply(if job.sources.is_empty() { &mut job.texts } else { &mut job.sources }, output);
-        job.options = ReadOptions {
-            limit: self.sources.limit.or(job.options.limit),
-            skip_bad: self.sources.skip_bad || job.options.skip_bad,
-            pivot: self.pivot.clone().or(job.options.pivot),
-        };
+        self.sources.apply(if job.sources.is_empty() { &mut job.texts } else { &mut job.sources })?;
+        if self.pivot.is_some() && job.sources.is_empty() {
+            return Err(usage("--pivot has no effect without --pairs; remove it"));
+        }
+        job.options.limit = self.sources.limit.or(job.options.limit);
+        job.options.skip_bad |= self.sources.skip_bad;
+        job.options.pivot = self.pivot.clone().or(job.options.pivot);
         Ok(job)
     }
 
     /// The job of a command that reads pairs alone.
-    pub fn job_of_pairs(&self, pairs: &[Source], output: &mut Output) -> Result<Job> {
-        let mut job = self.job(pairs, &[], output)?;
+    pub fn job_of_pairs(&self, pairs: &[Source]) -> Result<Job> {
+        let mut job = self.job(pairs, &[])?;
         job.texts.clear();
         if job.sources.is_empty() {
-            return Err(Error::Config(
-                "there is nothing to read; name a source with --pairs or --config".into(),
-            )
-            .into());
+            return Err(usage("there is nothing to read; name a source with --pairs or --config"));
         }
         Ok(job)
     }
 
     /// The files that `job` reads, its `--config` too.
-    pub fn inputs(&self, job: &Job) -> Result<Vec<PathBuf>> {
-        Ok(job.inputs()?.into_iter().chain(self.config.clone()).collect())
+    pub fn inputs(&self, job: &Job) -> Vec<PathBuf> {
+        job.inputs().into_iter().chain(self.config.clone()).collect()
     }
-}
 
-pub fn expect_tables(reports: &[crate::corpus::Report], output: &mut Output) {
-    let is_table = |format| matches!(format, Format::Tsv | Format::Csv | Format::Bars | Format::Xlsx);
-    output.expect(Need::Table, reports.is_empty() || reports.iter().any(|report| is_table(report.format)));
-}
-
-/// Reads the corpus of `job`, and warns of the flags that it leaves without effect.
-pub fn read_corpus(job: &Job, trainer: &Trainer, output: &mut Output) -> Result<Corpus> {
-    let mut uses_model = false;
-    for source in &job.sources {
-        uses_model |=
-            trainer.stages.links.is_none() && trainer.stages.linkers.uses_vectors(source.aligner.as_ref())?;
+    pub fn expect_table(&self, formats: &[Format]) -> Result<()> {
+        self.sources.expect_table(formats)
     }
-    output.expect(Need::Pairs, !job.sources.is_empty());
-    output.expect(Need::Source, job.sources.is_empty() || job.texts.is_empty());
-    output.expect(Need::Model, uses_model);
-    output.expect(Need::Sample, trainer.stages.sample.is_some());
-    let corpus = job.read(trainer, &output.progress)?;
-    expect_tables(corpus.reports(), output);
-    Ok(corpus)
+
+    pub fn corpus(&self, job: &mut Job, context: &Context) -> Result<Corpus> {
+        for list in job.config.linking.lists.sources_mut() {
+            list.skip_bad |= job.options.skip_bad;
+        }
+        let corpus = job.read_for(context, &context.progress)?;
+        self.expect_table(&Vec::from_iter(corpus.reports().iter().map(|report| report.format)))?;
+        Ok(corpus)
+    }
 }

@@ -4,12 +4,14 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
+use kintok_corpus::Source;
+use kintok_vocab::Tokenizer;
 
 use super::output::{Html, Output, table, tokenizer_files};
 use super::reading::SourceFlags;
-use crate::eval::{Comparison, LanguageStats};
-use crate::report::{Page, stats_page};
-use crate::{Source, Tokenizer};
+use super::report::{Page, stats_page};
+use crate::jobs;
+use crate::jobs::stats::{LanguageStats, StatsOptions};
 
 const HEADINGS: [&str; 9] = [
     "language",
@@ -28,12 +30,8 @@ pub struct Stats {
     /// Tokenizers: folders or Hub names
     #[arg(value_name = "DIR", required = true)]
     dirs: Vec<String>,
-    /// One file for each language. Those that are parallel to the first get a cost against it
-    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "pairs")]
-    text: Vec<Source>,
-    /// Sentence pairs. Each column gets a cost against its source's first
-    #[arg(long, value_name = "SOURCE", num_args = 1..)]
-    pairs: Vec<Source>,
+    #[command(flatten)]
+    options: StatsOptions,
     #[command(flatten)]
     html: Html,
     #[command(flatten)]
@@ -54,22 +52,24 @@ fn cells(row: &LanguageStats) -> Vec<String> {
 
 impl Stats {
     pub fn run(mut self, output: &mut Output) -> Result<()> {
-        self.read.apply(if self.pairs.is_empty() { &mut self.text } else { &mut self.pairs }, output);
-        let (mut tokenizers, mut inputs) =
-            (Vec::new(), Vec::from_iter(self.text.iter().chain(&self.pairs).flat_map(Source::files)));
+        let StatsOptions { text, pairs, read } = &mut self.options;
+        self.read.apply(if pairs.is_empty() { text } else { pairs })?;
+        *read = self.read.options();
+        let mut inputs = Vec::from_iter(text.iter().chain(pairs.iter()).flat_map(Source::files));
+        let mut tokenizers = Vec::new();
         for name in &self.dirs {
-            tokenizers.push((name.clone(), Tokenizer::load(Path::new(name), &output.progress)?));
+            let folder = kintok_corpus::hub::find(Path::new(name), &output.progress)?;
+            tokenizers.push((name.clone(), Tokenizer::load(Path::new(name), folder.as_ref())?));
             inputs.extend(tokenizer_files(Path::new(name)));
         }
         self.html.check(&inputs)?;
-        let comparison =
-            Comparison::new(&tokenizers, &self.text, &self.pairs, &self.read.options(), &output.progress)?;
+        let comparison = jobs::stats::run(&tokenizers, &self.options, &output.progress)?;
         if let Some(path) = &self.html.html {
             return output.page(path, Page::Stats, &stats_page(&tokenizers, &comparison)?);
         }
         let rows = [HEADINGS.map(String::from).into()].into_iter().chain(comparison.rows.iter().map(cells));
         let mut lines = table(&Vec::from_iter(rows));
-        for row in comparison.rows.iter().take(tokenizers.len()).filter(|_| !self.pairs.is_empty()) {
+        for row in comparison.rows.iter().take(tokenizers.len()).filter(|_| !self.options.pairs.is_empty()) {
             lines
                 .extend(row.gini.map(|gini| {
                     format!("{}: the costs have a Gini coefficient of {gini:.3}", row.tokenizer)

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use kintok_base::error::{Error, Result};
+use kintok_corpus::Lines;
 use serde::Serialize;
 
 use super::{one_decimal, percent};
-use crate::corpus::Lines;
 use crate::linking::WordLink;
-use crate::{Error, Result};
 
 /// A pair's links, each with whether it is sure.
 type Links = BTreeMap<[usize; 2], bool>;

@@ -1,16 +1,15 @@
 //! Groups against a bilingual dictionary.
 
-use std::path::Path;
-
+use kintok_base::error::{Error, Result};
+use kintok_base::progress::Progress;
+use kintok_base::text::{composed, is_letter};
+use kintok_corpus::{PairList, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::{one_decimal, percent};
-use crate::corpus::{PairList, ReadOptions, Source};
-use crate::text::{composed, is_letter};
 use crate::tokenizer::GroupedTokenizer;
 use crate::traits::Tokenize;
-use crate::{Error, Progress, Result};
 
 /// How well groups agree with a bilingual dictionary, in percent.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -54,20 +53,14 @@ fn words_by_group(tokenizer: &GroupedTokenizer) -> Vec<Vec<String>> {
 }
 
 /// Scores the word tokens, without case. Entries with one word on both sides are left out.
-pub fn score_groups(tokenizer: &GroupedTokenizer, dictionary: impl AsRef<Path>) -> Result<GroupScore> {
-    let source = Source::new(&dictionary.as_ref().to_string_lossy());
-    score_groups_with(tokenizer, &source, &ReadOptions::default(), &Progress::default())
-}
-
-/// [`score_groups`], for a dictionary that needs settings to be read.
-pub fn score_groups_with(
+pub fn score_groups(
     tokenizer: &GroupedTokenizer,
     dictionary: &Source,
-    options: &ReadOptions,
+
     progress: &Progress,
 ) -> Result<GroupScore> {
     let mut translations: FxHashMap<String, FxHashSet<String>> = FxHashMap::default();
-    for entry in PairList::read(dictionary, options, progress)?.entries {
+    for entry in PairList::read(dictionary, progress)?.entries {
         let [source, target] = entry.words.map(|word| composed(word.trim()).to_lowercase());
         if source != target {
             translations.entry(source).or_default().insert(target);

@@ -1,16 +1,13 @@
-//! Scores for groups, word links and tokenizers.
+//! Scores for groups and word links.
 
 mod alignment;
 mod groups;
 mod reach;
-mod stats;
 
 pub use alignment::{AlignmentScore, Gold, read_links};
-pub use groups::{GroupScore, score_groups, score_groups_with};
+pub use groups::{GroupScore, score_groups};
 pub(crate) use reach::ReachSample;
 pub use reach::{Reach, reach};
-pub(crate) use stats::{Comparison, Excerpt};
-pub use stats::{LanguageStats, compare, compare_with};
 
 /// `part` of `whole` in percent.
 fn percent(part: usize, whole: usize) -> f64 {

@@ -5,15 +5,15 @@
 //! groups, nor huge ones, nor smaller tokens raise it.
 
 use indexmap::IndexMap;
+use kintok_base::error::{Result, fail};
+use kintok_base::text::{Kind, kind};
+use kintok_corpus::Corpus;
 use serde::Serialize;
 
 use super::{one_decimal, percent};
-use crate::corpus::Corpus;
 use crate::grouping::Grouping;
-use crate::text::{Kind, kind};
 use crate::tokenizer::GroupedTokenizer;
 use crate::traits::{Token, Tokenize};
-use crate::{Result, error::fail};
 
 /// The reach of one language against another, in percent.
 #[derive(Debug, Clone, PartialEq, Serialize)]

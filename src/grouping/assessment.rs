@@ -1,13 +1,14 @@
 //! What a rule made of the counts, and why.
 
+use kintok_base::error::{Result, fail};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::counts::LinkCounts;
 use super::evidence::Findings;
-use super::rules::{Edge, Outcome, Refusal};
-use super::{Grouping, GroupingConfig, LinkCounts, Rule};
-use crate::Result;
-use crate::error::fail;
+use super::map::Grouping;
+use super::rules::{Edge, Outcome, Refusal, Rule};
+use super::{GroupingConfig, Limits};
 use crate::traits::Tokenize;
 
 const LEFT_OUT_SHOWN: usize = 5;
@@ -38,6 +39,7 @@ pub struct Evidence {
 
 /// The groups that a rule finds in some counts, with the evidence for them.
 pub struct Assessment {
+    limits: Limits,
     grouping: Grouping,
     token_language: Vec<Option<String>>,
     /// The token that stands for each unit's word.
@@ -63,7 +65,8 @@ impl Assessment {
                 "the counts name the token {id}, so they belong to another vocabulary; count again with this tokenizer"
             );
         }
-        let findings = Findings::gather(counts, tokenizer, config);
+        let limits = config.limits(counts, rule);
+        let findings = Findings::gather(counts, tokenizer, &limits);
         let Outcome { grouping, heads, edges } = rule.apply(&findings)?;
         let mut edges_of: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
         for (index, edge) in edges.iter().enumerate() {
@@ -75,12 +78,17 @@ impl Assessment {
         let token_language = languages
             .map(|language| language.map(|index| findings.counts.languages[index].clone()))
             .collect();
-        Ok(Self { grouping, token_language, heads, edges, edges_of })
+        Ok(Self { limits: limits.clone(), grouping, token_language, heads, edges, edges_of })
     }
 
     /// With the same groups under the numbers of `grouping`.
     pub(crate) fn numbered_as(self, grouping: Grouping) -> Self {
         Self { grouping, ..self }
+    }
+
+    /// The settings that the rule had.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
     }
 
     /// The groups.

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use kintok_base::error::{Result, fail};
+use kintok_base::{files, output};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-
-use crate::error::fail;
-use crate::{Result, files, output};
 
 pub(crate) const GROUPS_FILE: &str = "groups.json";
 const FORMAT_VERSION: u32 = 1;
@@ -98,16 +97,6 @@ impl Grouping {
         Ok(Self { token_group, token_member, max_group_size, groups })
     }
 
-    /// Whether the same tokens share groups, whatever their numbers.
-    pub(crate) fn has_groups_of(&self, other: &Self) -> bool {
-        let is_one_there = |members: &Vec<u32>| {
-            members.iter().all(|&id| other.token_group[id as usize] == other.token_group[members[0] as usize])
-        };
-        self.vocab_size() == other.vocab_size()
-            && self.num_groups() == other.num_groups()
-            && self.groups.iter().all(is_one_there)
-    }
-
     /// Makes every token a group of its own.
     pub fn flat(vocab_size: usize) -> Self {
         let ids = 0..vocab_size as u32;
@@ -155,16 +144,6 @@ impl Grouping {
             &if path.is_dir() { path.join(GROUPS_FILE) } else { path },
             GroupsFile::to_json(self, extra),
         )
-    }
-
-    /// Adds tokens up to `vocab_size`, each a group of its own.
-    pub(crate) fn extended(mut self, vocab_size: usize) -> Self {
-        for id in self.vocab_size() as u32..vocab_size as u32 {
-            self.token_group.push(self.groups.len() as u32);
-            self.token_member.push(0);
-            self.groups.push(vec![id]);
-        }
-        self
     }
 
     /// Each token's group.

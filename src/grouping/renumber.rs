@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use kintok_base::error::{Result, fail};
 use rustc_hash::FxHashSet;
 
-use super::Grouping;
-use crate::Result;
-use crate::error::fail;
+use super::map::Grouping;
 
 impl Grouping {
     /// The same groups, numbered so that as many tokens as possible keep their (group, member) pair in `old`.
@@ -30,6 +29,28 @@ impl Grouping {
                 (token_group[id as usize], token_member[id as usize]) = (number, member);
             }
         }
+        Self::new(token_group, token_member, Some(self.max_group_size()))
+    }
+
+    /// Whether the same tokens share groups, whatever their numbers.
+    pub(crate) fn has_groups_of(&self, other: &Self) -> bool {
+        let is_one_there = |members: &Vec<u32>| {
+            members
+                .iter()
+                .all(|&id| other.token_group()[id as usize] == other.token_group()[members[0] as usize])
+        };
+        self.vocab_size() == other.vocab_size()
+            && self.num_groups() == other.num_groups()
+            && self.groups().iter().all(is_one_there)
+    }
+
+    /// With further tokens up to `vocab_size`, each a group of its own.
+    pub(crate) fn extended(&self, vocab_size: usize) -> Result<Self> {
+        let added = vocab_size - self.vocab_size();
+        let mut token_group = self.token_group().to_vec();
+        token_group.extend((self.num_groups() as u32..).take(added));
+        let mut token_member = self.token_member().to_vec();
+        token_member.resize(vocab_size, 0);
         Self::new(token_group, token_member, Some(self.max_group_size()))
     }
 

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use kintok_base::error::{Error, Result};
+use kintok_base::{files, output};
 use rustc_hash::FxHashMap;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
-use super::GroupingConfig;
+use super::Limits;
 use super::counts::{LinkCounts, add_to};
 use super::evidence::Findings;
 use crate::traits::Tokenize;
-use crate::{Error, Result, files, output};
 
 /// Smaller weights are mostly stray links. Leaving them out also bounds a row's length.
 const LEAST_WEIGHT: f64 = 0.01;
@@ -86,11 +87,7 @@ fn with_second_step(row: &Row, rows: &[Row]) -> Row {
 }
 
 impl Sharing {
-    pub(crate) fn new(
-        counts: &LinkCounts,
-        tokenizer: &dyn Tokenize,
-        config: &GroupingConfig,
-    ) -> Result<Self> {
+    pub(crate) fn new(counts: &LinkCounts, tokenizer: &dyn Tokenize, config: &Limits) -> Result<Self> {
         if counts.last_id().is_some_and(|id| id as usize >= tokenizer.unit_count()) {
             return Err(Error::Invalid(
                 "the link counts name tokens that the vocabulary lacks; count again".into(),

@@ -1,14 +1,21 @@
 //! From a corpus's chunks to the batches that a linker takes.
 
+use std::sync::Arc;
+
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::progress::Progress;
+use kintok_base::text::has_text;
+use kintok_base::texts::Part;
+use kintok_corpus::{Chunk, Corpus};
+
 use super::{MAX_LINKED_BYTES, MAX_LINKED_TOKENS};
-use crate::corpus::{Chunk, Part};
-use crate::error::fail;
-use crate::text::has_text;
 use crate::traits::{Batch, Linked, Linker, Pair, Sentence, Token};
-use crate::{Progress, Result};
 
 /// Chunks for each thread that are linked before their results are used.
 const WAVE: usize = 8;
+const FEWEST_ROWS: u64 = 100;
+/// So many chunks from all over a source show what it is like.
+const CHUNKS_CHECKED: usize = 8;
 
 pub(crate) struct Batched<'a> {
     pub batch: Batch<'a>,
@@ -95,9 +102,10 @@ pub(crate) fn link_checked(linker: &dyn Linker, batch: &Batch<'_>) -> Result<Lin
     Ok(linked)
 }
 
-/// How many chunks all of `linkers` can take at once.
-pub(crate) fn wave_size<'a>(linkers: impl Iterator<Item = &'a dyn Linker>) -> usize {
-    linkers.map(Linker::concurrency).min().unwrap_or(1).clamp(1, WAVE * rayon::current_num_threads())
+/// How many chunks all of the parts' `linkers` can take at once.
+pub(crate) fn wave_size(linkers: &[Option<Arc<dyn Linker>>]) -> usize {
+    let fewest = linkers.iter().flatten().map(|linker| linker.concurrency()).min();
+    fewest.unwrap_or(1).clamp(1, WAVE * rayon::current_num_threads())
 }
 
 pub(crate) fn warn_of_long_pairs(count: u64, progress: &Progress) {
@@ -107,4 +115,34 @@ pub(crate) fn warn_of_long_pairs(count: u64, progress: &Progress) {
             "{count} pairs are too long to link (a side over {limit}); split them into sentences"
         ));
     }
+}
+
+/// Refuses pairs that cannot be translations, and warns of those that can teach little.
+pub(crate) fn check_pairs(corpus: &Corpus, progress: &Progress) -> Result<()> {
+    if (1..FEWEST_ROWS).contains(&corpus.rows()) {
+        progress.warn(format!(
+            "{} pairs are too few to learn translations from; give a few thousand",
+            corpus.rows()
+        ));
+    }
+    for (number, part) in corpus.parts.iter().enumerate() {
+        let texts = corpus.spread_texts(number, CHUNKS_CHECKED)?;
+        for &[first, second] in &part.pairs {
+            let rows = Vec::from_iter(texts.chunks(part.languages.len()).filter(|row| has_text(&row[first])));
+            // A catalogue that is half translated still teaches something.
+            let copies = rows.iter().filter(|row| row[first] == row[second]).count();
+            if copies * 10 > rows.len() * 9 {
+                return Err(Error::in_file(&part.name, "the two sides are the same text; check the columns"));
+            }
+            if let Some(language) = &part.languages[first]
+                && part.languages[first] == part.languages[second]
+            {
+                progress.warn(format!(
+                    "{}: both sides are in {language}, so the links are no translations",
+                    part.name
+                ));
+            }
+        }
+    }
+    Ok(())
 }

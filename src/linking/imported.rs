@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use kintok_base::error::{Error, Result, excerpt};
+use kintok_base::text::{trimmed, word_spans};
+use kintok_corpus::{Corpus, Lines, Spool};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::corpus::{Corpus, Lines, Spool};
-use crate::error::excerpt;
-use crate::text::{trimmed, word_spans};
 use crate::traits::{Batch, Link, Linked, Linker, Sentence};
-use crate::{Error, Result};
 
 const BLOCK_LINES: u64 = 256;
 /// Two words with more pairs of tokens than this say nothing about any one of them.
@@ -77,7 +76,7 @@ impl ImportedLinker {
             let Some((from, to)) = first.get(a).zip(second.get(b)) else {
                 let sizes = format!("{} and {} words", first.len(), second.len());
                 let advice =
-                    "links count from 0, between words split at white space, on the same text as --pairs";
+                    "links count from 0, between words split at white space, on the same text as `pairs`";
                 let message = format!("the link {a}-{b} is outside a pair of {sizes}; {advice}");
                 return Err(Error::at_line(&self.path, number + 1, message));
             };

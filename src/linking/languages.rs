@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::random::Random;
+use kintok_base::random::Random;
 
 const MAX_CLUSTERS_A_SIDE: usize = 16;
 const TOKENS_A_CLUSTER: usize = 1000;
@@ -138,7 +138,7 @@ fn deal(all: &[&[u32]]) -> Vec<usize> {
     // First sides start in the even clusters and second sides in the odd, which is often right already.
     let (mut homes, mut random) = (vec![0; sentences.len()], Random::new(0));
     for (index, &place) in places.iter().enumerate() {
-        homes[place] = random.next() as usize % clusters_a_side * 2 + index % 2;
+        homes[place] = random.bits() as usize % clusters_a_side * 2 + index % 2;
     }
     let mut tally = Tally::new(&sentences, token_count, 2 * clusters_a_side);
     for (sentence, &home) in sentences.iter().zip(&homes) {
@@ -154,7 +154,7 @@ fn deal(all: &[&[u32]]) -> Vec<usize> {
             tally.remove(sentence, *home);
             let mut fits = tally.fits(sentence);
             for fit in &mut fits {
-                *fit += heat * noise[random.next() as usize % noise.len()];
+                *fit += heat * noise[random.bits() as usize % noise.len()];
             }
             for (other, &total) in tally.totals.iter().enumerate() {
                 if total > 0 && fits[other] > fits[*home] {

@@ -9,7 +9,9 @@ mod statistical;
 
 use std::ops::Range;
 
-pub(crate) use batching::{Batched, Batcher, link_checked, tokenize_rows, warn_of_long_pairs, wave_size};
+pub(crate) use batching::{
+    Batched, Batcher, check_pairs, link_checked, tokenize_rows, warn_of_long_pairs, wave_size,
+};
 pub use embedding::EmbeddingLinker;
 pub(crate) use embedding::JointLinker;
 pub(crate) use imported::{ImportedLinker, WordLink};

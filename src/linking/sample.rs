@@ -1,9 +1,11 @@
 //! The bounded, seeded sample of a corpus that linkers are fitted on.
 
-use super::Batcher;
-use crate::Result;
-use crate::corpus::{Corpus, Part};
-use crate::random::Random;
+use kintok_base::error::Result;
+use kintok_base::random::Random;
+use kintok_base::texts::Part;
+use kintok_corpus::Corpus;
+
+use super::batching::Batcher;
 use crate::traits::{Batch, Glossary, Sample, Sentence};
 
 /// The bytes of pairs that a linker is offered.

@@ -1,23 +1,28 @@
 //! Encoding and decoding, with the special tokens.
 
+use kintok_base::error::{Result, fail};
+use kintok_vocab::{Position, Recognise};
 use rayon::prelude::*;
 
 use super::GroupedTokenizer;
-use crate::Result;
-use crate::error::fail;
-use crate::vocab::Recognise;
-use crate::vocab::cobpe::Position;
 
-/// How to encode a text.
+/// How to encode a text. One that holds a special token is refused, unless `ordinary` or `special` is set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "train", derive(clap::Args))]
 #[non_exhaustive]
 pub struct EncodeOptions {
-    /// Starts with the bos token.
+    /// Start with the bos token
+    #[cfg_attr(feature = "train", arg(long))]
     pub bos: bool,
-    /// Ends with the eos token.
+    /// End with the eos token
+    #[cfg_attr(feature = "train", arg(long))]
     pub eos: bool,
-    /// Takes reserved tokens in the text for plain text.
+    /// Take reserved tokens in the text for plain text
+    #[cfg_attr(feature = "train", arg(long))]
     pub ordinary: bool,
+    /// Give special tokens in the text their own ids
+    #[cfg_attr(feature = "train", arg(long, conflicts_with = "ordinary"))]
+    pub special: bool,
 }
 
 impl EncodeOptions {
@@ -29,6 +34,11 @@ impl EncodeOptions {
     /// Sets [`eos`](Self::eos).
     pub fn with_eos(self, eos: bool) -> Self {
         Self { eos, ..self }
+    }
+
+    /// Sets [`special`](Self::special).
+    pub fn with_special(self, special: bool) -> Self {
+        Self { special, ..self }
     }
 
     /// Sets [`ordinary`](Self::ordinary).
@@ -49,22 +59,28 @@ impl GroupedTokenizer {
         if has_words && !has_markers { Recognise::Words } else { Recognise::None }
     }
 
-    pub(crate) fn recognised(&self, options: EncodeOptions) -> Recognise {
-        if options.ordinary { self.ordinary } else { Recognise::All }
+    /// Which of the reserved tokens in `text` get their own id.
+    pub fn recognised(&self, text: &str, options: EncodeOptions) -> Result<Recognise> {
+        match (options.ordinary, options.special) {
+            (true, true) => fail!(Config, "`ordinary` and `special` say the opposite; set one of them"),
+            (true, false) => Ok(self.ordinary),
+            (false, true) => Ok(Recognise::All),
+            (false, false) => self.tokenizer.refuse_special(text).map(|()| Recognise::Words),
+        }
     }
 
     /// The ids that `options` puts before and after a text.
-    pub(crate) fn ends(&self, options: EncodeOptions) -> Result<[Option<u32>; 2]> {
+    pub fn ends(&self, options: EncodeOptions) -> Result<[Option<u32>; 2]> {
         if (options.bos || options.eos) && self.special_tokens.is_empty() {
             fail!(Config, "this tokenizer has no special tokens, so it cannot add bos or eos");
         }
         if options.bos && self.bos_id().is_none() {
-            fail!(Config, "this tokenizer has no bos token; leave out --bos");
+            fail!(Config, "this tokenizer has no bos token; leave out `bos`");
         }
         Ok([options.bos.then(|| self.bos_id()).flatten(), options.eos.then(|| self.eos_id()).flatten()])
     }
 
-    /// The ids of `text`. Reserved tokens in it are recognised.
+    /// The ids of `text`. Additional tokens in it are recognised, and a special token is refused.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         self.tokenizer.encode(text)
     }
@@ -84,7 +100,7 @@ impl GroupedTokenizer {
     pub fn encode_into(&self, text: &str, options: EncodeOptions, ids: &mut Vec<u32>) -> Result<()> {
         let [bos, eos] = self.ends(options)?;
         ids.extend(bos);
-        self.tokenizer.encode_into(text, self.recognised(options), ids)?;
+        self.tokenizer.encode_into(text, self.recognised(text, options)?, ids)?;
         ids.extend(eos);
         Ok(())
     }
@@ -100,11 +116,11 @@ impl GroupedTokenizer {
 
     /// The positions of `text`, with their offsets and, for CoBPE, their modifiers.
     pub fn encode_positions(&self, text: &str, options: EncodeOptions) -> Result<Vec<Position>> {
-        let ([bos, eos], mut positions) =
-            (self.ends(options)?, self.tokenizer.positions(text, self.recognised(options))?);
-        let at = |place: usize| move |id| Position::plain(id, place..place, self.tokenizer.slots().len());
-        positions.splice(0..0, bos.map(at(0)));
-        positions.extend(eos.map(at(text.len())));
+        let [bos, eos] = self.ends(options)?;
+        let slots = self.tokenizer.slot_count();
+        let mut positions = self.tokenizer.positions(text, self.recognised(text, options)?)?;
+        positions.splice(0..0, bos.map(|id| Position::plain(id, 0..0, slots)));
+        positions.extend(eos.map(|id| Position::plain(id, text.len()..text.len(), slots)));
         Ok(positions)
     }
 

@@ -1,50 +1,67 @@
-//! The link counts behind a tokenizer's groups.
+//! The link counts behind a tokenizer's groups, and the settings that the groups were made with.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::path::Path;
 
-use serde_json::json;
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::files;
+use kintok_vocab::Token;
+use serde_json::{Value, json};
 
-use super::{Counts, GroupedTokenizer};
-use crate::error::fail;
-use crate::grouping::{Assessment, GroupingConfig, LinkCounts, Rule, Sharing};
-use crate::traits::Tokenize;
-use crate::{Error, Result};
+use super::saved::COUNTS_FILE;
+use crate::grouping::{Assessment, Rule};
+use crate::{GroupedTokenizer, Grouping, GroupingConfig, LinkCounts, Sharing, Tokenize};
 
 /// The saved settings say under these keys, as true or false, which rule made the groups. With neither, it was
 /// [`Rule::Mutual`].
 const RULE_KEYS: [(&str, Rule); 2] = [("classic", Rule::Classic), ("stems", Rule::Stems)];
+/// True if nobody chose the size of the groups, so that it grows with further languages.
+const FITS_LANGUAGES: &str = "fits_languages";
 
 impl GroupedTokenizer {
+    /// Notes the settings of a run, for people to read and for `regroup` to start from.
+    pub(crate) fn record_settings(&mut self, settings: Value) {
+        self.settings = settings;
+    }
+
     /// Makes the groups anew from `counts`, which are then saved with the tokenizer.
     pub(crate) fn group_by(
         &mut self,
-        counts: Arc<LinkCounts>,
+        counts: &LinkCounts,
         config: &GroupingConfig,
         rule: Rule,
     ) -> Result<()> {
-        self.check_counts(&counts)?;
-        let assessment = Assessment::new(&counts, self, config, rule)?;
+        self.check_counts(counts)?;
+        let assessment = Assessment::new(counts, self, config, rule)?;
         let pairs = assessment.modifier_pairs().into_iter();
         self.modifier_translations =
             pairs.map(|(pair, _)| pair.map(|id| self.unit_text(id).unwrap_or_default().to_owned())).collect();
         self.grouping = assessment.grouping().clone();
         self.token_language = assessment.token_language().to_vec();
-        self.settings["grouping"] = json!(config);
+        self.counts = Some(counts.to_json().into());
+
+        self.settings["grouping"] = json!(config.limits(counts, rule));
+        self.settings[FITS_LANGUAGES] = config.max_group_size.is_none().into();
         for (key, named) in RULE_KEYS {
             self.settings[key] = (rule == named).into();
         }
-        self.counts = Counts::Held(counts);
+        Ok(())
+    }
+
+    /// Numbers the groups so that as many tokens as possible keep their pair in `old`, if that has any groups.
+    pub(crate) fn keep_numbers_of(&mut self, old: &Grouping) -> Result<()> {
+        if old.num_groups() < old.vocab_size() {
+            self.grouping = self.grouping.numbered_like(old)?;
+        }
         Ok(())
     }
 
     /// The settings and the rule that the groups were made with.
     pub(crate) fn grouped_with(&self) -> (GroupingConfig, Rule) {
-        let rule = RULE_KEYS
-            .into_iter()
-            .find(|(key, _)| self.settings[key] == true)
-            .map_or(Rule::Mutual, |(_, rule)| rule);
-        (serde_json::from_value(self.settings["grouping"].clone()).unwrap_or_default(), rule)
+        let mut config: GroupingConfig =
+            serde_json::from_value(self.settings["grouping"].clone()).unwrap_or_default();
+        config.max_group_size.take_if(|_| self.settings[FITS_LANGUAGES] == true);
+        let named = RULE_KEYS.into_iter().find(|(key, _)| self.settings[key] == true);
+        (config, named.map_or(Rule::Mutual, |(_, rule)| rule))
     }
 
     pub(crate) fn check_counts(&self, counts: &LinkCounts) -> Result<()> {
@@ -55,16 +72,12 @@ impl GroupedTokenizer {
     }
 
     /// The link counts that the groups were made from, if they were kept.
-    pub fn counts(&self) -> Result<Option<Cow<'_, LinkCounts>>> {
-        Ok(match &self.counts {
-            Counts::None => None,
-            Counts::Held(counts) => Some(Cow::Borrowed(counts)),
-            Counts::Saved(path) => {
-                let counts = LinkCounts::load(path)?;
-                self.check_counts(&counts).map_err(|cause| Error::in_file(path, cause))?;
-                Some(Cow::Owned(counts))
-            }
-        })
+    pub fn counts(&self) -> Result<Option<LinkCounts>> {
+        let Some(json) = &self.counts else { return Ok(None) };
+        let counts =
+            LinkCounts::from_json(json).map_err(|cause| files::damaged(Path::new(COUNTS_FILE), cause))?;
+        self.check_counts(&counts).map_err(|cause| Error::in_file(COUNTS_FILE, cause))?;
+        Ok(Some(counts))
     }
 
     /// The weights with which a model shares tokens' vectors with their translations.
@@ -75,7 +88,8 @@ impl GroupedTokenizer {
                 "the tokenizer has no link counts to share by; add some with `kintok train --tokenizer DIR --pairs SOURCE --out DIR`"
             );
         };
-        Sharing::new(&counts, self, &self.grouped_with().0)
+        let (config, rule) = self.grouped_with();
+        Sharing::new(&counts, self, &config.limits(&counts, rule))
     }
 
     /// The evidence for the groups, if the link counts were kept and still give these groups.
@@ -88,5 +102,25 @@ impl GroupedTokenizer {
             .grouping()
             .has_groups_of(&self.grouping)
             .then(|| assessment.numbered_as(self.grouping.clone())))
+    }
+}
+
+impl Tokenize for GroupedTokenizer {
+    fn units(&self, text: &str) -> Result<Vec<Token>> {
+        self.tokenizer.units(text)
+    }
+
+    fn vocab_size(&self) -> usize {
+        self.tokenizer.vocab_size()
+    }
+
+    fn unit_count(&self) -> usize {
+        self.tokenizer.unit_count()
+    }
+
+    /// An existing tokenizer's plain tokens may have been reserved here.
+    fn unit_text(&self, id: u32) -> Option<&str> {
+        let is_reserved = self.reserved().any(|token| Some(token.as_str()) == self.id_to_token(id));
+        self.tokenizer.unit_text(id).filter(|_| !is_reserved)
     }
 }

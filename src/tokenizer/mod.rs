@@ -1,48 +1,44 @@
 //! A tokenizer together with its groups.
 
 mod encode;
+#[cfg(feature = "train")]
 mod evidence;
-mod extend;
+#[cfg(feature = "train")]
+mod extended;
 mod saved;
 mod transformers;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use kintok_base::error::{Result, fail};
+use kintok_vocab::{Algorithm, Recognise, Reserved, Tokenizer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::grouping::Grouping;
+use transformers::TransformersFiles;
 
 pub use encode::EncodeOptions;
 pub use saved::Snapshot;
-pub(crate) use saved::saved_names;
-pub(crate) use transformers::DEFAULT_MAX_LENGTH;
 
-use crate::error::fail;
-use crate::grouping::{Grouping, LinkCounts};
-use crate::traits::{Token, Tokenize};
-use crate::vocab::{self, Recognise, Tokenizer};
-use crate::{Progress, Result};
-use transformers::TransformersFiles;
-
-/// All that a new folder holds besides the vocabulary and the groups.
-#[derive(Clone)]
-pub(crate) struct FolderSettings {
-    /// The existing tokenizer whose settings are taken over.
-    pub existing: Option<PathBuf>,
-    /// `None` keeps the existing tokenizer's.
+/// What a tokenizer's folder says besides the vocabulary and the groups. What is unset stays as it is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "train", derive(clap::Args))]
+#[serde(default)]
+#[non_exhaustive]
+pub struct FolderOptions {
+    /// The pad, bos and eos tokens, or "" for none [default: <|endoftext|>,<|im_start|>,<|im_end|>]
+    #[cfg_attr(feature = "train", arg(long, value_name = "TOKEN", num_args = 1..))]
     pub special_tokens: Option<Vec<String>>,
+    /// More reserved tokens, which decoding keeps
+    #[cfg_attr(feature = "train", arg(long, value_name = "TOKEN", num_args = 1..))]
     pub additional_tokens: Vec<String>,
+    /// A Jinja chat template; the flag also takes a file that holds one
+    #[cfg_attr(feature = "train", arg(long, value_name = "FILE"))]
     pub chat_template: Option<String>,
+    /// The longest sequence, as told to transformers [default: 131072]
+    #[cfg_attr(feature = "train", arg(long, value_name = "N"))]
     pub model_max_length: Option<u64>,
-    /// The settings of the run, which are saved for people to read.
-    pub record: Value,
-}
-
-#[derive(Debug, Clone)]
-enum Counts {
-    None,
-    Held(Arc<LinkCounts>),
-    /// Read only when wanted, since encoding does not need them.
-    Saved(PathBuf),
 }
 
 /// An ordinary tokenizer, and a one-to-one map between its ids and (group, member) pairs.
@@ -58,7 +54,7 @@ enum Counts {
 /// let pairs = tokenizer.pairs(&tokenizer.encode(" king roi")?)?;
 /// let group = pairs[0].0;
 /// assert_eq!(pairs, [(group, 0), (group, 1)]);
-/// # kintok::anyhow::Ok(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct GroupedTokenizer {
@@ -70,12 +66,14 @@ pub struct GroupedTokenizer {
     /// What is still recognised in a text that is encoded as ordinary.
     ordinary: Recognise,
     transformers: TransformersFiles,
-    /// `new-tokens.json`, if the vocabulary has just been extended.
-    new_tokens: Option<String>,
+    /// The text of `new-tokens.json`, if the vocabulary was extended.
+    new_tokens: Option<Arc<str>>,
     token_language: Vec<Option<String>>,
     modifier_translations: Vec<[String; 2]>,
+    /// How it was trained.
     settings: Value,
-    counts: Counts,
+    /// The text of `link-counts.json`. Encoding does not need it, so it is parsed only when it is wanted.
+    counts: Option<Arc<str>>,
 }
 
 impl GroupedTokenizer {
@@ -105,7 +103,8 @@ impl GroupedTokenizer {
         }
     }
 
-    fn bare(tokenizer: Tokenizer) -> Self {
+    /// A tokenizer in which each token is a group of its own, and none has a role.
+    pub fn new(tokenizer: Tokenizer) -> Self {
         Self {
             grouping: Grouping::flat(tokenizer.vocab_size()),
             tokenizer,
@@ -117,42 +116,35 @@ impl GroupedTokenizer {
             token_language: Vec::new(),
             modifier_translations: Vec::new(),
             settings: Value::Null,
-            counts: Counts::None,
+            counts: None,
         }
     }
 
-    /// A tokenizer in which each token is a group of its own.
-    pub(crate) fn ungrouped(
-        tokenizer: Tokenizer,
-        settings: &FolderSettings,
-        progress: &Progress,
-    ) -> Result<Self> {
-        let mut grouped = Self::bare(tokenizer);
-        if let Some(existing) = &settings.existing {
-            let location = vocab::location(existing)?;
-            grouped.transformers = TransformersFiles::read(&location, progress)?;
-            grouped.special_tokens = grouped.transformers.special_tokens(&grouped.tokenizer);
-            grouped.additional_tokens = saved::additional_tokens(&location);
-        }
-        if let Some(length) = settings.model_max_length {
-            grouped.transformers.set_max_length(length);
-        }
-        if let Some(special) = &settings.special_tokens {
-            grouped.special_tokens.clone_from(special);
-            grouped.transformers.name_roles(special);
-        }
-        if !settings.additional_tokens.is_empty() {
-            grouped.additional_tokens.clone_from(&settings.additional_tokens);
-        }
-        if let Some(missing) = grouped.reserved().find(|token| grouped.token_to_id(token).is_none()) {
+    /// Takes over what `options` sets. The tokenizer must have the reserved tokens already.
+    pub fn configure(&mut self, options: &FolderOptions) -> Result<()> {
+        let special = options.special_tokens.as_deref().unwrap_or_default();
+        Reserved::new(Algorithm::default(), Some(special), &[])?;
+        if let Some(missing) =
+            special.iter().chain(&options.additional_tokens).find(|token| self.token_to_id(token).is_none())
+        {
             fail!(Config, "the tokenizer has no token {missing:?}; reserve only tokens that it has");
         }
-        if let Some(template) = &settings.chat_template {
-            grouped.set_chat_template(Some(template));
+
+        if let Some(length) = options.model_max_length {
+            self.transformers.set_max_length(length);
         }
-        grouped.settings = settings.record.clone();
-        grouped.ordinary = grouped.recognised_as_ordinary();
-        Ok(grouped)
+        if let Some(special) = &options.special_tokens {
+            self.special_tokens.clone_from(special);
+            self.transformers.name_roles(special);
+        }
+        if !options.additional_tokens.is_empty() {
+            self.additional_tokens.clone_from(&options.additional_tokens);
+        }
+        if let Some(template) = &options.chat_template {
+            self.set_chat_template(Some(template));
+        }
+        self.ordinary = self.recognised_as_ordinary();
+        Ok(())
     }
 
     /// The special and the additional tokens.
@@ -262,25 +254,5 @@ impl GroupedTokenizer {
 
     fn readable(&self, ids: &[u32]) -> Vec<String> {
         ids.iter().filter_map(|&id| self.tokenizer.token_text(id)).collect()
-    }
-}
-
-impl Tokenize for GroupedTokenizer {
-    fn units(&self, text: &str) -> Result<Vec<Token>> {
-        self.tokenizer.units(text)
-    }
-
-    fn vocab_size(&self) -> usize {
-        self.tokenizer.vocab_size()
-    }
-
-    fn unit_count(&self) -> usize {
-        self.tokenizer.unit_count()
-    }
-
-    /// An existing tokenizer's plain tokens may have been reserved here.
-    fn unit_text(&self, id: u32) -> Option<&str> {
-        let is_reserved = self.reserved().any(|token| Some(token.as_str()) == self.id_to_token(id));
-        self.tokenizer.unit_text(id).filter(|_| !is_reserved)
     }
 }

@@ -2,30 +2,27 @@
 
 use std::path::Path;
 
+use kintok_base::error::{Error, Result};
+use kintok_base::folder::Folder;
+use kintok_base::progress::Progress;
+use kintok_base::{files, output};
+use kintok_vocab::Tokenizer;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use super::GroupedTokenizer;
 use super::transformers::{CARRIED_FILES, CONFIG_FILE, TransformersFiles};
-use super::{Counts, GroupedTokenizer};
 use crate::grouping::{GROUPS_FILE, GroupsFile};
-use crate::hub::Location;
-use crate::vocab::{Tokenizer, location};
-use crate::{Error, Progress, Result, files, output};
 
 const TOKENIZER_FILE: &str = "tokenizer.json";
-const COUNTS_FILE: &str = "link-counts.json";
-const NEW_TOKENS_FILE: &str = "new-tokens.json";
+pub(super) const COUNTS_FILE: &str = "link-counts.json";
+pub(super) const NEW_TOKENS_FILE: &str = "new-tokens.json";
 /// What only some kinds of tokenizer write. One that an earlier save lists is removed once it is stale.
 const OWN_FILES: [&str; 6] =
     [COUNTS_FILE, "vocab.txt", "tokenizer.model", "modifiers.json", "regex_pattern.txt", NEW_TOKENS_FILE];
 
 /// The name and content of each file of a saved tokenizer.
 pub type Snapshot = Vec<(String, Vec<u8>)>;
-
-/// Every name that a save may write.
-pub(crate) fn saved_names() -> impl Iterator<Item = &'static str> {
-    [TOKENIZER_FILE, CONFIG_FILE, GROUPS_FILE].into_iter().chain(OWN_FILES).chain(CARRIED_FILES)
-}
 
 /// The keys of `groups.json` besides the groups.
 struct Fields<'a>(Map<String, Value>, &'a Path);
@@ -37,18 +34,35 @@ impl Fields<'_> {
     }
 }
 
-/// The additional tokens of a folder that kintok saved.
-pub(super) fn additional_tokens(location: &Location) -> Vec<String> {
-    let saved = location.local(GROUPS_FILE).and_then(|path| files::read_json::<Value>(&path).ok());
-    serde_json::from_value(saved.unwrap_or_default()["additional_tokens"].take()).unwrap_or_default()
+fn find_folder(name: &Path, progress: &Progress) -> Result<Box<dyn Folder>> {
+    #[cfg(feature = "train")]
+    return kintok_corpus::hub::find(name, progress);
+    #[cfg(not(feature = "train"))]
+    {
+        let _ = progress;
+        Ok(Box::new(kintok_base::folder::LocalFolder::at(name)?))
+    }
+}
+
+/// Whether `name` stands for all of a folder. The files beside a lone `.model` or `vocab.txt` may belong to
+/// something else.
+fn is_whole(name: &Path) -> bool {
+    !name.is_file() || name.ends_with(TOKENIZER_FILE)
 }
 
 impl GroupedTokenizer {
+    /// Every name that a save may write.
+    pub fn file_names() -> impl Iterator<Item = &'static str> {
+        [TOKENIZER_FILE, CONFIG_FILE, GROUPS_FILE].into_iter().chain(OWN_FILES).chain(CARRIED_FILES)
+    }
+
     /// Loads a saved folder, grouptok's too, or a Hub model that has the same files.
     pub fn from_pretrained(name: impl AsRef<Path>) -> Result<Self> {
-        let (name, progress) = (name.as_ref(), Progress::default());
+        let name = name.as_ref();
+        let progress = Progress::default();
+        // No model on the Hub that lacks an owner has groups, so such a name is a mistyped folder.
         let is_unowned = name.components().count() == 1 && !name.exists();
-        if is_unowned || location(name)?.first_of(&[GROUPS_FILE], &progress)?.is_none() {
+        if is_unowned || find_folder(name, &progress)?.optional(GROUPS_FILE)?.is_none() {
             return Err(Error::missing(
                 name.join(GROUPS_FILE),
                 "no such file; name a folder that train wrote",
@@ -59,34 +73,54 @@ impl GroupedTokenizer {
 
     /// Loads any tokenizer, from a folder, a file or the Hub. Without `groups.json` each token is its own group.
     pub fn open(name: impl AsRef<Path>, progress: &Progress) -> Result<Self> {
-        let (name, location) = (name.as_ref(), location(name.as_ref())?);
-        let mut grouped = Self::bare(Tokenizer::load(name, progress)?);
-        // The files beside a lone `.model` or `vocab.txt` may belong to something else.
-        let is_whole = !name.is_file() || name.ends_with(TOKENIZER_FILE);
-        if is_whole {
-            grouped.transformers = TransformersFiles::read(&location, progress)?;
+        let name = name.as_ref();
+        let folder = find_folder(name, progress)?;
+        let mut grouped = Self::new(Tokenizer::load(name, folder.as_ref())?);
+        grouped.read_settings(name, folder.as_ref())?;
+        if !is_whole(name) {
+            return Ok(grouped);
         }
-        grouped.special_tokens = grouped.transformers.special_tokens(&grouped.tokenizer);
-        if is_whole {
-            match location.optional(GROUPS_FILE, progress)? {
-                Some(path) => grouped.read_groups(&path, &location)?,
-                None if location.local(COUNTS_FILE).is_some() => {
-                    let advice = format!(
-                        "restore it, or move {COUNTS_FILE} away and give it to `kintok regroup --counts`"
-                    );
-                    return Err(Error::missing(
-                        name.join(GROUPS_FILE),
-                        format!("is missing beside {COUNTS_FILE}; {advice}"),
-                    ));
-                }
-                None => {}
+
+        match folder.optional(GROUPS_FILE)? {
+            Some(path) => grouped.read_groups(&path, folder.as_ref())?,
+            None if folder.local(COUNTS_FILE).is_some() => {
+                let advice = format!(
+                    "restore it, or move {COUNTS_FILE} away and give it to `kintok regroup --counts`"
+                );
+                return Err(Error::missing(
+                    name.join(GROUPS_FILE),
+                    format!("is missing beside {COUNTS_FILE}; {advice}"),
+                ));
             }
+            None => {}
         }
-        grouped.ordinary = grouped.recognised_as_ordinary();
         Ok(grouped)
     }
 
-    fn read_groups(&mut self, path: &Path, location: &Location) -> Result<()> {
+    /// `tokenizer` without groups, and with what the folder of `name` tells transformers.
+    pub fn with_settings_of(tokenizer: Tokenizer, name: &Path, progress: &Progress) -> Result<Self> {
+        let folder = find_folder(name, progress)?;
+        let mut grouped = Self::new(tokenizer);
+        grouped.read_settings(name, folder.as_ref())?;
+        if let Some(path) = folder.local(GROUPS_FILE) {
+            // The groups are not wanted, so a damaged file is no obstacle.
+            let mut saved: Value = files::read_json(&path).unwrap_or_default();
+            grouped.additional_tokens =
+                serde_json::from_value(saved["additional_tokens"].take()).unwrap_or_default();
+        }
+        Ok(grouped)
+    }
+
+    fn read_settings(&mut self, name: &Path, folder: &dyn Folder) -> Result<()> {
+        if is_whole(name) {
+            self.transformers = TransformersFiles::read(folder)?;
+        }
+        self.special_tokens = self.transformers.special_tokens(&self.tokenizer);
+        self.ordinary = self.recognised_as_ordinary();
+        Ok(())
+    }
+
+    fn read_groups(&mut self, path: &Path, folder: &dyn Folder) -> Result<()> {
         let (grouping, fields) = GroupsFile::read(path)?;
         let mut fields = Fields(fields, path);
         let hash: Option<String> = fields.take("vocab_hash")?;
@@ -122,38 +156,36 @@ impl GroupedTokenizer {
         self.token_language = fields.take("token_language")?.unwrap_or_default();
         self.modifier_translations = fields.take("modifier_translations")?.unwrap_or_default();
         self.settings = fields.take::<Map<_, _>>("settings")?.map_or(Value::Null, Value::Object);
-        // A file of counts that this save does not list is left over from another.
-        let saved_files: Vec<String> = fields.take("files")?.unwrap_or_default();
-        if let Some(counts) =
-            location.local(COUNTS_FILE).filter(|_| saved_files.iter().any(|name| name == COUNTS_FILE))
-        {
-            self.counts = Counts::Saved(std::path::absolute(&counts).map_err(Error::io(&counts))?);
+        self.ordinary = self.recognised_as_ordinary();
+
+        // A file that this save does not list is left over from another.
+        let listed: Vec<String> = fields.take("files")?.unwrap_or_default();
+        for (name, text) in [(COUNTS_FILE, &mut self.counts), (NEW_TOKENS_FILE, &mut self.new_tokens)] {
+            if listed.iter().any(|own| own == name)
+                && let Some(path) = folder.optional(name)?
+            {
+                *text = Some(files::read_text(&path)?.into());
+            }
         }
         Ok(())
     }
 
-    /// The files that [`save_pretrained`](Self::save_pretrained) writes, with or without the link counts.
-    pub fn snapshot(&self, with_counts: bool) -> Result<Snapshot> {
+    /// The files that [`save_pretrained`](Self::save_pretrained) writes.
+    pub fn snapshot(&self) -> Snapshot {
         let mut saved: Snapshot = vec![
             (TOKENIZER_FILE.into(), self.tokenizer.to_json().into()),
             self.transformers.config_file(&self.tokenizer, &self.special_tokens),
         ];
-        match &self.counts {
-            Counts::Held(counts) if with_counts => saved.push((COUNTS_FILE.into(), counts.to_json().into())),
-            Counts::Saved(path) if with_counts && path.exists() => {
-                saved.push((COUNTS_FILE.into(), std::fs::read(path).map_err(Error::io(path))?))
-            }
-            _ => {}
-        }
+        saved.extend(self.counts.as_ref().map(|counts| (COUNTS_FILE.into(), counts.as_bytes().into())));
         saved.extend(self.transformers.carried_files());
         for (name, bytes) in self.tokenizer.companion_files() {
             if saved.iter().all(|(carried, _)| *carried != name) {
                 saved.push((name, bytes));
             }
         }
-        saved.extend(self.new_tokens.clone().map(|list| (NEW_TOKENS_FILE.into(), list.into())));
+        saved.extend(self.new_tokens.as_ref().map(|list| (NEW_TOKENS_FILE.into(), list.as_bytes().into())));
         saved.push((GROUPS_FILE.into(), self.groups_json(&saved).into()));
-        Ok(saved)
+        saved
     }
 
     fn groups_json(&self, other_files: &Snapshot) -> String {
@@ -179,10 +211,10 @@ impl GroupedTokenizer {
         )
     }
 
-    /// Loads what [`snapshot`](Self::snapshot) gave, without the link counts.
+    /// Loads what [`snapshot`](Self::snapshot) gave.
     pub fn from_snapshot(snapshot: &Snapshot) -> Result<Self> {
         let folder = tempfile::tempdir().map_err(Error::io(std::env::temp_dir()))?;
-        for (name, bytes) in snapshot.iter().filter(|(name, _)| name != COUNTS_FILE) {
+        for (name, bytes) in snapshot {
             let path = folder.path().join(Path::new(name).file_name().unwrap_or_default());
             std::fs::write(&path, bytes).map_err(Error::io(&path))?;
         }
@@ -191,14 +223,14 @@ impl GroupedTokenizer {
 
     /// Saves into `folder` as one step: a failed or killed save leaves the old files whole.
     pub fn save_pretrained(&self, folder: impl AsRef<Path>) -> Result<()> {
-        let (folder, saved) = (folder.as_ref(), self.snapshot(true)?);
+        let folder = folder.as_ref();
+        let saved = self.snapshot();
         let earlier: Value = files::read_json(&output::saved_file(folder, GROUPS_FILE)).unwrap_or_default();
         let listed = earlier["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let mut stale: Vec<&str> =
             listed.filter(|name| OWN_FILES.contains(name) || CARRIED_FILES.contains(name)).collect();
         stale.retain(|name| saved.iter().all(|(own, _)| own != name));
-        // The list of new tokens stays true for as long as the vocabulary does.
-        stale.retain(|&name| name != NEW_TOKENS_FILE || earlier["vocab_hash"] != self.tokenizer.vocab_hash());
+
         output::save_together(folder, &saved, &stale)
     }
 }

@@ -1,13 +1,13 @@
 //! What a tokenizer's folder tells transformers. Another's tokenizer must mean the same there after kintok
 //! has saved it.
 
+use kintok_base::error::Result;
+use kintok_base::files;
+use kintok_base::folder::Folder;
+use kintok_vocab::Tokenizer;
 use serde_json::{Map, Value, json};
 
-use crate::hub::Location;
-use crate::vocab::Tokenizer;
-use crate::{Progress, Result, files};
-
-pub(crate) const DEFAULT_MAX_LENGTH: u64 = 131_072;
+const DEFAULT_MAX_LENGTH: u64 = 131_072;
 pub(super) const CONFIG_FILE: &str = "tokenizer_config.json";
 const ROLES_FILE: &str = "special_tokens_map.json";
 const TEMPLATE_FILE: &str = "chat_template.jinja";
@@ -62,15 +62,17 @@ fn class_of(model: &Value) -> Option<&str> {
 }
 
 impl TransformersFiles {
-    pub fn read(location: &Location, progress: &Progress) -> Result<Self> {
+    pub fn read(folder: &dyn Folder) -> Result<Self> {
         let mut read = Self::default();
-        if let Some(path) = location.optional(CONFIG_FILE, progress)? {
+        if let Some(path) = folder.optional(CONFIG_FILE)? {
             read.config = files::read_json(&path)?;
         }
         // `tokenizer.json` holds the vocabulary too, so those files are not worth a download.
-        let is_local = matches!(location, Location::Folder(_));
-        for name in CARRIED_FILES.into_iter().filter(|name| is_local || !VOCABULARY_FILES.contains(name)) {
-            if let Some(path) = location.optional(name, progress)? {
+
+        for name in
+            CARRIED_FILES.into_iter().filter(|name| !folder.is_remote() || !VOCABULARY_FILES.contains(name))
+        {
+            if let Some(path) = folder.optional(name)? {
                 read.carried.push((name.to_owned(), files::read_text(&path)?));
             }
         }
@@ -85,7 +87,7 @@ impl TransformersFiles {
             }
         }
         if !read.config.contains_key("tokenizer_class")
-            && let Some(class) = class_of(&location.json("config.json", progress)?)
+            && let Some(class) = class_of(&folder.json("config.json")?)
         {
             read.config.insert("tokenizer_class".into(), class.into());
         }
@@ -151,12 +153,14 @@ impl TransformersFiles {
     }
 
     /// For a vocabulary that has grown, which those files would no longer describe.
+    #[cfg(feature = "train")]
     pub fn drop_vocabulary_files(&mut self) {
         self.carried.retain(|(name, _)| !VOCABULARY_FILES.contains(&name.as_str()));
     }
 
     /// For a split that has changed. A model's own class would build the old one again, whatever the file says,
     /// so the plain class takes over, and is told the roles that the other knew by custom.
+    #[cfg(feature = "train")]
     pub fn drop_class(&mut self, tokenizer: &Tokenizer, special: &[String]) {
         self.config.insert("tokenizer_class".into(), "PreTrainedTokenizerFast".into());
         for (role, token) in self.customary_roles(tokenizer, special) {
@@ -181,6 +185,7 @@ impl TransformersFiles {
         if !config.contains_key("tokenizer_class") {
             defaults.push(("tokenizer_class", json!("PreTrainedTokenizerFast")));
             defaults.push(("clean_up_tokenization_spaces", json!(false)));
+            defaults.push(("model_max_length", json!(DEFAULT_MAX_LENGTH)));
         }
         defaults.push(("added_tokens_decoder", tokenizer.added_tokens_json()));
         if !config.contains_key("tokenizer_class") && !config.contains_key("eos_token") && !special.is_empty()

@@ -1,9 +1,8 @@
-//! The seam that users implement. The plugin kit compiles this file too, so it uses only `crate::error`.
+//! The seam that users implement. The plugin kit compiles this file too, so it uses only `kintok_base`.
 
 use std::ops::Range;
 
-use crate::error::{excerpt, fail};
-use crate::{Error, Result};
+use kintok_base::error::{Result, excerpt, fail};
 
 /// Turns sentences into vectors of word pieces, such that pieces which translate each other lie close.
 ///
@@ -184,21 +183,4 @@ fn check_piece(text: &str, characters: usize, span: &Range<usize>, vector: &[f32
         fail!(Invalid, "the vector at {span:?} of {} holds NaN or infinity", excerpt(text));
     }
     Ok(())
-}
-
-/// Calls the aligner, and names it in any error.
-pub(crate) fn encode_checked(aligner: &dyn Aligner, texts: &[&str]) -> Result<Encoding> {
-    let encoding = aligner.encode(texts).and_then(|encoding| check_texts(encoding, texts));
-    encoding.map_err(|cause| Error::Aligner { name: aligner.name(), cause })
-}
-
-/// An encoding's constructor checked it against some texts, which need not have been these.
-fn check_texts(encoding: Encoding, texts: &[&str]) -> anyhow::Result<Encoding> {
-    let (rows, count) = (encoding.len(), texts.len());
-    anyhow::ensure!(rows == count, "wrong shape: {rows} rows for {count} texts");
-    for (index, text) in texts.iter().enumerate() {
-        let end = encoding.pieces(index).map(|(span, _)| span.end).max().unwrap_or(0);
-        anyhow::ensure!(end <= text.chars().count(), "a span ends at {end}, outside {}", excerpt(text));
-    }
-    Ok(encoding)
 }

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::progress::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::Aligner;
-use crate::error::fail;
-use crate::{Error, Progress, Result};
+use super::aligner::Aligner;
 
 /// A backend's configuration. It is deserialised from the keys of an [`AlignerConfig`](crate::AlignerConfig) that are set.
 #[typetag::serde(tag = "backend")]

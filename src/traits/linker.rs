@@ -1,9 +1,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use kintok_base::error::{Result, fail};
+use kintok_base::progress::Progress;
+
 use super::Token;
-use crate::error::fail;
-use crate::{Progress, Result};
 
 /// Finds which tokens of a sentence pair translate each other.
 ///

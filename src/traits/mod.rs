@@ -2,11 +2,13 @@
 
 mod aligner;
 mod backend;
+mod checked;
 mod linker;
 mod tokenize;
 
-pub(crate) use aligner::encode_checked;
 pub use aligner::{Aligner, BatchLimits, Encoding};
 pub use backend::{Backend, Device};
+pub(crate) use checked::encode_checked;
+pub use kintok_vocab::Token;
 pub use linker::{Batch, Glossary, Link, Linked, Linker, Pair, Prior, Sample, Sentence};
-pub use tokenize::{Token, Tokenize};
+pub use tokenize::Tokenize;

@@ -1,15 +1,5 @@
-use std::ops::Range;
-
-use crate::Result;
-
-/// A token and the bytes of the text that it covers.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Token {
-    /// The token's id.
-    pub id: u32,
-    /// A range of bytes. A byte-level token may start or end inside a character.
-    pub span: Range<usize>,
-}
+use kintok_base::error::Result;
+use kintok_vocab::{Token, Tokenizer};
 
 /// All that linking and grouping see of a tokenizer, which is why every kind can be grouped.
 pub trait Tokenize: Send + Sync {
@@ -26,4 +16,22 @@ pub trait Tokenize: Send + Sync {
 
     /// What a unit spells, or `None` if it is reserved or not whole UTF-8, and so never grouped.
     fn unit_text(&self, id: u32) -> Option<&str>;
+}
+
+impl Tokenize for Tokenizer {
+    fn units(&self, text: &str) -> Result<Vec<Token>> {
+        self.units(text)
+    }
+
+    fn vocab_size(&self) -> usize {
+        self.vocab_size()
+    }
+
+    fn unit_count(&self) -> usize {
+        self.unit_count()
+    }
+
+    fn unit_text(&self, id: u32) -> Option<&str> {
+        self.unit_text(id)
+    }
 }

@@ -1,7 +1,8 @@
 use std::sync::LazyLock;
 
-use kintok::vocab::cobpe::Position;
-use kintok::{Algorithm::Cobpe, Tokenizer};
+use kintok::Tokenizer;
+use kintok::Algorithm::Cobpe;
+use kintok_vocab::Position;
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -16,7 +17,7 @@ static ENGLISH: LazyLock<Tokenizer> = LazyLock::new(|| {
 static ALL: LazyLock<[Tokenizer; 3]> = LazyLock::new(|| {
     ["en", "en,fr,es,de,hi,id", "auto"].map(|modifiers| {
         let mut config = config(Cobpe, 900);
-        config.modifiers = Some(modifiers.into());
+        config.vocabulary.cobpe.modifiers = Some(modifiers.into());
         train(&sample("en,fr,de"), &config)
     })
 });

@@ -63,7 +63,7 @@ fn replacing_reuses_the_ids_of_a_third_language() {
 #[test]
 fn the_split_is_mended_for_the_new_script_alone() {
     let mut settings = config(Algorithm::ByteBpe, 600);
-    settings.classic = true;
+    settings.linking.classic = true;
     let (base, hindi) = (train(&texts(&column(0)), &settings), "किताब किताब\n".repeat(20));
     let mut options = ExtendOptions::new(40);
     let (mended, _) = extend(&base, &hindi, &options);

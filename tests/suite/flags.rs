@@ -34,7 +34,7 @@ fn reserved_tokens_stay_whole() {
     assert_ne!(scratch.ok("encode tok <|im_end|> --dropout 0 --ids --ordinary"), "2\n");
     scratch.write("text", "abba<sep>baab\n".repeat(9));
     scratch.ok("train --text text --algorithm sp-bpe --additional-tokens <sep> --out sp");
-    let tokenizer = kintok::Tokenizer::from_pretrained(scratch.path("sp")).unwrap();
+    let tokenizer = load(scratch.path("sp")).unwrap();
     let tokens = (0..tokenizer.vocab_size() as u32).filter_map(|id| tokenizer.id_to_token(id));
     assert_eq!(
         Vec::from_iter(tokens.filter(|token| token.contains("se") || token.contains("a<"))),

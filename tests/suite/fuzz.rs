@@ -135,7 +135,7 @@ fn saved_tokenizers() {
             ["tokenizer.model", "regex_pattern.txt"].contains(&name) || path.ends_with("wordp/vocab.txt");
         // Without its groups' hash to stop it, a damaged vocabulary gets as far as encoding.
         if is_whole || name == "tokenizer.json" {
-            let tokenizer = kintok::Tokenizer::from_pretrained(path)?;
+            let tokenizer = load(path)?;
             return tokenizer
                 .decode_positions(&tokenizer.encode_positions("The king's (old) é国 ▁ 123")?)
                 .map(drop);

@@ -23,7 +23,7 @@ fn the_default_finds_translations_and_orders_them_by_language() {
 fn every_kind_of_tokenizer_can_be_grouped() {
     for algorithm in [ClassicBpe, Wordpiece, Unigram, Regex, Cobpe] {
         let mut config = config(algorithm, 4000);
-        config.pattern = (algorithm == Regex).then(|| r"\w+".into());
+        config.vocabulary.regex.pattern = (algorithm == Regex).then(|| r"\w+".into());
         let tokenizer =
             Trainer::new(config).unwrap().with_aligner(MockAligner::new()).train(&sample("en,fr")).unwrap();
         let is_king = |group: &Vec<String>| {

@@ -151,7 +151,7 @@ fn cobpe_saves_positions_and_restores_every_file() {
         assert!(saved >= least, "{language} with {modifiers}: {saved}");
     }
     let tokenizers =
-        ["en", "auto"].map(|name| kintok::Tokenizer::from_pretrained(scratch.path(name)).unwrap());
+        ["en", "auto"].map(|name| load(scratch.path(name)).unwrap());
     for file in
         scratch.path("data").read_dir().unwrap().flat_map(|folder| folder.unwrap().path().read_dir().unwrap())
     {

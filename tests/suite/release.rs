@@ -52,8 +52,10 @@ fn sharing_weights_bounds_megatron_files_and_swaps_are_the_same() {
     scratch.ok("pack tok text.txt --layout megatron --out new/packed/megatron");
     scratch.ok("pack tok text.txt --switch 1 --lexicon lexicon.tsv --out new/packed/switched");
     let packed = ["npy.ids.npy", "npy.bounds.npy", "megatron.bin", "megatron.idx", "switched.ids.npy"];
-    for name in packed.map(|name| format!("packed/{name}")).into_iter().chain(["sharing.safetensors".into()]) {
-        let [old, new] = [name.clone(), format!("new/{name}")].map(|name| std::fs::read(scratch.path(name)).unwrap());
+    for name in packed.map(|name| format!("packed/{name}")).into_iter().chain(["sharing.safetensors".into()])
+    {
+        let [old, new] =
+            [name.clone(), format!("new/{name}")].map(|name| std::fs::read(scratch.path(name)).unwrap());
         assert!(old == new, "{name}");
     }
 }
@@ -117,7 +119,6 @@ fn pack_writes_the_same_arrays() {
         }
     }
 }
-
 
 #[test]
 #[cfg(unix)]

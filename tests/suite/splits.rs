@@ -8,7 +8,7 @@ use kintok::{Algorithm, Tokenizer};
 use proptest::prelude::*;
 use tiktoken_rs::CoreBPE;
 
-use crate::support::{Scratch, config, sample, sample_rows, seeded, train, tricky_text};
+use crate::support::{Scratch, config, load, sample, sample_rows, seeded, train, tricky_text};
 
 type Oracle = Box<dyn Fn(&str) -> Vec<u32>>;
 
@@ -18,7 +18,7 @@ fn from_tiktoken(name: &str, oracle: CoreBPE, tokens: u32) -> (Tokenizer, Oracle
         writeln!(ranks, "{} {id}", BASE64_STANDARD.encode(oracle.decode_bytes(&[id]).unwrap())).unwrap();
     }
     scratch.write(name, &ranks);
-    let tokenizer = Tokenizer::from_pretrained(scratch.path(name)).unwrap();
+    let tokenizer = load(scratch.path(name)).unwrap();
     assert!(tokenizer.to_rank_file().unwrap().ranks == ranks);
     (tokenizer, Box::new(move |text| oracle.encode_ordinary(text)))
 }
@@ -40,7 +40,7 @@ fn every_split() -> Vec<(Tokenizer, Oracle)> {
     );
     for split in splits {
         scratch.ok(&format!("train --text sample.tsv:fr --vocab-size 900 --out tok --pretokenizer {split}"));
-        all.push(with_tokenizers(Tokenizer::from_pretrained(scratch.path("tok")).unwrap()));
+        all.push(with_tokenizers(load(scratch.path("tok")).unwrap()));
     }
     all
 }
@@ -72,7 +72,7 @@ fn the_ids_are_the_oracles_on_real_text_and_on_every_character() {
         characters.chunks(64).map(|some| String::from_iter(some.iter().map(|own| format!("a{own}B {own}1")))),
     );
     let mut splits = every_split();
-    splits.push(with_tokenizers(Tokenizer::from_pretrained("HuggingFaceTB/SmolLM2-135M").unwrap()));
+    splits.push(with_tokenizers(load("HuggingFaceTB/SmolLM2-135M").unwrap()));
     for (number, (tokenizer, oracle)) in splits.iter().enumerate() {
         // The oracles are slow, so only the published vocabularies read everything each time.
         let every = if number < 2 || std::env::var_os("KINTOK_ALL_TEXT").is_some() { 1 } else { 7 };
@@ -88,7 +88,7 @@ fn the_multilingual_split_keeps_a_word_whole() {
     let words = ["ng'ombe", "l’eau", "किताब", "o\u{323}\u{300}ro\u{323}\u{300}", "می\u{200c}خواهم"];
     scratch.write("text.txt", words.join("\n"));
     scratch.ok("train --text text.txt --vocab-size 400 --pretokenizer multilingual --out tok");
-    let tokenizer = Tokenizer::from_pretrained(scratch.path("tok")).unwrap();
+    let tokenizer = load(scratch.path("tok")).unwrap();
     assert_eq!(words.map(|word| tokenizer.encode(word).unwrap().len()), [1; 5]);
 }
 
@@ -111,7 +111,7 @@ fn normalising_makes_both_forms_one_and_offsets_stay_in_the_original() {
     scratch.write("text.txt", "un café noir\nun cafe\u{301} noir\n".repeat(50));
     scratch.warns("train --text text.txt --vocab-size 300 --out plain", &["--normalize nfc"]);
     scratch.ok("train --text text.txt --vocab-size 300 --normalize nfc --out tok");
-    let tokenizer = Tokenizer::from_pretrained(scratch.path("tok")).unwrap();
+    let tokenizer = load(scratch.path("tok")).unwrap();
     let text = "un cafe\u{301} noir";
     assert_eq!(tokenizer.encode(text).unwrap(), tokenizer.encode("un café noir").unwrap());
     let spans = tokenizer.encode_with_offsets(text).unwrap();

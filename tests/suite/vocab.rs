@@ -21,7 +21,7 @@ static EXACT: LazyLock<Vec<(Tokenizer, tokenizers::Tokenizer)>> = LazyLock::new(
     let kinds = splits.chain([Unigram, SpBpe, SpUnigram].map(|algorithm| (algorithm, false, None)));
     let make = |(algorithm, classic, digits)| {
         let mut config = config(algorithm, 1200);
-        (config.classic, config.split_digits) = (classic, digits);
+        (config.linking.classic, config.vocabulary.common.split_digits) = (classic, digits);
         let tokenizer = train(&corpus, &config);
         (tokenizer.clone(), tokenizer.to_json().parse().unwrap())
     };
@@ -105,7 +105,7 @@ fn wordpiece_prefers_the_pair_that_belongs_together() {
     let corpus = texts("quit quiz quote the the the that this then hot hat tot oh ah it at");
     let first_merge = |score| {
         let mut config = config(Wordpiece, 1000);
-        config.score = Some(score);
+        config.vocabulary.wordpiece.score = Some(score);
         let tokenizer = train(&corpus, &config);
         let position = |token| tokenizer.token_to_id(token).unwrap_or(u32::MAX);
         assert_eq!(pieces(&tokenizer, "xyz"), ["[UNK]"]);
@@ -147,7 +147,7 @@ fn balance_gives_a_small_language_its_share() {
         let mut corpus = sample("en,fr");
         corpus.add_texts(Some("hi"), [kintok::Result::<_>::Ok("राजा किताब पढ़ता है".to_owned())]).unwrap();
         let mut config = config(ByteBpe, 400);
-        config.balance = balance;
+        config.vocabulary.common.balance = balance;
         train(&corpus, &config).encode("राजा किताब").unwrap().len()
     };
     assert!(cost(Some(0.0)) * 2 < cost(None));
@@ -207,7 +207,7 @@ fn explain_shows_what_train_learns() {
         );
         let explained = scratch.json(&format!("explain there~is~a~van~in~the~fog~then {options}"));
         scratch.ok(&format!("train --text text.txt --out t {options}"));
-        let trained = Tokenizer::from_pretrained(scratch.path("t")).unwrap();
+        let trained = load(scratch.path("t")).unwrap();
         let list = |value: &serde_json::Value| value.as_array().cloned().unwrap_or_default();
         let learned: Vec<_> = list(&explained["merges"])
             .iter()

@@ -1,8 +1,5 @@
 //! Exports any [`Aligner`] as a kintok plugin: see [`export_aligner!`].
 //!
-//! The default feature `library` brings in all of kintok, as `kintok_plugin::kintok`. Without it a plugin builds
-//! in seconds.
-//!
 //! This crate is unsafe code because it is the plugin's side of a C interface. Each function relies on the
 //! host keeping to `kintok_plugin.h`.
 #![allow(unsafe_code)]
@@ -10,30 +7,18 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use aligner::{Aligner, BatchLimits, Encoding};
 pub use anyhow;
-#[cfg(feature = "library")]
-pub use kintok::{self, Aligner, BatchLimits, Encoding, aligners::plugin::abi};
+pub use kintok_base::error::{Error, Result};
 pub use serde_json;
-#[cfg(not(feature = "library"))]
-pub use {
-    aligner::{Aligner, BatchLimits, Encoding},
-    error::{Error, Result},
-};
 
 use abi::{GrownTable, Output, THREAD_SAFE, Table, Text, VERSION};
 
-// Without the library, these three of its files are all that a plugin needs.
-#[cfg(not(feature = "library"))]
+// These two files are all that a plugin needs of the library, which would take minutes to build.
 #[path = "../../../src/aligners/plugin/abi.rs"]
 pub mod abi;
-#[cfg(not(feature = "library"))]
 #[path = "../../../src/traits/aligner.rs"]
-#[expect(dead_code, reason = "the library's helpers come along")]
 mod aligner;
-#[cfg(not(feature = "library"))]
-#[path = "../../../src/error.rs"]
-#[expect(dead_code, reason = "the library's helpers come along")]
-mod error;
 
 /// Exports the aligner that a function makes from the user's options. The function's one argument is any
 /// type that serde can read from a JSON object, and it returns an `anyhow::Result`.

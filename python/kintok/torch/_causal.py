@@ -23,7 +23,6 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from .._grouping import Grouping
 from .._tokenizer import CoBPETokenizer, GroupedTokenizer
 from ._cobpe import CoBPEEmbedding, CoBPEHead
-from ._extended import old_pieces, with_new_rows
 from ._grouped import IGNORED, GroupedEmbedding, GroupedHead
 
 # transformers renamed this argument and output during version 5.
@@ -59,6 +58,7 @@ def _grouped_part(layer: Any) -> Any:
 
 def _layer_settings(model: Any, grouping: Grouping, slot_sizes: Any, members: str) -> dict[str, Any]:
     """What the new embedding and head must know, and keep of those that they replace."""
+    cap = getattr(model.config, "final_logit_softcapping", None)
     embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
     return {
         "token_group": grouping.token_group,
@@ -66,6 +66,7 @@ def _layer_settings(model: Any, grouping: Grouping, slot_sizes: Any, members: st
         "max_group_size": grouping.max_group_size,
         "slot_sizes": slot_sizes,
         "members": members,
+        "cap": cap,
         "has_bias": getattr(head, "bias", None) is not None,
         "is_tied": head is not None and head.weight is embedding.weight,
         # Some families scale inside the layers that are replaced: Gemma its embeddings, Cohere and Granite
@@ -80,9 +81,9 @@ def _check_pretrained(
     model: Any, tokenizer: GroupedTokenizer | CoBPETokenizer, grouping: Grouping
 ) -> list[list[int]]:
     """Says what taking over the model's embeddings costs, and gives the pieces of the tokens that it lacks."""
-    rows, ends = model.get_input_embeddings().num_embeddings, getattr(model.config, "eos_token_id", None)
-    ends_alike = ends is None or tokenizer.eos_id in (ends if isinstance(ends, list) else [ends])
-    is_extended = rows < grouping.vocab_size == len(tokenizer) and ends_alike
+    rows = model.get_input_embeddings().num_embeddings
+    new = dict(tokenizer._native.new_tokens())
+    is_extended = rows < grouping.vocab_size and all(token in new for token in range(rows, grouping.vocab_size))
     if not is_extended and not 0 <= rows - grouping.vocab_size < 1024:
         raise ValueError(
             f"the model has {rows} tokens and the tokenizer {grouping.vocab_size}; "
@@ -94,7 +95,13 @@ def _check_pretrained(
             "is trained, and a model that only kintok can load. kintok.torch.share has neither cost",
             stacklevel=3,
         )
-    return old_pieces(tokenizer, rows) if is_extended else []
+    return [new[token] for token in range(rows, grouping.vocab_size)]
+
+
+def _with_new_rows(table: Tensor, pieces: list[list[int]]) -> Tensor:
+    """`table` on the CPU, and after it the mean of each list of pieces. With no pieces, that of all rows."""
+    table = table.detach().cpu()
+    return torch.cat([table, *((table[own] if own else table).mean(0, keepdim=True) for own in pieces)])
 
 
 class KintokForCausalLM(PreTrainedModel, GenerationMixin):
@@ -125,6 +132,7 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         else:
             self.embedding = GroupedEmbedding(grouping, dim, members)
             self.head = GroupedHead(grouping, dim, members, bias=bias)
+        _grouped_part(self.head).cap = layers.get("cap")
         if config.tie_word_embeddings:
             base = "base." if self.is_cobpe else ""
             shared = {"group": "group", "own": "member"} if members == "token" else {"group": "group"}
@@ -182,9 +190,9 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         )
         if pretrained_embeddings:
             head = model.get_output_embeddings()
-            bias = with_new_rows(head.bias, pieces) if layers["has_bias"] else None
-            _grouped_part(wrapped.embedding).start_from(with_new_rows(embedding.weight, pieces))
-            _grouped_part(wrapped.head).start_from(with_new_rows(head.weight, pieces), bias)
+            bias = _with_new_rows(head.bias, pieces) if layers["has_bias"] else None
+            _grouped_part(wrapped.embedding).start_from(_with_new_rows(embedding.weight, pieces))
+            _grouped_part(wrapped.head).start_from(_with_new_rows(head.weight, pieces), bias)
         if getattr(model, "generation_config", None) is not None:
             wrapped.generation_config = copy.deepcopy(model.generation_config)
             for name, value in ids.items():
@@ -233,10 +241,7 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
     ) -> CausalLMOutputWithPast:
         batch_tokens = kwargs.pop("num_items_in_batch", None)
         if self.is_cobpe and self.training and labels is None:
-            warnings.warn(
-                "a loss from these logits, as with label smoothing, leaves the modifiers untrained; pass labels",
-                stacklevel=2,
-            )
+            raise ValueError("a loss from these logits, as with label smoothing, leaves the modifiers untrained; pass labels")
         if kwargs.pop("inputs_embeds", None) is not None:
             raise ValueError("this model takes input_ids, not inputs_embeds")
         output = self._decode(

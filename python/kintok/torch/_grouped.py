@@ -91,6 +91,9 @@ class GroupedHead(_Grouped):
     gated by the member number.
     """
 
+    cap: float | None = None
+    """Bounds the groups' logits softly, as Gemma 2 does."""
+
     def __init__(self, grouping: Grouping, dim: int, members: str = "token", *, bias: bool = False) -> None:
         super().__init__(grouping, members)
         self.group = normal(self.num_groups, dim)
@@ -113,7 +116,8 @@ class GroupedHead(_Grouped):
             # With no member to predict their parameters are unused, which would stop distributed training.
             unused = [self.member, self.gate if self.is_shared else self.own, self.member_bias]
             hidden = hidden + sum(0 * part.sum() for part in unused if part is not None)
-        return F.linear(hidden, self.group, self.group_bias)
+        logits = F.linear(hidden, self.group, self.group_bias)
+        return logits if self.cap is None else self.cap * torch.tanh(logits / self.cap)
 
     def _masked(self, logits: Tensor, group: Tensor) -> Tensor:
         if self.member_bias is not None:

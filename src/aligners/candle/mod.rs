@@ -5,12 +5,12 @@ mod product;
 mod tensors;
 
 use anyhow::Result;
+use kintok_base::progress::Progress;
 use serde::{Deserialize, Serialize};
 
-use super::AlignerConfig;
+use super::Device;
+use super::config::{AlignerConfig, Precision};
 use super::encoder::{Encoder, Model};
-use super::{Device, Precision};
-use crate::Progress;
 use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use candle_core::{DType, Device, Tensor};
 
-use crate::aligners::Precision;
+use crate::aligners::config::Precision;
 use crate::aligners::encoder::{
     Access, Affine, Block, Embeddings, Model, Network, Ops, Padding, Rotation, Scope, Shape, forward,
 };

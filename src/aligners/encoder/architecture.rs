@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use kintok_base::files;
 use serde_json::Value;
 
 use super::families::FAMILIES;
 use super::layers::{Affine, Block};
-use crate::files;
 
 /// A damaged file must not make us list millions of layers.
 const MAX_DEPTH: usize = 1024;

@@ -16,15 +16,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 
+use super::Device;
+use super::config::Precision;
+use crate::traits::{Aligner, BatchLimits, Encoding};
+use pieces::Pieces;
+
 pub use architecture::Shape;
 pub use layers::{Affine, Block, Ops, Rotation, Scope, forward};
 pub use model::{Embeddings, Model};
 pub use padding::Padding;
-use pieces::Pieces;
 pub use weights::{Access, Tensor};
-
-use super::{Device, Precision};
-use crate::traits::{Aligner, BatchLimits, Encoding};
 
 /// Pieces in one forward pass. On a CPU, more would leave the cache; a GPU wants all that it can get.
 const CPU_BATCH: usize = 1024;
@@ -61,7 +62,7 @@ impl Encoder {
     ) -> Result<Box<dyn Aligner>> {
         ensure!(
             model.precision != Precision::Int8 || (backend == "onnx" && model.device == Device::Cpu),
-            "int8 needs --backend onnx and --device cpu"
+            "int8 needs the `backend` onnx and the `device` cpu"
         );
         let (pieces, network) = std::thread::scope(|scope| {
             let pieces = scope.spawn(|| Pieces::load(model));

@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use kintok_base::error::Error;
+use kintok_base::files;
+use kintok_base::folder::{Folder, LocalFolder};
+use kintok_base::progress::Progress;
 use serde_json::Value;
 
 use super::architecture::{Architecture, Config, Shape};
+use super::layers::{Affine, Block};
 use super::weights::{Access, Tensor, Weights};
-use super::{Affine, Block};
-use crate::aligners::config::ModelSettings;
-use crate::aligners::{Device, Precision};
-use crate::hub::Location;
+use crate::aligners::Device;
+use crate::aligners::config::{ModelSettings, Precision};
 use crate::simd::layer_norm;
-use crate::{Error, Progress, files};
 
 /// The layers that align best, by the last part of a model's name.
 const BEST_LAYERS: [(&str, usize); 5] = [
@@ -46,16 +48,14 @@ pub struct Model {
     pub is_exported: bool,
     architecture: Architecture,
     prefix: &'static str,
-    pub(super) location: Location,
-    pub(super) progress: Progress,
+    pub(super) folder: Box<dyn Folder>,
 }
 
 /// An exported file's `config.json` is beside it or one folder up.
-fn folder_of_export(path: &Path) -> Result<Location> {
+fn folder_of_export(path: &Path) -> Result<Box<dyn Folder>> {
     let folder = path.ancestors().skip(1).take(2).find(|folder| folder.join("config.json").is_file());
-    Ok(Location::Folder(
-        folder.context("put the model's config.json and tokenizer.json beside the file")?.to_owned(),
-    ))
+    let folder = folder.context("put the model's config.json and tokenizer.json beside the file")?;
+    Ok(Box::new(LocalFolder(folder.to_owned())))
 }
 
 fn best_layer(name: &str, depth: usize) -> usize {
@@ -69,10 +69,10 @@ fn best_layer(name: &str, depth: usize) -> usize {
 fn check_settings(settings: &ModelSettings, Shape { depth, longest, .. }: Shape) -> Result<(), Error> {
     let name = &settings.name;
     if let Some(layer) = settings.layer.filter(|&layer| layer > depth) {
-        return Err(Error::Config(format!("{name} has no layer {layer}; choose --layer from 0 to {depth}")));
+        return Err(Error::Config(format!("{name} has no layer {layer}; choose `layer` from 0 to {depth}")));
     }
     if settings.max_length.is_some_and(|length| length > longest.max(WINDOW)) {
-        return Err(Error::Config(format!("{name} takes at most {longest} pieces; lower --max-length")));
+        return Err(Error::Config(format!("{name} takes at most {longest} pieces; lower `max_length`")));
     }
     Ok(())
 }
@@ -81,25 +81,25 @@ impl Model {
     /// `export_suffix` is that of the whole networks which the backend can run.
     pub fn find(settings: &ModelSettings, export_suffix: Option<&str>, progress: &Progress) -> Result<Self> {
         let export = Some(PathBuf::from(&settings.name)).filter(|path| path.is_file());
-        let location = match &export {
+        let folder = match &export {
             Some(_) if export_suffix.is_none() => {
-                bail!("this backend takes a folder or a Hub name; an .onnx file needs --backend onnx")
+                bail!("this backend takes a folder or a Hub name; an .onnx file needs the `backend` onnx")
             }
             Some(path) => folder_of_export(path)?,
-            None => Location::find(Path::new(&settings.name))?,
+            None => kintok_corpus::hub::find(Path::new(&settings.name), progress)?,
         };
-        let path = location.require(&["config.json"], progress)?;
+        let path = folder.require(&["config.json"])?;
         let (family, architecture) = Config { json: &files::read_json(&path)?, path: &path }.read()?;
         let shape = architecture.shape;
         check_settings(settings, shape)?;
 
         let onnx_files = if export_suffix == Some("onnx") { &ONNX_FILES[..] } else { &[] };
         let weights_path =
-            export.map_or_else(|| location.require(&[&WEIGHT_FILES, onnx_files].concat(), progress), Ok)?;
+            export.map_or_else(|| folder.require(&[&WEIGHT_FILES, onnx_files].concat()), Ok)?;
         let is_exported = !WEIGHT_FILES.iter().any(|file| weights_path.ends_with(file));
         let precision = match (settings.precision, is_exported) {
             (Some(Precision::F32) | None, true) => Precision::F32,
-            (Some(_), true) => bail!("an exported network keeps its own precision; remove --precision"),
+            (Some(_), true) => bail!("an exported network keeps its own precision; remove `precision`"),
             (asked, false) => asked.unwrap_or(settings.default_precision),
         };
         Ok(Self {
@@ -113,13 +113,13 @@ impl Model {
             device: settings.device,
             keeps_blank_pieces: settings.keeps_blank_pieces,
             prefix: family.prefix,
-            progress: progress.clone(),
+
             shape,
             precision,
             weights_path,
             is_exported,
             architecture,
-            location,
+            folder,
         })
     }
 
@@ -137,7 +137,7 @@ impl Model {
                 !shard.contains(['/', '\\']),
                 files::damaged(&self.weights_path, "it names another folder")
             );
-            paths.push(self.location.require(&[shard], &self.progress)?);
+            paths.push(self.folder.require(&[shard])?);
         }
         Ok(paths)
     }

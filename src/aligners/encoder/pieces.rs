@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use kintok_base::files;
+use kintok_base::text::char_spans;
 
-use super::Model;
-use crate::text::char_spans;
-use crate::{files, vocab};
+use super::model::Model;
 
 pub struct Window {
     pub ids: Vec<u32>,
@@ -26,13 +26,14 @@ pub struct Pieces {
 
 impl Pieces {
     pub fn load(model: &Model) -> Result<Self> {
-        let path = model.location.require(&["tokenizer.json", "vocab.txt"], &model.progress)?;
+        let path = model.folder.require(&["tokenizer.json", "vocab.txt"])?;
         let json = if path.ends_with("vocab.txt") {
-            vocab::vocab_txt_json(&path, &model.location, &model.progress)?
+            kintok_vocab::vocab_txt_json(&path, model.folder.as_ref())?
         } else {
             files::read_text(&path)?
         };
-        let mut tokenizer = vocab::parse_with_crate(&json).map_err(|cause| files::damaged(&path, cause))?;
+        let mut tokenizer =
+            kintok_vocab::parse_with_crate(&json).map_err(|cause| files::damaged(&path, cause))?;
         tokenizer.set_encode_special_tokens(!model.keeps_blank_pieces);
         let id = |names: [&str; 3]| {
             names

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use kintok_base::error::Result;
+use kintok_base::output;
+use kintok_base::random::Random;
 use safetensors::tensor::TensorView;
 use serde_json::json;
 
 use super::architecture::{Architecture, Config, Part};
-use super::families::{FAMILIES, Family};
-use crate::random::Random;
-use crate::{Result, output};
+use super::families::FAMILIES;
+use crate::aligners::Family;
 
 /// The stored shape of every tensor, by name.
 fn tensor_shapes(

@@ -9,11 +9,12 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use half::{bf16, f16};
+use kintok_base::error::Error;
+use kintok_base::files;
 use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensors};
 
 use super::architecture::Part;
-use crate::{Error, files};
 
 /// Where a tensor lies in its file.
 pub struct Stored {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::{enter, values};
-use crate::aligners::Precision;
+use crate::aligners::config::Precision;
 use crate::aligners::encoder::{
     Access, Affine, Block, Embeddings, Model, Network, Ops, Padding, Rotation, Scope, Shape, forward,
 };

@@ -4,12 +4,13 @@ mod blocks;
 mod script;
 
 use anyhow::Result;
+use kintok_base::progress::Progress;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
+use super::Device;
+use super::config::AlignerConfig;
 use super::encoder::{Encoder, Model};
-use super::{AlignerConfig, Device};
-use crate::Progress;
 use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]

@@ -60,7 +60,7 @@ impl Network for Script {
             Some(first) => &states[first + layer],
             None if layer == depth && !states.is_empty() => &states[0],
             None => bail!(
-                "the file does not give layer {layer}; use --layer {depth}, or export it with output_hidden_states=True"
+                "the file does not give layer {layer}; set `layer` to {depth}, or export it with output_hidden_states=True"
             ),
         };
         Ok(padding.pack(&values(state)?))

@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use kintok_base::files;
+use kintok_base::output::{self, OutputFile};
+use kintok_base::progress::Progress;
+use kintok_corpus::hub;
 use prost::Message;
 
 use super::proto::{
     self, Attribute, Constant, FLOAT, FLOAT16, Graph, INT8, INT32, INT64, Node, OperatorSet, Port,
 };
-use crate::aligners::Precision;
+use crate::aligners::config::Precision;
 use crate::aligners::encoder::{Access, Affine, Model, Ops, Rotation, Scope, Shape, Tensor, forward};
-use crate::output::{self, OutputFile};
-use crate::{Progress, files, hub};
 
 pub const INPUT: &str = "embedded";
 pub const SPREAD: &str = "spread";

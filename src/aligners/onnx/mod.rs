@@ -8,14 +8,14 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, bail};
+use kintok_base::progress::Progress;
 use ort::session::{Session, SessionInputValue};
 use ort::value::Tensor;
 use serde::{Deserialize, Serialize};
 
-use super::AlignerConfig;
 use super::Device;
+use super::config::AlignerConfig;
 use super::encoder::{Embeddings, Encoder, Model, Network, Padding};
-use crate::Progress;
 use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]
@@ -121,7 +121,7 @@ impl Exported {
             .map(|&name| name.to_owned())
             .with_context(|| {
                 let advice = format!(
-                    "use --layer {depth}, or name the original model, which kintok cuts at any layer"
+                    "set `layer` to {depth}, or name the original model, which kintok cuts at any layer"
                 );
                 format!(
                     "the ONNX file does not give layer {layer}: its outputs are {}; {advice}",

@@ -1,21 +1,22 @@
 //! Finding and starting ONNX Runtime.
 
-use std::env::{self, consts};
+use std::env::{consts, self};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, bail};
+use kintok_base::{files, output};
+use kintok_base::error::Error;
 use ort::environment::{Environment, EnvironmentBuilder};
-use ort::ep::cuda::{CUDA_DYLIBS, CUDNN_DYLIBS};
 use ort::ep::{CUDA, ExecutionProvider};
+use ort::ep::cuda::{CUDA_DYLIBS, CUDNN_DYLIBS};
 use ort::session::Session;
 use ort::session::builder::SessionBuilder;
 
-use crate::Error;
 use crate::aligners::Device;
 
-const ADVICE: &str = "run `pip install onnxruntime` (1.22 or later), or name the library with --onnx-runtime or ORT_DYLIB_PATH";
+const ADVICE: &str = "run `pip install onnxruntime` (1.22 or later), or name the library with `onnx_runtime` or ORT_DYLIB_PATH";
 
 /// A process can have only one.
 static ENVIRONMENT: Mutex<Option<Environment>> = Mutex::new(None);
@@ -54,7 +55,7 @@ fn cuda_libraries(runtime: &Path) -> Vec<PathBuf> {
     else {
         return Vec::new();
     };
-    let present = crate::files::under(&wheels);
+    let present = files::under(&wheels);
     let mut found = Vec::new();
     // In the order in which they need each other, and in whichever version the wheels have.
     for wanted in CUDA_DYLIBS.iter().chain(CUDNN_DYLIBS) {
@@ -145,10 +146,10 @@ mod tests {
         ]
         .map(|name| packages.path().join(name));
         for path in [&runtime, &cudnn, &cudart] {
-            crate::output::write(path, "").unwrap();
+            output::write(path, "").unwrap();
         }
         assert!(cuda_libraries(&runtime).is_empty());
-        crate::output::write(&provider, "").unwrap();
+        output::write(&provider, "").unwrap();
         assert_eq!(cuda_libraries(&runtime), [cudart, cudnn]);
     }
 }

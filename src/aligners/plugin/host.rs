@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use kintok_base::files;
+use kintok_base::progress::Progress;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::abi::{ENTRY_POINT, GrownTable, Output, THREAD_SAFE, Table, Text, VERSION};
 use super::{PATH_VARIABLE, installed};
 use crate::traits::{Aligner, Backend, BatchLimits, Encoding};
-use crate::{Progress, files};
 
 /// No honest output has more values than this.
 const MAX_VALUES: usize = 1 << 32;
@@ -111,7 +112,7 @@ fn take_error(table: &Table, error: *mut c_char) -> anyhow::Error {
 #[typetag::serde(name = "plugin")]
 impl Backend for PluginBackend {
     fn build(&self, _: &Progress) -> Result<Box<dyn Aligner>> {
-        let path = locate(self.plugin.as_deref().context("name the library with --plugin")?)?;
+        let path = locate(self.plugin.as_deref().context("name the library with `plugin`")?)?;
         let (grown, options, mut error) = (load(&path)?, files::to_json(&self.options), null_mut());
         let create = grown.table.create.expect("checked when loading");
         let c_options = CString::new(options.as_str())?;

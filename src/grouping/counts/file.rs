@@ -2,12 +2,16 @@
 
 use std::path::Path;
 
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::{files, output};
+use kintok_corpus::language;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Knowledge, LinkCounts, Portion, Role, Section};
-use crate::error::fail;
-use crate::{Error, Result, files, output};
+use super::knowledge::Knowledge;
+use super::role::Role;
+use super::shard::Portion;
+use super::{LinkCounts, Section};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -109,6 +113,10 @@ impl LinkCounts {
             sections.iter().flat_map(|section| section.languages).any(|index| index >= file.languages.len());
         if has_bad_language || file.portions.iter().any(|portion| !portion.shard.exists()) {
             fail!(Invalid, "it names a language or a shard that does not exist");
+        }
+        language::respell_saved(&mut file.languages);
+        for languages in file.knowledge.dictionaries.iter_mut().filter_map(|list| list.languages.as_mut()) {
+            language::respell_saved(languages);
         }
         let CountsFile { vocab_hash, languages, portions, knowledge, too_long, .. } = file;
         let sections =

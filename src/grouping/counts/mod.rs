@@ -8,17 +8,16 @@ mod shard;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
+use kintok_base::error::{Result, fail};
+use kintok_base::text::is_fragment;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::traits::{Batch, Linked, Sentence};
 
 pub(crate) use knowledge::{Knowledge, WordList};
 pub(super) use role::Role;
 pub(crate) use shard::Portion;
 pub use shard::Shard;
-
-use crate::Result;
-use crate::error::fail;
-use crate::text::is_fragment;
-use crate::traits::{Batch, Linked, Sentence};
 
 /// The counts of one language pair, in the order it was given.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -69,14 +68,17 @@ fn take_from<Key: Hash + Eq>(counts: &mut FxHashMap<Key, u64>, less: &FxHashMap<
 /// How often each token occurs and each two are linked, for each language pair.
 ///
 /// ```
-/// use kintok::{Corpus, Shard, TokenizerConfig, Trainer};
+/// use kintok::counting::CountOptions;
+/// use kintok::{Context, Corpus, Shard, TokenizerConfig, Trainer, jobs};
 ///
 /// let corpus = Corpus::from_pairs([("the king", "le roi")].repeat(600))?;
-/// let trainer = Trainer::new(TokenizerConfig::default())?;
-/// let vocabulary = trainer.vocabulary(&corpus)?;
+/// let grouped = Trainer::new(TokenizerConfig::default())?.train(&corpus)?;
+/// let count = |shard| {
+///     jobs::count::run(&corpus, grouped.tokenizer(), shard, &CountOptions::default(), None, &Context::default())
+/// };
 ///
-/// let mut counts = trainer.count(&corpus, vocabulary.tokenizer(), Shard::new(1, 2)?)?;
-/// counts.add(&trainer.count(&corpus, vocabulary.tokenizer(), Shard::new(2, 2)?)?)?;
+/// let mut counts = count(Shard::new(1, 2)?)?;
+/// counts.add(&count(Shard::new(2, 2)?)?)?;
 /// assert_eq!((counts.pairs(), counts.coverage()), (600, 1.0));
 /// # Ok::<(), kintok::Error>(())
 /// ```

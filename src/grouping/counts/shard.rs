@@ -2,10 +2,8 @@
 
 use std::str::FromStr;
 
+use kintok_base::error::{Error, Result, fail};
 use serde::{Deserialize, Serialize};
-
-use crate::error::fail;
-use crate::{Error, Result};
 
 /// One of several parts of a corpus, which are dealt its chunks in turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

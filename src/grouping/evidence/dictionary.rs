@@ -6,11 +6,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::languages::main_languages;
-use crate::grouping::GroupingConfig;
+use crate::grouping::Limits;
 use crate::grouping::counts::{LinkCounts, Role, WordList};
 use crate::traits::Tokenize;
 
-pub fn add(counts: &mut Cow<'_, LinkCounts>, tokenizer: &dyn Tokenize, config: &GroupingConfig) {
+pub fn add(counts: &mut Cow<'_, LinkCounts>, tokenizer: &dyn Tokenize, config: &Limits) {
     for list in counts.knowledge.dictionaries.clone() {
         let counts = counts.to_mut();
         let languages = match &list.languages {

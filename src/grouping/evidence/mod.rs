@@ -11,12 +11,12 @@ use std::borrow::Cow;
 pub(super) use scores::{WordPair, token_pairs, word_pairs};
 pub(super) use words::Words;
 
-use super::GroupingConfig;
+use super::Limits;
 use super::counts::LinkCounts;
 use crate::traits::Tokenize;
 
 /// Adds to the counts, which it copies only if it has something to add.
-type Kind = fn(&mut Cow<'_, LinkCounts>, &dyn Tokenize, &GroupingConfig);
+type Kind = fn(&mut Cow<'_, LinkCounts>, &dyn Tokenize, &Limits);
 
 /// The kinds of evidence beside the corpus's links.
 const KINDS: &[Kind] = &[dictionary::add];
@@ -27,11 +27,11 @@ pub(super) struct Findings<'a> {
     /// Each unit's main language, if it occurred.
     pub languages: Vec<Option<usize>>,
     pub tokenizer: &'a dyn Tokenize,
-    pub config: &'a GroupingConfig,
+    pub config: &'a Limits,
 }
 
 impl<'a> Findings<'a> {
-    pub fn gather(counts: &'a LinkCounts, tokenizer: &'a dyn Tokenize, config: &'a GroupingConfig) -> Self {
+    pub fn gather(counts: &'a LinkCounts, tokenizer: &'a dyn Tokenize, config: &'a Limits) -> Self {
         let mut counts = Cow::Borrowed(counts);
         for add in KINDS {
             add(&mut counts, tokenizer, config);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::Words;
+use super::words::Words;
 use crate::grouping::counts::{LinkCounts, Role, Section, add_to};
 
 /// Two linked words in one language pair.

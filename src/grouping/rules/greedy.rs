@@ -1,8 +1,9 @@
 //! grouptok's rule: take the pairs of tokens best first, and never merge two groups.
 
+use kintok_base::error::Result;
+
 use super::groups::Groups;
 use super::{Edge, Outcome, Refusal};
-use crate::Result;
 use crate::grouping::evidence::{Findings, token_pairs};
 
 pub fn apply(findings: &Findings<'_>) -> Result<Outcome> {

@@ -1,12 +1,11 @@
 //! Groups while they are being formed, and the user's say in them.
 
+use kintok_base::error::{Result, fail};
 use rustc_hash::FxHashSet;
 
 use super::Refusal;
-use crate::Result;
-use crate::error::fail;
-use crate::grouping::Grouping;
 use crate::grouping::evidence::Findings;
+use crate::grouping::map::Grouping;
 
 pub struct Groups {
     /// In order of creation. One that was merged into another is left empty.
@@ -36,7 +35,7 @@ impl Groups {
                 let (a, b, reason) = (findings.text(a), findings.text(b), refusal.reason());
                 fail!(
                     Config,
-                    "--always cannot join {a:?} and {b:?}: {reason}; shorten the lists, or raise --max-group-size"
+                    "`always` cannot join {a:?} and {b:?}: {reason}; shorten the lists, or raise `max_group_size`"
                 );
             }
         }

@@ -7,24 +7,30 @@ mod mutual;
 mod plain;
 mod stems;
 
+use kintok_base::error::Result;
+
+use super::Limits;
 use super::evidence::Findings;
-use super::{Grouping, GroupingConfig};
-use crate::Result;
+use super::map::Grouping;
 
 /// A way to turn counts into groups.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rule {
-    /// Scores words within each language pair, and keeps those that prefer each other.
+    /// The first three rounds of `Stems`. Nothing is grouped by it any more, but it explains the folders that were.
     Mutual,
     /// grouptok's: pooled Dice scores, taken greedily.
     Classic,
-    /// As `Mutual`, and then each stem or form that is still alone joins its translation.
+    /// Joins the words that prefer each other, and then each stem or form that is still alone.
     #[default]
     Stems,
 }
 
 impl Rule {
+    pub(crate) fn new(is_classic: bool) -> Self {
+        if is_classic { Self::Classic } else { Self::default() }
+    }
+
     pub(super) fn apply(self, findings: &Findings<'_>) -> Result<Outcome> {
         match self {
             Self::Mutual => mutual::draft(findings)?.finish(findings),
@@ -73,7 +79,7 @@ pub(super) enum Refusal {
 }
 
 impl Refusal {
-    fn below_minimum(links: u64, score: f64, config: &GroupingConfig) -> Option<Self> {
+    fn below_minimum(links: u64, score: f64, config: &Limits) -> Option<Self> {
         if links < config.min_link_count {
             return Some(Self::FewLinks);
         }
@@ -82,8 +88,8 @@ impl Refusal {
 
     pub fn reason(self) -> &'static str {
         match self {
-            Self::FewLinks => "fewer links than --min-link-count",
-            Self::LowScore => "below --min-dice",
+            Self::FewLinks => "fewer links than `min_link_count`",
+            Self::LowScore => "below `min_dice`",
             Self::MatchingModifiers => "both are modifiers",
             Self::Modifier => "one is a modifier",
             Self::WordWithPunctuation => "one is a word and the other punctuation",
@@ -95,7 +101,7 @@ impl Refusal {
             Self::Unsupported => "too few of the other members agree",
             Self::LanguageFull => "its language has its share of the group",
             Self::GroupFull => "the group is full",
-            Self::Forbidden => "--never forbids it",
+            Self::Forbidden => "`never` forbids it",
             Self::OtherForm => "another form of the word took the place",
         }
     }

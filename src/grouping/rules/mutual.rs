@@ -3,11 +3,11 @@
 
 use std::cmp::Reverse;
 
+use kintok_base::error::Result;
 use rustc_hash::FxHashSet;
 
 use super::groups::Groups;
 use super::{Edge, Outcome, Refusal};
-use crate::Result;
 use crate::grouping::evidence::{Findings, WordPair, Words, word_pairs};
 
 /// A word prefers every match that comes this close to its best.

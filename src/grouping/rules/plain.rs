@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::Rule;
+use crate::grouping::GroupingConfig;
+use crate::grouping::assessment::Assessment;
 use crate::grouping::counts::{LinkCounts, Role};
-use crate::grouping::{Assessment, GroupingConfig, Rule};
 use crate::traits::{Token, Tokenize};
 
 /// Four words in each of three languages, none spelled like another.
@@ -128,7 +130,7 @@ proptest! {
         for (words, &count) in &links {
             counts.sections.entry(words.map(language)).or_default().add_linked(words.map(|word| Role::whole(word as u32)), count);
         }
-        let config = GroupingConfig { max_group_size: max_size, ..GroupingConfig::default() };
+        let config = GroupingConfig { max_group_size: Some(max_size), ..GroupingConfig::default() };
         let assessment = Assessment::new(&counts, &Letters, &config, Rule::Mutual).unwrap();
         let groups = assessment.grouping().groups().iter().filter(|ids| ids.len() > 1);
         let groups: BTreeSet<BTreeSet<usize>> = groups.map(|ids| ids.iter().map(|&id| id as usize).collect()).collect();

@@ -4,11 +4,11 @@
 
 use std::cmp::Reverse;
 
+use kintok_base::error::Result;
 use rustc_hash::FxHashMap;
 
 use super::mutual::{self, Draft};
 use super::{Edge, Outcome};
-use crate::Result;
 use crate::grouping::counts::add_to;
 use crate::grouping::evidence::Findings;
 

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use kintok_base::error::Result;
+
 use super::{Embedded, EmbeddingLinker, vectors};
-use crate::Result;
 use crate::traits::{Batch, Linked, Linker, Pair, Prior};
 
 /// What a cosine loses for each step that it is below the best of either of its two tokens.

@@ -7,15 +7,16 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use kintok_base::error::{Error, Result};
+use kintok_base::text::{char_spans, trimmed};
 use rayon::prelude::*;
 
 use super::LinkRule;
 use crate::aligners::{AlignerConfig, VectorSettings};
-use crate::text::{char_spans, trimmed};
 use crate::traits::{Aligner, Batch, BatchLimits, Encoding, Linked, Linker, Sentence, encode_checked};
-use crate::{Error, Result};
-pub(crate) use joint::JointLinker;
 use vectors::Vectors;
+
+pub(crate) use joint::JointLinker;
 
 /// A [`Linker`] over any [`Aligner`].
 pub struct EmbeddingLinker {

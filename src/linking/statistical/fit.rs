@@ -2,6 +2,8 @@
 //! them agree (Liang, Taskar and Klein, 2006).
 
 use indexmap::{IndexMap, IndexSet};
+use kintok_base::error::Result;
+use kintok_base::progress::Step;
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
@@ -9,8 +11,6 @@ use super::hmm::{JUMPS, diagonal, first_jumps};
 use super::model::{Model, Pass, Workspace};
 use super::table::{ABSENT, Entry, FLOOR, Learned, Table};
 use super::word::Word;
-use crate::Result;
-use crate::progress::Step;
 
 pub const PASSES: [Pass; 4] = [Pass::Model1, Pass::Hmm, Pass::Hmm, Pass::Hmm];
 /// Counts are summed as integers in these units, so that the order of addition cannot matter.

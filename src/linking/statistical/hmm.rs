@@ -216,7 +216,7 @@ fn count_jumps(counts: &mut Jumps, jumps: &Jumps, departures: &[f32], padded_lan
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Random;
+    use kintok_base::random::Random;
 
     const FAR: f32 = 0.3;
 

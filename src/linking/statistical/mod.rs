@@ -13,13 +13,16 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use kintok_base::error::{Error, Result};
+use kintok_base::progress::Progress;
+use kintok_base::{files, output};
+use kintok_corpus::language;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::stretches;
 use crate::aligners::config::Symmetrize;
 use crate::traits::{Batch, Link, Linked, Linker, Prior, Sample};
-use crate::{Error, Progress, Result, files, output};
 use fit::Examples;
 use model::{Model, Pass, Workspace};
 use table::Table;
@@ -140,13 +143,34 @@ impl Serialize for StatisticalLinker {
 
 impl<'de> Deserialize<'de> for StatisticalLinker {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self { learned: Arc::new(Tables::deserialize(deserializer)?), asked: Asked::default() })
+        let mut learned = Tables::deserialize(deserializer)?;
+        language::respell_saved(&mut learned.languages);
+        Ok(Self { learned: Arc::new(learned), asked: Asked::default() })
     }
 }
 
 impl StatisticalLinker {
     pub(crate) fn asked_for(self, asked: Asked) -> Self {
         Self { asked, ..self }
+    }
+
+    pub(crate) fn fitted_on(&self, sample: &dyn Sample, progress: &Progress) -> Result<Self> {
+        let gathered = Gathered::from(sample)?.0;
+        let total = gathered.values().map(|examples| (examples.pairs.len() * fit::PASSES.len()) as u64).sum();
+        let step = progress.step("fitting the aligner", "pairs", Some(total));
+        let mut learned = Tables {
+            format_version: FORMAT_VERSION,
+            languages: sample.languages().to_vec(),
+            ..Tables::default()
+        };
+        for (languages, examples) in gathered {
+            let tokens: usize = examples.pairs.iter().flatten().map(Vec::len).sum();
+            let views = if self.asked.whole_words || tokens < MANY_TOKENS { VIEWS } else { 1 };
+            let mut tables = fit::fit(&examples, views, &step)?;
+            learned.tables.push((languages, tables.remove(0)));
+            learned.pieces.push(tables);
+        }
+        Ok(Self { learned: Arc::new(learned), asked: self.asked })
     }
 
     /// The languages that [`Sentence::language`](crate::traits::Sentence::language) indexes.
@@ -260,22 +284,7 @@ impl Linker for StatisticalLinker {
         if !self.languages().is_empty() {
             return Ok(None);
         }
-        let gathered = Gathered::from(sample)?.0;
-        let total = gathered.values().map(|examples| (examples.pairs.len() * fit::PASSES.len()) as u64).sum();
-        let step = progress.step("fitting the aligner", "pairs", Some(total));
-        let mut learned = Tables {
-            format_version: FORMAT_VERSION,
-            languages: sample.languages().to_vec(),
-            ..Tables::default()
-        };
-        for (languages, examples) in gathered {
-            let tokens: usize = examples.pairs.iter().flatten().map(Vec::len).sum();
-            let views = if self.asked.whole_words || tokens < MANY_TOKENS { VIEWS } else { 1 };
-            let mut tables = fit::fit(&examples, views, &step)?;
-            learned.tables.push((languages, tables.remove(0)));
-            learned.pieces.push(tables);
-        }
-        Ok(Some(Arc::new(Self { learned: Arc::new(learned), asked: self.asked })))
+        Ok(Some(Arc::new(self.fitted_on(sample, progress)?)))
     }
 
     fn learned(&self) -> Option<String> {

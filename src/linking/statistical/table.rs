@@ -152,7 +152,7 @@ impl Table {
         let bits = entries.flat_map(|Entry(words, probabilities)| {
             words.iter().copied().chain(probabilities.map(f32::to_bits))
         });
-        bits.fold(0, |hash, bits| crate::random::Random::new(hash ^ u64::from(bits)).next())
+        bits.fold(0, |hash, bits| kintok_base::random::Random::new(hash ^ u64::from(bits)).bits())
     }
 
     /// What two words are compared by to see whether they are spelled alike, seen or not.

@@ -3,8 +3,8 @@
 use unicode_normalization::char::decompose_canonical;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::text::{bare, is_fragment, is_unspaced};
 use crate::traits::Sentence;
+use kintok_base::text::{bare, is_fragment, is_unspaced};
 
 /// A word is seen by its stem, by its start and by its end. A rare form shares its start with the other forms in
 /// a language that inflects at the back, and its end in one that inflects at the front.

@@ -46,7 +46,7 @@ class Adapted(NamedTuple):
 
 def _sample(corpus: _native.Corpus) -> list[str]:
     # Of a few huge documents, a sample can miss all.
-    return _native.sample(corpus, SAMPLE_BYTES) or _native.sample(corpus, sys.maxsize)
+    return corpus.sample(SAMPLE_BYTES) or corpus.sample(sys.maxsize)
 
 
 def _chat_text(tokenizer: Any) -> list[str]:
@@ -60,9 +60,7 @@ def _chat_text(tokenizer: Any) -> list[str]:
 def _grouped(tokenizer: GroupedTokenizer, pairs: _corpus.Pairs, progress: bool) -> GroupedTokenizer:
     with tempfile.TemporaryDirectory() as scratch:
         tokenizer.save_pretrained(scratch)
-        grouped = GroupedTokenizer.train(pairs, tokenizer=scratch, progress=progress)
-    grouped.new_ids = tokenizer.new_ids
-    return grouped
+        return GroupedTokenizer.train(pairs, tokenizer=scratch, progress=progress)
 
 
 def _score(reader: Reader, encoder: Encoder, texts: Texts) -> tuple[int, float]:
@@ -110,14 +108,13 @@ def adapt(
     # GPT-2 would otherwise get new tokens for curly quotes, and read a fifth of all English lines differently.
     kept = kept or _native.Corpus(False)
     kept.add_texts(iter(_chat_text(before.tokenizer) + ([] if old_corpus else documents)), None)
-    native, report = _native.extend(base._current(), corpus, add, [kept, measured], replace, keep_split)
-    tokens = json.loads(report)["tokens"]
+    native = _native.extend(base._current(), corpus, kept, measured, json.dumps({"add": add, "replace": replace, "keep_split": keep_split}))
+    tokens = native.new_tokens()
     if len(tokens) < add:
         raise ValueError(
             f"the text gives only {len(tokens)} new tokens of {add}; give more text, or lower --add"
         )
     extended = GroupedTokenizer._wrap(native)
-    extended.new_ids = [token["id"] for token in tokens]
     tokenizer = extended if pairs is None else _grouped(extended, pairs, progress)
     after = Encoder(tokenizer.to_hf(), before.is_masked, context)
 
@@ -125,7 +122,7 @@ def adapt(
     reader, rows = Reader(loaded), NewRows(loaded, list(tokenizer.new_ids))
     scores = [_score(reader, before, texts) for texts in (new_texts, old_texts)]
     make_room(loaded, len(base), len(tokenizer))
-    start_from_pieces(rows, [token["pieces"] for token in tokens])
+    start_from_pieces(rows, [pieces for _, pieces in tokens])
     fitting = (new_texts.fitting, old_texts.fitting)
     fit_outputs(rows, after, fitting, fit_tokens, progress)
     if steps:
@@ -138,6 +135,5 @@ def adapt(
         changes.append(Change(texts.name, tokens_before, tokens_after, bits_before, bits_after))
     if out is not None:
         record = {"added": add, "steps": steps, "changes": [asdict(change) for change in changes]}
-        # The extended tokenizer writes the list of new tokens, and the grouped one leaves that in place.
-        folder.save([extended, tokenizer, loaded], record, Path(out))
+        folder.save([tokenizer, loaded], record, Path(out))
     return Adapted(loaded.requires_grad_(True), tokenizer, changes)

@@ -1,0 +1,90 @@
+//! Reading the files that kintok and its peers save. Writing them is [`crate::output`]'s job.
+
+use std::fs;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// A whole file as text: UTF-8, or what its byte-order mark says.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).map_err(Error::io(path))?;
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(damaged(path, format!("it is not {}", encoding.name())));
+    }
+    Ok(text.into_owned())
+}
+
+/// A whole JSON file.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).map_err(|error| damaged(path, error))
+}
+
+/// Reads one of kintok's own formats, of which this build knows the versions up to `known`.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T> {
+    let json = read_text(path)?;
+    check_version_of(&json, known).map_err(|cause| Error::in_file(path, cause))?;
+    serde_json::from_str(&json).map_err(|error| damaged(path, error))
+}
+
+/// Looks at the version alone, because a later format may have any shape.
+pub fn check_version_of(json: &str, known: u32) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format_version: u32,
+    }
+    match serde_json::from_str(json) {
+        Ok(Versioned { format_version }) => check_version(format_version, known),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Refuses a `version` that is later than the `known` one.
+pub fn check_version(version: u32, known: u32) -> Result<(), String> {
+    if version > known {
+        return Err(format!("it has format version {version} and needs a newer kintok; upgrade kintok"));
+    }
+    Ok(())
+}
+
+/// The error for a saved file that makes no sense.
+pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::in_file(path, format!("cannot be loaded ({cause}); restore the file or make it again"))
+}
+
+/// `value` on one line.
+pub fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("kintok's types have string keys")
+}
+
+/// XXH3-128, in hexadecimal.
+pub fn hash(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes.as_ref()))
+}
+
+/// Changes when the file does, without reading it.
+pub fn stamp(path: &Path) -> String {
+    let metadata = fs::metadata(path).ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
+    format!("{:?} {metadata:?}", fs::canonicalize(path).ok())
+}
+
+/// The files at any depth under `folder`, relative to it and in order of name. Hidden ones are left out.
+pub fn under(folder: &Path) -> Vec<String> {
+    let pattern = format!("{}/**/*", glob::Pattern::escape(&folder.to_string_lossy()));
+    let found = glob::glob(&pattern).into_iter().flatten().flatten().filter(|path| path.is_file());
+    // `glob` drops a leading `./`.
+    let depth = folder.components().filter(|part| *part != std::path::Component::CurDir).count();
+    let mut names = Vec::new();
+    for path in found {
+        let parts: Vec<_> =
+            path.iter().filter(|part| *part != ".").skip(depth).map(|part| part.to_string_lossy()).collect();
+        if !parts.iter().any(|part| part.starts_with('.')) {
+            names.push(parts.join("/"));
+        }
+    }
+    names.sort();
+    names
+}

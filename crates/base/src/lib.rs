@@ -1,0 +1,12 @@
+//! The plumbing that kintok's other crates share. Programs use it through `kintok`.
+
+pub mod error;
+pub mod files;
+pub mod folder;
+pub mod memory;
+pub mod output;
+pub mod progress;
+pub mod random;
+pub mod settings;
+pub mod text;
+pub mod texts;

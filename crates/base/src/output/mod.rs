@@ -1,0 +1,58 @@
+//! The one way to write. A failure, a signal or a power cut leaves the old file or the new, never half of one.
+
+mod file;
+mod folder;
+mod unfinished;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+
+pub use file::{OutputFile, write};
+pub use folder::{save_together, saved_file};
+pub use unfinished::remove_unfinished_then;
+
+/// What the names of unfinished files start with.
+const HIDDEN: &str = ".kintok-";
+
+/// Refuses an output that is one of the `inputs`, by whatever path or link.
+pub fn refuse_input(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    // A terminal or a pipe can be both, and holds nothing to lose.
+    let Some(output_file) = fs::canonicalize(output).ok().filter(|path| path.is_file()) else {
+        return Ok(());
+    };
+    for input in inputs {
+        let input = if input.as_os_str() == "-" { Path::new("/dev/stdin") } else { input };
+        if fs::canonicalize(input).is_ok_and(|input_file| input_file == output_file) {
+            return Err(Error::in_file(
+                output,
+                "is an input and would be overwritten; write to another path",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Checks, before the long work, that the file can be written and is none of the `inputs`.
+pub fn check_file(path: &Path, inputs: &[PathBuf]) -> Result<()> {
+    refuse_input(path, inputs)?;
+    OutputFile::create(path).map(drop)
+}
+
+/// Checks that files can be saved in `folder`, and leaves nothing behind.
+pub fn check_folder(folder: &Path) -> Result<()> {
+    let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+    match tempfile::tempfile_in(existing) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(Error::in_file(
+            folder,
+            format!("cannot be written ({}); choose another folder", error.kind()),
+        )),
+    }
+}
+
+/// Makes the renames in `folder` last. Some file systems cannot, which is no reason to fail a save.
+fn sync_folder(folder: &Path) {
+    let _ = fs::File::open(folder).and_then(|folder| folder.sync_all());
+}

@@ -1,0 +1,89 @@
+//! The library prints nothing. It reports through a callback, which can also stop the work.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::error::{Error, Result};
+
+/// Something that a long call reports.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A step has started or moved on.
+    #[non_exhaustive]
+    Advanced {
+        /// What is being done.
+        step: &'a str,
+        /// What is counted, in the plural.
+        unit: &'a str,
+        /// How many are done.
+        done: u64,
+        /// How many there are, if that is known.
+        total: Option<u64>,
+    },
+    /// The named step is over.
+    Finished(&'a str),
+    /// A fact that the user may want.
+    Note(&'a str),
+    /// Something that the user should check.
+    Warning(&'a str),
+}
+
+type Callback = dyn Fn(Event<'_>) -> ControlFlow<()> + Send + Sync;
+
+/// Where a long call sends its [`Event`]s. The default drops them.
+#[derive(Clone, Default)]
+pub struct Progress(Option<Arc<Callback>>);
+
+impl Progress {
+    /// Reports to `callback`, from any thread. `Break` ends the call with [`Error::Interrupted`].
+    pub fn new(callback: impl Fn(Event<'_>) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(callback)))
+    }
+
+    /// Sends an [`Event::Note`].
+    pub fn note(&self, message: impl AsRef<str>) {
+        let _ = self.send(Event::Note(message.as_ref()));
+    }
+
+    /// Sends an [`Event::Warning`].
+    pub fn warn(&self, message: impl AsRef<str>) {
+        let _ = self.send(Event::Warning(message.as_ref()));
+    }
+
+    /// Starts a step, which counts up to `total` of its `unit`.
+    pub fn step(&self, name: impl Into<String>, unit: &'static str, total: Option<u64>) -> Step<'_> {
+        let step = Step { progress: self, name: name.into(), unit, total, done: AtomicU64::new(0) };
+        let _ = step.advance(0);
+        step
+    }
+
+    fn send(&self, event: Event<'_>) -> ControlFlow<()> {
+        self.0.as_ref().map_or(ControlFlow::Continue(()), |callback| callback(event))
+    }
+}
+
+/// A running step, which finishes when dropped.
+pub struct Step<'a> {
+    progress: &'a Progress,
+    name: String,
+    unit: &'static str,
+    total: Option<u64>,
+    done: AtomicU64,
+}
+
+impl Step<'_> {
+    /// Fails if the callback asks to stop.
+    pub fn advance(&self, by: u64) -> Result<()> {
+        let done = self.done.fetch_add(by, Ordering::Relaxed) + by;
+        let event = Event::Advanced { step: &self.name, unit: self.unit, done, total: self.total };
+        self.progress.send(event).continue_value().ok_or(Error::Interrupted)
+    }
+}
+
+impl Drop for Step<'_> {
+    fn drop(&mut self) {
+        let _ = self.progress.send(Event::Finished(&self.name));
+    }
+}

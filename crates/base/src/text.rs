@@ -1,0 +1,158 @@
+//! Facts about characters and words that several stages share.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex_syntax::hir::{Class, HirKind};
+
+/// The classes that split patterns tell apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Any other character.
+    Symbol,
+    /// `\p{L}`
+    Letter,
+    /// A combining mark, or one of the two joiners that stand inside Persian and Indic words.
+    Mark,
+    /// `\p{N}`
+    Number,
+    /// `\s`
+    Space,
+}
+
+/// The classes that o200k's pattern tells letters apart by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Case {
+    /// Neither a letter nor a mark.
+    NoLetter,
+    /// Upper case or title case.
+    Upper,
+    /// Lower case.
+    Lower,
+    /// A letter without case, or a combining mark.
+    Either,
+}
+
+/// A value for every character, from the regex engine's own tables so that the two cannot disagree.
+fn by_class<T: Copy>(rest: T, classes: &[(&str, T)]) -> Vec<T> {
+    let mut table = vec![rest; char::MAX as usize + 1];
+    for &(class, value) in classes {
+        let parsed = regex_syntax::parse(class).expect("a valid class").into_kind();
+        let HirKind::Class(Class::Unicode(class)) = parsed else { unreachable!("a Unicode class") };
+        for range in class.ranges() {
+            table[range.start() as usize..=range.end() as usize].fill(value);
+        }
+    }
+    table
+}
+
+/// The kind of each character, by its code.
+pub static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+    let classes = [
+        (r"\p{L}", Kind::Letter),
+        (r"[\p{M}\x{200C}\x{200D}]", Kind::Mark),
+        (r"\p{N}", Kind::Number),
+        (r"\s", Kind::Space),
+    ];
+    by_class(Kind::Symbol, &classes)
+});
+
+/// The case of each character, by its code.
+pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
+    let classes =
+        [(r"[\p{Lu}\p{Lt}]", Case::Upper), (r"\p{Ll}", Case::Lower), (r"[\p{Lm}\p{Lo}\p{M}]", Case::Either)];
+    by_class(Case::NoLetter, &classes)
+});
+
+/// The kind of one character.
+pub fn kind(character: char) -> Kind {
+    KINDS[character as usize]
+}
+
+/// Whether it is a letter, or a mark that belongs to one.
+pub fn is_letter(character: char) -> bool {
+    matches!(kind(character), Kind::Letter | Kind::Mark)
+}
+
+/// Whether the character's script is written without spaces between words.
+pub fn is_unspaced(character: char) -> bool {
+    matches!(character,
+        '\u{0E00}'..='\u{109F}'     // Thai, Lao, Tibetan, Myanmar
+        | '\u{1780}'..='\u{17FF}'   // Khmer
+        | '\u{3005}'..='\u{30FF}'   // kana
+        | '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{323AF}' // Han
+        | '\u{FF66}'..='\u{FF9F}') // half-width kana
+}
+
+/// The word without the punctuation around it.
+pub fn bare(word: &str) -> &str {
+    word.trim_matches(|character: char| !character.is_alphanumeric() && !is_letter(character))
+}
+
+/// Whether most of the first letters of `texts` are of a script without spaces.
+pub fn lacks_spaces<'a>(texts: impl IntoIterator<Item = &'a String>) -> bool {
+    let letters = texts.into_iter().flat_map(|text| text.chars()).filter(|&character| is_letter(character));
+    let letters = Vec::from_iter(letters.take(10_000));
+    letters.iter().filter(|&&letter| is_unspaced(letter)).count() * 2 > letters.len()
+}
+
+/// The byte ranges of the words between white space.
+pub fn word_spans(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.split_whitespace().map(move |word| {
+        let start = word.as_ptr() as usize - text.as_ptr() as usize;
+        start..start + word.len()
+    })
+}
+
+/// `span` widened to whole characters, then without the white space at its ends.
+pub fn trimmed(text: &str, span: &Range<usize>) -> Range<usize> {
+    let (start, end) = (text.floor_char_boundary(span.start), text.ceil_char_boundary(span.end));
+    let rest = text[start..end].trim_start();
+    let start = end - rest.len();
+    start..start + rest.trim_end().len()
+}
+
+/// Whether the token at `span` is only a part of a word. Without spaces no token can be called one.
+pub fn is_fragment(text: &str, span: &Range<usize>) -> bool {
+    let span = trimmed(text, span);
+    let is_inside_word = |at: usize| {
+        let joins = |side: Option<char>| side.is_some_and(|side| is_letter(side) && !is_unspaced(side));
+        joins(text[..at].chars().next_back()) && joins(text[at..].chars().next())
+    };
+    is_inside_word(span.start) || is_inside_word(span.end)
+}
+
+/// Turns byte ranges of `text` into ranges of characters. A part of a character counts as all of it.
+pub fn char_spans(text: &str, spans: impl IntoIterator<Item = Range<usize>>) -> Vec<Range<usize>> {
+    if text.is_ascii() {
+        return spans.into_iter().collect();
+    }
+    let starts: Vec<usize> = text.char_indices().map(|(at, _)| at).collect();
+    let before = |at: usize| starts.partition_point(|&start| start < at);
+    spans.into_iter().map(|span| before(text.floor_char_boundary(span.start))..before(span.end)).collect()
+}
+
+/// `text` as a literal in a message, with only quotes, backslashes and control characters escaped.
+pub fn quoted(text: &str) -> String {
+    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let mut literal = String::from(quote);
+    for character in text.chars() {
+        if character == quote || character == '\\' || character.is_control() {
+            literal.extend(character.escape_default());
+        } else {
+            literal.push(character);
+        }
+    }
+    literal.push(quote);
+    literal
+}
+
+/// Whether there is anything but white space.
+pub fn has_text(text: &str) -> bool {
+    !text.trim_start().is_empty()
+}
+
+/// `text` in Unicode's composed form, NFC, which most corpora are in and a list from a Mac may not be.
+pub fn composed(text: &str) -> String {
+    unicode_normalization::UnicodeNormalization::nfc(text).collect()
+}

@@ -1,0 +1,88 @@
+//! All that learning a vocabulary sees of a corpus, so that it needs none of the readers.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::text::has_text;
+
+/// What one source gave. Monolingual text has one column and no pairs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Part {
+    /// The source's path.
+    pub name: String,
+    /// The language of each column, where it is named.
+    pub languages: Vec<Option<String>>,
+    /// The columns that form each pair of a row.
+    pub pairs: Vec<[usize; 2]>,
+    /// The aligner's settings that differ for this source.
+    pub aligner: Option<Map<String, Value>>,
+    /// The rows that hold a pair.
+    pub rows: u64,
+    /// The bytes of each column.
+    pub bytes: Vec<u64>,
+}
+
+impl Part {
+    /// Whether it is a source of pairs, and not of documents.
+    pub fn has_pairs(&self) -> bool {
+        !self.pairs.is_empty()
+    }
+
+    /// Whether these are pairs that name no language, and so may be in several.
+    pub fn is_unnamed(&self) -> bool {
+        self.languages == [None, None]
+    }
+
+    /// Whether some pair of `row` has text on both sides.
+    pub fn holds_pair(&self, row: &[impl AsRef<str>]) -> bool {
+        self.pairs.iter().any(|pair| pair.iter().all(|&side| has_text(row[side].as_ref())))
+    }
+}
+
+/// Takes a row of texts, after the index of its part.
+pub type RowVisitor<'a> = &'a mut dyn FnMut(usize, &[String]) -> Result<()>;
+
+/// Rows of text that can be gone through several times.
+pub trait Texts: Sync {
+    /// What each source gave.
+    fn parts(&self) -> &[Part];
+
+    /// Visits each document, and each row that holds a pair.
+    fn for_each_row(&self, progress: &Progress, visit: RowVisitor<'_>) -> Result<()>;
+}
+
+impl dyn Texts + '_ {
+    /// Visits each text of each row, with its part and column.
+    pub fn for_each_text(
+        &self,
+        progress: &Progress,
+        mut visit: impl FnMut(usize, usize, &str) -> Result<()>,
+    ) -> Result<()> {
+        self.for_each_row(progress, &mut |part, row| {
+            row.iter().enumerate().try_for_each(|(column, text)| visit(part, column, text))
+        })
+    }
+}
+
+/// A text in memory, each line of which is a document.
+pub struct PlainLines<'a>(&'a str, Part);
+
+impl<'a> PlainLines<'a> {
+    /// The lines of `text`, whose language is not named.
+    pub fn new(text: &'a str) -> Self {
+        let bytes = text.lines().map(|line| line.len() as u64).sum();
+        Self(text, Part { languages: vec![None], bytes: vec![bytes], ..Part::default() })
+    }
+}
+
+impl Texts for PlainLines<'_> {
+    fn parts(&self) -> &[Part] {
+        std::slice::from_ref(&self.1)
+    }
+
+    fn for_each_row(&self, _: &Progress, visit: RowVisitor<'_>) -> Result<()> {
+        self.0.lines().try_for_each(|line| visit(0, &[line.to_owned()]))
+    }
+}

@@ -1,0 +1,187 @@
+//! What the elements of TMX and of XLIFF 1.2 and 2 mean.
+
+use quick_xml::escape::{resolve_xml_entity, unescape};
+use quick_xml::events::{BytesStart, Event};
+
+use super::{Fields, Record, Value};
+use crate::{language, limits};
+use kintok_base::text::is_unspaced;
+
+/// Elements that hold markup codes, notes or suggestions, and none of the sentence.
+const ASIDES: &str = "bpt ept ph it ut note notes prop alt-trans seg-source matches header originalData";
+const UNITS: [&str; 3] = ["tu", "trans-unit", "segment"];
+
+fn attribute(element: &BytesStart<'_>, names: &[&str]) -> Option<String> {
+    let found = element
+        .attributes()
+        .with_checks(false)
+        .flatten()
+        .find(|found| names.contains(&found.key.local_name().into_inner()))?;
+    unescape(&found.value).ok().map(String::from)
+}
+
+/// Why the attributes of an element in a unit say that its target is no translation to learn from.
+fn objection(element: &BytesStart<'_>) -> Option<&'static str> {
+    let [state, qualifier, confirmed, percent] =
+        ["state", "state-qualifier", "conf", "percent"].map(|name| attribute(element, &[name]));
+    match (state.as_deref(), qualifier.as_deref(), confirmed.as_deref()) {
+        (Some("new" | "needs-translation" | "initial"), ..) => Some("not translated"),
+        (Some("translated" | "reviewed" | "signed-off" | "final"), ..) => None,
+        (_, Some("fuzzy-match"), _) => Some("fuzzy"),
+        // Trados keeps the state in an element of its own.
+        (.., Some("Draft")) if percent.is_some_and(|percent| percent != "100") => Some("fuzzy"),
+        _ => None,
+    }
+}
+
+struct Unit {
+    line: u64,
+    fields: Vec<(String, Value)>,
+    objection: Option<&'static str>,
+    is_approved: bool,
+}
+
+#[derive(Default)]
+pub struct State {
+    depth: usize,
+    /// The root's prefix. An element with another is some tool's own.
+    prefix: Option<String>,
+    /// The depths at which the open aside, sentence and part with `translate="no"` began.
+    aside: Option<usize>,
+    sentence: Option<usize>,
+    untranslatable: Option<usize>,
+    /// Whether a code that stands alone, such as a line break, has come since the last text.
+    has_gap: bool,
+    /// XLIFF's languages, and that of the open TMX variant.
+    source: Option<String>,
+    target: Option<String>,
+    variant: Option<String>,
+    /// TMX's `srclang`, whose variant goes first.
+    original: Option<String>,
+    unit: Option<Unit>,
+}
+
+impl State {
+    fn start(&mut self, element: &BytesStart<'_>, line: u64) -> Result<(), String> {
+        self.depth += 1;
+        if self.depth > limits::NESTING {
+            return Err(format!("nesting is over the limit of {}", limits::NESTING));
+        }
+        let (name, prefix) = (
+            element.local_name().into_inner(),
+            element.name().prefix().map_or("", |prefix| prefix.into_inner()),
+        );
+        let is_foreign = self.prefix.get_or_insert_with(|| prefix.to_owned()) != prefix;
+        if let Some(unit) = self
+            .unit
+            .as_mut()
+            .filter(|_| (self.aside.is_none() && name == "target") || (is_foreign && name == "seg"))
+        {
+            unit.objection = unit.objection.or(objection(element));
+        }
+        if self.aside.is_some() {
+            return Ok(());
+        }
+        self.has_gap |= self.sentence.is_some() && matches!(name, "ph" | "x");
+        let is_deleted =
+            name == "mrk" && attribute(element, &["mtype"]).is_some_and(|kind| kind == "x-sdl-deleted");
+        if is_deleted
+            || ASIDES.split(' ').any(|aside| aside == name)
+            || (is_foreign && self.sentence.is_none())
+        {
+            self.aside = Some(self.depth);
+            self.original = self.original.take().or_else(|| attribute(element, &["srclang"]));
+        } else if name == "cp" {
+            let code = attribute(element, &["hex"]).and_then(|hex| u32::from_str_radix(&hex, 16).ok());
+            self.push(&String::from_iter(code.and_then(char::from_u32)));
+        } else if self.sentence.is_none() {
+            self.start_structure(element, name, line)?;
+        }
+        Ok(())
+    }
+
+    fn start_structure(&mut self, element: &BytesStart<'_>, name: &str, line: u64) -> Result<(), String> {
+        match attribute(element, &["translate"]).as_deref() {
+            Some("no") => _ = self.untranslatable.get_or_insert(self.depth),
+            Some("yes") if UNITS.contains(&name) || name == "unit" => self.untranslatable = None,
+            _ => {}
+        }
+        match name {
+            "xliff" | "file" => {
+                self.source = attribute(element, &["source-language", "srcLang"]).or(self.source.take());
+                self.target = attribute(element, &["target-language", "trgLang"]).or(self.target.take());
+            }
+            _ if UNITS.contains(&name) => {
+                let objection = self.untranslatable.map(|_| "not translated").or(objection(element));
+                let is_approved = attribute(element, &["approved"]).is_some_and(|answer| answer == "yes");
+                self.unit = Some(Unit { line, fields: Vec::new(), objection, is_approved });
+            }
+            "tuv" => self.variant = attribute(element, &["lang"]),
+            "seg" | "source" | "target" => {
+                let language = match name {
+                    "seg" => Some(self.variant.clone().ok_or("a <tuv> has no xml:lang")?),
+                    "source" => self.source.clone().or_else(|| attribute(element, &["lang"])),
+                    _ => self.target.clone().or_else(|| attribute(element, &["lang"])),
+                };
+                if let Some(unit) = &mut self.unit {
+                    unit.fields.push((language.unwrap_or_else(|| name.to_owned()), Ok(String::new())));
+                    self.sentence = Some(self.depth);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, name: &str) -> Option<Record> {
+        let is_unit = self.aside.is_none() && self.sentence.is_none() && UNITS.contains(&name);
+        for open in [&mut self.aside, &mut self.sentence, &mut self.untranslatable] {
+            open.take_if(|&mut start| start == self.depth);
+        }
+        self.depth = self.depth.saturating_sub(1);
+        let Unit { line, mut fields, objection, is_approved } = self.unit.take_if(|_| is_unit)?;
+        if let Some(original) = self.original.as_deref().and_then(language::possible) {
+            fields.sort_by_cached_key(|(name, _)| language::possible(name) != Some(original));
+        }
+        Some(Record {
+            line,
+            fields: objection.filter(|_| !is_approved).map_or(Fields::Named(fields), Fields::Skipped),
+        })
+    }
+
+    fn push(&mut self, text: &str) {
+        if let (None, Some(_), Some(unit)) = (self.aside, self.sentence, &mut self.unit)
+            && let Some((_, Ok(sentence))) = unit.fields.last_mut()
+        {
+            // Without the code the words on its two sides would run together.
+            let ends_word =
+                sentence.ends_with(|last: char| last.is_alphanumeric() || ".,;:!?".contains(last));
+            if std::mem::take(&mut self.has_gap)
+                && ends_word
+                && text.starts_with(|next: char| next.is_alphanumeric() && !is_unspaced(next))
+            {
+                sentence.push(' ');
+            }
+            sentence.push_str(text);
+        }
+    }
+
+    pub fn handle(&mut self, event: &Event<'_>, line: u64) -> Result<Option<Record>, String> {
+        match event {
+            Event::Start(element) => self.start(element, line)?,
+            Event::End(element) => return Ok(self.end(element.local_name().into_inner())),
+            Event::Text(text) => self.push(&text.xml10_content()),
+            Event::CData(text) => self.push(&text.xml10_content()),
+            Event::GeneralRef(reference) => {
+                let character = reference.resolve_char_ref().ok().flatten().map(String::from);
+                let text = character.as_deref().or_else(|| resolve_xml_entity(reference));
+                self.push(text.ok_or("an & starts no known entity (a plain one is written &amp;)")?);
+            }
+            Event::Eof if self.depth > 0 => {
+                return Err("the file ends inside an element, so it may be cut short".into());
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+}

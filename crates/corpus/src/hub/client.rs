@@ -1,0 +1,161 @@
+//! Downloading a repository's files into the cache, and listing them.
+
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::files;
+use kintok_base::output::{self, OutputFile};
+use kintok_base::progress::Progress;
+use serde::Deserialize;
+
+use super::Repo;
+use super::http::{ATTEMPTS, Fetched, Response, endpoint, fetch, header};
+
+const MAX_PAGES: usize = 10_000;
+
+fn no_answer(repo: &Repo, error: &ureq::Error) -> Error {
+    let (name, hub) = (&repo.name, endpoint());
+    Error::Hub(format!("cannot reach {hub} for {name} ({error}); check the network, or name a local path"))
+}
+
+fn refusal(repo: &Repo, response: &Response) -> Error {
+    let (name, status) = (&repo.name, response.status().as_u16());
+    Error::Hub(match (header(response, "x-error-code"), status) {
+        (Some("GatedRepo"), _) => {
+            format!("{name} is gated; accept its terms on its Hub page and set HF_TOKEN")
+        }
+        (Some("RevisionNotFound"), _) if repo.is_dataset => {
+            format!("the Hub has no Parquet files of {name}; download its files and name those")
+        }
+        (_, 401 | 403 | 404) => format!(
+            "{name} is no local path, and the Hub did not give it (HTTP {status}); \
+             check the name, or set HF_TOKEN if it is private or gated"
+        ),
+        _ => format!("the Hub answered HTTP {status} for {name}; try again later"),
+    })
+}
+
+/// The cached commit, so that all files belong together, or else the branch.
+fn pinned(repo: &Repo) -> String {
+    repo.commit().unwrap_or_else(|| repo.revision().replace('/', "%2F"))
+}
+
+fn file_url(repo: &Repo, revision: &str, file: &str) -> String {
+    let kind = if repo.is_dataset { "datasets/" } else { "" };
+    format!("{}/{kind}{}/resolve/{revision}/{}", endpoint(), repo.name, file.replace(' ', "%20"))
+}
+
+pub fn download(repo: &Repo, file: &str, progress: &Progress) -> Result<Option<PathBuf>> {
+    let url = file_url(repo, &pinned(repo), file);
+    let Fetched { response, commit, etag } =
+        fetch(url.clone(), 0).map_err(|error| no_answer(repo, &error))?;
+    let commit = repo.commit().or(commit);
+    match (response.status().as_u16(), header(&response, "x-error-code")) {
+        (404, Some("EntryNotFound")) => {
+            if let Some(commit) = commit {
+                // This only saves asking again, so a read-only cache is no fault.
+                let _ = output::write(&repo.folder().join(".no_exist").join(commit).join(file), "");
+            }
+            return Ok(None);
+        }
+        // A mirror or a proxy says so, and may know better next time.
+        (404, None) => return Ok(None),
+        (200, _) => {}
+        _ => return Err(refusal(repo, &response)),
+    }
+    let commit = commit.unwrap_or_else(|| "main".into());
+    let blob = repo.folder().join("blobs").join(etag.unwrap_or_else(|| files::hash(&url)));
+    save_body(response, &url, &blob, &format!("{}/{file}", repo.name), progress)?;
+    let path = repo.folder().join("snapshots").join(&commit).join(file);
+    publish(&blob, &path).map_err(Error::io(&path))?;
+    output::write(&repo.reference(), commit)?;
+    Ok(Some(path))
+}
+
+/// The rest of a body whose first `done` bytes have come, if it is still the same file.
+fn resume(url: &str, done: u64, etag: Option<&str>) -> Option<impl Read + use<>> {
+    let response = fetch(url.to_owned(), done).ok()?.response;
+    if !response.status().is_success() || header(&response, "etag") != etag {
+        return None;
+    }
+    // A server that knows no ranges sends all of it again.
+    let repeated = if response.status() == 206 { 0 } else { done };
+    let mut body = response.into_body().into_reader();
+    let skipped = io::copy(&mut body.by_ref().take(repeated), &mut io::sink()).ok()?;
+    (skipped == repeated).then_some(body)
+}
+
+fn save_body(response: Response, url: &str, path: &Path, name: &str, progress: &Progress) -> Result<()> {
+    let step = progress.step(format!("downloading {name}"), "bytes", response.body().content_length());
+    let etag = header(&response, "etag").map(String::from);
+    let mut body: Box<dyn Read> = Box::new(response.into_body().into_reader());
+    let (mut file, mut buffer) = (OutputFile::create(path)?, vec![0; 1 << 18]);
+    let (mut done, mut fruitless_attempts) = (0, 0);
+    loop {
+        // The client reports a stall, or a body shorter than its stated length, as an error.
+        match body.read(&mut buffer) {
+            Ok(0) => return file.commit(),
+            Ok(read) => {
+                file.write(&buffer[..read])?;
+                step.advance(read as u64)?;
+                (done, fruitless_attempts) = (done + read as u64, 0);
+            }
+            Err(error) => {
+                let rest = (fruitless_attempts..ATTEMPTS).find_map(|_| resume(url, done, etag.as_deref()));
+                let Some(rest) = rest else {
+                    fail!(Hub, "the download of {name} was cut short ({error}); run the command again");
+                };
+                body = Box::new(rest);
+                fruitless_attempts += 1;
+            }
+        }
+    }
+}
+
+/// Gives a blob its name in a snapshot.
+fn publish(blob: &Path, path: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(path.parent().expect("a snapshot has a folder"))?;
+    std::fs::hard_link(blob, path).or_else(|_| std::fs::rename(blob, path))
+}
+
+fn next_page(response: &Response) -> Option<String> {
+    let link = header(response, "link")?.split(',').find(|link| link.contains("rel=\"next\""))?;
+    Some(link.split_once('<')?.1.split_once('>')?.0.to_owned())
+}
+
+/// A path becomes a place in the cache, so it must not lead out of it.
+fn stays_inside(path: &str) -> bool {
+    path.split(['/', '\\']).all(|part| !matches!(part, "" | ".."))
+}
+
+pub fn list(repo: &Repo) -> Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Entry {
+        path: String,
+    }
+    let mut url = format!("{}/api/datasets/{}/tree/{}?recursive=true", endpoint(), repo.name, pinned(repo));
+    let mut paths = Vec::new();
+    for _ in 0..MAX_PAGES {
+        let response = fetch(url, 0).map_err(|error| no_answer(repo, &error))?.response;
+        if response.status() == 404 && repo.commit().is_some() {
+            // The Hub rewrites the branch of Parquet files, and the cached commit is then gone.
+            std::fs::remove_file(repo.reference()).map_err(Error::io(repo.reference()))?;
+            return list(repo);
+        }
+        if !response.status().is_success() {
+            return Err(refusal(repo, &response));
+        }
+        let next = next_page(&response);
+        let page: Vec<Entry> = serde_json::from_reader(BufReader::new(response.into_body().into_reader()))
+            .map_err(|error| {
+                Error::Hub(format!("the Hub's list of {} is unreadable ({error}); try again", repo.name))
+            })?;
+        paths.extend(page.into_iter().map(|entry| entry.path).filter(|path| stays_inside(path)));
+        match next {
+            Some(next) => url = next,
+            None => return Ok(paths),
+        }
+    }
+    fail!(Hub, "the Hub's list of {} does not end; check HF_ENDPOINT", repo.name)
+}

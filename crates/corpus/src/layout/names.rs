@@ -1,0 +1,53 @@
+//! What the name of a column says about it.
+
+use crate::language;
+
+/// The last word of a column's name, if the column describes a pair and is no side of it.
+const METADATA_NAMES: &str = "id ids idx index uid uuid guid key row line number nr url score date time lang \
+    language domain split license licence attribution author note notes comment comments context category";
+
+/// How a column's name answers to the one asked for, the best way first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Closeness {
+    Same,
+    OtherCase,
+    InsideObject,
+    SameLanguage,
+}
+
+fn parent(name: &str) -> Option<&str> {
+    name.rsplit_once('.').map(|(parent, _)| parent)
+}
+
+fn is_spelled_alike(first: &str, second: &str) -> bool {
+    first.to_lowercase().replace('_', "-") == second.to_lowercase().replace('_', "-")
+}
+
+pub fn closeness(wanted: &str, name: &str) -> Option<Closeness> {
+    let (wanted, name) = (wanted.trim(), name.trim());
+    if wanted == name {
+        return Some(Closeness::Same);
+    }
+    if is_spelled_alike(wanted, name) {
+        return Some(Closeness::OtherCase);
+    }
+    if name.rsplit_once('.').is_some_and(|(_, own)| is_spelled_alike(wanted, own)) {
+        return Some(Closeness::InsideObject);
+    }
+    // `en` answers to `en-US`, and `zh-Hans` to `zh-CN`, but `pt-PT` does not to `pt-BR`.
+    let is_bare = language::words(wanted).len() == 1 || language::words(name).len() == 1;
+    let is_same_variant =
+        is_bare || (language::script(wanted).is_some() && language::script(wanted) == language::script(name));
+    let is_same_language =
+        language::possible(wanted).is_some() && language::possible(wanted) == language::possible(name);
+    let is_same_place = parent(wanted).is_none() || parent(wanted) == parent(name);
+    (is_same_language && is_same_variant && is_same_place).then_some(Closeness::SameLanguage)
+}
+
+pub fn has_word(name: &str, list: &[&str]) -> bool {
+    language::words(name).iter().any(|word| list.contains(&word.as_str()))
+}
+
+pub fn is_metadata_name(name: &str) -> bool {
+    language::words(name).last().is_some_and(|word| METADATA_NAMES.split(' ').any(|own| own == word))
+}

@@ -1,0 +1,30 @@
+//! What the readers refuse, so that memory and time stay bounded.
+
+/// The bytes of one line or record.
+pub const LINE_BYTES: usize = 64 << 20;
+/// The bytes of one side of a pair.
+pub const SENTENCE_BYTES: usize = 8 << 20;
+/// The fields of one record.
+pub const FIELDS: usize = 16_384;
+/// The values of one JSON record, which may be a whole table.
+pub const JSON_VALUES: usize = 2 << 20;
+/// Levels of JSON or XML.
+pub const NESTING: usize = 128;
+/// How many times its size a compressed file may expand to, once past [`FREE_EXPANSION_BYTES`].
+pub const EXPANSION: u64 = 900;
+/// What any compressed file may expand to.
+pub const FREE_EXPANSION_BYTES: u64 = 256 << 20;
+/// The unpacked bytes of a spreadsheet or of one Parquet row group, which cannot stream.
+pub const UNSTREAMED_BYTES: u64 = 2 << 30;
+
+/// The message for a line over [`LINE_BYTES`].
+pub fn line_too_long() -> String {
+    format!("the line or record is over the limit of {} MiB; split it, or check the format", LINE_BYTES >> 20)
+}
+
+pub(super) fn check_sentences(texts: &[impl AsRef<str>]) -> Result<(), String> {
+    if texts.iter().any(|text| text.as_ref().len() > SENTENCE_BYTES) {
+        return Err(format!("a sentence is over the limit of {} MiB; split it", SENTENCE_BYTES >> 20));
+    }
+    Ok(())
+}

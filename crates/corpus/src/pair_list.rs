@@ -1,0 +1,67 @@
+//! A source as a word list.
+
+use kintok_base::error::{Result, fail};
+use kintok_base::progress::Progress;
+
+use crate::View;
+use crate::rows::{Row, Rows};
+use crate::source::{ReadOptions, Source};
+
+/// One row of a list.
+pub struct Entry {
+    /// A word and its translation.
+    pub words: [String; 2],
+    /// The line that they are on.
+    pub line: u64,
+}
+
+/// A list of words and their translations.
+#[derive(Default)]
+pub struct PairList {
+    /// The file's name.
+    pub name: String,
+    /// Set if the user or a header names both.
+    pub languages: Option<[String; 2]>,
+    /// Its rows, in order.
+    pub entries: Vec<Entry>,
+}
+
+/// A space before a word is a part of its token. One after it is a slip of the hand.
+fn without_trailing_spaces(word: &str) -> String {
+    let trimmed = word.trim_end_matches([' ', '\u{a0}']);
+    if trimmed.ends_with(kintok_base::text::is_letter) { trimmed } else { word }.to_owned()
+}
+
+impl PairList {
+    /// Reads all of `source`.
+    pub fn read(source: &Source, progress: &Progress) -> Result<Self> {
+        if !matches!(source.columns.len(), 0 | 2) {
+            fail!(Config, "a word list has two languages, as in {}:en,fr", source.path);
+        }
+        let mut rows = Rows::open(source, View::Words, &ReadOptions::default(), progress)?;
+        let mut entries = Vec::new();
+        while let Some(row) = rows.next_row()? {
+            match row {
+                Row::Texts(texts) if texts.iter().all(|text| !text.is_empty()) => {
+                    entries.push(Entry {
+                        words: [0, 1].map(|side| without_trailing_spaces(&texts[side])),
+                        line: rows.line,
+                    });
+                    rows.report.rows += 1;
+                }
+                Row::Texts(_) | Row::Line(_) => rows.count_skipped("empty side", 1),
+                Row::Skipped(reason) => rows.count_skipped(reason, 1),
+            }
+        }
+        rows.finish()?;
+        let mut report = rows.report;
+        report.pairs = report.rows;
+        progress.note(report.to_string());
+        let languages: Option<Vec<String>> = report.languages.into_iter().collect();
+        Ok(Self {
+            name: report.source,
+            languages: languages.and_then(|names| names.try_into().ok()),
+            entries,
+        })
+    }
+}

@@ -1,0 +1,166 @@
+//! tiktoken's rank files: each line has a token's bytes in base64, a space, and its id.
+//!
+//! tiktoken has no list of merges. It joins the two neighbours that spell the token with the lowest id. Each
+//! token can come about in only one way under that rule, and that way is its merge.
+
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::{files, output};
+use rustc_hash::FxHashMap;
+use serde_json::{Map, Value};
+
+use super::gpt2_pipeline;
+use super::split::{NAMES, Split};
+use crate::file::{self, AddedToken, Pipeline};
+use crate::notation::to_token;
+use crate::tokenizer::Tokenizer;
+
+const END_TOKEN: &str = "<|endoftext|>";
+/// The special tokens of OpenAI's files, which are told by their number of lines.
+const PUBLISHED: [(usize, &[(&str, u32)]); 2] = [
+    (
+        100_256,
+        &[
+            (END_TOKEN, 100_257),
+            ("<|fim_prefix|>", 100_258),
+            ("<|fim_middle|>", 100_259),
+            ("<|fim_suffix|>", 100_260),
+            ("<|endofprompt|>", 100_276),
+        ],
+    ),
+    (199_998, &[(END_TOKEN, 199_999), ("<|endofprompt|>", 200_018)]),
+];
+/// No published token is near this long, and finding a merge takes the square of the length.
+const MAX_TOKEN_BYTES: usize = 4096;
+
+type Ranks = FxHashMap<Vec<u8>, u32>;
+
+fn parse_line(line: &str) -> Option<(Vec<u8>, u32)> {
+    let (token, id) = line.trim().split_once(char::is_whitespace)?;
+    let bytes = BASE64_STANDARD.decode(token).ok().filter(|bytes| bytes.len() <= MAX_TOKEN_BYTES)?;
+    Some((bytes, id.trim().parse().ok()?))
+}
+
+fn read_ranks(path: &Path) -> Result<Ranks> {
+    let mut ranks = Ranks::default();
+    for (number, line) in
+        (1..).zip(files::read_text(path)?.lines()).filter(|(_, line)| !line.trim().is_empty())
+    {
+        let fault = |cause: &str| Error::at_line(path, number, format!("{cause}; fetch the file again"));
+        let (bytes, id) = parse_line(line).ok_or_else(|| fault("is not a token in base64 and its number"))?;
+        if ranks.insert(bytes, id).is_some() {
+            return Err(fault("repeats a token"));
+        }
+    }
+    match (0..=255).find(|&byte| !ranks.contains_key(&[byte][..])) {
+        Some(byte) => {
+            Err(Error::in_file(path, format!("has no token for the byte {byte}; fetch the file again")))
+        }
+        None => Ok(ranks),
+    }
+}
+
+/// Where `token` is cut just before tiktoken makes it whole, if it ever does.
+fn last_cut(token: &[u8], ranks: &Ranks) -> Option<usize> {
+    let mut cuts = Vec::from_iter(0..=token.len());
+    let rank_at = |cuts: &[usize], index: usize| ranks.get(&token[cuts[index]..cuts[index + 2]]).copied();
+    let mut joins = Vec::from_iter((0..cuts.len().saturating_sub(2)).map(|index| rank_at(&cuts, index)));
+    while cuts.len() > 3 {
+        let (_, best) = joins.iter().zip(0..).filter_map(|(rank, index)| Some(((*rank)?, index))).min()?;
+        cuts.remove(best + 1);
+        joins.remove(best);
+        for index in best.saturating_sub(1)..joins.len().min(best + 1) {
+            joins[index] = rank_at(&cuts, index);
+        }
+    }
+    (cuts.len() == 3).then(|| cuts[1])
+}
+
+/// A rank file does not hold its split, so its name has to.
+fn named_split(path: &Path) -> Result<Split> {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    name.split(|character: char| !character.is_ascii_alphanumeric()).find_map(Split::named).ok_or_else(|| {
+        Error::in_file(
+            path,
+            format!("does not say how to split text; put {NAMES} in its name, as in my.o200k.tiktoken"),
+        )
+    })
+}
+
+/// The `tokenizer.json` of the rank file at `path`.
+pub fn rank_file_json(path: &Path) -> Result<String> {
+    let (split, ranks) = (named_split(path)?, read_ranks(path)?);
+    let mut by_id = Vec::from_iter(ranks.iter().map(|(bytes, &id)| (id, bytes)));
+    by_id.sort_unstable();
+    let (mut vocab, mut merges) = (Map::new(), Vec::new());
+    for &(id, bytes) in &by_id {
+        vocab.insert(to_token(bytes), id.into());
+        if let Some((left, right)) = last_cut(bytes, &ranks).map(|cut| bytes.split_at(cut)) {
+            merges.push(Value::from(format!("{} {}", to_token(left), to_token(right))));
+        }
+    }
+    // Any other file's end token gets the first id that is free.
+    let free =
+        (0..).zip(&by_id).find(|(place, (id, _))| place != id).map_or(by_id.len() as u32, |(place, _)| place);
+    let customary = [(END_TOKEN, free)];
+    let special =
+        PUBLISHED.iter().find(|(lines, _)| *lines == ranks.len()).map_or(&customary[..], |(_, own)| own);
+    vocab.extend(special.iter().map(|&(token, id)| (token.to_owned(), id.into())));
+
+    let mut model = file::bpe_json("BPE", &[], &[]);
+    (model["vocab"], model["merges"], model["ignore_merges"]) = (vocab.into(), merges.into(), true.into());
+    let added = Vec::from_iter(special.iter().map(|&(token, id)| AddedToken::new(id, token, true)));
+    Ok(Pipeline { pre_tokenizer: split.to_json(), ..gpt2_pipeline() }.to_json(&added, &model))
+}
+
+/// A tokenizer as tiktoken takes it.
+#[derive(Debug, Clone, serde::Serialize)]
+#[non_exhaustive]
+pub struct RankFile {
+    /// The text of the `.tiktoken` file.
+    #[serde(skip)]
+    pub ranks: String,
+    /// The split, for tiktoken's `pat_str`.
+    pub pattern: String,
+    /// The reserved tokens and their ids, which the file leaves out.
+    pub special_tokens: Map<String, Value>,
+}
+
+impl RankFile {
+    /// Writes the `.tiktoken` file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        output::write(path.as_ref(), &self.ranks)
+    }
+}
+
+impl Tokenizer {
+    /// This tokenizer for tiktoken, if it is byte-level BPE that tiktoken would encode alike.
+    pub fn to_rank_file(&self) -> Result<RankFile> {
+        let file = self.file();
+        let pattern = Split::single_pattern(&file.pre_tokenizer).filter(|_| self.merges().is_some());
+        let Some(pattern) = pattern.filter(|_| file.normalizer.is_null()) else {
+            fail!(Config, "tiktoken runs only byte-level BPE with one split pattern and no normalisation");
+        };
+        if !file
+            .model
+            .merges(&self.0.tokens)
+            .is_ok_and(|merges| merges.is_sorted_by_key(|merge| merge.result))
+        {
+            fail!(
+                Config,
+                "tiktoken merges in the order of the ids, and this tokenizer does not; use its tokenizer.json"
+            );
+        }
+        let mut rank_file = RankFile { ranks: String::new(), pattern, special_tokens: Map::new() };
+        for (id, bytes) in (0..).zip(self.spellings()).filter(|(_, bytes)| !bytes.is_empty()) {
+            if self.is_reserved(id) {
+                rank_file.special_tokens.insert(self.0.tokens[id].to_owned(), id.into());
+            } else {
+                rank_file.ranks += &format!("{} {id}\n", BASE64_STANDARD.encode(bytes));
+            }
+        }
+        Ok(rank_file)
+    }
+}

@@ -1,0 +1,76 @@
+//! The chunks that CoBPE cuts text into.
+
+use kintok_base::text::{Kind, is_letter, kind};
+
+/// These belong to a word when they stand between letters.
+pub const APOSTROPHES: [char; 6] = ['\'', '‘', '’', '`', '\u{02BC}', '\u{05F3}'];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Chunk {
+    Word,
+    /// One or two digits.
+    Number,
+    Spaces,
+    Symbols,
+}
+
+/// The chunk that `text` starts with, and its length.
+pub fn first_chunk(text: &str) -> Option<(Chunk, usize)> {
+    let run = |text: &str, belongs: fn(char) -> bool| text.len() - text.trim_start_matches(belongs).len();
+    Some(match kind(text.chars().next()?) {
+        Kind::Letter | Kind::Mark => {
+            let mut end = run(text, is_letter);
+            while let Some(rest) =
+                text[end..].strip_prefix(APOSTROPHES).filter(|rest| rest.starts_with(is_letter))
+            {
+                end = text.len() - rest.len() + run(rest, is_letter);
+            }
+            (Chunk::Word, end)
+        }
+        Kind::Number => (
+            Chunk::Number,
+            text.chars().take(2).take_while(|&digit| kind(digit) == Kind::Number).map(char::len_utf8).sum(),
+        ),
+        Kind::Space => (Chunk::Spaces, run(text, |character| kind(character) == Kind::Space)),
+        Kind::Symbol => (Chunk::Symbols, run(text, |character| kind(character) == Kind::Symbol)),
+    })
+}
+
+pub fn chunks(mut text: &str) -> impl Iterator<Item = (Chunk, &str)> {
+    std::iter::from_fn(move || {
+        let (chunk, length) = first_chunk(text)?;
+        let own;
+        (own, text) = text.split_at(length);
+        Some((chunk, own))
+    })
+}
+
+/// Whether `text` starts with a word or a number.
+pub fn starts_with_host(text: &str) -> bool {
+    text.starts_with(|character| !matches!(kind(character), Kind::Space | Kind::Symbol))
+}
+
+/// `text` with its first character in upper case, if that changes it into one other character.
+pub fn capitalised(text: &str) -> Option<String> {
+    let first = text.chars().next()?;
+    let upper = Some(first.to_uppercase())
+        .filter(|upper| upper.len() == 1)?
+        .next()
+        .filter(|&upper| upper != first)?;
+    Some(format!("{upper}{}", &text[first.len_utf8()..]))
+}
+
+/// `word` in lower case, if its only capital is its first character and [`capitalised`] restores it.
+pub fn lowered(word: &str) -> Option<String> {
+    let first = word.chars().next().filter(|first| first.is_uppercase())?;
+    let rest = Some(&word[first.len_utf8()..]).filter(|rest| !rest.contains(char::is_uppercase))?;
+    let lower = Some(first.to_lowercase()).filter(|lower| lower.len() == 1)?.next()?;
+    (lower != first && lower.to_uppercase().eq([first]))
+        .then(|| [lower.encode_utf8(&mut [0; 4]), rest].concat())
+}
+
+/// The start of `word` up to and with its first apostrophe, and the rest.
+pub fn split_elision(word: &str) -> Option<(&str, &str)> {
+    let (at, mark) = word.match_indices(APOSTROPHES).next()?;
+    Some(word.split_at(at + mark.len()))
+}

@@ -1,0 +1,305 @@
+//! Words that are being merged, and the pairs in them.
+//!
+//! All words lie in one linked list, and each pair knows its places, so a merge costs only as much as it
+//! changes, however long the words are.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
+use super::Merge;
+
+/// No neighbour, or as an id, a symbol that was merged away.
+const NONE: u32 = u32::MAX;
+
+pub type Pair = [u32; 2];
+
+/// Which pair is merged next.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Priority {
+    /// The most frequent; of equals, the one with the lowest ids.
+    Frequency,
+    /// The most frequent; of equals, the one met first in the text.
+    FirstSeen,
+    /// The highest `count(ab) / (count(a) count(b))`; of equals, the one with the lowest ids.
+    Likelihood,
+    /// What the text gains in likelihood, which is the pair's count times the logarithm of that ratio in
+    /// probabilities; of equals, the one with the lowest ids.
+    Gain,
+}
+
+/// A pair that occurs less often than by chance gains nothing. So a gain falls with the pair's count and with the
+/// text's `length`, which the queue relies on.
+pub fn gain(count: u64, ratio: f64, length: u64) -> f64 {
+    count as f64 * (ratio * length as f64).max(1.0).ln()
+}
+
+/// One token at one place in a word.
+#[derive(Clone, Copy)]
+struct Symbol {
+    id: u32,
+    previous: u32,
+    next: u32,
+    word: u32,
+}
+
+#[derive(Default)]
+struct Occurrences {
+    count: u64,
+    /// Where the pair's left symbol is, or once was.
+    places: Vec<u32>,
+}
+
+/// The greatest is merged next. Fields compare in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    score: u64,
+    first_place: Reverse<u32>,
+    pair: Reverse<Pair>,
+}
+
+/// A pair that could be merged now.
+pub struct Contender {
+    pub pair: Pair,
+    pub count: u64,
+    pub score: f64,
+}
+
+/// What only `Likelihood` and `Gain` need to know of a token.
+#[derive(Clone, Default)]
+struct TokenFacts {
+    count: u64,
+    /// The pairs that it is in: their scores rise when it gets rarer.
+    pairs: Vec<Pair>,
+}
+
+pub struct Text {
+    /// The tokens that all words take now, each as often as it is counted.
+    pub length: u64,
+    priority: Priority,
+    min_count: u64,
+    symbols: Vec<Symbol>,
+    word_counts: Vec<u64>,
+    /// By id. It stays empty unless the priority needs it.
+    tokens: Vec<TokenFacts>,
+    pairs: FxHashMap<Pair, Occurrences>,
+    /// Holds every pair at its rank or above. Stale entries are corrected when they come up.
+    queue: BinaryHeap<Rank>,
+}
+
+impl Text {
+    /// `words` gives each word's first ids and its count.
+    pub fn new(words: impl Iterator<Item = (Vec<u32>, u64)>, priority: Priority, min_count: u64) -> Self {
+        let mut text = Self {
+            length: 0,
+            priority,
+            min_count,
+            symbols: Vec::new(),
+            word_counts: Vec::new(),
+            tokens: Vec::new(),
+            pairs: FxHashMap::default(),
+            queue: BinaryHeap::new(),
+        };
+        for (ids, count) in words {
+            text.add_word(&ids, count);
+        }
+        text.rebuild_queue();
+        text
+    }
+
+    fn facts(&mut self, id: u32) -> Option<&mut TokenFacts> {
+        if !matches!(self.priority, Priority::Likelihood | Priority::Gain) {
+            return None;
+        }
+        self.tokens.resize(self.tokens.len().max(id as usize + 1), TokenFacts::default());
+        Some(&mut self.tokens[id as usize])
+    }
+
+    fn count_token(&mut self, id: u32, change: i64) {
+        self.length = self.length.wrapping_add_signed(change);
+        if let Some(facts) = self.facts(id) {
+            facts.count = facts.count.wrapping_add_signed(change);
+        }
+    }
+
+    fn add_word(&mut self, ids: &[u32], count: u64) {
+        let word = self.word_counts.len() as u32;
+        self.word_counts.push(count);
+        for (index, &id) in ids.iter().enumerate() {
+            let at = self.symbols.len() as u32;
+            let previous = if index > 0 { at - 1 } else { NONE };
+            let next = if index + 1 < ids.len() { at + 1 } else { NONE };
+            self.symbols.push(Symbol { id, previous, next, word });
+            self.count_token(id, count as i64);
+            if next != NONE {
+                self.add_occurrence([id, ids[index + 1]], at, count);
+            }
+        }
+    }
+
+    /// The best pair of which `join` makes a token, with that token. It must be merged next.
+    pub fn take_best(&mut self, join: impl Fn(Pair) -> Option<String>) -> Option<(Pair, String)> {
+        loop {
+            let listed = self.queue.pop()?;
+            let Reverse(pair) = listed.pair;
+            let Some(rank) = self.rank(pair) else { continue };
+            if rank != listed {
+                // The pair has fallen since it was listed, so it waits for its true turn.
+                self.queue.push(rank);
+            } else if let Some(token) = join(pair) {
+                return Some((pair, token));
+            }
+        }
+    }
+
+    fn is_at(&self, [left, right]: Pair, at: u32) -> bool {
+        let symbol = self.symbols[at as usize];
+        symbol.id == left && symbol.next != NONE && self.symbols[symbol.next as usize].id == right
+    }
+
+    fn likelihood(&self, [left, right]: Pair, count: u64) -> f64 {
+        count as f64 / (self.tokens[left as usize].count as f64 * self.tokens[right as usize].count as f64)
+    }
+
+    /// `None` if the pair is too rare to be merged.
+    fn rank(&self, pair: Pair) -> Option<Rank> {
+        let found = self.pairs.get(&pair).filter(|found| found.count >= self.min_count)?;
+        let score = match self.priority {
+            Priority::Frequency | Priority::FirstSeen => found.count,
+            // Positive floats order as their bits do.
+            Priority::Likelihood => self.likelihood(pair, found.count).to_bits(),
+            Priority::Gain => gain(found.count, self.likelihood(pair, found.count), self.length).to_bits(),
+        };
+        let first_place = match self.priority {
+            Priority::FirstSeen => found.places.iter().copied().filter(|&at| self.is_at(pair, at)).min()?,
+            _ => 0,
+        };
+        Some(Rank { score, first_place: Reverse(first_place), pair: Reverse(pair) })
+    }
+
+    fn rebuild_queue(&mut self) {
+        self.queue = self.pairs.keys().filter_map(|&pair| self.rank(pair)).collect();
+    }
+
+    /// Returns whether the pair is new.
+    fn add_occurrence(&mut self, pair: Pair, at: u32, count: u64) -> bool {
+        let found = self.pairs.entry(pair).or_default();
+        found.count += count;
+        found.places.push(at);
+        let is_new = found.places.len() == 1;
+        for id in pair {
+            if let Some(facts) = self.facts(id).filter(|_| is_new) {
+                facts.pairs.push(pair);
+            }
+        }
+        is_new
+    }
+
+    fn remove_occurrence(&mut self, pair: Pair, count: u64) {
+        if let Entry::Occupied(mut found) = self.pairs.entry(pair) {
+            found.get_mut().count -= count;
+            if found.get().count == 0 {
+                found.remove();
+            }
+        }
+    }
+
+    /// Applies `merge` everywhere. Its result `is_known` if an earlier merge spelled the same token.
+    pub fn merge(&mut self, merge: Merge, is_known: bool) {
+        let pair = [merge.left, merge.right];
+        let mut places = self.pairs.remove(&pair).unwrap_or_default().places;
+        // From left to right, so that `aaa` becomes `aa a`.
+        places.sort_unstable();
+        let mut risen = Vec::new();
+        for at in places {
+            if self.is_at(pair, at) {
+                self.merge_at(merge, at, is_known, &mut risen);
+            }
+        }
+        for id in pair {
+            let Some(facts) = self.tokens.get_mut(id as usize) else { continue };
+            facts
+                .pairs
+                .retain(|pair| self.pairs.get(pair).is_some_and(|found| found.count >= self.min_count));
+            risen.extend(&facts.pairs);
+        }
+        self.enqueue(risen);
+    }
+
+    /// Merges the symbol at `at` with the next, and notes the pairs whose rank may have `risen`.
+    fn merge_at(
+        &mut self,
+        Merge { left, right, result }: Merge,
+        at: u32,
+        is_known: bool,
+        risen: &mut Vec<Pair>,
+    ) {
+        let Symbol { previous, next: gone, word, .. } = self.symbols[at as usize];
+        let next = self.symbols[gone as usize].next;
+        let count = self.word_counts[word as usize];
+        self.symbols[gone as usize].id = NONE;
+        self.symbols[at as usize] = Symbol { id: result, previous, next, word };
+        self.count_token(left, -(count as i64));
+        self.count_token(right, -(count as i64));
+        self.count_token(result, count as i64);
+
+        // The pairs of a new token are all new, so noting each once is enough. A known token's may be old.
+        if previous != NONE {
+            let before = self.symbols[previous as usize].id;
+            self.remove_occurrence([before, left], count);
+            if self.add_occurrence([before, result], previous, count) || is_known {
+                risen.push([before, result]);
+            }
+        }
+        if next != NONE {
+            self.symbols[next as usize].previous = at;
+            let after = self.symbols[next as usize].id;
+            self.remove_occurrence([right, after], count);
+            if self.add_occurrence([result, after], at, count) || is_known {
+                risen.push([result, after]);
+            }
+        }
+    }
+
+    fn enqueue(&mut self, mut pairs: Vec<Pair>) {
+        pairs.sort_unstable();
+        pairs.dedup();
+        let ranks: Vec<Rank> = pairs.into_iter().filter_map(|pair| self.rank(pair)).collect();
+        self.queue.extend(ranks);
+        // Stale entries would otherwise pile up without bound.
+        if self.queue.len() > 4 * self.pairs.len() + 1024 {
+            self.rebuild_queue();
+        }
+    }
+
+    /// The pairs that could be merged now, the next first.
+    pub fn contenders(&self, is_allowed: impl Fn(Pair) -> bool) -> Vec<Contender> {
+        let allowed = self.pairs.keys().filter(|&&pair| is_allowed(pair));
+        let mut ranks: Vec<Rank> = allowed.filter_map(|&pair| self.rank(pair)).collect();
+        ranks.sort_unstable_by_key(|&rank| Reverse(rank));
+
+        let mut contenders = Vec::new();
+        for Rank { pair: Reverse(pair), .. } in ranks {
+            let count = self.pairs[&pair].count;
+            let score = match self.priority {
+                // Times the total, this is a ratio of probabilities, as textbooks give it.
+                Priority::Likelihood => self.likelihood(pair, count) * self.length as f64,
+                Priority::Gain => gain(count, self.likelihood(pair, count), self.length),
+                Priority::Frequency | Priority::FirstSeen => count as f64,
+            };
+            contenders.push(Contender { pair, count, score });
+        }
+        contenders
+    }
+
+    /// Each word as it is cut now.
+    pub fn words(&self) -> Vec<Vec<u32>> {
+        let mut words = vec![Vec::new(); self.word_counts.len()];
+        for symbol in self.symbols.iter().filter(|symbol| symbol.id != NONE) {
+            words[symbol.word as usize].push(symbol.id);
+        }
+        words
+    }
+}

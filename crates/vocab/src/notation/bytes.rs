@@ -1,0 +1,30 @@
+//! How byte-level vocabularies write bytes, so that every token is printable.
+
+use std::sync::LazyLock;
+
+/// The printable character that vocabularies write for each byte.
+static BYTE_CHARS: LazyLock<[char; 256]> = LazyLock::new(|| {
+    let mut stand_ins = '\u{100}'..;
+    std::array::from_fn(|byte| match byte as u8 {
+        printable @ (33..=126 | 161..=172 | 174..=255) => char::from(printable),
+        _ => stand_ins.next().expect("an endless range"),
+    })
+});
+
+pub fn to_token(bytes: &[u8]) -> String {
+    bytes.iter().map(|&byte| BYTE_CHARS[usize::from(byte)]).collect()
+}
+
+pub fn to_bytes(token: &str) -> Option<Vec<u8>> {
+    static BYTES: LazyLock<Vec<Option<u8>>> = LazyLock::new(|| {
+        ('\0'..'\u{144}')
+            .map(|wanted| BYTE_CHARS.iter().position(|&own| own == wanted).map(|byte| byte as u8))
+            .collect()
+    });
+    token.chars().map(|character| *BYTES.get(character as usize)?).collect()
+}
+
+/// The bytes of a token. One that is not in this notation stands for itself.
+pub fn spell_bytes(token: &str) -> Vec<u8> {
+    to_bytes(token).unwrap_or_else(|| token.into())
+}

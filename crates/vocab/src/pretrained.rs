@@ -1,0 +1,108 @@
+//! Loading a tokenizer from whichever files a folder or a Hub model has.
+
+use std::path::{Path, PathBuf};
+
+use kintok_base::error::{Error, Result};
+use kintok_base::files;
+use kintok_base::folder::Folder;
+use serde_json::{Map, Value};
+
+use crate::algorithms::regex::{self, RegexTokenizer};
+use crate::algorithms::space_mark::{Numbering, from_model_file};
+use crate::algorithms::{byte_bpe, wordpiece};
+use crate::file::{self, AddedToken};
+use crate::notation::to_token;
+use crate::tokenizer::Tokenizer;
+
+const TOKENIZER_FILE: &str = "tokenizer.json";
+const CONFIG_FILE: &str = "tokenizer_config.json";
+/// XLM-R and its relatives call their file so.
+const FAIRSEQ_FILE: &str = "sentencepiece.bpe.model";
+const OTHER_FILES: [&str; 6] =
+    [regex::PATTERN_FILE, "vocab.txt", "tokenizer.model", "spiece.model", FAIRSEQ_FILE, "vocab.json"];
+
+fn main_file(folder: &dyn Folder) -> Result<PathBuf> {
+    // `tokenizer.json` is fetched even if another file is cached, since their ids can differ.
+    match folder.optional(TOKENIZER_FILE)? {
+        Some(path) => Ok(path),
+        None => folder.require(&[&[TOKENIZER_FILE][..], &OTHER_FILES].concat()),
+    }
+}
+
+impl Tokenizer {
+    /// Loads the tokenizer `name`, whose files are in `folder`. The name may also be that of one file there: a
+    /// `tokenizer.json`, BERT's `vocab.txt`, GPT-2's `vocab.json`, a `.tiktoken` rank file or a SentencePiece `.model`.
+    pub fn load(name: &Path, folder: &dyn Folder) -> Result<Self> {
+        let path = if name.is_file() { name.to_owned() } else { main_file(folder)? };
+        let json = match path.extension().and_then(|suffix| suffix.to_str()) {
+            _ if path.ends_with(regex::PATTERN_FILE) => RegexTokenizer::from_file(&path)?.to_json(),
+            _ if path.ends_with("vocab.json") => gpt2_files_json(&path, folder)?,
+            Some("tiktoken") => byte_bpe::rank_file_json(&path)?,
+            Some("txt") => wordpiece::vocab_txt_json(&path, folder)?,
+            Some("model") => {
+                // The file alone means what `sentencepiece` makes of it, and a folder what transformers does.
+                let numbering = if name.is_file() { Numbering::Own } else { numbering(&path, folder)? };
+                let bytes = std::fs::read(&path).map_err(Error::io(&path))?;
+                from_model_file(&bytes, numbering).map_err(|cause| files::damaged(&path, cause))?
+            }
+            _ => files::read_text(&path)?,
+        };
+        Self::from_json(json).map_err(|cause| files::damaged(&path, cause))
+    }
+}
+
+fn numbering(path: &Path, folder: &dyn Folder) -> Result<Numbering> {
+    let class = folder.json(CONFIG_FILE)?["tokenizer_class"].take();
+    let family = folder.json("config.json")?["model_type"].take();
+    let is_xlm_roberta = match (class.as_str(), family.as_str()) {
+        (Some(class), _) => class.starts_with("XLMRoberta"),
+        (None, Some(family)) => family.starts_with("xlm-roberta"),
+        (None, None) => path.ends_with(FAIRSEQ_FILE),
+    };
+    if !is_xlm_roberta && path.ends_with(FAIRSEQ_FILE) {
+        let advice = "load it in transformers and call save_pretrained, which writes tokenizer.json";
+        return Err(Error::in_file(path, format!("is renumbered by its class in transformers; {advice}")));
+    }
+    Ok(if is_xlm_roberta { Numbering::XlmRoberta } else { Numbering::Own })
+}
+
+/// The `tokenizer.json` of a byte-level `vocab.json` and the `merges.txt` beside it.
+fn gpt2_files_json(path: &Path, folder: &dyn Folder) -> Result<String> {
+    let vocab: Map<String, Value> = files::read_json(path)?;
+    if !vocab.contains_key(&to_token(b" ")) {
+        return Err(Error::in_file(
+            path,
+            "is not byte-level BPE; save it as tokenizer.json with transformers",
+        ));
+    }
+    let merges = files::read_text(&folder.require(&["merges.txt"])?)?;
+    let merges = merges.lines().filter(|line| !line.is_empty() && !line.starts_with("#version"));
+
+    // Newer folders list their added tokens. Older ones leave them to their class, but name them by custom.
+    let settings = folder.json(CONFIG_FILE)?;
+    let mut added = Vec::new();
+    for (id, token) in settings["added_tokens_decoder"].as_object().into_iter().flatten() {
+        let token = serde_json::from_value(token.clone()).map_err(|error| files::damaged(path, error))?;
+        added.push(AddedToken { id: id.parse().map_err(|error| files::damaged(path, error))?, ..token });
+    }
+    for name in ["<|endoftext|>", "<s>", "<pad>", "</s>", "<unk>", "<mask>"] {
+        if let Some(id) = vocab.get(name).and_then(Value::as_u64)
+            && added.iter().all(|token| token.content != name)
+        {
+            added.push(AddedToken { lstrip: name == "<mask>", ..AddedToken::new(id as u32, name, true) });
+        }
+    }
+    let mut model = file::bpe_json("BPE", &[], &[]);
+    model["vocab"] = vocab.into();
+    model["merges"] = merges.collect();
+    let mut pipeline = byte_bpe::gpt2_pipeline();
+    pipeline.pre_tokenizer["add_prefix_space"] = (settings["add_prefix_space"] == true).into();
+    // These two files do not hold the split, and Qwen's is not GPT-2's.
+    if settings["tokenizer_class"].as_str().is_some_and(|class| class.starts_with("Qwen")) {
+        return Err(Error::in_file(
+            path,
+            "needs its class's own split; save it as tokenizer.json with transformers",
+        ));
+    }
+    Ok(pipeline.to_json(&added, &model))
+}

@@ -1,0 +1,257 @@
+//! Any `tokenizer.json`, run by the `tokenizers` crate.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use kintok_base::error::{Error, Result};
+use tokenizers::{
+    AddedVocabulary, Model as _, NormalizedString, Normalizer, OffsetReferential, OffsetType,
+    PreTokenizedString, PreTokenizer,
+};
+
+use super::Tokenizer;
+use super::encode::Recognise;
+use super::model::{Model, Saved, Token, Word};
+use crate::file::{self, Pipeline};
+use crate::notation::{spell_bytes, spell_marked, spell_wordpiece};
+
+/// The crate needs over a hundred bytes for each of a text, so a long one goes in stretches of about this size.
+const STRETCH_BYTES: usize = 32 << 10;
+/// How many places are tried for a cut, before the stretch is made longer.
+const CUTS_TRIED: usize = 256;
+/// How much text on each side of a cut is taken to decide how it is split into words.
+const CONTEXT_BYTES: usize = 128;
+
+fn failed(cause: tokenizers::Error) -> Error {
+    Error::Invalid(format!("the tokenizer cannot handle this text: {cause}"))
+}
+
+/// The crate's tokenizer for `json`, with padding, truncation and dropout off.
+pub fn parse_with_crate(json: &str) -> anyhow::Result<tokenizers::Tokenizer> {
+    // The crate panics on some malformed files.
+    let parsed = std::panic::catch_unwind(|| json.parse::<tokenizers::Tokenizer>());
+    let mut tokenizer =
+        parsed.unwrap_or_else(|_| Err("it is malformed".into())).map_err(anyhow::Error::from_boxed)?;
+    tokenizer.with_padding(None).with_truncation(None).map_err(anyhow::Error::from_boxed)?;
+    if let tokenizers::ModelWrapper::BPE(model) = tokenizer.get_model()
+        && model.dropout.is_some()
+    {
+        let mut model = model.clone();
+        model.dropout = None;
+        tokenizer.with_model(model);
+    }
+    Ok(tokenizer)
+}
+
+/// Cuts a long text where `can_cut` says that encoding the two sides apart changes nothing.
+pub(crate) fn stretches(text: &str, can_cut: impl Fn(usize) -> bool) -> Vec<Range<usize>> {
+    let (mut stretches, mut start) = (Vec::new(), 0);
+    for near in (STRETCH_BYTES..text.len()).step_by(STRETCH_BYTES) {
+        let places = (near..text.len()).filter(|&at| text.is_char_boundary(at)).take(CUTS_TRIED);
+        // How a run of digits or spaces is split can depend on its far end.
+        let mut places = places
+            .filter(|&at| !text[..at].ends_with(|last: char| last.is_numeric() || last.is_whitespace()));
+        if let Some(cut) = places.find(|&at| can_cut(at)) {
+            stretches.push(start..cut);
+            start = cut;
+        }
+    }
+    stretches.push(start..text.len());
+    stretches
+}
+
+/// The crate's pipeline, one stage at a time.
+pub(crate) struct Standard {
+    inner: tokenizers::Tokenizer,
+    /// The added tokens, set to pass over the special ones.
+    added_words: OnceLock<AddedVocabulary>,
+}
+
+impl Standard {
+    pub fn new(json: &str) -> anyhow::Result<Self> {
+        Ok(Self { inner: parse_with_crate(json)?, added_words: OnceLock::new() })
+    }
+
+    /// Only splits, for training.
+    pub fn splitter(pipeline: &Pipeline) -> Self {
+        Self::new(&pipeline.to_json(&[], &file::bpe_json("BPE", &[], &[])))
+            .expect("kintok's pipelines are valid")
+    }
+
+    fn added_words(&self) -> &AddedVocabulary {
+        self.added_words.get_or_init(|| {
+            let mut added = self.inner.get_added_vocabulary().clone();
+            added.set_encode_special_tokens(true);
+            added
+        })
+    }
+
+    fn split(&self, text: &str, recognise: Recognise) -> tokenizers::Result<PreTokenizedString> {
+        let normalizer = self.inner.get_normalizer();
+        let mut words = match recognise {
+            Recognise::All => self.inner.get_added_vocabulary().extract_and_normalize(normalizer, text),
+            Recognise::Words => self.added_words().extract_and_normalize(normalizer, text),
+            Recognise::None => {
+                let mut text = NormalizedString::from(text);
+                if let Some(normalizer) = normalizer {
+                    normalizer.normalize(&mut text)?;
+                }
+                text.into()
+            }
+        };
+        if let Some(splitter) = self.inner.get_pre_tokenizer() {
+            splitter.pre_tokenize(&mut words)?;
+        }
+        Ok(words)
+    }
+
+    fn words(&self, text: &str, recognise: Recognise) -> Option<Vec<String>> {
+        let words = self.split(text, recognise).ok()?;
+        let splits = words.get_splits(OffsetReferential::Normalized, OffsetType::None);
+        Some(splits.into_iter().map(|(word, ..)| word.to_owned()).collect())
+    }
+
+    /// Whether the text around `at` gives the same words if it is cut there.
+    fn is_word_boundary(&self, text: &str, at: usize, recognise: Recognise) -> bool {
+        let start = text.floor_char_boundary(at.saturating_sub(CONTEXT_BYTES));
+        let end = text.ceil_char_boundary(at + CONTEXT_BYTES);
+        match [start..at, at..end, start..end].map(|span| self.words(&text[span], recognise)) {
+            [Some(left), Some(right), Some(whole)] => [left, right].concat() == whole,
+            _ => false,
+        }
+    }
+
+    /// Visits the normalised words that the model would see.
+    pub fn for_each_word(&self, text: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+        for stretch in stretches(text, |at| self.is_word_boundary(text, at, Recognise::None)) {
+            let words = self.split(&text[stretch], Recognise::None).map_err(failed)?;
+            for (word, ..) in words.get_splits(OffsetReferential::Normalized, OffsetType::None) {
+                visit(word);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn visit(
+        &self,
+        tokenizer: &Tokenizer,
+        text: &str,
+        recognise: Recognise,
+        visit: &mut dyn FnMut(Token),
+    ) -> Result<()> {
+        for stretch in stretches(text, |at| self.is_word_boundary(text, at, recognise)) {
+            let encoding = self.encode(tokenizer, &text[stretch.clone()], recognise).map_err(failed)?;
+            for (&id, &(start, end)) in encoding.get_ids().iter().zip(encoding.get_offsets()) {
+                visit(Token { id, span: stretch.start + start..stretch.start + end });
+            }
+        }
+        Ok(())
+    }
+
+    fn encode(
+        &self,
+        tokenizer: &Tokenizer,
+        text: &str,
+        recognise: Recognise,
+    ) -> tokenizers::Result<tokenizers::Encoding> {
+        let mut words = self.split(text, recognise)?;
+        words.tokenize(|word| {
+            let mut tokens = Vec::new();
+            self.tokenize(word.get(), 0..word.len(), &|id| tokenizer.is_barred(id, recognise), &mut tokens)?;
+            Ok(tokens)
+        })?;
+        words.into_encoding(None, 0, OffsetType::Byte)
+    }
+
+    fn tokenize(
+        &self,
+        word: &str,
+        part: Range<usize>,
+        is_barred: &dyn Fn(u32) -> bool,
+        tokens: &mut Vec<tokenizers::Token>,
+    ) -> tokenizers::Result<()> {
+        for mut token in self.inner.get_model().tokenize(&word[part.clone()])? {
+            let (start, end) = (part.start + token.offsets.0, part.start + token.offsets.1);
+            let middle = word.ceil_char_boundary(start + 1);
+            // The model itself can find a reserved token. Cutting off its first character makes it plain text.
+            if is_barred(token.id) && middle < end && word.get(start..end) == Some(&token.value) {
+                self.tokenize(word, start..middle, is_barred, tokens)?;
+                self.tokenize(word, middle..end, is_barred, tokens)?;
+            } else {
+                token.offsets = (start, end);
+                tokens.push(token);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// How a foreign vocabulary writes its tokens.
+#[derive(Clone, Copy, PartialEq)]
+enum Notation {
+    ByteLevel,
+    WordPiece,
+    SpaceMark { byte_fallback: bool },
+}
+
+/// A tokenizer that none of kintok's own encoders runs.
+pub(crate) struct Foreign {
+    standard: Standard,
+    notation: Notation,
+}
+
+impl Foreign {
+    pub fn load(Saved { json, file, .. }: &Saved<'_>) -> anyhow::Result<Self> {
+        let notation = match file.model.kind() {
+            _ if file.decoder["type"] == "ByteLevel" => Notation::ByteLevel,
+            "WordPiece" => Notation::WordPiece,
+            _ => Notation::SpaceMark { byte_fallback: file.model.byte_fallback },
+        };
+        Ok(Self { standard: Standard::new(json)?, notation })
+    }
+}
+
+impl Model for Foreign {
+    fn spell(&self, token: &str) -> Vec<u8> {
+        match self.notation {
+            Notation::ByteLevel => spell_bytes(token),
+            Notation::WordPiece => spell_wordpiece(token),
+            Notation::SpaceMark { byte_fallback } => spell_marked(token, byte_fallback),
+        }
+    }
+
+    fn visit_plain(&self, tokenizer: &Tokenizer, text: &str, visit: &mut dyn FnMut(Token)) -> Result<()> {
+        self.standard.visit(tokenizer, text, Recognise::None, visit)
+    }
+
+    /// The crate finds the reserved tokens itself, because some strip spaces or match normalised text.
+    fn visit(
+        &self,
+        tokenizer: &Tokenizer,
+        text: &str,
+        recognise: Recognise,
+        visit: &mut dyn FnMut(Token),
+    ) -> Result<()> {
+        self.standard.visit(tokenizer, text, recognise, visit)
+    }
+
+    fn decode(&self, tokenizer: &Tokenizer, ids: &[u32]) -> Result<String> {
+        if self.notation == Notation::ByteLevel {
+            return Ok(tokenizer.spell_out(ids));
+        }
+        self.standard.inner.decode(ids, false).map_err(failed)
+    }
+
+    fn visit_words(&self, text: &str, visit: &mut dyn FnMut(Word<'_>)) -> Result<()> {
+        self.standard.for_each_word(text, |word| visit(Word::Spelled(word)))
+    }
+
+    fn companion_files(&self, tokenizer: &Tokenizer) -> Vec<(String, Vec<u8>)> {
+        Vec::from_iter((self.notation == Notation::WordPiece).then(|| vocab_txt(tokenizer)))
+    }
+}
+
+/// The name and content of BERT's file, with one token a line.
+fn vocab_txt(tokenizer: &Tokenizer) -> (String, Vec<u8>) {
+    ("vocab.txt".into(), (Vec::from_iter(tokenizer.0.tokens.iter()).join("\n") + "\n").into())
+}

@@ -1,0 +1,177 @@
+//! Learning a vocabulary: what every algorithm is given, and the steps that several share.
+
+mod fair;
+mod method;
+pub mod trace;
+mod words;
+
+pub(crate) use fair::Languages;
+pub use method::CommonSettings;
+pub(crate) use method::{DEFAULT_BALANCE, Method};
+pub(crate) use words::{WordCounts, Words};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use indexmap::IndexSet;
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::progress::Progress;
+use kintok_base::texts::{Part, Texts};
+
+use crate::file::AddedToken;
+use crate::merging::MergeTrainer;
+use crate::tokenizer::{NormalForm, normalized};
+use trace::Trace;
+use words::Weights;
+
+/// The tokens that the user set aside. They get the first ids.
+#[derive(Debug, Clone, Default)]
+pub struct Reserved {
+    /// The pad, bos and eos tokens, or none.
+    pub special: Vec<String>,
+    /// More, which decoding keeps.
+    pub additional: Vec<String>,
+}
+
+impl Reserved {
+    /// The special tokens, then the others.
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        self.special.iter().chain(&self.additional)
+    }
+}
+
+/// One run of a [`Method`].
+pub(crate) struct Training<'a> {
+    pub corpus: &'a dyn Texts,
+    pub size: usize,
+    pub reserved: &'a Reserved,
+    pub weights: Weights,
+    pub progress: &'a Progress,
+    pub normal_form: Option<NormalForm>,
+    reserved_matcher: AhoCorasick,
+    /// Set by `explain`, which so shows the very steps that `train` takes.
+    pub trace: Option<Trace>,
+}
+
+impl<'a> Training<'a> {
+    pub fn new(
+        corpus: &'a dyn Texts,
+        size: usize,
+        reserved: &'a Reserved,
+        balance: f64,
+        progress: &'a Progress,
+    ) -> Result<Self> {
+        let is_empty = |part: &Part| if part.has_pairs() { part.rows == 0 } else { part.bytes == [0] };
+        if corpus.parts().iter().all(is_empty) {
+            fail!(Invalid, "there is nothing to train on: no text, and no pair with text on both sides");
+        }
+        let matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(reserved.all());
+        Ok(Self {
+            corpus,
+            size,
+            reserved,
+            weights: Weights::new(corpus.parts(), balance),
+            progress,
+            normal_form: None,
+            reserved_matcher: matcher
+                .map_err(|error| Error::Config(format!("the reserved tokens: {error}")))?,
+            trace: None,
+        })
+    }
+
+    /// Visits `text` as a model will see it: normalised, and with reserved tokens cut out, so that no piece
+    /// holds a part of one.
+    pub fn for_each_piece(&self, text: &str, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+        let mut start = 0;
+        let reserved = self.reserved_matcher.find_iter(text).map(|found| found.range());
+        for span in reserved.chain(std::iter::once(text.len()..text.len())) {
+            visit(&normalized(&text[start..span.start], self.normal_form))?;
+            start = span.end;
+        }
+        Ok(())
+    }
+
+    /// Visits the pieces of each text with its part and column.
+    pub fn for_each_text(&self, mut visit: impl FnMut(usize, usize, &str) -> Result<()>) -> Result<()> {
+        self.corpus.for_each_text(self.progress, |part, column, text| {
+            self.for_each_piece(text, |piece| visit(part, column, piece))
+        })
+    }
+
+    /// Counts the words that `split` finds in each text, each weighed by its language.
+    pub fn count_words(&self, split: impl Fn(&str, &mut dyn FnMut(&str)) -> Result<()>) -> Result<Words> {
+        let mut counts = WordCounts::default();
+        self.for_each_text(|part, column, text| {
+            let weight = self.weights.of(part, column).weight;
+            split(text, &mut |word| counts.add(word, weight))
+        })?;
+        Ok(counts.finish(self.progress))
+    }
+
+    /// `count` occurrences, in the units that words are counted in.
+    pub fn weighed(&self, count: u64) -> u64 {
+        count.saturating_mul(self.weights.unit)
+    }
+
+    /// Runs `trainer`, which was made from `words`, up to `size` tokens.
+    pub fn merge(&mut self, trainer: &mut MergeTrainer<'_>, words: &Words, size: usize) -> Result<()> {
+        if let Some(trace) = &mut self.trace {
+            trace.follow_merges(trainer, words, self.size);
+        }
+        trainer.run(size, self.progress)
+    }
+}
+
+/// The tokens that stand for no text of their own: reserved ones, the unknown one and fallback bytes.
+pub(crate) struct Symbolic {
+    pub tokens: IndexSet<String>,
+    /// Those of them that are recognised in a text.
+    pub added: Vec<AddedToken>,
+}
+
+impl Symbolic {
+    pub fn new(reserved: &Reserved) -> Self {
+        let mut symbolic = Self { tokens: IndexSet::new(), added: Vec::new() };
+        for token in reserved.all() {
+            symbolic.reserve(token, reserved.special.contains(token));
+        }
+        symbolic
+    }
+
+    pub fn reserve(&mut self, token: &str, is_special: bool) {
+        // One token may have several roles.
+        if let (id, true) = self.tokens.insert_full(token.to_owned()) {
+            self.added.push(AddedToken::new(id as u32, token, is_special));
+        }
+    }
+
+    /// The token that two others spell, unless it would be taken for a symbolic one.
+    pub fn join(&self, left: &str, right: &str) -> Option<String> {
+        Some([left, right].concat()).filter(|joined| !self.tokens.contains(joined))
+    }
+
+    /// These tokens and then the alphabet, if a vocabulary of `size` can hold them.
+    pub fn followed_by(&self, alphabet: Vec<String>, size: usize) -> Result<Vec<String>> {
+        if let Some(clash) = alphabet.iter().find(|token| self.tokens.contains(*token)) {
+            fail!(
+                Config,
+                "{clash:?} cannot be reserved, because it is a token of the alphabet; choose a longer one"
+            );
+        }
+        let needed = (self.tokens.len() + alphabet.len()).max(1);
+        if size < needed {
+            fail!(
+                Config,
+                "a vocabulary size of {size} is too small: the bytes or characters and the reserved tokens need at least {needed}"
+            );
+        }
+        Ok(self.tokens.iter().cloned().chain(alphabet).collect())
+    }
+}
+
+/// Each character of `texts` as a token, in the order of their codes.
+pub(crate) fn alphabet<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    let mut is_seen = vec![false; char::MAX as usize + 1];
+    for character in texts.into_iter().flat_map(str::chars) {
+        is_seen[character as usize] = true;
+    }
+    ('\0'..=char::MAX).filter(|&character| is_seen[character as usize]).map(String::from).collect()
+}

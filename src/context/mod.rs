@@ -1,0 +1,58 @@
+//! What a caller lends a job besides its options, and which linker each source then gets.
+
+mod linkers;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use kintok_base::error::Result;
+use kintok_base::files;
+use kintok_base::progress::Progress;
+
+use crate::{Aligner, AlignerConfig, Linker, registry};
+
+pub(crate) use linkers::{Linkers, Units};
+
+/// Machines that count chunks of a corpus. Ray is one such.
+pub trait Cluster: Send + Sync {
+    /// Announces so many `chunks`. Each worker makes a [`Counter`](crate::counting::Counter) from the `plan`.
+    fn start(&self, plan: String, chunks: usize) -> anyhow::Result<()>;
+
+    /// Takes the next chunk.
+    fn submit(&self, chunk: Vec<u8>) -> anyhow::Result<()>;
+
+    /// Waits for the counts of some more chunks, as JSON. It gives each chunk's once, and then `None`.
+    fn next_counts(&self) -> anyhow::Result<Option<String>>;
+}
+
+/// All that a job is given and that no file of settings could hold. Clones share the models that were loaded.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Context {
+    /// Where the job reports to.
+    pub progress: Progress,
+    /// The caller's aligner, for every source that names none of its own.
+    pub aligner: Option<Arc<dyn Aligner>>,
+    /// The caller's linker of tokens, in place of any aligner.
+    pub linker: Option<Arc<dyn Linker>>,
+    /// Where links are counted, if not in this process.
+    pub cluster: Option<Arc<dyn Cluster>>,
+    models: Arc<Mutex<HashMap<String, Arc<dyn Aligner>>>>,
+}
+
+impl Context {
+    /// Reports to `progress`, and lends nothing else.
+    pub fn new(progress: Progress) -> Self {
+        Self { progress, ..Self::default() }
+    }
+
+    /// Each model is loaded once, however many sources use it.
+    fn model(&self, config: &AlignerConfig) -> Result<Arc<dyn Aligner>> {
+        let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = files::to_json(config);
+        if !models.contains_key(&key) {
+            models.insert(key.clone(), registry::build(config, &self.progress)?.into());
+        }
+        Ok(models[&key].clone())
+    }
+}

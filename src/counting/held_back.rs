@@ -1,0 +1,64 @@
+//! Saying how a run went, without giving up any of its pairs.
+//!
+//! Counts add up, so those of a sample can be taken out again. The groups of the rest are then measured on that
+//! sample, while the saved groups come from all pairs. The vocabulary and the aligner have seen the sample, so
+//! the figure is a little higher than on new text.
+
+use kintok_base::error::Result;
+use kintok_base::random::Random;
+use kintok_corpus::{Chunk, Corpus};
+use rayon::prelude::*;
+
+use super::counter::Counter;
+use crate::eval::{Reach, ReachSample};
+use crate::grouping::{Assessment, LinkCounts};
+use crate::linking::{Batcher, wave_size};
+use crate::tokenizer::GroupedTokenizer;
+use crate::traits::{Batch, Linked};
+
+/// Of each source, at most this share and this many rows are held back.
+const MOST_SHARE: f64 = 0.04;
+const MOST_ROWS: f64 = 500.0;
+/// Fewer pairs than this say nothing.
+const FEWEST_PAIRS: usize = 10;
+/// The aligner's sample draws rows by their numbers too, and this one must not be the same.
+const SEED: u64 = 1 << 63;
+
+impl Counter {
+    pub(crate) fn reach_when_held_back(
+        &self,
+        corpus: &Corpus,
+        counts: &LinkCounts,
+        grouped: &GroupedTokenizer,
+    ) -> Result<Vec<Reach>> {
+        let mut held_back = self.plan.blank_counts();
+        let mut sample = ReachSample::default();
+        for wave in corpus.pair_chunks().chunks(wave_size(&self.linkers)) {
+            let chunks: Vec<_> = wave.iter().map(|&index| corpus.chunk(index)).collect::<Result<_>>()?;
+            let linked: Vec<_> =
+                chunks.par_iter().map(|chunk| self.link_held_back(chunk)).collect::<Result<_>>()?;
+            for (batch, linked) in linked {
+                held_back.record(&batch, &linked);
+                for sides in batch.pairs.iter().map(|pair| batch.sides(pair)) {
+                    let languages = sides.map(|side| self.plan.languages()[side.language].as_str());
+                    sample.add(languages, sides.map(|side| (side.text, side.tokens.as_slice())));
+                }
+            }
+        }
+
+        let (config, rule) = grouped.grouped_with();
+        let rest = Assessment::new(&counts.without(&held_back), grouped, &config, rule)?;
+        Ok(sample.measure(rest.grouping()).into_iter().filter(|reach| reach.pairs >= FEWEST_PAIRS).collect())
+    }
+
+    fn link_held_back<'a>(&self, chunk: &'a Chunk) -> Result<(Batch<'a>, Linked)> {
+        // Rows that `sample` leaves out are never linked, so more must be asked for.
+        let draw = self.plan.shared.draw;
+        let linked_rows =
+            draw.taken as f64 / draw.all as f64 * self.plan.shared.parts[chunk.part as usize].rows as f64;
+        let share = MOST_SHARE.min(MOST_ROWS / linked_rows);
+        let batch = self.plan.batch(chunk, &|row| Random::new(row ^ SEED).unit() < share)?.batch;
+        let linked = self.link(chunk, &batch)?;
+        Ok((batch, linked))
+    }
+}

@@ -1,0 +1,240 @@
+//! What is learned from a bounded, seeded sample before any pair is counted.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use kintok_base::error::{Error, Result};
+use kintok_base::files;
+use kintok_base::progress::Progress;
+use kintok_base::random::is_drawn;
+use kintok_base::text::is_fragment;
+use kintok_base::texts::Part;
+use kintok_corpus::{Chunk, Corpus};
+use kintok_vocab::Tokenizer;
+use serde::{Deserialize, Serialize};
+
+use super::CountOptions;
+use super::lists::Lists;
+use crate::context::{Linkers, Units};
+use crate::grouping::{Knowledge, LinkCounts, Portion, Shard};
+use crate::linking::{Batched, Batcher, CorpusSample, FIT_BYTES, Languages, check_pairs, tokenize_rows};
+use crate::traits::{Sample, Sentence, Token};
+use crate::{Context, Linker};
+
+/// The bytes of pairs that unnamed languages are found from.
+const DISCOVERY_BYTES: f64 = (2 << 20) as f64;
+
+/// All that workers share, so that each links a chunk as any other would.
+pub(crate) struct Plan {
+    pub(super) tokenizer: Tokenizer,
+    pub(super) shared: Shared,
+    /// The linker that all parts share, with what it learned from the sample.
+    pub(super) fitted: Arc<dyn Linker>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Shared {
+    pub parts: Vec<Part>,
+    /// The language of each column of each part, unless it must be identified.
+    pub columns: Vec<Option<Vec<usize>>>,
+    pub languages: Languages,
+    pub corpus: String,
+    vocab_hash: String,
+    pub knowledge: Knowledge,
+    pub draw: RowDraw,
+    /// A hash of the linkers' settings and the draw, which all shards of a corpus must share.
+    linking: String,
+}
+
+/// Which rows are linked: `taken` of `all`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct RowDraw {
+    pub taken: u64,
+    pub all: u64,
+    seed: u64,
+}
+
+/// The tokens that tell a language. Punctuation, numbers and fragments of words are much alike in many.
+fn word_ids<'a>(Sentence { text, tokens, .. }: &'a Sentence<'_>) -> impl Iterator<Item = u32> + 'a {
+    let words = tokens.iter().filter(|token| {
+        text.get(token.span.clone())
+            .is_none_or(|own| own.contains(char::is_alphabetic) && !is_fragment(text, &token.span))
+    });
+    words.map(|token| token.id)
+}
+
+/// Each column's index in `names`, or `None` for a part that names no language and may mix several.
+fn name_columns(number: usize, part: &Part, names: &mut IndexSet<String>) -> Option<Vec<usize>> {
+    if part.is_unnamed() {
+        return None;
+    }
+    let own = (1..)
+        .zip(&part.languages)
+        .map(|(column, name)| name.clone().unwrap_or_else(|| format!("und-{number}.{column}")));
+    let own: Vec<String> = own.collect();
+    // The order of the pairs puts a pivot first.
+    names.extend(part.pairs.iter().flatten().map(|&column| own[column].clone()));
+    Some(own.iter().filter_map(|name| names.get_index_of(name)).collect())
+}
+
+/// Sees every row before any language is known: a sentence's language is its column.
+struct ByColumn<'a>(&'a Plan);
+
+impl Batcher for ByColumn<'_> {
+    fn languages(&self) -> &[String] {
+        &[]
+    }
+
+    fn tokenize(&self, text: &str) -> Result<Vec<Token>> {
+        self.0.tokenize(text)
+    }
+
+    fn batch<'a>(&self, chunk: &'a Chunk, wants: &dyn Fn(u64) -> bool) -> Result<Batched<'a>> {
+        tokenize_rows(self, chunk, &self.0.shared.parts[chunk.part as usize], wants)
+    }
+}
+
+impl Batcher for Plan {
+    fn languages(&self) -> &[String] {
+        &self.shared.languages.names
+    }
+
+    fn tokenize(&self, text: &str) -> Result<Vec<Token>> {
+        self.tokenizer.units(text)
+    }
+
+    fn batch<'a>(&self, chunk: &'a Chunk, wants: &dyn Fn(u64) -> bool) -> Result<Batched<'a>> {
+        let RowDraw { taken, all, seed } = self.shared.draw;
+        let mut batched =
+            ByColumn(self).batch(chunk, &|row| wants(row) && is_drawn(row, taken, all, seed))?;
+        if let Some(languages) = &self.shared.columns[chunk.part as usize] {
+            batched.name_columns(languages);
+            return Ok(batched);
+        }
+        let batch = &mut batched.batch;
+        for pair in &batch.pairs {
+            let languages =
+                self.shared.languages.identify(pair.sides.map(|side| word_ids(&batch.sentences[side])));
+            for (side, language) in pair.sides.into_iter().zip(languages) {
+                batch.sentences[side].language = language;
+            }
+        }
+        Ok(batched)
+    }
+}
+
+impl Plan {
+    pub fn fit(
+        corpus: &Corpus,
+        tokenizer: &Tokenizer,
+        options: &CountOptions,
+        linkers: &Linkers,
+        lists: &Lists,
+        progress: &Progress,
+    ) -> Result<Self> {
+        check_pairs(corpus, progress)?;
+        linkers.hint_at_model(corpus.rows());
+        let all = corpus.rows();
+        let draw = RowDraw { taken: options.sample.unwrap_or(all).min(all), all, seed: options.seed };
+        let mut names = IndexSet::new();
+        let shared = Shared {
+            parts: corpus.parts.clone(),
+            columns: (1..)
+                .zip(&corpus.parts)
+                .map(|(number, part)| name_columns(number, part, &mut names))
+                .collect(),
+            languages: Languages::default(),
+            corpus: corpus.fingerprint(),
+            vocab_hash: tokenizer.vocab_hash(),
+            knowledge: lists.resolve(tokenizer, progress)?,
+            linking: files::hash(files::to_json(&(linkers.identity(), (draw.taken < all).then_some(draw)))),
+            draw,
+        };
+        let mut plan = Self { tokenizer: tokenizer.clone(), shared, fitted: linkers.unfitted() };
+        plan.shared.languages.names = names.into_iter().collect();
+        if plan.shared.columns.contains(&None) {
+            plan.shared.languages = plan.discover_languages(corpus, progress)?;
+        }
+
+        if linkers.needs_fitting() {
+            // Only the drawn rows reach the sample, so it is taken from that many more.
+            let bytes = FIT_BYTES * all as f64 / draw.taken.max(1) as f64;
+            let dictionaries = lists.dictionaries();
+            if let Some(fitted) =
+                plan.fitted.fit(&CorpusSample::new(corpus, &plan, bytes, &dictionaries), progress)?
+            {
+                plan.fitted = fitted;
+            }
+        }
+        Ok(plan)
+    }
+
+    fn discover_languages(&self, corpus: &Corpus, progress: &Progress) -> Result<Languages> {
+        let by_column = ByColumn(self);
+        let sample = CorpusSample::new(corpus, &by_column, DISCOVERY_BYTES, &[]);
+        let (mut named, mut unnamed) = (Vec::new(), Vec::new());
+        for index in 0..sample.batch_count() {
+            sample.visit_batch(index, &mut |batch| match &self.shared.columns[sample.part_of(index)] {
+                Some(columns) => named.extend(
+                    batch
+                        .sentences
+                        .iter()
+                        .map(|sentence| (columns[sentence.language], word_ids(sentence).collect())),
+                ),
+                None => unnamed.extend(
+                    batch
+                        .pairs
+                        .iter()
+                        .map(|pair| batch.sides(pair).map(|sentence| word_ids(sentence).collect())),
+                ),
+            })?;
+        }
+        let languages = Languages::discover(self.languages().to_vec(), &named, &unnamed);
+        let found = languages.names.len() - self.languages().len();
+        if found > 2 {
+            progress.note(format!("found {found} languages in the pairs that name none"));
+        }
+        Ok(languages)
+    }
+
+    /// The counts that those of a shard's chunks are added to.
+    pub fn empty_counts(&self, shard: Shard) -> LinkCounts {
+        let linking = (shard != Shard::ALL).then(|| self.shared.linking.clone());
+        let mut counts = self.blank_counts();
+        counts.portions.push(Portion { corpus: self.shared.corpus.clone(), shard, linking });
+        counts.knowledge = self.shared.knowledge.clone();
+        counts
+    }
+
+    pub(super) fn blank_counts(&self) -> LinkCounts {
+        let mut counts = LinkCounts::default();
+        counts.vocab_hash = Some(self.shared.vocab_hash.clone());
+        counts.languages = self.languages().to_vec();
+        counts
+    }
+
+    /// The plan as a message for workers that run the same version of kintok. It is not a saved format.
+    pub(super) fn to_message(&self) -> String {
+        files::to_json(&(self.tokenizer.to_json(), &self.shared, self.fitted.learned()))
+    }
+
+    /// Reads what [`to_message`](Self::to_message) wrote.
+    pub(super) fn from_message(
+        message: &str,
+        options: &CountOptions,
+        context: &Context,
+    ) -> Result<(Self, Linkers)> {
+        let (tokenizer, shared, learned): (String, Shared, Option<String>) = serde_json::from_str(message)
+            .map_err(|error| {
+                Error::Invalid(format!(
+                    "the plan is unreadable ({error}); run the same kintok on every worker"
+                ))
+            })?;
+        let linkers = Linkers::choose(options.aligner(), &shared.parts, Units::Tokens, context)?;
+        let fitted = match learned {
+            Some(learned) => linkers.unfitted().with_learned(&learned)?,
+            None => linkers.unfitted(),
+        };
+        Ok((Self { tokenizer: Tokenizer::from_json(tokenizer)?, shared, fitted }, linkers))
+    }
+}

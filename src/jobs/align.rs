@@ -1,0 +1,74 @@
+//! Getting ready to link whole words: fitting an aligner on a corpus, or loading a saved one.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use kintok_base::error::{Result, fail};
+use kintok_corpus::{Corpus, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::counting::ListOptions;
+use crate::words::{ScoreOptions, WordAligner};
+use crate::{AlignerConfig, Context};
+
+/// How words are linked.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AlignOptions {
+    /// Save the fitted statistical aligner to FILE
+    #[arg(long, value_name = "FILE")]
+    pub save_aligner: Option<PathBuf>,
+    /// Use a saved statistical aligner, and fit none
+    #[arg(long, value_name = "FILE", conflicts_with = "save_aligner")]
+    pub load_aligner: Option<PathBuf>,
+    /// Word lists for the aligner to learn from; FILE:en,fr names the languages
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "load_aligner")]
+    pub dictionary: Vec<Source>,
+    /// Do as grouptok does: its default model, layer and rule
+    #[arg(long)]
+    pub classic: bool,
+    /// What a word is, and which pairs are dropped.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub scoring: ScoreOptions,
+    /// How links are found.
+    #[command(flatten)]
+    pub aligner: AlignerConfig,
+}
+
+impl AlignOptions {
+    /// The aligner's settings, with the preset applied.
+    pub(crate) fn aligner(&self) -> AlignerConfig {
+        AlignerConfig { classic: self.classic || self.aligner.classic, ..self.aligner.clone() }
+    }
+}
+
+/// An aligner that links the words of `corpus`, and those of any other pairs in its languages.
+///
+/// ```
+/// use kintok::jobs::align::{self, AlignOptions};
+/// use kintok::{Context, Corpus};
+///
+/// let corpus = Corpus::from_pairs([("the king", "le roi"), ("the dog", "le chien")].repeat(5))?;
+/// align::run(&corpus, &AlignOptions::default(), &Context::default())?.for_each(&corpus, |pair| {
+///     assert_eq!(Vec::from_iter(pair.links.iter().map(|link| (link.first, link.second))), [(0, 0), (1, 1)]);
+///     kintok::Result::<()>::Ok(())
+/// })?;
+/// # Ok::<(), kintok::Error>(())
+/// ```
+pub fn run(corpus: &Corpus, options: &AlignOptions, context: &Context) -> Result<WordAligner> {
+    let mut aligner = WordAligner::new(options.aligner(), options.scoring.clone(), context)?;
+    let lists = ListOptions { dictionary: options.dictionary.clone(), ..ListOptions::default() };
+    match &options.load_aligner {
+        Some(_) if !options.dictionary.is_empty() => {
+            fail!(Config, "a saved aligner learns nothing more from a `dictionary`")
+        }
+        Some(path) => aligner.load(path)?,
+        None => aligner.fit(corpus, &lists.read(&context.progress)?.dictionaries())?,
+    }
+    if let Some(path) = &options.save_aligner {
+        aligner.save(path)?;
+    }
+    Ok(aligner)
+}

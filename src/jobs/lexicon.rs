@@ -1,0 +1,169 @@
+//! A bilingual dictionary of whole words, from their links.
+
+use std::cmp::Reverse;
+use std::num::NonZeroUsize;
+
+use clap::Args;
+use indexmap::IndexMap;
+use kintok_base::error::{Result, fail};
+use kintok_base::text::{bare, composed};
+use kintok_corpus::Corpus;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::words::{AlignedPair, WordAligner};
+
+/// A part of a word is a clitic if it is joined to this many words that also stand alone.
+const CLITIC_HOSTS: usize = 10;
+/// How much a translation's rank owes to its target's preference for the source.
+const SPECIFICITY: f64 = 0.3;
+
+/// A word and one of its translations.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Translation {
+    /// The word of the first language, in lower case.
+    pub source: String,
+    /// The word of the second.
+    pub target: String,
+    /// How often they were linked.
+    pub links: u64,
+    /// The share of the source's links that go to the target.
+    pub target_given_source: f64,
+    /// The share of the target's links that go to the source.
+    pub source_given_target: f64,
+}
+
+impl Translation {
+    /// A word such as `le` is linked to many sources now and then, and is the best translation of few.
+    fn merit(&self) -> f64 {
+        self.target_given_source * self.source_given_target.powf(SPECIFICITY)
+    }
+}
+
+/// Which translations are listed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Args)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LexiconOptions {
+    /// Leave out translations with fewer links
+    #[arg(long, value_name = "N", default_value_t = Self::default().min_links)]
+    pub min_links: u64,
+    /// At most this many translations for each word [default: all]
+    #[arg(long, value_name = "N")]
+    pub top: Option<NonZeroUsize>,
+}
+
+impl Default for LexiconOptions {
+    fn default() -> Self {
+        Self { min_links: 2, top: None }
+    }
+}
+
+/// The words of `corpus` that translate each other: the commonest first, and for each its best translation first.
+pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> Result<Vec<Translation>> {
+    let mut counts = WordCounts::default();
+    let mut languages = None;
+    aligner.for_each(corpus, |mut pair| {
+        let wanted = *languages.get_or_insert(pair.languages);
+        if pair.languages != wanted {
+            pair.swap_sides();
+        }
+        if pair.languages != wanted {
+            fail!(
+                Config,
+                "a lexicon has two languages, and these pairs have more; name two, as in FILE:en,fr"
+            );
+        }
+        if !pair.is_dropped {
+            counts.add(&pair);
+        }
+        Ok(())
+    })?;
+
+    let mut lexicon = counts.finish();
+    lexicon.retain(|translation| translation.links >= options.min_links);
+    let most = options.top.map_or(usize::MAX, usize::from);
+    let words = lexicon.chunk_by(|a, b| a.source == b.source);
+    Ok(words.flat_map(|own| own.iter().take(most).cloned()).collect())
+}
+
+#[derive(Default)]
+struct WordCounts {
+    /// Each side's words, with how often they occur.
+    words: [IndexMap<String, u64>; 2],
+    links: FxHashMap<[usize; 2], u64>,
+}
+
+impl WordCounts {
+    fn count(&mut self, side: usize, word: &str) -> Option<usize> {
+        let word = Some(bare(word)).filter(|word| word.contains(char::is_alphabetic))?;
+        let entry = self.words[side].entry(composed(&word.to_lowercase()).replace('’', "'"));
+        let number = entry.index();
+        *entry.or_default() += 1;
+        Some(number)
+    }
+
+    fn add(&mut self, pair: &AlignedPair) {
+        let words = pair.words();
+        let numbers =
+            [0, 1].map(|side| Vec::from_iter(words[side].iter().map(|word| self.count(side, word))));
+        for link in &pair.links {
+            if let (Some(first), Some(second)) = (numbers[0][link.first], numbers[1][link.second]) {
+                *self.links.entry([first, second]).or_default() += 1;
+            }
+        }
+    }
+
+    /// The word that each form of one side counts for. `l'homme` is `homme` and `avez-vous` is `avez`, while
+    /// `ng'ombe` and `dix-huit` stay whole.
+    fn without_clitics(&self, side: usize) -> Vec<&str> {
+        let words = &self.words[side];
+        let mut hosts = FxHashMap::default();
+        for (clitic, host) in words.keys().filter_map(|word| cut_clitic(word)) {
+            *hosts.entry(clitic).or_insert(0) += usize::from(words.contains_key(host));
+        }
+        let cuts = words
+            .keys()
+            .map(|word| (word, cut_clitic(word).filter(|(clitic, _)| hosts[clitic] >= CLITIC_HOSTS)));
+        cuts.map(|(word, cut)| cut.map_or(word.as_str(), |(_, host)| host)).collect()
+    }
+
+    fn finish(self) -> Vec<Translation> {
+        let forms = [0, 1].map(|side| self.without_clitics(side));
+        let (mut pooled, mut totals) =
+            (FxHashMap::<[&str; 2], u64>::default(), [FxHashMap::default(), FxHashMap::default()]);
+        for (numbers, &links) in &self.links {
+            let words = [0, 1].map(|side| forms[side][numbers[side]]);
+            *pooled.entry(words).or_default() += links;
+            for (totals, word) in totals.iter_mut().zip(words) {
+                *totals.entry(word).or_insert(0) += links;
+            }
+        }
+        let mut ranked = Vec::new();
+        for (words @ [source, target], links) in pooled {
+            let [target_given_source, source_given_target] =
+                [0, 1].map(|side| links as f64 / totals[side][words[side]] as f64);
+            let translation = Translation {
+                source: source.into(),
+                target: target.into(),
+                links,
+                target_given_source,
+                source_given_target,
+            };
+            // Merits are never negative, so they order as their bits do.
+            let rank =
+                (Reverse(self.words[0].get(source)), source, Reverse(translation.merit().to_bits()), target);
+            ranked.push((rank, translation));
+        }
+        ranked.sort_unstable_by_key(|&(rank, _)| rank);
+        ranked.into_iter().map(|(_, translation)| translation).collect()
+    }
+}
+
+/// What may be a clitic, with its apostrophe or hyphen, and the word that it is joined to.
+fn cut_clitic(word: &str) -> Option<(&str, &str)> {
+    let before = word.find('\'').map(|at| word.split_at(at + 1));
+    let after = word.rfind('-').map(|at| (&word[at..], &word[..at]));
+    before.or(after).filter(|(_, host)| host.chars().count() > 1)
+}

@@ -1,0 +1,11 @@
+//! What users ask for. Each job has one struct of options and one `run`, which the command, Python and Ray
+//! all call.
+
+pub mod align;
+pub mod count;
+pub mod extend;
+pub mod lexicon;
+pub mod pack;
+pub mod regroup;
+pub mod stats;
+pub mod train;

@@ -1,0 +1,117 @@
+//! From texts to ids, a block at a time and on any thread.
+
+use kintok_base::error::{Error, Result};
+use kintok_base::progress::Progress;
+use kintok_base::random::Random;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::switch::Switch;
+use super::{BLOCK_BYTES, PackOptions};
+use crate::grouping::Shard;
+use crate::tokenizer::{EncodeOptions, GroupedTokenizer};
+
+pub struct Encoder<'a> {
+    pub tokenizer: &'a GroupedTokenizer,
+    pub end_id: u32,
+    /// The numbers that a position takes in a document: its id, and for CoBPE a value for each slot.
+    pub width: usize,
+    pub switch: Option<Switch>,
+    validation: Option<f64>,
+    shard: Shard,
+    seed: u64,
+}
+
+/// What is known of a document besides its ids.
+pub struct Facts {
+    pub bytes: u64,
+    pub swapped_words: u64,
+    pub is_validation: bool,
+    /// Where it ends in its block.
+    end: usize,
+}
+
+/// Consecutive documents of one source.
+pub struct Block {
+    pub source: usize,
+    pub bytes: u64,
+    numbers: Vec<u32>,
+    facts: Vec<Facts>,
+}
+
+impl Block {
+    pub fn documents(&self) -> impl Iterator<Item = (&Facts, &[u32])> {
+        let starts = std::iter::once(0).chain(self.facts.iter().map(|facts| facts.end));
+        self.facts.iter().zip(starts).map(|(facts, start)| (facts, &self.numbers[start..facts.end]))
+    }
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(tokenizer: &'a GroupedTokenizer, options: &PackOptions, progress: &Progress) -> Result<Self> {
+        let end_id =
+            options.end_token.as_ref().map_or(tokenizer.eos_id(), |token| tokenizer.token_to_id(token));
+        let end_id = end_id.ok_or_else(|| {
+            Error::Config(
+                "the tokenizer has no such end token; name one of its tokens with `end_token`".into(),
+            )
+        })?;
+        Ok(Self {
+            tokenizer,
+            end_id,
+            width: 1 + tokenizer.tokenizer().slot_count(),
+            switch: options.switch.map(|rate| Switch::read(rate, options, progress)).transpose()?,
+            validation: options.validation,
+            shard: options.shard.unwrap_or(Shard::ALL),
+            seed: options.seed,
+        })
+    }
+
+    /// Encodes `texts`, which are the documents of `source` from number `first` on.
+    pub fn encode(
+        &self,
+        source: usize,
+        language: Option<&str>,
+        first: usize,
+        texts: &[String],
+    ) -> Result<Block> {
+        let mut block =
+            Block { source, bytes: 0, numbers: Vec::with_capacity(BLOCK_BYTES / 2), facts: Vec::new() };
+        for (number, text) in (first..).zip(texts).filter(|&(number, _)| self.shard.holds(number)) {
+            // The text alone decides, so that no copy of a validation document is trained on.
+            let is_validation = self.validation.is_some_and(|share| {
+                Random::new(xxh3_64_with_seed(text.as_bytes(), self.seed)).unit() < share
+            });
+            let switched = self.switch.as_ref().filter(|_| !is_validation).map(|switch| {
+                switch.apply(
+                    text,
+                    language,
+                    &mut Random::for_item(self.seed, &[source as u64, number as u64]),
+                )
+            });
+            self.append(switched.as_ref().map_or(text, |switched| &switched.text), &mut block.numbers)?;
+            block.bytes += text.len() as u64;
+            block.facts.push(Facts {
+                bytes: text.len() as u64,
+                swapped_words: switched.map_or(0, |switched| switched.swaps),
+                is_validation,
+                end: block.numbers.len(),
+            });
+        }
+        Ok(block)
+    }
+
+    fn append(&self, text: &str, numbers: &mut Vec<u32>) -> Result<()> {
+        let ordinary = EncodeOptions::default().with_ordinary(true);
+        if self.tokenizer.tokenizer().modifiers().is_some() {
+            for position in self.tokenizer.encode_positions(text, ordinary)? {
+                numbers.push(position.base);
+                numbers.extend(position.modifiers().iter().map(|&value| u32::from(value)));
+            }
+        } else {
+            self.tokenizer.encode_into(text, ordinary, numbers)?;
+        }
+        numbers.push(self.end_id);
+        // The end token has no modifiers.
+        numbers.resize(numbers.len() + self.width - 1, 0);
+        Ok(())
+    }
+}

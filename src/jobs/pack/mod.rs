@@ -1,0 +1,307 @@
+//! Documents in, a training run's arrays out.
+//!
+//! Each document is encoded once. It then goes to the validation files, or through the mix and the shuffle to
+//! the training files. Whatever has to wait does so on disk, so memory does not grow with the text.
+
+mod encoder;
+mod layout;
+mod megatron;
+mod mix;
+mod npy;
+mod shuffle;
+mod spill;
+mod switch;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use kintok_base::error::{Result, fail};
+use kintok_base::output::OutputFile;
+use kintok_base::progress::Progress;
+use kintok_base::settings;
+use kintok_corpus::{Documents, ReadOptions, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::grouping::Shard;
+use crate::parallel::ordered_map;
+use crate::tokenizer::GroupedTokenizer;
+use encoder::{Block, Encoder};
+use layout::Split;
+use mix::Mix;
+use shuffle::Shuffle;
+use spill::Spill;
+
+pub use layout::Layout;
+pub use mix::Weight;
+
+const FORMAT_VERSION: u32 = 1;
+const BLOCK_BYTES: usize = 256 << 10;
+
+/// How to pack.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, Args)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PackOptions {
+    /// Which files hold the ids
+    #[arg(long, default_value = "npy")]
+    pub layout: Layout,
+    /// Write PREFIX.groups.npy and PREFIX.members.npy too
+    #[arg(long)]
+    pub pairs_out: bool,
+    /// The token after each document [default: the eos token]
+    #[arg(long, value_name = "TOKEN")]
+    pub end_token: Option<String>,
+    /// The sources' shares of the tokens, in order or as FILE=SHARE; small sources are repeated
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub weights: Vec<Weight>,
+    /// Give each source its share to the power ALPHA, from 0 (all alike) to 1 (as they are)
+    #[arg(long, value_name = "ALPHA")]
+    pub balance: Option<f64>,
+    /// Write the documents in a random order [default: yes with --weights or --balance, else no]
+    #[arg(long, value_name = "yes|no", num_args = 0..=1, require_equals = true, default_missing_value = "yes", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub shuffle: Option<bool>,
+    /// Set this share of the documents aside, under PREFIX.validation
+    #[arg(long, value_name = "SHARE")]
+    pub validation: Option<f64>,
+    /// Swap this share of the words that --lexicon lists for their translations
+    #[arg(long, value_name = "RATE")]
+    pub switch: Option<f64>,
+    /// Words and their translations, the best first, as `kintok lexicon` prints them; repeat it for more languages
+    #[arg(long, value_name = "FILE")]
+    pub lexicon: Vec<Source>,
+    /// Pack only this part of each source's documents
+    #[arg(long, value_name = "I/N")]
+    #[serde(deserialize_with = "shard_from_numbers")]
+    pub shard: Option<Shard>,
+    /// The seed for --shuffle, --validation and --switch
+    #[arg(long, default_value_t)]
+    pub seed: u64,
+    /// How the documents are read.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub read: ReadOptions,
+}
+
+fn shard_from_numbers<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Shard>, D::Error> {
+    let numbers = Option::<(u32, u32)>::deserialize(deserializer)?;
+    numbers.map(|(number, count)| Shard::new(number, count)).transpose().map_err(serde::de::Error::custom)
+}
+
+/// What was packed: the content of `PREFIX.json`.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Packed {
+    format_version: u32,
+    /// The number of documents, repeated ones each time.
+    pub documents: u64,
+    /// The bytes of their text, each counted once.
+    pub bytes: u64,
+    /// The length of each array, end tokens included.
+    pub tokens: u64,
+    /// The id that follows each document.
+    pub end_id: u32,
+    vocab_size: usize,
+    vocab_hash: String,
+    num_groups: usize,
+    max_group_size: usize,
+    slot_sizes: Vec<usize>,
+    /// Which files were written.
+    pub layout: Layout,
+    /// The file of each array, beside the metadata.
+    pub arrays: BTreeMap<&'static str, String>,
+    /// The file that says where the documents start.
+    pub bounds: String,
+    /// What each source gave.
+    pub sources: Vec<PackedSource>,
+    /// What was set aside for validation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation: Option<Box<Packed>>,
+}
+
+/// One source's part of what was packed.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct PackedSource {
+    /// Its path.
+    pub source: String,
+    /// Its tokens, each counted once.
+    pub own_tokens: u64,
+    /// Its tokens in the arrays, with repetition.
+    pub tokens: u64,
+    /// Its words that were swapped for a translation, each counted once.
+    pub swapped_words: u64,
+}
+
+impl PackOptions {
+    /// A source's copies must not stand back to back.
+    fn shuffles(&self) -> bool {
+        self.shuffle.unwrap_or(!self.weights.is_empty() || self.balance.is_some())
+    }
+
+    fn check(&self) -> Result<()> {
+        settings::check_share("balance", self.balance)?;
+        settings::check_share("switch", self.switch)?;
+        if self.seed != 0 && !self.shuffles() && self.validation.is_none() && self.switch.is_none() {
+            fail!(Config, "`seed` has no effect without `shuffle`, `validation` or `switch`; remove it");
+        }
+        if self.validation.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
+            fail!(Config, "`validation` must be between 0 and 1, such as 0.01");
+        }
+        if self.switch.is_some() == self.lexicon.is_empty() {
+            fail!(
+                Config,
+                "`switch` and `lexicon` go together; `kintok lexicon --pairs SOURCE` makes a lexicon"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The training documents' last stretch: through the shuffle, if there is one, into the files.
+struct Training<'a> {
+    split: Split<'a>,
+    shuffle: Option<Shuffle>,
+}
+
+impl Training<'_> {
+    fn push(&mut self, source: usize, document: &[u32]) -> Result<()> {
+        self.split.count(source, document);
+        match &mut self.shuffle {
+            Some(shuffle) => shuffle.push(document),
+            None => self.split.write(document),
+        }
+    }
+}
+
+/// Takes the encoded documents in the order that they were read.
+struct Router<'a> {
+    training: Training<'a>,
+    validation: Option<Split<'a>>,
+    /// With a mix, documents wait here, since its repetitions follow from the sizes of all sources.
+    waiting: Option<Spill>,
+}
+
+impl Router<'_> {
+    fn take(&mut self, block: &Block) -> Result<()> {
+        for (facts, document) in block.documents() {
+            if let Some(validation) = self.validation.as_mut().filter(|_| facts.is_validation) {
+                validation.count_original(block.source, facts, document);
+                validation.count(block.source, document);
+                validation.write(document)?;
+                continue;
+            }
+            self.training.split.count_original(block.source, facts, document);
+            match &mut self.waiting {
+                Some(waiting) => waiting.push(block.source as u64, document)?,
+                None => self.training.push(block.source, document)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn encode_sources(
+    sources: &[Source],
+    encoder: &Encoder<'_>,
+    options: &PackOptions,
+    router: &mut Router<'_>,
+    progress: &Progress,
+) -> Result<()> {
+    let step = progress.step("packing", "bytes", None);
+    let mut source = 0;
+    Documents::for_each_source(sources, &options.read, progress, |named, documents| {
+        let language = documents.language().map(str::to_owned);
+        let guesses = encoder.switch.as_ref().is_some_and(|switch| switch.has_to_guess(language.as_deref()));
+        if guesses && sources.len() > 1 {
+            fail!(
+                Config,
+                "it is not clear whether a lexicon is for {}; name the languages, as in words.tsv:en,fr and text.txt:en",
+                named.path
+            );
+        }
+        let mut read = 0;
+        let blocks = std::iter::from_fn(|| match documents.next_block(BLOCK_BYTES) {
+            Ok(texts) if texts.is_empty() => None,
+            Ok(texts) => {
+                let first = read;
+                read += texts.len();
+                Some(Ok((first, texts)))
+            }
+            Err(error) => Some(Err(error)),
+        });
+        ordered_map(
+            blocks,
+            |(first, texts)| encoder.encode(source, language.as_deref(), first, &texts),
+            |block| router.take(&block).and_then(|()| step.advance(block.bytes)),
+        )?;
+        source += 1;
+        Result::<()>::Ok(())
+    })?;
+    Ok(())
+}
+
+/// Encodes `sources`, on all cores, into `PREFIX.ids.npy` and its companions. Special and additional tokens in
+/// the text are plain text.
+pub fn run(
+    tokenizer: &GroupedTokenizer,
+    sources: &[Source],
+    prefix: impl AsRef<Path>,
+    options: &PackOptions,
+    progress: &Progress,
+) -> Result<Packed> {
+    options.check()?;
+    let prefix = prefix.as_ref();
+    let encoder = Encoder::new(tokenizer, options, progress)?;
+    let mix = Mix::new(sources, options)?;
+    // A mistake in the last file must not show only after hours.
+    for source in sources.iter().skip(1).filter(|source| source.can_be_reopened()) {
+        Documents::open(source, &options.read, &Progress::default())?;
+    }
+    let inputs: Vec<PathBuf> = sources.iter().chain(&options.lexicon).flat_map(Source::files).collect();
+    let open = |prefix: &Path| Split::create(prefix, &encoder, sources, options, &inputs);
+    let validation_prefix = prefix.with_added_extension("validation");
+    let mut router = Router {
+        training: Training {
+            split: open(prefix)?,
+            shuffle: options.shuffles().then(|| Shuffle::new(options.seed, prefix)).transpose()?,
+        },
+        validation: options.validation.map(|_| open(&validation_prefix)).transpose()?,
+        waiting: mix.as_ref().map(|_| Spill::beside(prefix)).transpose()?,
+    };
+    encode_sources(sources, &encoder, options, &mut router, progress)?;
+
+    let Router { mut training, validation, waiting } = router;
+    if let Some((mix, waiting)) = mix.zip(waiting) {
+        let repetitions = mix.repetitions(&training.split.packed.sources)?;
+        let step = progress.step("mixing", "documents", None);
+        mix::repeat(waiting, &repetitions, |source, document| {
+            training.push(source, document).and_then(|()| step.advance(1))
+        })?;
+    }
+    let Training { mut split, shuffle } = training;
+    if let Some(shuffle) = shuffle {
+        let step = progress.step("shuffling", "documents", Some(split.packed.documents));
+        shuffle.drain(&mut |document| split.write(document).and_then(|()| step.advance(1)))?;
+    }
+
+    let (mut files, mut stale) = (Vec::new(), Vec::new());
+    if let Some(validation) = validation {
+        // Another shard may have drawn some.
+        if validation.packed.documents == 0 && options.shard.is_none() {
+            fail!(Invalid, "no document was drawn for validation; raise `validation`");
+        }
+        split.packed.validation = Some(Box::new(validation.finish(&mut files, &mut stale)?));
+    } else {
+        // Their documents may now be in training.
+        stale.extend(split.earlier_validation_files());
+    }
+    let packed = split.finish(&mut files, &mut stale)?;
+    OutputFile::commit_all(files)?;
+    for path in stale {
+        // It would not match the new ids. The user may have removed it already.
+        let _ = std::fs::remove_file(path);
+    }
+    Ok(packed)
+}

@@ -1,0 +1,150 @@
+//! Training a grouped tokenizer: a vocabulary, links, counts, groups. [`run`] is the whole pipeline.
+
+mod config;
+mod job;
+mod trainer;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use kintok_base::error::Result;
+use kintok_base::folder::LocalFolder;
+use kintok_base::progress::Progress;
+use kintok_corpus::Corpus;
+use kintok_vocab::Tokenizer;
+
+use crate::counting::{Checkpoint, Counter, Destination, Plan};
+use crate::eval::Reach;
+use crate::grouping::Rule;
+use crate::{Context, FolderOptions, GroupedTokenizer, Shard};
+
+pub use config::TokenizerConfig;
+pub use job::Job;
+pub use trainer::Trainer;
+
+/// So many chunks from all over a source show how it writes its accents.
+const CHUNKS_CHECKED: usize = 8;
+
+/// What a run made.
+#[non_exhaustive]
+pub struct Trained {
+    /// The tokenizer, with its groups and link counts.
+    pub tokenizer: GroupedTokenizer,
+    /// For a run with a destination: each language's reach on pairs that were held back, if there are enough.
+    pub reach: Vec<Reach>,
+}
+
+/// Trains on `corpus`, and saves the result if there is a `destination`.
+pub fn run(
+    corpus: &Corpus,
+    config: &TokenizerConfig,
+    destination: Option<&Destination>,
+    context: &Context,
+) -> Result<Trained> {
+    let progress = &context.progress;
+    let options = &config.linking;
+
+    // What can fail quickly goes before what takes long.
+    config.validate()?;
+    if !corpus.has_pair_sources() {
+        config.refuse_linking()?;
+    }
+    let lists = options.lists.read(progress)?;
+    let linkers = options.linkers(corpus, context)?;
+
+    let filtered = options.scoring.filtered(corpus, progress)?;
+    let corpus = filtered.as_ref().unwrap_or(corpus);
+
+    let mut tokenizer = match &config.tokenizer {
+        Some(name) => open_existing(name, progress)?,
+        None => learn_vocabulary(corpus, config, progress)?,
+    };
+    tokenizer.configure(&config.folder)?;
+    let (earlier_grouping, earlier_rule) = tokenizer.grouped_with();
+    let grouping = config.grouping.or(&earlier_grouping);
+    let rule = Rule::new(options.classic || earlier_rule == Rule::Classic);
+
+    let mut checkpoint = Checkpoint::beside(destination, progress)?;
+    let mut reach = Vec::new();
+    if corpus.has_pair_sources() || !lists.is_empty() {
+        let earlier_counts = tokenizer.counts()?;
+        let plan = Plan::fit(corpus, tokenizer.tokenizer(), options, &linkers, &lists, progress)?;
+        let (mut counts, counter) = match &context.cluster {
+            Some(cluster) => (Arc::new(plan.count_on(cluster.as_ref(), corpus, progress)?), None),
+            None => {
+                let counter = Counter::new(plan, &linkers)?;
+                (counter.count_shard(corpus, Shard::ALL, &mut checkpoint, progress)?, Some(counter))
+            }
+        };
+
+        // A folder that was trained before keeps its evidence, so a new language joins the groups of the others.
+        let old_numbers = earlier_counts.is_some().then(|| tokenizer.grouping().clone());
+        if let Some(earlier) = earlier_counts {
+            progress.note(format!("adding to the links of {} pairs", earlier.pairs()));
+            counts = Arc::new(counts.build_on(earlier)?);
+        }
+        tokenizer.record_settings(config.record());
+        tokenizer.group_by(&counts, &grouping, rule)?;
+        if let Some(old) = &old_numbers {
+            tokenizer.keep_numbers_of(old)?;
+        }
+
+        if let Some(counter) = counter
+            && destination.is_some()
+        {
+            reach = counter.reach_when_held_back(corpus, &counts, &tokenizer)?;
+        }
+    }
+
+    if let Some(destination) = destination {
+        tokenizer.save_pretrained(&destination.out)?;
+    }
+    checkpoint.remove();
+    Ok(Trained { tokenizer, reach })
+}
+
+/// A folder or a Hub model comes with its groups and counts. One file alone starts afresh.
+fn open_existing(name: &Path, progress: &Progress) -> Result<GroupedTokenizer> {
+    if !name.is_file() {
+        return GroupedTokenizer::open(name, progress);
+    }
+    GroupedTokenizer::with_settings_of(Tokenizer::load(name, &LocalFolder::at(name)?)?, name, progress)
+}
+
+fn learn_vocabulary(
+    corpus: &Corpus,
+    config: &TokenizerConfig,
+    progress: &Progress,
+) -> Result<GroupedTokenizer> {
+    let learner = config.learner()?;
+    if learner.could_normalize() {
+        warn_of_mixed_forms(corpus, progress)?;
+    }
+    let mut tokenizer = GroupedTokenizer::new(learner.learn(corpus, progress)?);
+    tokenizer.configure(&FolderOptions {
+        special_tokens: Some(config.reserved()?.special),
+        ..FolderOptions::default()
+    })?;
+    tokenizer.record_settings(config.record());
+    Ok(tokenizer)
+}
+
+/// The default tokenizer restores every text exactly, so it cannot join the two forms unasked.
+fn warn_of_mixed_forms(corpus: &Corpus, progress: &Progress) -> Result<()> {
+    let mut has_composed = false;
+    let mut decomposed = None;
+    for (number, part) in corpus.parts.iter().enumerate() {
+        let texts = corpus.spread_texts(number, CHUNKS_CHECKED)?;
+        let accented = texts.iter().filter(|text| !text.is_ascii());
+        has_composed |= accented.clone().any(|text| !unicode_normalization::is_nfd(text));
+        if accented.filter(|text| !unicode_normalization::is_nfc(text)).count() * 100 > texts.len() {
+            decomposed.get_or_insert(&part.name);
+        }
+    }
+    if let Some(name) = decomposed
+        && has_composed
+    {
+        progress.warn(format!("{name}: the corpus mixes composed and decomposed accents, which get different tokens; add `normalize` nfc"));
+    }
+    Ok(())
+}

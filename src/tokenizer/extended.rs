@@ -1,0 +1,56 @@
+//! Taking on a vocabulary with more tokens, while the groups and the folder's other files stay true.
+
+use std::path::Path;
+
+use kintok_base::error::Result;
+use kintok_base::files;
+use kintok_vocab::{NewToken, Tokenizer};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use super::saved::NEW_TOKENS_FILE;
+use crate::GroupedTokenizer;
+
+#[derive(Serialize, Deserialize)]
+struct NewTokensFile {
+    format_version: u32,
+    old_vocab_size: usize,
+    tokens: Vec<NewToken>,
+}
+
+impl GroupedTokenizer {
+    /// The tokens that `extend` added, with the old ids that spell each.
+    pub fn new_tokens(&self) -> Result<Vec<NewToken>> {
+        let Some(json) = &self.new_tokens else { return Ok(Vec::new()) };
+        let file: NewTokensFile =
+            serde_json::from_str(json).map_err(|cause| files::damaged(Path::new(NEW_TOKENS_FILE), cause))?;
+        Ok(file.tokens)
+    }
+
+    /// A copy over `tokenizer`, which is this one with the `added` tokens. One that took an old token's id leaves
+    /// that one's group, and its links are dropped.
+    pub(crate) fn extended(&self, tokenizer: Tokenizer, added: &[NewToken]) -> Result<Self> {
+        let new_ids: FxHashSet<u32> = added.iter().map(|token| token.id).collect();
+        let mut extended = Self { tokenizer, ..self.clone() };
+        extended.grouping = self.grouping.extended(extended.vocab_size())?.setting_apart(&new_ids)?;
+        for (id, language) in (0..).zip(&mut extended.token_language) {
+            language.take_if(|_| new_ids.contains(&id));
+        }
+
+        // The other ids mean what they did, so their counts hold for the new vocabulary too.
+        if let Some(mut counts) = self.counts()? {
+            counts.forget(&new_ids);
+            counts.vocab_hash = Some(extended.tokenizer.vocab_hash());
+            extended.counts = Some(counts.to_json().into());
+        }
+
+        let list =
+            NewTokensFile { format_version: 1, old_vocab_size: self.vocab_size(), tokens: added.to_vec() };
+        extended.new_tokens = Some(files::to_json(&list).into());
+        extended.transformers.drop_vocabulary_files();
+        if !extended.tokenizer.splits_like(&self.tokenizer) {
+            extended.transformers.drop_class(&extended.tokenizer, &self.special_tokens);
+        }
+        Ok(extended)
+    }
+}

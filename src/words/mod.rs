@@ -1,0 +1,161 @@
+//! Linking whole words, and scoring pairs by their links.
+
+mod pair;
+mod scoring;
+mod view;
+
+use crate::linking::Batcher;
+use std::path::Path;
+use std::sync::Arc;
+
+use kintok_base::error::{Error, Result};
+use kintok_corpus::Corpus;
+use rayon::prelude::*;
+
+use crate::aligners::Method;
+use crate::context::{Linkers, Units};
+use crate::linking::{
+    Batched, CorpusSample, Dictionary, FIT_BYTES, StatisticalLinker, check_pairs, link_checked,
+    warn_of_long_pairs, wave_size,
+};
+use crate::words::view::WordView;
+use crate::{AlignerConfig, Context, Linker};
+
+pub use pair::AlignedPair;
+pub use scoring::ScoreOptions;
+pub use view::Words;
+#[cfg(feature = "cli")]
+pub(crate) use view::unspaced_column;
+
+/// Links the words of sentence pairs. [`jobs::align::run`](crate::jobs::align::run) makes one.
+#[derive(Clone)]
+pub struct WordAligner {
+    /// What a word is, and the score below which a pair gets no links.
+    pub scoring: ScoreOptions,
+    config: AlignerConfig,
+    context: Context,
+    /// Unless a model's vectors alone make the links.
+    learned: Option<StatisticalLinker>,
+}
+
+/// One corpus, as it is being aligned.
+struct Pass<'a> {
+    view: WordView<'a>,
+    /// The linker of each part.
+    linkers: Vec<Option<Arc<dyn Linker>>>,
+}
+
+impl WordAligner {
+    pub(crate) fn new(config: AlignerConfig, scoring: ScoreOptions, context: &Context) -> Result<Self> {
+        scoring.validate()?;
+        Ok(Self { scoring, config, context: context.clone(), learned: None })
+    }
+
+    fn linkers(&self, corpus: &Corpus) -> Result<Linkers> {
+        Linkers::choose(self.config.clone(), &corpus.parts, Units::Words, &self.context)
+    }
+
+    pub(crate) fn fit(&mut self, corpus: &Corpus, dictionaries: &[Dictionary]) -> Result<()> {
+        let progress = &self.context.progress;
+        let linkers = self.linkers(corpus)?;
+        check_pairs(corpus, progress)?;
+        if !linkers.needs_fitting() {
+            return if dictionaries.is_empty() { Ok(()) } else { Err(needs_statistics("dictionary")) };
+        }
+        linkers.hint_at_model(corpus.rows());
+        let view = WordView::new(corpus, self.scoring.words, &[])?;
+        let sample = CorpusSample::new(corpus, &view, FIT_BYTES, dictionaries);
+        self.learned = Some(linkers.configure(StatisticalLinker::default()).fitted_on(&sample, progress)?);
+        Ok(())
+    }
+
+    pub(crate) fn load(&mut self, path: &Path) -> Result<()> {
+        if matches!(self.config.method()?, Method::Vectors(_)) {
+            return Err(needs_statistics("load_aligner"));
+        }
+        self.learned = Some(StatisticalLinker::load(path)?);
+        Ok(())
+    }
+
+    /// Writes what the statistical aligner learned, for use on new sentences.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.learned.as_ref().ok_or_else(|| needs_statistics("save_aligner"))?.save(path)
+    }
+
+    /// Visits every pair of `corpus` in order. One with an empty side or too low a score has no links.
+    pub fn for_each<E: From<Error>>(
+        &self,
+        corpus: &Corpus,
+        mut visit: impl FnMut(AlignedPair) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let progress = &self.context.progress;
+        let pass = self.start(corpus)?;
+        let least = self.scoring.min_score.unwrap_or(0.0);
+        let step = progress.step("aligning", "pairs", Some(corpus.pair_slots));
+        let mut too_long = 0;
+        for wave in corpus.pair_chunks().chunks(wave_size(&pass.linkers)) {
+            let results: Vec<_> = wave.par_iter().with_max_len(1).map(|&index| pass.align(index)).collect();
+            for result in results {
+                let (pairs, skipped) = result?;
+                too_long += skipped;
+                step.advance(pairs.len() as u64)?;
+                for mut pair in pairs {
+                    pair.is_dropped = pair.score < least;
+                    pair.links.retain(|_| !pair.is_dropped);
+                    visit(pair)?;
+                }
+            }
+        }
+        warn_of_long_pairs(too_long, progress);
+        Ok(())
+    }
+
+    fn start<'a>(&self, corpus: &'a Corpus) -> Result<Pass<'a>> {
+        let learned = self.learned.clone().unwrap_or_default();
+        let mut view = WordView::new(corpus, self.scoring.words, learned.languages())?;
+        if self.learned.is_some() {
+            view.match_up(&learned, &self.context.progress)?;
+        }
+        let linkers = self.linkers(corpus)?;
+        let fitted: Arc<dyn Linker> = Arc::new(linkers.configure(learned));
+        Ok(Pass { view, linkers: linkers.for_parts(&fitted)? })
+    }
+}
+
+fn needs_statistics(setting: &str) -> Error {
+    Error::Config(format!("`{setting}` applies only to the statistical aligner, or with `link_rule` joint"))
+}
+
+impl Pass<'_> {
+    /// The pairs of one chunk, and how many of them were too long to link.
+    fn align(&self, index: usize) -> Result<(Vec<AlignedPair>, u64)> {
+        let chunk = self.view.corpus.chunk(index)?;
+        let part = &self.view.corpus.parts[chunk.part as usize];
+        let languages = &self.view.columns[chunk.part as usize];
+        let mut pairs = Vec::new();
+        for row in chunk.texts.chunks(part.languages.len()) {
+            for columns in &part.pairs {
+                pairs.push(AlignedPair::unlinked(
+                    columns.map(|column| row[column].clone()),
+                    columns.map(|column| languages[column]),
+                ));
+            }
+        }
+
+        let linker = self.linkers[chunk.part as usize].as_deref().expect("a part with pairs has a linker");
+        let Batched { batch, too_long } = self.view.batch(&chunk, &|_| true)?;
+        let linked = link_checked(linker, &batch)?;
+        for (index, (pair, links)) in batch.pairs.iter().zip(linked.links).enumerate() {
+            let aligned = &mut pairs[(pair.number - chunk.first_pair) as usize];
+            aligned.spans = batch
+                .sides(pair)
+                .map(|sentence| sentence.tokens.iter().map(|word| word.span.clone()).collect());
+            aligned.links = links;
+            aligned.score = aligned.judge(linked.evidence.get(index).copied().flatten());
+        }
+        for unlinked in pairs.iter_mut().filter(|pair| pair.spans[0].is_empty()) {
+            unlinked.spans = unlinked.texts.each_ref().map(|text| self.view.spans(text));
+        }
+        Ok((pairs, too_long))
+    }
+}

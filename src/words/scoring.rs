@@ -1,0 +1,79 @@
+//! Dropping the pairs that are no translations.
+
+use std::sync::Arc;
+
+use clap::Args;
+use kintok_base::error::{Error, Result, fail};
+use kintok_base::progress::Progress;
+use kintok_base::settings;
+use kintok_corpus::Corpus;
+use serde::{Deserialize, Serialize};
+
+use super::{AlignedPair, WordAligner, Words};
+use crate::linking::StatisticalLinker;
+use crate::{AlignerConfig, Context};
+
+/// What a word is, and which pairs are dropped.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
+#[command(next_help_heading = "Words and scores")]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ScoreOptions {
+    /// How sentences are cut into words [default: at white space, and by Unicode's rules where a text has none]
+    #[arg(long)]
+    pub words: Option<Words>,
+    /// Drop the pairs that score less, from 0 to 1: mismatched ones, slipped ones and untranslated copies
+    #[arg(long, value_name = "SCORE")]
+    pub min_score: Option<f32>,
+}
+
+impl ScoreOptions {
+    pub(super) fn validate(&self) -> Result<()> {
+        settings::check_share("min_score", self.min_score)
+    }
+
+    /// For a job that looks at words only to score pairs.
+    pub fn validate_for_filtering(&self) -> Result<()> {
+        if self.words.is_some() && self.min_score.is_none() {
+            fail!(Config, "`words` has no effect without `min_score`; remove it");
+        }
+        self.validate()
+    }
+
+    /// With a `min_score`, the corpus without the pairs that score less. Of a row in several languages it drops
+    /// the sentences that are in no pair that stays. Rows keep their places.
+    pub fn filtered(&self, corpus: &Corpus, progress: &Progress) -> Result<Option<Corpus>> {
+        if self.min_score.is_none() {
+            return Ok(None);
+        }
+        let mut is_kept = Vec::new();
+        self.judge(corpus, progress, |pair| {
+            is_kept.push(!pair.is_dropped);
+            Result::<()>::Ok(())
+        })?;
+        corpus.keeping(&is_kept).map(Some)
+    }
+
+    /// Visits each pair with its score. That is the statistical aligner's, whichever links the pairs afterwards.
+    pub fn judge<E: From<Error>>(
+        &self,
+        corpus: &Corpus,
+        progress: &Progress,
+        mut visit: impl FnMut(AlignedPair) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // A lent linker also stands in for the sources' own aligners.
+        let mut context = Context::new(progress.clone());
+        context.linker = Some(Arc::new(StatisticalLinker::default()));
+        let mut aligner = WordAligner::new(AlignerConfig::default(), self.clone(), &context)?;
+        aligner.fit(corpus, &[])?;
+
+        let mut dropped = 0;
+        aligner.for_each(corpus, |pair| {
+            dropped += u64::from(pair.is_dropped && pair.has_both_sides());
+            visit(pair)
+        })?;
+        progress
+            .note(format!("{dropped} pairs score below {} and are dropped", self.min_score.unwrap_or(0.0)));
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! What counts as a word, and a corpus as words.
+
+use std::ops::Range;
+
+use icu_segmenter::WordSegmenter;
+use indexmap::IndexSet;
+use kintok_base::error::{Result, fail};
+use kintok_base::progress::Progress;
+use kintok_base::text::{has_text, lacks_spaces, word_spans};
+use kintok_base::texts::Part;
+use kintok_corpus::{Chunk, Corpus};
+use serde::{Deserialize, Serialize};
+
+use crate::linking::{Batched, Batcher, StatisticalLinker, tokenize_rows};
+use crate::traits::Token;
+
+/// Unnamed columns are taken to be in the other order if a saved aligner then knows this many times the words.
+const SURELY_SWAPPED: f64 = 1.5;
+/// Longer runs than this, in characters, are no words of Chinese, Japanese or Thai.
+const LONGEST_MEAN_WORD: usize = 6;
+
+/// How a sentence is cut into words.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Words {
+    /// At white space, as other aligners do.
+    Whitespace,
+    /// By Unicode's rules, which set punctuation apart and find the words of Chinese, Japanese and Thai.
+    Unicode,
+}
+
+fn unicode_spans(text: &str) -> Vec<Range<usize>> {
+    let bounds: Vec<usize> = WordSegmenter::new_auto(Default::default()).segment_str(text).collect();
+    bounds
+        .array_windows()
+        .map(|&[start, end]| start..end)
+        .filter(|span| has_text(&text[span.clone()]))
+        .collect()
+}
+
+/// The first column whose words have no spaces between them, as a message names it.
+pub(crate) fn unspaced_column(corpus: &Corpus) -> Result<Option<String>> {
+    for (number, part) in corpus.parts.iter().enumerate().filter(|(_, part)| part.has_pairs()) {
+        let texts = corpus.first_texts(number)?;
+        for column in 0..part.languages.len() {
+            let own = texts.iter().skip(column).step_by(part.languages.len());
+            // Someone may have put spaces between its words already.
+            let words = own.clone().flat_map(|text| text.split_whitespace()).count();
+            let characters = own.clone().flat_map(|text| text.chars()).count();
+            if lacks_spaces(own.clone()) && (characters > LONGEST_MEAN_WORD * words || words <= own.count()) {
+                return Ok(Some(format!("{}: column {}", part.name, column + 1)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Sees a corpus as words.
+pub struct WordView<'a> {
+    pub corpus: &'a Corpus,
+    words: Words,
+    languages: Vec<String>,
+    /// The language of each column of each part.
+    pub columns: Vec<Vec<usize>>,
+}
+
+/// Each column's index in `names`. A column without a language, or one in a model that knows none, goes by
+/// its position, so that `a ||| b` lines and named files of the same languages can be mixed.
+fn column_languages(part: &Part, names: &mut IndexSet<String>) -> Vec<usize> {
+    if part.languages.len() == 2 && names.len() == 2 && (part.is_unnamed() || names[0] == "und-1") {
+        return vec![0, 1];
+    }
+    let own = (1..)
+        .zip(&part.languages)
+        .map(|(column, name)| name.clone().unwrap_or_else(|| format!("und-{column}")));
+    own.map(|name| names.insert_full(name).0).collect()
+}
+
+impl<'a> WordView<'a> {
+    pub fn new(corpus: &'a Corpus, words: Option<Words>, known: &[String]) -> Result<Self> {
+        let words = match words {
+            Some(asked) => asked,
+            None if unspaced_column(corpus)?.is_some() => Words::Unicode,
+            None => Words::Whitespace,
+        };
+        let mut names = IndexSet::from_iter(known.iter().cloned());
+        let mut columns = vec![Vec::new(); corpus.parts.len()];
+        // Parts that name their languages go first, so that the others can take those.
+        let mut order: Vec<usize> = (0..corpus.parts.len()).collect();
+        order.sort_by_key(|&part| corpus.parts[part].languages.contains(&None));
+        for part in order {
+            columns[part] = column_languages(&corpus.parts[part], &mut names);
+        }
+        Ok(Self { corpus, words, languages: names.into_iter().collect(), columns })
+    }
+
+    /// The bytes of each word of `text`.
+    pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        match self.words {
+            Words::Whitespace => word_spans(text).collect(),
+            Words::Unicode => unicode_spans(text),
+        }
+    }
+
+    /// Checks that a saved linker knows each part's languages, and finds the order of columns that go by position.
+    pub fn match_up(&mut self, saved: &StatisticalLinker, progress: &Progress) -> Result<()> {
+        for (index, part) in self.corpus.parts.iter().enumerate().filter(|(_, part)| part.rows > 0) {
+            let known = saved.languages();
+            if !part
+                .pairs
+                .iter()
+                .any(|pair| pair.iter().all(|&column| self.columns[index][column] < known.len()))
+            {
+                fail!(
+                    Config,
+                    "the saved aligner knows {}, not the languages of {}; fit one on them",
+                    known.join(", "),
+                    part.name
+                );
+            }
+            let Some(first_chunk) = self.corpus.chunk_parts.iter().position(|&own| own == index) else {
+                continue;
+            };
+            if self.columns[index] == [0, 1] && (part.is_unnamed() || known[0] == "und-1") {
+                let chunk = self.corpus.chunk(first_chunk)?;
+                let batch = self.batch(&chunk, &|_| true)?.batch;
+                let [as_given, swapped] =
+                    [[0, 1], [1, 0]].map(|order| saved.known_share(&batch, order).unwrap_or(0.0));
+                if swapped > SURELY_SWAPPED * as_given {
+                    progress.note(format!(
+                        "{}: the columns are in the other order than the saved aligner's, and are linked so",
+                        part.name
+                    ));
+                    self.columns[index].reverse();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Batcher for WordView<'_> {
+    fn languages(&self) -> &[String] {
+        &self.languages
+    }
+
+    fn tokenize(&self, text: &str) -> Result<Vec<Token>> {
+        Ok(self.spans(text).into_iter().map(|span| Token { id: 0, span }).collect())
+    }
+
+    fn batch<'c>(&self, chunk: &'c Chunk, wants: &dyn Fn(u64) -> bool) -> Result<Batched<'c>> {
+        let mut batched = tokenize_rows(self, chunk, &self.corpus.parts[chunk.part as usize], wants)?;
+        batched.name_columns(&self.columns[chunk.part as usize]);
+        Ok(batched)
+    }
+}
