@@ -12,8 +12,8 @@ fn main() -> anyhow::Result<()> {
     let mut best = f64::MAX;
     for _ in 0..3 {
         let tokenizer = kintok::GroupedTokenizer::open(name, &kintok::Progress::default())?;
-let started = Instant::now();
-        let _ids = std::hint::black_box(tokenizer.encode_batch(&lines)?);
+        let started = Instant::now();
+        let _ids = std::hint::black_box(tokenizer.encode_batch(&lines, kintok::EncodeOptions::default())?);
         best = best.min(started.elapsed().as_secs_f64());
     }
     println!("{best}");

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -72,7 +71,9 @@ def _add_pairs(corpus: _native.Corpus, items: Iterator[Any]) -> None:
 def _add_texts(corpus: _native.Corpus, documents: Iterator[Any]) -> None:
     first = next(documents)
     if isinstance(first, str) and os.path.isfile(first):
-        raise ValueError(f"the text {first!r} names a file; pass Source({first!r}) to read it, or InMemory for a document")
+        raise ValueError(
+            f"the text {first!r} names a file; pass Source({first!r}) to read it, or InMemory for a document"
+        )
     corpus.add_texts(itertools.chain([first], documents), None)
 
 

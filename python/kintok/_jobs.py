@@ -65,7 +65,6 @@ def pack(
         "lexicon": as_sources(lexicon),
         "shard": shard,
         "seed": seed,
-        
     }
     return json.loads(_native.pack(_opened(tokenizer), to_json(sources), out, to_json(options), progress))
 

@@ -144,7 +144,9 @@ class _Tokenizer:
         """The characters of `text` that each item of `encode(text)` covers."""
         return self.offsets_batch([text], ordinary=ordinary, special=special)[0]
 
-    def offsets_batch(self, texts: Iterable[str], *, ordinary: bool = False, special: bool = False) -> list[list[tuple[int, int]]]:
+    def offsets_batch(
+        self, texts: Iterable[str], *, ordinary: bool = False, special: bool = False
+    ) -> list[list[tuple[int, int]]]:
         """The `offsets` of each text, on all cores."""
         return self._native.offsets(as_batch(texts), (False, False, ordinary, special))
 
@@ -245,7 +247,15 @@ class GroupedTokenizer(_Tokenizer):
                 Path(folder, name).write_bytes(content)
             return AutoTokenizer.from_pretrained(folder)
 
-    def encode(self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False, special: bool = False) -> list[int]:
+    def encode(
+        self,
+        text: str,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        ordinary: bool = False,
+        special: bool = False,
+    ) -> list[int]:
         """The ids of `text`. If it holds a special token, say with `ordinary` or `special` what that means."""
         return self._native.encode(text, (bos, eos, ordinary, special))
 
@@ -295,7 +305,9 @@ class GroupedTokenizer(_Tokenizer):
             return self._native.encode_batch(as_batch(texts), (bos, eos, ordinary, special))
         import numpy as np
 
-        return FlatIds(*map(np.asarray, self._native.encode_flat(as_batch(texts), (bos, eos, ordinary, special))))
+        return FlatIds(
+            *map(np.asarray, self._native.encode_flat(as_batch(texts), (bos, eos, ordinary, special)))
+        )
 
     def decode_batch(
         self, batch: Iterable[Iterable[int]] | FlatIds, *, skip_special: bool = True
@@ -375,7 +387,13 @@ class CoBPETokenizer(_Tokenizer):
         return [(first, second) for first, second in self._facts["modifier_translations"]]
 
     def encode(
-        self, text: str, *, bos: bool = False, eos: bool = False, ordinary: bool = False, special: bool = False
+        self,
+        text: str,
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        ordinary: bool = False,
+        special: bool = False,
     ) -> list[Position]:
         """The positions of `text`. With `ordinary`, reserved tokens in it are plain text."""
         return [
@@ -387,7 +405,13 @@ class CoBPETokenizer(_Tokenizer):
         return self.encode(text, bos=bos, eos=eos, ordinary=True)
 
     def encode_batch(
-        self, texts: Iterable[str], *, bos: bool = False, eos: bool = False, ordinary: bool = False, special: bool = False
+        self,
+        texts: Iterable[str],
+        *,
+        bos: bool = False,
+        eos: bool = False,
+        ordinary: bool = False,
+        special: bool = False,
     ) -> list[list[Position]]:
         listed = texts.to_pylist() if hasattr(texts, "to_pylist") else as_batch(texts)
         return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary, special=special) for text in listed]

@@ -86,7 +86,12 @@ class WordAligner:
         ]
 
     def lexicon(
-        self, pairs: _corpus.Pairs | None = None, *, min_links: int = 2, top: int | None = None, min_score: float | None = None
+        self,
+        pairs: _corpus.Pairs | None = None,
+        *,
+        min_links: int = 2,
+        top: int | None = None,
+        min_score: float | None = None,
     ) -> list[Translation]:
         """The words that translate each other: the commonest first, and for each its best translation first."""
         options = to_json({"min_links": min_links, "top": top})
@@ -103,7 +108,12 @@ def align(pairs: _corpus.Pairs, **options: Any) -> list[Alignment]:
 
 
 def lexicon(
-    pairs: _corpus.Pairs, *, min_links: int = 2, top: int | None = None, min_score: float | None = None, **options: Any
+    pairs: _corpus.Pairs,
+    *,
+    min_links: int = 2,
+    top: int | None = None,
+    min_score: float | None = None,
+    **options: Any,
 ) -> list[Translation]:
     """Fits a `WordAligner` with these `options` on `pairs`, and returns their lexicon."""
     return WordAligner(pairs, **options).lexicon(min_links=min_links, top=top, min_score=min_score)

@@ -26,7 +26,9 @@ class _Worker:
 
     def __init__(self, config: str, plan: list[Any], aligner: Aligner | None) -> None:
         find_onnx_runtime()
-        self.counter = _native.Counter(ray.get(plan[0]), config, None if aligner is None else Adapter(aligner))
+        self.counter = _native.Counter(
+            ray.get(plan[0]), config, None if aligner is None else Adapter(aligner)
+        )
 
     def __call__(self, batch: Any) -> dict[str, list[Any]]:
         rows = batch.to_pylist()
@@ -40,7 +42,9 @@ def _with_one_precision(config: str, has_gpus: bool) -> str:
     """Settles the precision here. Left alone, each worker would pick its own by the processor that it finds."""
     settings = json.loads(config)
     aligner = settings.get("aligner") or {}
-    model = aligner.get("model", "default" if settings.get("classic") or "backend" in aligner else "statistical")
+    model = aligner.get(
+        "model", "default" if settings.get("classic") or "backend" in aligner else "statistical"
+    )
     is_built_in = "plugin" not in aligner and aligner.get("backend", "auto") in (
         "auto",
         "candle",
@@ -106,7 +110,9 @@ class _Cluster:
                 missing.remove(row["shard"])
                 yield row["counts"]
         if missing:
-            raise RuntimeError(f"the cluster returned no counts for the shards {sorted(missing)}; run the job again")
+            raise RuntimeError(
+                f"the cluster returned no counts for the shards {sorted(missing)}; run the job again"
+            )
 
 
 def _resources(cpus: float, remote_args: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use kintok::{EncodeOptions, GroupedTokenizer, Snapshot, TokenizerConfig, char_spans};
 use kintok::vocab::{Draw, Position, Recognise};
+use kintok::{EncodeOptions, GroupedTokenizer, Snapshot, char_spans};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;

@@ -15,13 +15,14 @@ use super::flags::{Flags, usage};
 use super::output::{Html, Output};
 use super::reading::ReadFlags;
 use super::report::{Page, linked_pair};
+use crate::aligners::AlignerConfig;
 use crate::counting::CountOptions;
 use crate::eval::{AlignmentScore, Gold, read_links};
 use crate::jobs;
-use crate::jobs::align::{AlignOptions};
+use crate::jobs::align::AlignOptions;
 use crate::jobs::lexicon::{LexiconOptions, Translation};
+use crate::jobs::train::Job;
 use crate::words::{AlignedPair, WordAligner, unspaced_column};
-use crate::{AlignerConfig, Job};
 
 /// A page holds at most this many pairs.
 const PAGE_PAIRS: usize = 2000;

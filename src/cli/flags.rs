@@ -69,7 +69,10 @@ pub fn learn(program: &Command) {
 pub fn respelled(message: &str) -> String {
     let mut spelled = message.to_owned();
     for flag in LONG_FLAGS.get().into_iter().flatten().filter(|_| message.contains('`')) {
-        spelled = spelled.replace(&format!("`{}`", flag.replace('-', "_")), &format!("--{flag}"));
+        let setting = format!("`{}`", flag.replace('-', "_"));
+        // Advice is written so that it can be pasted.
+        spelled = spelled.replace(&format!("set {setting} to "), &format!("give --{flag} "));
+        spelled = spelled.replace(&setting, &format!("--{flag}"));
     }
     spelled
 }

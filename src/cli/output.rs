@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::flags::respelled;
 use super::report::Page;
-use crate::Context;
+use crate::context::Context;
 
 /// How often a log file gets a line of progress.
 const LOG_EVERY: Duration = Duration::from_secs(10);

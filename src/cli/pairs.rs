@@ -9,7 +9,7 @@ use kintok_corpus::{Corpus, Reader, Report, Source};
 use super::flags::Flags;
 use super::output::Output;
 use super::reading::ReadFlags;
-use crate::Job;
+use crate::jobs::train::Job;
 use crate::words::ScoreOptions;
 
 #[derive(Args)]

@@ -10,7 +10,8 @@ use kintok_corpus::{Corpus, Format, ReadOptions, Source};
 use serde::Serialize;
 
 use super::flags::usage;
-use crate::{Context, Job};
+use crate::context::Context;
+use crate::jobs::train::Job;
 
 #[derive(Args, Default, Serialize)]
 #[command(next_help_heading = "Reading")]

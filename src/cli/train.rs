@@ -17,9 +17,11 @@ use super::reading::ReadFlags;
 use super::report::Summary;
 use crate::counting::{CountOptions, Destination};
 use crate::eval::Reach;
+use crate::grouping::Shard;
 use crate::jobs;
-use crate::jobs::regroup::{RegroupOptions};
-use crate::{GroupedTokenizer, Job, Shard, TokenizerConfig};
+use crate::jobs::regroup::RegroupOptions;
+use crate::jobs::train::{Job, TokenizerConfig};
+use crate::tokenizer::GroupedTokenizer;
 
 #[derive(Args)]
 pub struct Train {
@@ -50,7 +52,7 @@ impl Train {
         if job.sources.is_empty() && job.texts.is_empty() {
             return Err(usage("there is nothing to train on; give --pairs, --text or --config"));
         }
-        if job.sources.is_empty() && self.flags.has("checkpoint_every") {
+        if job.sources.is_empty() && self.destination.checkpoint_every.is_some() {
             return Err(usage("--checkpoint-every has no effect without --pairs, since nothing is linked"));
         }
         self.apply_flags(&mut job)?;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use kintok_base::error::Result;
 use kintok_base::texts::Part;
 
-use crate::aligners::{Method, SMALL_MODEL};
+use super::Context;
+use crate::aligners::{AlignerConfig, Method, SMALL_MODEL};
 use crate::linking::{Asked, EmbeddingLinker, JointLinker, StatisticalLinker};
-use crate::{Aligner, AlignerConfig, Context, Linker};
+use crate::traits::{Aligner, Linker};
 
 /// Below this many rows, statistics alone have too little to go on.
 const FEW_ROWS: u64 = 3000;

@@ -9,7 +9,9 @@ use kintok_base::error::Result;
 use kintok_base::files;
 use kintok_base::progress::Progress;
 
-use crate::{Aligner, AlignerConfig, Linker, registry};
+use crate::aligners::AlignerConfig;
+use crate::registry;
+use crate::traits::{Aligner, Linker};
 
 pub(crate) use linkers::{Linkers, Units};
 

@@ -13,10 +13,11 @@ use kintok_base::error::{Error, Result};
 use kintok_base::progress::Progress;
 use kintok_base::{files, output};
 
-use crate::LinkCounts;
+use crate::grouping::LinkCounts;
 
 /// Saving takes at most one part in this many of the time.
 const COST_RATIO: u32 = 20;
+const EVERY: Duration = Duration::from_secs(5);
 
 /// Where a job that counts saves its result.
 #[derive(Debug, Clone, Args)]
@@ -24,9 +25,9 @@ pub struct Destination {
     /// Where to save the result
     #[arg(long, value_name = "PATH")]
     pub out: PathBuf,
-    /// Save a checkpoint this often, beside the output; the same command resumes from it
-    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = seconds)]
-    pub checkpoint_every: Duration,
+    /// Save a checkpoint this often, beside the output; the same command resumes from it [default: 5]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub checkpoint_every: Option<Duration>,
 }
 
 fn seconds(text: &str) -> anyhow::Result<Duration> {
@@ -55,7 +56,7 @@ impl Checkpoint {
             // Without its last slash, so that the file goes beside a folder and not into it.
             let out: PathBuf = std::path::absolute(out).map_err(Error::io(out))?.components().collect();
             checkpoint.path = Some(out.with_added_extension("checkpoint"));
-            checkpoint.every = *checkpoint_every;
+            checkpoint.every = checkpoint_every.unwrap_or(EVERY);
         }
         Ok(checkpoint)
     }

@@ -1,6 +1,5 @@
 //! Linking chunks of a corpus and adding up their counts.
 
-use crate::linking::Batcher;
 use std::sync::Arc;
 
 use kintok_base::error::{Error, Result, fail};
@@ -11,10 +10,10 @@ use prost::Message;
 use rayon::prelude::*;
 
 use super::{Checkpoint, CountOptions, Plan};
-use crate::context::Linkers;
-use crate::linking::{Batched, link_checked, warn_of_long_pairs, wave_size};
-use crate::traits::{Batch, Linked};
-use crate::{Cluster, Context, LinkCounts, Linker, Shard};
+use crate::context::{Cluster, Context, Linkers};
+use crate::grouping::{LinkCounts, Shard};
+use crate::linking::{Batched, Batcher, link_checked, warn_of_long_pairs, wave_size};
+use crate::traits::{Batch, Linked, Linker};
 
 /// Counts the links in chunks of one corpus.
 pub struct Counter {

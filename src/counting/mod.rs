@@ -15,10 +15,10 @@ use kintok_base::error::{Result, fail};
 use kintok_corpus::Corpus;
 use serde::{Deserialize, Serialize};
 
-use crate::context::{Linkers, Units};
+use crate::aligners::AlignerConfig;
+use crate::context::{Context, Linkers, Units};
 use crate::linking::ImportedLinker;
 use crate::words::ScoreOptions;
-use crate::{AlignerConfig, Context};
 
 pub(crate) use checkpoint::Checkpoint;
 pub use checkpoint::Destination;

@@ -15,11 +15,10 @@ use serde::{Deserialize, Serialize};
 
 use super::CountOptions;
 use super::lists::Lists;
-use crate::context::{Linkers, Units};
+use crate::context::{Context, Linkers, Units};
 use crate::grouping::{Knowledge, LinkCounts, Portion, Shard};
 use crate::linking::{Batched, Batcher, CorpusSample, FIT_BYTES, Languages, check_pairs, tokenize_rows};
-use crate::traits::{Sample, Sentence, Token};
-use crate::{Context, Linker};
+use crate::traits::{Linker, Sample, Sentence, Token};
 
 /// The bytes of pairs that unnamed languages are found from.
 const DISCOVERY_BYTES: f64 = (2 << 20) as f64;

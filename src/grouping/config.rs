@@ -5,8 +5,7 @@ use kintok_base::error::{Result, fail};
 use kintok_base::settings;
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
-use crate::LinkCounts;
+use super::{LinkCounts, Rule};
 
 /// A group has room for at least so many members, and for two of each language.
 const LEAST_ROOM: usize = 8;

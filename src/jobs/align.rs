@@ -7,9 +7,10 @@ use kintok_base::error::{Result, fail};
 use kintok_corpus::{Corpus, Source};
 use serde::{Deserialize, Serialize};
 
+use crate::aligners::AlignerConfig;
+use crate::context::Context;
 use crate::counting::ListOptions;
 use crate::words::{ScoreOptions, WordAligner};
-use crate::{AlignerConfig, Context};
 
 /// How words are linked.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]

@@ -6,8 +6,9 @@ use kintok_base::error::Result;
 use kintok_corpus::Corpus;
 use kintok_vocab::Tokenizer;
 
+use crate::context::Context;
 use crate::counting::{Checkpoint, CountOptions, Counter, Destination, Plan};
-use crate::{Context, LinkCounts, Shard};
+use crate::grouping::{LinkCounts, Shard};
 
 /// Links and counts `shard`, and saves the counts if there is a `destination`.
 pub fn run(

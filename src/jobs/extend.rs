@@ -3,7 +3,7 @@
 use kintok_base::error::Result;
 use kintok_base::progress::Progress;
 
-use crate::GroupedTokenizer;
+use crate::tokenizer::GroupedTokenizer;
 
 pub use kintok_vocab::{ExtendOptions, ExtendTexts, Extension};
 

@@ -9,8 +9,8 @@ use kintok_base::progress::Progress;
 use serde::{Deserialize, Serialize};
 
 use crate::counting::ListOptions;
-use crate::grouping::Rule;
-use crate::{GroupedTokenizer, GroupingConfig, LinkCounts};
+use crate::grouping::{GroupingConfig, LinkCounts, Rule};
+use crate::tokenizer::GroupedTokenizer;
 
 /// Shares of a corpus are sums of fractions, so a whole one may fall a little short of 1.
 const WHOLE: f64 = 1.0 - 1e-9;

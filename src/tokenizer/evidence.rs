@@ -7,9 +7,10 @@ use kintok_base::files;
 use kintok_vocab::Token;
 use serde_json::{Value, json};
 
+use super::GroupedTokenizer;
 use super::saved::COUNTS_FILE;
-use crate::grouping::{Assessment, Rule};
-use crate::{GroupedTokenizer, Grouping, GroupingConfig, LinkCounts, Sharing, Tokenize};
+use crate::grouping::{Assessment, Grouping, GroupingConfig, LinkCounts, Rule, Sharing};
+use crate::traits::Tokenize;
 
 /// The saved settings say under these keys, as true or false, which rule made the groups. With neither, it was
 /// [`Rule::Mutual`].

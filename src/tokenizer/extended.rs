@@ -8,8 +8,8 @@ use kintok_vocab::{NewToken, Tokenizer};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::GroupedTokenizer;
 use super::saved::NEW_TOKENS_FILE;
-use crate::GroupedTokenizer;
 
 #[derive(Serialize, Deserialize)]
 struct NewTokensFile {

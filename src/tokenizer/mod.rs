@@ -67,13 +67,13 @@ pub struct GroupedTokenizer {
     ordinary: Recognise,
     transformers: TransformersFiles,
     /// The text of `new-tokens.json`, if the vocabulary was extended.
-    new_tokens: Option<Arc<str>>,
+    new_tokens: Option<Arc<String>>,
     token_language: Vec<Option<String>>,
     modifier_translations: Vec<[String; 2]>,
     /// How it was trained.
     settings: Value,
     /// The text of `link-counts.json`. Encoding does not need it, so it is parsed only when it is wanted.
-    counts: Option<Arc<str>>,
+    counts: Option<Arc<String>>,
 }
 
 impl GroupedTokenizer {

@@ -2,7 +2,7 @@
 
 use kintok_base::error::{Error, Result, excerpt};
 
-use crate::{Aligner, Encoding};
+use super::{Aligner, Encoding};
 
 /// Calls the aligner, and names it in any error.
 pub(crate) fn encode_checked(aligner: &dyn Aligner, texts: &[&str]) -> Result<Encoding> {

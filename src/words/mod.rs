@@ -4,7 +4,6 @@ mod pair;
 mod scoring;
 mod view;
 
-use crate::linking::Batcher;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,14 +11,14 @@ use kintok_base::error::{Error, Result};
 use kintok_corpus::Corpus;
 use rayon::prelude::*;
 
-use crate::aligners::Method;
-use crate::context::{Linkers, Units};
+use crate::aligners::{AlignerConfig, Method};
+use crate::context::{Context, Linkers, Units};
 use crate::linking::{
-    Batched, CorpusSample, Dictionary, FIT_BYTES, StatisticalLinker, check_pairs, link_checked,
+    Batched, Batcher, CorpusSample, Dictionary, FIT_BYTES, StatisticalLinker, check_pairs, link_checked,
     warn_of_long_pairs, wave_size,
 };
+use crate::traits::Linker;
 use crate::words::view::WordView;
-use crate::{AlignerConfig, Context, Linker};
 
 pub use pair::AlignedPair;
 pub use scoring::ScoreOptions;

@@ -10,8 +10,9 @@ use kintok_corpus::Corpus;
 use serde::{Deserialize, Serialize};
 
 use super::{AlignedPair, WordAligner, Words};
+use crate::aligners::AlignerConfig;
+use crate::context::Context;
 use crate::linking::StatisticalLinker;
-use crate::{AlignerConfig, Context};
 
 /// What a word is, and which pairs are dropped.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]

@@ -1,16 +1,18 @@
 use std::sync::LazyLock;
 
-use kintok::Tokenizer;
 use kintok::Algorithm::Cobpe;
+use kintok::Tokenizer;
 use kintok_vocab::Position;
 use proptest::prelude::*;
 
 use crate::support::*;
 
 static ENGLISH: LazyLock<Tokenizer> = LazyLock::new(|| {
+    let mut config = config(Cobpe, 1000);
+    config.vocabulary.cobpe.modifiers = Some("en".into());
     train(
         &texts("ground hole there lived hobbit not dirty wet cat box dog's it's he's dog the in her for"),
-        &config(Cobpe, 1000),
+        &config,
     )
 });
 
@@ -23,7 +25,12 @@ static ALL: LazyLock<[Tokenizer; 3]> = LazyLock::new(|| {
 });
 
 fn shown(tokenizer: &Tokenizer, text: &str) -> Vec<String> {
-    tokenizer.encode_positions(text).unwrap().iter().map(|position| tokenizer.describe(position)).collect()
+    tokenizer
+        .positions(text, Recognise::All)
+        .unwrap()
+        .iter()
+        .map(|position| tokenizer.describe(position))
+        .collect()
 }
 
 #[test]
@@ -76,7 +83,10 @@ fn learned_modifiers_keep_to_the_budget_and_save_positions() {
     let slots = ALL[2].modifiers().unwrap().slots();
     assert!(slots.len() <= 12 && slots.iter().map(|slot| slot.values().len()).sum::<usize>() <= 3 * 128);
     let count = |tokenizer: &Tokenizer| {
-        sample_rows().iter().map(|row| tokenizer.encode_positions(&row[2]).unwrap().len()).sum::<usize>()
+        sample_rows()
+            .iter()
+            .map(|row| tokenizer.positions(&row[2], Recognise::All).unwrap().len())
+            .sum::<usize>()
     };
     assert!(count(&ALL[2]) * 10 < count(&ALL[0]) * 8);
 }
@@ -87,7 +97,7 @@ proptest! {
     #[test]
     fn any_string_comes_back(text in tricky_text()) {
         for tokenizer in &*ALL {
-            let positions = tokenizer.encode_positions_ordinary(&text).unwrap();
+            let positions = tokenizer.positions(&text, Recognise::None).unwrap();
             prop_assert_eq!(positions.iter().try_fold(0, |end, position| (position.span.start == end).then_some(position.span.end)), Some(text.len()));
             let reread: Vec<Position> = positions.iter().map(|position| position.to_string().parse().unwrap()).collect();
             prop_assert_eq!(&tokenizer.decode_positions(&reread).unwrap(), &text);
@@ -116,14 +126,14 @@ fn the_commands_round_trip_group_and_refuse() {
         "In the house.\n"
     );
     assert!(scratch.read("t/tokenizer.json").parse::<tokenizers::Tokenizer>().is_err());
-    scratch.ok("train --algorithm cobpe --modifiers t/modifiers.json --text sample.tsv --out u");
+    scratch.ok("train --algorithm cobpe --modifiers t/modifiers.json --text sample.tsv:en --out u");
     scratch.fails("decode t 5 5:0,0,999", 1, &["position 1", "det"]);
     scratch.write(
         "bad.json",
         r#"{"slots": [{"name": "det", "kind": "text", "side": "before", "values": ["the", "", "the"]}]}"#,
     );
     scratch.fails(
-        "train --algorithm cobpe --modifiers bad.json --text sample.tsv --out u",
+        "train --algorithm cobpe --modifiers bad.json --text sample.tsv:en --out u",
         1,
         &["bad.json", "value 2", "duplicate value \"the\""],
     );

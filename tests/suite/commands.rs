@@ -16,7 +16,7 @@ fn settings_are_checked_before_the_work() {
         ("--vocab-size 100", 2, &["at least 259"]),
         ("--algorithm wordpiece --vocab-size 10", 2, &["need at least"]),
         ("--max-group-size 1", 2, &["at least 2"]),
-        ("--min-dice NaN", 2, &["number"]),
+        ("--min-dice NaN", 2, &["from 0 to 1"]),
         ("--score frequency", 2, &["does not apply"]),
         ("--layer 3", 2, &["statistical", "--aligner"]),
         ("--special-tokens a,b", 2, &["three"]),
@@ -37,7 +37,7 @@ fn a_file_comes_back_exactly() {
     let scratch = trained();
     for text in ["\u{feff}The king\r\n\n  <|im_end|><think> 国\u{2028}\nno end", "\n", ""] {
         scratch.write("text", text);
-        scratch.write("ids", scratch.ok("encode t --ids --input text"));
+        scratch.write("ids", scratch.ok("encode t --ids --special --input text"));
         assert_eq!(scratch.ok("decode t --input ids --keep-special"), text);
     }
     assert_eq!(scratch.ok("decode t 1 3 2"), "<think>\n");
@@ -54,7 +54,7 @@ fn saving_touches_no_other_file_and_damage_is_named() {
     scratch.write("broken.jsonl", "{\"en\": \"a\", \"fr\": \"b\"}\n{");
     scratch.fails("train --pairs broken.jsonl --out t", 1, &["line 2"]);
     assert!(scratch.read("t/groups.json") == groups);
-    scratch.ok("train --text sample.tsv --vocab-size 1500 --out t");
+    scratch.ok("train --text sample.tsv:en --vocab-size 1500 --out t");
     assert!(scratch.read("t/notes.txt") == "mine" && !scratch.path("t/link-counts.json").exists());
     for (damaged, cause) in [
         (groups.clone(), "another vocabulary"),

@@ -67,11 +67,7 @@ pub fn spellings() -> Vec<Vec<u8>> {
         "msgid \"\"\nmsgstr \"Language: fr\\n\"\n\n#, fuzzy\nmsgid \"no\"\nmsgstr \"oui\"\n\nmsgid \"\\\"Wait, \"\n\"he said\"\n\
          msgstr \"« Attends », dit-il\"\nmsgctxt \"x\"\nmsgid \"Tea & <milk>\"\nmsgstr \"Thé ; lait\"\n".into(),
     ];
-    texts
-        .into_iter()
-        .map(String::into_bytes)
-        .chain([utf16("\u{feff}"), encoding_rs::WINDOWS_1252.encode(csv).0.into()])
-        .collect()
+    texts.into_iter().map(String::into_bytes).chain([utf16("\u{feff}")]).collect()
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::support::*;
 
 fn documents(scratch: &Scratch, source: &str) -> Vec<String> {
     let source = Source::new(scratch.path(source).to_str().unwrap());
-    Documents::open_with(&source, &ReadOptions::default(), &Progress::default())
+    Documents::open(&source, &ReadOptions::default(), &Progress::default())
         .unwrap()
         .map(Result::unwrap)
         .collect()
@@ -61,19 +61,19 @@ fn pack_reads_what_pairs_are_read_from_and_refuses_what_they_refuse() {
     scratch.warns("train --text greek --encoding windows-1253 --algorithm classic-bpe --out greek-tok", &[]);
     assert_has(scratch.read("greek-tok/tokenizer.json"), &["α"]);
 
-    scratch.warns("pack tok sample.tsv --out p", &["warning: sample.tsv looks structured", "--format text"]);
+    scratch.fails("pack tok sample.tsv --out p", 1, &["sample.tsv: looks structured", "--format text"]);
     assert!(!scratch.run("pack tok sample.tsv --out p --format text").err.contains("warning"));
 }
 
 #[test]
-fn an_encoding_is_found_wherever_it_first_shows() {
+fn an_encoding_is_found_at_the_start_or_else_asked_for() {
     let (scratch, turkish) =
         (Scratch::new(), "Dağın başında yaşlı bir çoban ışığı söndürdü ve şarkı söyledi.");
-    for ascii_lines in [0, 100_000] {
-        let text = "plain\n".repeat(ascii_lines) + turkish;
-        scratch.write("text", encoding_rs::WINDOWS_1254.encode(&text).0);
-        assert_eq!(documents(&scratch, "text")[ascii_lines..], [turkish]);
-    }
+    let saved = encoding_rs::WINDOWS_1254.encode(turkish).0;
+    scratch.write("text", &saved);
+    assert_eq!(documents(&scratch, "text"), [turkish]);
+    scratch.write("text", ["plain\n".repeat(100_000).as_bytes(), &saved].concat());
+    scratch.fails("train --text text --out t", 1, &["line 100001", "--encoding"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Adding tokens to every kind of tokenizer.
 
-use kintok::vocab::{ExtendOptions, Extension};
-use kintok::{Algorithm, Progress, Tokenizer};
+use kintok::vocab::{ExtendOptions, ExtendTexts, Extension};
+use kintok::{Algorithm, Corpus, Progress, Tokenizer};
 
 use crate::support::{config, sample_rows, texts, train};
 
@@ -12,8 +12,20 @@ fn column(number: usize) -> String {
     String::from_iter(sample_rows().iter().map(|row| format!("{}\n", row[number])))
 }
 
-fn extend(base: &Tokenizer, text: &str, options: &ExtendOptions<'_>) -> (Tokenizer, Extension) {
-    base.extend_with(&texts(text), options, &Progress::default()).unwrap()
+pub fn adding(count: usize) -> ExtendOptions {
+    let mut options = ExtendOptions::default();
+    options.add = Some(count);
+    options
+}
+
+pub fn extend(
+    base: &Tokenizer,
+    text: &str,
+    keep: Option<&Corpus>,
+    options: &ExtendOptions,
+) -> (Tokenizer, Extension) {
+    let texts = ExtendTexts { new: &texts(text), keep: keep.map(|keep| keep as _), old: None };
+    base.extend(texts, options, &Progress::default()).unwrap()
 }
 
 fn assert_tokenizers_agrees(tokenizer: &Tokenizer, text: &str) {
@@ -28,9 +40,9 @@ fn every_kind_gets_shorter_and_keeps_the_old_text() {
     let (english, german) = (column(0), column(2));
     let kept = texts(&english);
     for algorithm in KINDS {
-        let (base, mut options) = (train(&kept, &config(algorithm, 600)), ExtendOptions::new(150));
-        options.keep = Some(&kept);
-        let (extended, extension) = extend(&base, &german, &options);
+        let (base, options) = (train(&kept, &config(algorithm, 600)), adding(150));
+
+        let (extended, extension) = extend(&base, &german, Some(&kept), &options);
         assert_eq!(extended.vocab_size(), base.vocab_size() + 150, "{algorithm:?}");
         assert!(extension.new_text.tokens_after * 10 < extension.new_text.tokens_before * 9, "{algorithm:?}");
         for line in english.lines() {
@@ -50,9 +62,9 @@ fn replacing_reuses_the_ids_of_a_third_language() {
     let kept = texts(&english);
     for algorithm in KINDS {
         let (base, mut options) =
-            (train(&texts(&(english.clone() + &french)), &config(algorithm, 1100)), ExtendOptions::new(40));
-        (options.keep, options.replace) = (Some(&kept), true);
-        let (extended, extension) = extend(&base, &german, &options);
+            (train(&texts(&(english.clone() + &french)), &config(algorithm, 1100)), adding(40));
+        options.replace = true;
+        let (extended, extension) = extend(&base, &german, Some(&kept), &options);
         assert_eq!((extended.vocab_size(), extension.tokens.len()), (base.vocab_size(), 40), "{algorithm:?}");
         assert_eq!(extension.old_text.unwrap().changed, 0);
         assert!(extension.new_text.tokens_after < extension.new_text.tokens_before);
@@ -65,11 +77,11 @@ fn the_split_is_mended_for_the_new_script_alone() {
     let mut settings = config(Algorithm::ByteBpe, 600);
     settings.linking.classic = true;
     let (base, hindi) = (train(&texts(&column(0)), &settings), "किताब किताब\n".repeat(20));
-    let mut options = ExtendOptions::new(40);
-    let (mended, _) = extend(&base, &hindi, &options);
+    let mut options = adding(40);
+    let (mended, _) = extend(&base, &hindi, None, &options);
     assert_eq!(mended.encode("किताब").unwrap().len(), 1);
     assert_eq!(mended.encode("cafe\u{301}s กิน").unwrap(), base.encode("cafe\u{301}s กิน").unwrap());
     assert_tokenizers_agrees(&mended, &hindi);
-    options.mend_split = false;
-    assert_eq!(extend(&base, &hindi, &options).0.encode("किताब").unwrap().len(), 5);
+    options.keep_split = true;
+    assert_eq!(extend(&base, &hindi, None, &options).0.encode("किताब").unwrap().len(), 5);
 }

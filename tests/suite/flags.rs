@@ -1,15 +1,19 @@
-//! Each flag is honoured or named in a warning, and text stays text.
+//! Each flag is honoured or refused, and text stays text.
 
 use crate::support::*;
 
 #[test]
-fn a_flag_without_effect_is_named() {
+fn a_flag_without_effect_is_a_usage_error() {
     let scratch = Scratch::trained();
     let cases = [
         ("train --out t --text sample.tsv:en", "--links none"),
         ("train --out t --text sample.tsv:en", "--aligner mock"),
         ("train --out t --text sample.tsv:en", "--sample 5"),
-        ("train --out t --text sample.tsv:en --pairs sample.tsv:en,fr", "--limit 5"),
+        ("train --out t --text sample.tsv:en", "--checkpoint-every 1"),
+        ("train --out t --pairs sample.tsv:en,fr", "--words unicode"),
+        ("pack tok sample.tsv:en --out p", "--seed 1"),
+        ("backends", "--layer 1"),
+        ("inspect tok --word king", "--limit 1"),
         ("pairs sample.tsv:en,fr", "--split test"),
         ("pack tok sample.tsv:en --out p", "--subset x"),
         ("align --pairs sample.tsv:en,fr", "--batch-size 4"),
@@ -17,11 +21,8 @@ fn a_flag_without_effect_is_named() {
         ("encode tok king", "--seed 4"),
     ];
     for (command, flag) in cases {
-        assert!(!scratch.run(command).err.contains("no effect"), "{command}");
-        scratch.warns(
-            &format!("{command} {flag}"),
-            &[&format!("warning: {} has no effect", flag.split(' ').next().unwrap())],
-        );
+        scratch.ok(command);
+        scratch.fails(&format!("{command} {flag}"), 2, &[flag.split(' ').next().unwrap()]);
     }
     scratch.write("lines", "{\"text\": \"a\"}\n{\"text\": \"b\"}\n{\"text\": \"c\"}\n");
     scratch.warns("train --text lines --limit 2 --format text --out t", &["lines: text, 2 documents read"]);
@@ -30,7 +31,8 @@ fn a_flag_without_effect_is_named() {
 #[test]
 fn reserved_tokens_stay_whole() {
     let scratch = Scratch::trained();
-    assert_eq!(scratch.ok("encode tok <|im_end|> --dropout 0 --ids"), "2\n");
+    scratch.fails("encode tok <|im_end|>", 1, &["<|im_end|>", "--ordinary", "--special"]);
+    assert_eq!(scratch.ok("encode tok <|im_end|> --dropout 0 --ids --special"), "2\n");
     assert_ne!(scratch.ok("encode tok <|im_end|> --dropout 0 --ids --ordinary"), "2\n");
     scratch.write("text", "abba<sep>baab\n".repeat(9));
     scratch.ok("train --text text --algorithm sp-bpe --additional-tokens <sep> --out sp");

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use kintok::linking::StatisticalLinker;
-use kintok::{Corpus, EncodeOptions, GroupedTokenizer, Progress, ReadOptions, Source, Trainer};
+use kintok::jobs::align::{self, AlignOptions};
+use kintok::{Corpus, EncodeOptions, GroupedTokenizer, Progress, ReadOptions, Source};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
@@ -137,7 +137,7 @@ fn saved_tokenizers() {
         if is_whole || name == "tokenizer.json" {
             let tokenizer = load(path)?;
             return tokenizer
-                .decode_positions(&tokenizer.encode_positions("The king's (old) é国 ▁ 123")?)
+                .decode_positions(&tokenizer.positions("The king's (old) é国 ▁ 123", Recognise::All)?)
                 .map(drop);
         }
         if name == "modifiers.json" {
@@ -145,7 +145,7 @@ fn saved_tokenizers() {
         }
         let tokenizer = GroupedTokenizer::from_pretrained(path.parent().unwrap())?;
         tokenizer.encode_positions("the king", EncodeOptions::default().with_eos(true))?;
-        tokenizer.assess().and_then(|_| tokenizer.snapshot(true)).map(drop)
+        tokenizer.assess().map(|_| drop(tokenizer.snapshot()))
     });
 }
 
@@ -156,8 +156,8 @@ fn saved_aligners() {
     let files = vec![("model.json".into(), scratch.read("model.json").into())];
     fuzz(scratch, files, |path| {
         let corpus = Corpus::from_pairs([("The king is old.", "Le roi est vieux.")])?;
-        Trainer::new(Default::default())?
-            .word_aligner(&corpus, Some(StatisticalLinker::load(path)?))?
-            .for_each(|_| Ok(()))
+        let mut options = AlignOptions::default();
+        options.load_aligner = Some(path.to_owned());
+        align::run(&corpus, &options, &kintok::Context::default())?.for_each(&corpus, |_| Ok(()))
     });
 }

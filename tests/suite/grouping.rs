@@ -65,10 +65,15 @@ fn a_grouping_must_be_one_to_one() {
 fn a_stopped_run_resumes_to_the_same_files() {
     let (scratch, rows) = (Scratch::new(), sample_rows());
     let corpus = Corpus::from_pairs(rows.iter().cycle().take(12_000).map(|row| (&row[0], &row[1]))).unwrap();
-    let trainer = || {
-        Trainer::new(config(ByteBpe, 1000))
-            .unwrap()
-            .with_checkpoint(scratch.path("checkpoint"), Duration::ZERO)
+    let destination =
+        kintok::counting::Destination { out: scratch.path("tok"), checkpoint_every: Some(Duration::ZERO) };
+    let run = |progress| {
+        kintok::jobs::train::run(
+            &corpus,
+            &config(ByteBpe, 1000),
+            Some(&destination),
+            &kintok::Context::new(progress),
+        )
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
     let stop = |event: Event<'_>| {
@@ -78,10 +83,7 @@ fn a_stopped_run_resumes_to_the_same_files() {
             ControlFlow::Continue(())
         }
     };
-    assert!(matches!(
-        pool.install(|| trainer().with_progress(Progress::new(stop)).train(&corpus)),
-        Err(Error::Interrupted)
-    ));
+    assert!(matches!(pool.install(|| run(Progress::new(stop))), Err(Error::Interrupted)));
 
     let notes = Arc::new(Mutex::new(String::new()));
     let log = notes.clone();
@@ -89,10 +91,10 @@ fn a_stopped_run_resumes_to_the_same_files() {
         log.lock().unwrap().extend(if let Event::Note(note) = event { Some(note) } else { None });
         ControlFlow::Continue(())
     };
-    let resumed = trainer().with_progress(Progress::new(record)).train(&corpus).unwrap();
+    let resumed = run(Progress::new(record)).unwrap();
     assert_has(notes.lock().unwrap(), &["resuming", "16 of 47"]);
-    assert!(!scratch.path("checkpoint").exists());
-    assert!(resumed.snapshot(true).unwrap() == trainer().train(&corpus).unwrap().snapshot(true).unwrap());
+    assert!(!scratch.path("tok.checkpoint").exists());
+    assert!(resumed.tokenizer.snapshot() == run(Progress::default()).unwrap().tokenizer.snapshot());
 }
 
 #[test]
@@ -115,8 +117,9 @@ fn shards_and_thread_counts_change_nothing() {
         assert!(scratch.read("one/groups.json") == scratch.read("added/groups.json"));
     }
     scratch.fails("regroup one --counts 1.json 1.json", 1, &["1.json", "twice"]);
-    assert_has(scratch.run("regroup one --counts 1.json --out part").err, &["only 25%"]);
-    scratch.ok("train --text sample.tsv --vocab-size 1500 --out other");
+    scratch.fails("regroup one --counts 1.json", 1, &["only 25%", "--partial"]);
+    scratch.ok("regroup one --counts 1.json --partial --out part");
+    scratch.ok("train --text sample.tsv:en --vocab-size 1500 --out other");
     scratch.fails("regroup other --counts 1.json", 1, &["1.json", "another vocabulary"]);
 }
 

@@ -17,8 +17,8 @@ fn moved(old: &Grouping, new: &Grouping) -> usize {
 fn a_correction_moves_only_the_tokens_that_it_concerns() {
     let scratch = Scratch::trained();
     scratch.write("never", "king\troi\n");
-    scratch.ok("regroup tok --never never --out fresh");
-    scratch.ok("regroup tok --never never --keep-numbers --out kept");
+    scratch.ok("regroup tok --never never --keep-numbers=no --out fresh");
+    scratch.ok("regroup tok --never never --out kept");
     let [old, fresh, kept] = ["tok", "fresh", "kept"].map(|name| load(&scratch, name));
     assert!(moved(old.grouping(), kept.grouping()) <= 4 && moved(old.grouping(), fresh.grouping()) > 100);
     assert!(!kept.group_of(" king").unwrap().contains(&" roi".into()));

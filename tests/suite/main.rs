@@ -4,6 +4,7 @@ mod aligners;
 mod cobpe;
 mod commands;
 mod corpus;
+mod defaults;
 mod documents;
 mod extending;
 mod flags;

@@ -150,14 +150,13 @@ fn cobpe_saves_positions_and_restores_every_file() {
         let saved = 1.0 - rows[1]["tokens"].as_f64().unwrap() / rows[0]["tokens"].as_f64().unwrap();
         assert!(saved >= least, "{language} with {modifiers}: {saved}");
     }
-    let tokenizers =
-        ["en", "auto"].map(|name| load(scratch.path(name)).unwrap());
+    let tokenizers = ["en", "auto"].map(|name| load(scratch.path(name)).unwrap());
     for file in
         scratch.path("data").read_dir().unwrap().flat_map(|folder| folder.unwrap().path().read_dir().unwrap())
     {
         let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
         assert!(tokenizers.iter().all(|tokenizer| {
-            tokenizer.decode_positions(&tokenizer.encode_positions_ordinary(&text).unwrap()).unwrap() == text
+            tokenizer.decode_positions(&tokenizer.positions(&text, Recognise::None).unwrap()).unwrap() == text
         }));
     }
 }

@@ -65,7 +65,10 @@ fn saved_files_give_the_same_ids_groups_and_links() {
     let answers: BTreeMap<String, String> = serde_json::from_str(&read(golden("answers.json"))).unwrap();
     assert_eq!(answers.len(), 21);
     for (line, expected) in answers {
-        assert_eq!(run_among_golden_files(&line), expected, "{line}");
+        // That release recognised special tokens unasked.
+        let asked =
+            if line.starts_with("encode") && !line.contains("--ordinary") { " --special" } else { "" };
+        assert_eq!(run_among_golden_files(&format!("{line}{asked}")), expected, "{line}");
     }
 }
 
@@ -75,12 +78,9 @@ fn saved_folders_lose_nothing_when_they_are_saved_again() {
     for name in FOLDERS.split(' ') {
         GroupedTokenizer::from_pretrained(golden(name)).unwrap().save_pretrained(scratch.path(name)).unwrap();
         for file in std::fs::read_dir(golden(name)).unwrap().map(|entry| entry.unwrap().file_name()) {
-            // The list of new tokens belongs to the run of `extend`, and `groups.json` names it.
-            if name != "extended" || !matches!(file.to_str(), Some("new-tokens.json" | "groups.json")) {
-                let [old, new] = [golden(name), scratch.path(name)]
-                    .map(|folder| std::fs::read(folder.join(&file)).unwrap());
-                assert!(old == new, "{name}/{file:?}");
-            }
+            let [old, new] =
+                [golden(name), scratch.path(name)].map(|folder| std::fs::read(folder.join(&file)).unwrap());
+            assert!(old == new, "{name}/{file:?}");
         }
     }
 }
@@ -131,4 +131,10 @@ fn a_plugin_built_with_the_released_header_runs() {
     scratch.ok("backends --check --plugin old.so");
     scratch.ok("train --pairs sample.tsv:en,fr --plugin old.so --out t");
     assert_has(scratch.ok("inspect t --word ~music"), &["' musique'"]);
+}
+
+#[test]
+fn a_language_that_was_saved_with_three_letters_has_two() {
+    let counts = LinkCounts::load(second_release().path("counts-lug.json")).unwrap();
+    assert_eq!(counts.languages(), ["en", "lg"]);
 }

@@ -8,7 +8,7 @@ use kintok::{Algorithm, Tokenizer};
 use proptest::prelude::*;
 use tiktoken_rs::CoreBPE;
 
-use crate::support::{Scratch, config, load, sample, sample_rows, seeded, train, tricky_text};
+use crate::support::{Recognise, Scratch, config, load, sample, sample_rows, seeded, train, tricky_text};
 
 type Oracle = Box<dyn Fn(&str) -> Vec<u32>>;
 
@@ -114,7 +114,7 @@ fn normalising_makes_both_forms_one_and_offsets_stay_in_the_original() {
     let tokenizer = load(scratch.path("tok")).unwrap();
     let text = "un cafe\u{301} noir";
     assert_eq!(tokenizer.encode(text).unwrap(), tokenizer.encode("un café noir").unwrap());
-    let spans = tokenizer.encode_with_offsets(text).unwrap();
+    let spans = tokenizer.tokens(text, Recognise::All).unwrap();
     assert_eq!(
         Vec::from_iter(spans.into_iter().map(|token| &text[token.span])),
         ["un", " cafe\u{301}", " noir"]
@@ -147,7 +147,7 @@ fn fair_merges_even_out_the_costs() {
         let rows = scratch.json("stats tok --pairs sample.tsv:en,fr");
         rows[1]["tokens"].as_f64().unwrap() / rows[0]["tokens"].as_f64().unwrap()
     };
-    let (plain, fair) = (cost(""), cost(" --fair"));
+    let (plain, fair) = (cost(" --balance 1"), cost(" --fair"));
     assert!(plain > 1.4 && (fair - 1.0).abs() < 0.1, "{plain} {fair}");
     scratch.fails("train --text more.en --fair --out tok", 2, &["--pairs"]);
 }

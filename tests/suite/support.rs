@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use kintok::vocab::{Draw, Recognise};
 use kintok::vocab::{Learner, Reserved};
 use kintok::{Algorithm, Corpus, Progress, ReadOptions, Source, Tokenizer, TokenizerConfig};
 use proptest::prelude::*;
@@ -30,7 +31,12 @@ pub fn vectors(aligner: &dyn kintok::Aligner, texts: &[&str]) -> Vec<Vec<f32>> {
 
 pub fn least_cosine(first: &[Vec<f32>], second: &[Vec<f32>]) -> f32 {
     assert!(!first.is_empty() && first.len() == second.len());
-    first.iter().zip(second).map(|(a, b)| cosine(a, b)).inspect(|cosine| assert!(!cosine.is_nan(), "a vector is zero")).fold(1.0, f32::min)
+    first
+        .iter()
+        .zip(second)
+        .map(|(a, b)| cosine(a, b))
+        .inspect(|cosine| assert!(!cosine.is_nan(), "a vector is zero"))
+        .fold(1.0, f32::min)
 }
 
 pub fn sample(columns: &str) -> Corpus {
@@ -69,13 +75,18 @@ pub fn train(corpus: &Corpus, config: &TokenizerConfig) -> Tokenizer {
 
 /// The vocabulary alone.
 pub fn try_train(corpus: &Corpus, config: &TokenizerConfig) -> kintok::Result<Tokenizer> {
-let reserved = Reserved::new(config.vocabulary.algorithm, config.folder.special_tokens.as_deref(), &config.folder.additional_tokens)?;
-let options = if config.linking.classic { config.vocabulary.clone().classic() } else { config.vocabulary.clone() };
-Learner::new(&options, config.vocab_size, reserved)?.learn(corpus, &Progress::default())
+    let reserved = Reserved::new(
+        config.vocabulary.algorithm,
+        config.folder.special_tokens.as_deref(),
+        &config.folder.additional_tokens,
+    )?;
+    let options =
+        if config.linking.classic { config.vocabulary.clone().classic() } else { config.vocabulary.clone() };
+    Learner::new(&options, config.vocab_size, reserved)?.learn(corpus, &Progress::default())
 }
 
 pub fn load(name: impl AsRef<Path>) -> kintok::Result<Tokenizer> {
-Ok(kintok::GroupedTokenizer::open(name, &Progress::default())?.tokenizer().clone())
+    Ok(kintok::GroupedTokenizer::open(name, &Progress::default())?.tokenizer().clone())
 }
 
 pub fn seeded() -> ProptestConfig {

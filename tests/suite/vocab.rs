@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use kintok::vocab::{Score, SpecialTokens};
-use kintok::{Algorithm::*, Progress, RegexTokenizer, Tokenizer};
+use kintok::{Algorithm::*, RegexTokenizer, Tokenizer};
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -38,9 +38,9 @@ proptest! {
             prop_assert_eq!(&tokenizer.decode(&ordinary).unwrap(), &text);
             prop_assert!(!ordinary.iter().any(|&id| tokenizer.is_reserved(id)));
             if index < 6 || !text.contains('▁') {
-                prop_assert_eq!(tokenizer.encode(&text).unwrap(), oracle.encode(text.as_str(), false).unwrap().get_ids().to_vec());
+                prop_assert_eq!(tokenizer.encode_special(&text).unwrap(), oracle.encode(text.as_str(), false).unwrap().get_ids().to_vec());
             }
-            for token in tokenizer.encode_with_offsets(&text).unwrap() {
+            for token in tokenizer.tokens(&text, Recognise::All).unwrap() {
                 prop_assert_eq!(tokenizer.token_bytes(token.id).unwrap(), &text.as_bytes()[token.span]);
             }
         }
@@ -49,7 +49,7 @@ proptest! {
     #[test]
     fn drawn_segmentations_spell_the_text(text in tricky_text(), seed: u64) {
         for (tokenizer, is_unigram) in [(&EXACT[3].0, false), (&EXACT[6].0, true), (&EXACT[7].0, false)] {
-            let ids = if is_unigram { tokenizer.encode_sampled(&text, 0.2, seed) } else { tokenizer.encode_with_dropout(&text, 0.3, seed) };
+            let ids = if is_unigram { tokenizer.encode_drawn(&text, Draw::Sample(0.2), seed, Recognise::None) } else { tokenizer.encode_drawn(&text, Draw::Dropout(0.3), seed, Recognise::None) };
             prop_assert_eq!(&tokenizer.decode(&ids.unwrap()).unwrap(), &text);
         }
     }
@@ -59,16 +59,22 @@ proptest! {
 fn drawn_segmentations_vary_with_the_seed_alone() {
     let text = "the king is in the old house";
     let draws: [&dyn Fn(u64) -> Vec<u32>; 3] = [
-        &|seed| EXACT[3].0.encode_with_dropout(text, 0.3, seed).unwrap(),
-        &|seed| EXACT[6].0.encode_sampled(text, 0.2, seed).unwrap(),
-        &|seed| EXACT[7].0.encode_with_dropout(text, 0.3, seed).unwrap(),
+        &|seed| EXACT[3].0.encode_drawn(text, Draw::Dropout(0.3), seed, Recognise::None).unwrap(),
+        &|seed| EXACT[6].0.encode_drawn(text, Draw::Sample(0.2), seed, Recognise::None).unwrap(),
+        &|seed| EXACT[7].0.encode_drawn(text, Draw::Dropout(0.3), seed, Recognise::None).unwrap(),
     ];
     for draw in draws {
         assert!(std::collections::BTreeSet::from_iter((0..20).map(draw)).len() > 10);
         assert_eq!(draw(5), draw(5));
     }
-    assert_eq!(EXACT[3].0.encode_with_dropout(text, 0.0, 1).unwrap(), EXACT[3].0.encode(text).unwrap());
-    assert_eq!(EXACT[3].0.encode_with_dropout(text, 1.0, 1).unwrap().len(), text.len());
+    assert_eq!(
+        EXACT[3].0.encode_drawn(text, Draw::Dropout(0.0), 1, Recognise::None).unwrap(),
+        EXACT[3].0.encode(text).unwrap()
+    );
+    assert_eq!(
+        EXACT[3].0.encode_drawn(text, Draw::Dropout(1.0), 1, Recognise::None).unwrap().len(),
+        text.len()
+    );
 }
 
 fn pieces(tokenizer: &Tokenizer, text: &str) -> Vec<String> {
@@ -117,7 +123,7 @@ fn wordpiece_prefers_the_pair_that_belongs_together() {
 #[test]
 fn nbest_probabilities_fall_and_add_up_to_one() {
     let tokenizer = &EXACT[6].0;
-    let found = tokenizer.nbest(" house", 1000).unwrap();
+    let found = tokenizer.nbest(" house", 1000, Recognise::None).unwrap();
     assert_eq!(found[0].ids, tokenizer.encode(" house").unwrap());
     assert!(found.len() > 2 && found.is_sorted_by(|a, b| a.probability >= b.probability));
     assert!((found.iter().map(|path| path.probability).sum::<f64>() - 1.0).abs() < 1e-9);
@@ -135,7 +141,7 @@ fn a_word_of_a_megabyte_trains_and_comes_back() {
     for algorithm in [ByteBpe, ClassicBpe, Unigram, SpBpe, Cobpe] {
         let tokenizer = train(&texts(&word), &config(algorithm, 400));
         assert!(
-            tokenizer.decode_positions(&tokenizer.encode_positions(&word).unwrap()).unwrap() == word,
+            tokenizer.decode_positions(&tokenizer.positions(&word, Recognise::All).unwrap()).unwrap() == word,
             "{algorithm}"
         );
     }
@@ -150,17 +156,19 @@ fn balance_gives_a_small_language_its_share() {
         config.vocabulary.common.balance = balance;
         train(&corpus, &config).encode("राजा किताब").unwrap().len()
     };
-    assert!(cost(Some(0.0)) * 2 < cost(None));
+    assert!(cost(Some(0.0)) * 2 < cost(Some(1.0)));
+    assert_eq!(cost(None), cost(Some(0.3)));
 }
 
 #[test]
 fn extending_keeps_old_ids_and_lists_old_pieces() {
     for old in [&EXACT[3].0, &EXACT[7].0] {
-        let (new, added) = old.extend(&texts(&"привет мир ".repeat(5)), 12, &Progress::default()).unwrap();
+        let (new, added) =
+            crate::extending::extend(old, &"привет мир ".repeat(5), None, &crate::extending::adding(12));
         assert_eq!(new.vocab_size(), old.vocab_size() + 12);
         assert_eq!(new.encode("the king").unwrap(), old.encode("the king").unwrap());
         assert!(new.encode(" привет").unwrap().len() < old.encode(" привет").unwrap().len());
-        for token in added {
+        for token in added.tokens {
             let spelled: Vec<&[u8]> = token.pieces.iter().map(|&id| old.token_bytes(id).unwrap()).collect();
             assert_eq!(spelled.concat(), new.token_bytes(token.id).unwrap());
         }

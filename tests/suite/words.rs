@@ -59,11 +59,11 @@ fn a_dictionary_and_spelling_link_what_the_corpus_cannot() {
 }
 
 #[test]
-fn unspaced_text_is_cut_into_words_or_warned_of() {
+fn unspaced_text_is_cut_into_words() {
     let scratch = Scratch::new();
     scratch.write("pair", "The king, é. ||| 我们的国王在家里。\n");
-    scratch.warns("align --pairs pair", &["column 2", "--words unicode"]);
-    let pair = scratch.json("align --pairs pair --words unicode");
+    scratch.fails("align --pairs pair", 2, &["column 2", "--words unicode"]);
+    let pair = scratch.json("align --pairs pair");
     assert_eq!(
         (&pair["words"][0], &pair["offsets"][0][3]),
         (&json!(["The", "king", ",", "é", "."]), &json!([10, 11]))
@@ -132,12 +132,12 @@ fn two_models_are_joined_with_the_corpus() {
 }
 
 #[test]
-fn doubtful_pairs_give_a_result_and_a_warning() {
+fn doubtful_pairs_are_refused_or_warned_of() {
     let scratch = Scratch::new();
     scratch.write("same", String::from_iter(sample_rows().iter().map(|row| format!("{0}\t{0}\n", row[0]))));
     for command in ["align", "lexicon", "train --out t"] {
+        scratch.fails(&format!("{command} --pairs same"), 1, &["same text"]);
         for (source, warning) in [
-            ("same", "same text"),
             ("sample.tsv:1,2 --languages en,en", "both sides are in en"),
             ("sample.tsv:en,fr --limit 20", "20 pairs are too few"),
         ] {

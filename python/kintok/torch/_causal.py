@@ -83,7 +83,9 @@ def _check_pretrained(
     """Says what taking over the model's embeddings costs, and gives the pieces of the tokens that it lacks."""
     rows = model.get_input_embeddings().num_embeddings
     new = dict(tokenizer._native.new_tokens())
-    is_extended = rows < grouping.vocab_size and all(token in new for token in range(rows, grouping.vocab_size))
+    is_extended = rows < grouping.vocab_size and all(
+        token in new for token in range(rows, grouping.vocab_size)
+    )
     if not is_extended and not 0 <= rows - grouping.vocab_size < 1024:
         raise ValueError(
             f"the model has {rows} tokens and the tokenizer {grouping.vocab_size}; "
@@ -241,7 +243,9 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
     ) -> CausalLMOutputWithPast:
         batch_tokens = kwargs.pop("num_items_in_batch", None)
         if self.is_cobpe and self.training and labels is None:
-            raise ValueError("a loss from these logits, as with label smoothing, leaves the modifiers untrained; pass labels")
+            raise ValueError(
+                "a loss from these logits, as with label smoothing, leaves the modifiers untrained; pass labels"
+            )
         if kwargs.pop("inputs_embeds", None) is not None:
             raise ValueError("this model takes input_ids, not inputs_embeds")
         output = self._decode(

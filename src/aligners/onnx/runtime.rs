@@ -1,16 +1,16 @@
 //! Finding and starting ONNX Runtime.
 
-use std::env::{consts, self};
+use std::env::{self, consts};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, bail};
-use kintok_base::{files, output};
 use kintok_base::error::Error;
+use kintok_base::files;
 use ort::environment::{Environment, EnvironmentBuilder};
-use ort::ep::{CUDA, ExecutionProvider};
 use ort::ep::cuda::{CUDA_DYLIBS, CUDNN_DYLIBS};
+use ort::ep::{CUDA, ExecutionProvider};
 use ort::session::Session;
 use ort::session::builder::SessionBuilder;
 
@@ -146,10 +146,10 @@ mod tests {
         ]
         .map(|name| packages.path().join(name));
         for path in [&runtime, &cudnn, &cudart] {
-            output::write(path, "").unwrap();
+            kintok_base::output::write(path, "").unwrap();
         }
         assert!(cuda_libraries(&runtime).is_empty());
-        output::write(&provider, "").unwrap();
+        kintok_base::output::write(&provider, "").unwrap();
         assert_eq!(cuda_libraries(&runtime), [cudart, cudnn]);
     }
 }

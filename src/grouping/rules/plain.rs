@@ -23,7 +23,7 @@ fn language(word: usize) -> usize {
 struct Letters;
 
 impl Tokenize for Letters {
-    fn units(&self, _: &str) -> crate::Result<Vec<Token>> {
+    fn units(&self, _: &str) -> kintok_base::error::Result<Vec<Token>> {
         unreachable!("a rule sees no text")
     }
 

@@ -9,9 +9,10 @@ use kintok_vocab::{Algorithm, Learner, Reserved, VocabOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::aligners::BackendOptions;
+use crate::aligners::{AlignerConfig, BackendOptions};
 use crate::counting::{CountOptions, ListOptions};
-use crate::{AlignerConfig, FolderOptions, GroupingConfig};
+use crate::grouping::GroupingConfig;
+use crate::tokenizer::FolderOptions;
 
 /// What to train. Start from [`Default`] and set the fields that differ.
 ///

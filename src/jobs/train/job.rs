@@ -10,9 +10,9 @@ use kintok_corpus::{Corpus, Documents, ReadOptions, Reader, Source};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::context::{Linkers, Units};
+use super::{TokenizerConfig, Trainer};
+use crate::context::{Context, Linkers, Units};
 use crate::counting::CountOptions;
-use crate::{Context, TokenizerConfig, Trainer};
 
 /// A whole run, as a `--config` file describes it.
 ///

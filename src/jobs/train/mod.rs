@@ -13,10 +13,11 @@ use kintok_base::progress::Progress;
 use kintok_corpus::Corpus;
 use kintok_vocab::Tokenizer;
 
+use crate::context::Context;
 use crate::counting::{Checkpoint, Counter, Destination, Plan};
 use crate::eval::Reach;
-use crate::grouping::Rule;
-use crate::{Context, FolderOptions, GroupedTokenizer, Shard};
+use crate::grouping::{Rule, Shard};
+use crate::tokenizer::{FolderOptions, GroupedTokenizer};
 
 pub use config::TokenizerConfig;
 pub use job::Job;

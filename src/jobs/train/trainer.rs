@@ -6,7 +6,10 @@ use kintok_base::error::Result;
 use kintok_base::progress::Progress;
 use kintok_corpus::Corpus;
 
-use crate::{Aligner, Context, GroupedTokenizer, Linker, TokenizerConfig};
+use super::TokenizerConfig;
+use crate::context::Context;
+use crate::tokenizer::GroupedTokenizer;
+use crate::traits::{Aligner, Linker};
 
 /// A [`TokenizerConfig`] that has been checked, with what the caller lends the job.
 ///

@@ -104,6 +104,7 @@ fn decoded(input: Input, source: &Source) -> Result<Text> {
     Text::new(input, stated)
 }
 
+#[cfg_attr(not(feature = "compression"), expect(unused_variables, reason = "only archives report"))]
 fn open_input(input: Input, source: &Source, view: View, progress: &Progress) -> Result<Opened> {
     match input.head.as_slice() {
         #[cfg(feature = "parquet")]

@@ -1,5 +1,7 @@
 //! Stands in for the client when the feature `hub` is off. The cache still works.
 
+use std::path::PathBuf;
+
 use kintok_base::error::{Error, Result};
 use kintok_base::progress::Progress;
 

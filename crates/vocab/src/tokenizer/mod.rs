@@ -98,7 +98,7 @@ impl Tokenizer {
             .build(added.iter().map(|token| &token.content))?;
         Ok(Self(Arc::new(Inner {
             unk_id: unk_id.filter(|&id| (id as usize) < tokens.len()),
-            slot_sizes: model.slot_sizes(),
+            slot_sizes: model.slots().map(|slots| slots.iter().map(|&(_, size)| size).collect()),
             json,
             model,
             normal_form,

@@ -79,8 +79,8 @@ pub(crate) trait Model: Any + Send + Sync {
         Ok(tokenizer.spell_out(ids))
     }
 
-    /// How many values each slot has, if this model's positions carry modifiers.
-    fn slot_sizes(&self) -> Option<Vec<usize>> {
+    /// Each slot's name and number of values, if this model's positions carry modifiers.
+    fn slots(&self) -> Option<Vec<(&str, usize)>> {
         None
     }
 

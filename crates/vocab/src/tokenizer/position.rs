@@ -120,9 +120,10 @@ impl Tokenizer {
             }
             for (slot, (&value, &size)) in values.iter().zip(sizes).enumerate() {
                 if usize::from(value) >= size {
+                    let slot = self.0.model.slots().unwrap_or_default()[slot].0;
                     fail!(
                         OutOfRange,
-                        "position {index}: the value {value} is out of range; slot {slot} goes up to {}",
+                        "position {index}: the value {value} is out of range; the slot {slot:?} goes up to {}",
                         size - 1
                     );
                 }

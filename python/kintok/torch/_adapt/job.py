@@ -108,7 +108,13 @@ def adapt(
     # GPT-2 would otherwise get new tokens for curly quotes, and read a fifth of all English lines differently.
     kept = kept or _native.Corpus(False)
     kept.add_texts(iter(_chat_text(before.tokenizer) + ([] if old_corpus else documents)), None)
-    native = _native.extend(base._current(), corpus, kept, measured, json.dumps({"add": add, "replace": replace, "keep_split": keep_split}))
+    native = _native.extend(
+        base._current(),
+        corpus,
+        kept,
+        measured,
+        json.dumps({"add": add, "replace": replace, "keep_split": keep_split}),
+    )
     tokens = native.new_tokens()
     if len(tokens) < add:
         raise ValueError(

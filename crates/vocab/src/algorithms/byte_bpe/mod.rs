@@ -13,11 +13,11 @@ use kintok_base::settings;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::explain::ReplayStep;
 use crate::file::{self, Pipeline};
 use crate::merging::{FirstIds, Merge, MergeTrainer, Policy, Priority};
 use crate::notation::{spell_bytes, to_token};
 use crate::tokenizer::{Model, Recognise, Saved, Token, Tokenizer, Word};
+use crate::training::trace::ReplayStep;
 use crate::training::trace::replay_merges;
 use crate::training::{
     CommonSettings, DEFAULT_BALANCE, Languages, Method, Reserved, Symbolic, Training, Words, alphabet,

@@ -4,11 +4,11 @@ use kintok_base::error::Result;
 use kintok_base::text::word_spans;
 use serde::{Deserialize, Serialize};
 
-use crate::explain::ReplayStep;
 use crate::file::{self, Pipeline};
 use crate::merging::{FirstIds, MergeTrainer, Merges, Policy, Priority};
 use crate::notation::UNKNOWN;
 use crate::tokenizer::{Model, Saved, Token, Tokenizer, Word};
+use crate::training::trace::ReplayStep;
 use crate::training::trace::replay_merges;
 use crate::training::{Method, Symbolic, Training, alphabet};
 

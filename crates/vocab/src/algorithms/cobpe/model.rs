@@ -4,7 +4,7 @@ use kintok_base::error::{Result, fail};
 use kintok_base::text::{is_letter, quoted};
 
 use super::encode::Cobpe;
-use super::modifiers::{Modifiers, Slot};
+use super::modifiers::Modifiers;
 use crate::notation::spell_bytes;
 use crate::tokenizer::{Model, Position, Recognise, Segment, Token, Tokenizer};
 
@@ -24,8 +24,8 @@ impl Model for Cobpe {
         fail!(Invalid, "CoBPE gives positions, not plain ids; use encode_positions")
     }
 
-    fn slot_sizes(&self) -> Option<Vec<usize>> {
-        Some(self.modifiers.slots().iter().map(Slot::size).collect())
+    fn slots(&self) -> Option<Vec<(&str, usize)>> {
+        Some(self.modifiers.slots().iter().map(|slot| (slot.name.as_str(), slot.size())).collect())
     }
 
     fn positions(&self, tokenizer: &Tokenizer, text: &str, recognise: Recognise) -> Result<Vec<Position>> {

@@ -11,11 +11,11 @@ use super::chunks::{Chunk, chunks, lowered, split_elision};
 use super::encode::Cobpe;
 use super::modifiers::{Modifiers, SlotKind};
 use crate::algorithms::byte_bpe::{self, WordEncoder};
-use crate::explain::ReplayStep;
 use crate::file::{self, Pipeline};
 use crate::merging::Merge;
 use crate::notation::{to_bytes, to_token};
 use crate::tokenizer::{Model, Recognise, Saved, Tokenizer};
+use crate::training::trace::ReplayStep;
 use crate::training::{CommonSettings, Method, Reserved, Symbolic, Training, Words};
 
 const KIND: &str = "KintokCoBPE";

@@ -9,8 +9,8 @@ pub use standalone::{RegexTokenizer, SpecialTokens};
 use kintok_base::error::{Result, excerpt, fail};
 use serde::{Deserialize, Serialize};
 
-use crate::explain::ReplayStep;
 use crate::tokenizer::{Model, Saved, Token, Tokenizer};
+use crate::training::trace::ReplayStep;
 use crate::training::{Method, Reserved, Symbolic, Training};
 use chunker::Chunker;
 

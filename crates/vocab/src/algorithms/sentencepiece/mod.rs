@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::classic_bpe::ClassicBpe;
 use super::space_mark::{self, Exact, MAX_PIECE_LENGTH};
 use super::unigram::Unigram;
-use crate::explain::ReplayStep;
 use crate::file;
 use crate::merging::{FirstIds, MergeTrainer, Policy, Priority};
 use crate::notation::UNKNOWN;
 use crate::tokenizer::{Model, Saved, Tokenizer};
+use crate::training::trace::ReplayStep;
 use crate::training::trace::replay_merges;
 use crate::training::{CommonSettings, Method, Training, alphabet};
 

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::space_mark::{self, Exact, MAX_PIECE_LENGTH};
-use crate::explain::ReplayStep;
 use crate::file::Pipeline;
 use crate::notation::{NEVER, SPACE_MARK, UNKNOWN};
 use crate::tokenizer::{Model, Recognise, Saved, Tokenizer};
+use crate::training::trace::ReplayStep;
 use crate::training::{CommonSettings, Method, Symbolic, Training, Words, alphabet};
 use trainer::UnigramTrainer;
 

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::explain::Verdict;
 use crate::training::Words;
+use crate::training::trace::Verdict;
 
 const NONE: u32 = u32::MAX;
 /// Longer words are estimated in parts, so that products of probabilities stay within a float's range.

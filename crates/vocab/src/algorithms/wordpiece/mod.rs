@@ -8,11 +8,11 @@ use kintok_base::error::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::explain::ReplayStep;
 use crate::file::{self, Pipeline};
 use crate::merging::{FirstIds, MergeTrainer, Policy, Priority};
 use crate::notation::CONTINUES;
 use crate::tokenizer::{Model, Saved, Standard, Tokenizer};
+use crate::training::trace::ReplayStep;
 use crate::training::{CommonSettings, Method, Symbolic, Training, alphabet};
 
 pub use vocab_txt::vocab_txt_json;
