@@ -175,7 +175,7 @@ class _Tokenizer:
         never: PathLike | None = None,
     ) -> T:
         """A copy with groups made anew, as by `kintok regroup`. What is left unset stays as it was."""
-        options = {
+        options: dict[str, Any] = {
             "grouping": grouping or {},
             "counts": counts,
             "partial": partial,

@@ -143,7 +143,7 @@ def test_the_other_tokenizers(tmp_path):
         cobpe.pairs([french.base])[0][0],
     )
     unigram = GroupedTokenizer.train(
-        config=TokenizerConfig(700, algorithm="unigram"), text=SAMPLE, progress=False
+        config=TokenizerConfig(700, algorithm="unigram"), text=Source(SAMPLE, ["en"]), progress=False
     )
     assert unigram.nbest(" house", 2)[0][0] == unigram.encode(" house")
 
@@ -151,5 +151,5 @@ def test_the_other_tokenizers(tmp_path):
 def test_a_path_in_the_wrong_place_is_named():
     with pytest.raises(ValueError, match="dictionary"):
         TokenizerConfig(dictionary="d.tsv")
-    with pytest.warns(UserWarning, match="names a file"):
+    with pytest.raises(ValueError, match="names a file"):
         GroupedTokenizer.train(text=[__file__], progress=False)

@@ -251,6 +251,6 @@ def test_a_users_onnx_file():
 
 
 def test_transformers_refuses_cobpe(tmp_path):
-    cli("train", "--algorithm", "cobpe", "--text", SAMPLE, "--out", tmp_path)
+    cli("train", "--algorithm", "cobpe", "--text", f"{SAMPLE}:en", "--out", tmp_path)
     with pytest.raises(Exception, match="kintok-1|ModelUntagged"):
         transformers.AutoTokenizer.from_pretrained(tmp_path)

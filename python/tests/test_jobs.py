@@ -34,10 +34,18 @@ def files(tok, tmp_path):
     ],
 )
 def test_flat_ids_are_those_of_the_lists(tok, make):
-    flat = tok.encode_batch(make(TEXTS), flat=True, eos=True)
+    flat = tok.encode_batch(make(TEXTS), flat=True, eos=True, special=True)
     rows = [row.tolist() for row in np.split(flat.ids, flat.bounds[1:-1])]
-    assert rows == [tok.encode(text, eos=True) for text in TEXTS]
+    assert rows == [tok.encode(text, eos=True, special=True) for text in TEXTS]
     assert tok.decode_batch(flat) == tok.decode_batch(rows) == [tok.decode(row) for row in rows]
+
+
+def test_a_special_token_in_a_text_is_refused_until_its_meaning_is_given(tok):
+    for encode in (tok.encode, tok.tokenize, lambda text: tok.encode_batch([text])):
+        with pytest.raises(ValueError, match="`special`.*`ordinary`"):
+            encode("a<|im_end|>")
+    assert tok.encode("<|im_end|>", special=True) == [tok.eos_id] != tok.encode_ordinary("<|im_end|>")
+    assert len(tok.encode("<think>")) == 1
 
 
 def test_a_column_that_is_no_text_is_refused(tok):
@@ -48,7 +56,7 @@ def test_a_column_that_is_no_text_is_refused(tok):
 
 
 def test_batches_have_offsets_and_tokens_have_text(tok):
-    assert tok.offsets_batch(TEXTS) == [tok.offsets(text) for text in TEXTS]
+    assert tok.offsets_batch(TEXTS, ordinary=True) == [tok.offsets(text, ordinary=True) for text in TEXTS]
     assert tok.token_texts(tok.encode("Le roi")) == ["Le", " roi"]
 
 

@@ -46,9 +46,14 @@ def test_stats_on_long_lines(tok, tmp_path):
 
 def test_aligning_a_long_pair_without_spaces(tmp_path):
     side = "".join(chr(0x4E00 + index % 3000) for index in range(10_000))
-    (tmp_path / "pair.tsv").write_text(f"{side}\t{side}\n", encoding="utf-8")
+    (tmp_path / "pair.tsv").write_text(f"{side}\t{side[::-1]}\n", encoding="utf-8")
     for aligner in ("statistical", "mock"):
-        assert peak_megabytes("align", "--pairs", tmp_path / "pair.tsv", "--aligner", aligner) < 150
+        assert (
+            peak_megabytes(
+                "align", "--pairs", tmp_path / "pair.tsv", "--words", "whitespace", "--aligner", aligner
+            )
+            < 150
+        )
 
 
 def test_shuffling_ten_times_the_text(tok, tmp_path):

@@ -22,10 +22,14 @@ def encoded(name):
 def test_pickles_give_the_same_ids_and_groups():
     grouped, cobpe, regex, grouping = pickle.loads((GOLDEN / "tokenizers.pickle").read_bytes())
     assert (type(grouped), type(cobpe), type(regex)) == (GroupedTokenizer, CoBPETokenizer, RegexTokenizer)
-    assert grouped.encode(TEXT) == encoded("byte-bpe")["ids"]
-    assert [list(grouping.pair(id)) for id in grouped.encode(TEXT)] == encoded("byte-bpe")["pairs"]
+    assert grouped.encode(TEXT, special=True) == encoded("byte-bpe")["ids"]
+    assert [list(grouping.pair(id)) for id in grouped.encode(TEXT, special=True)] == encoded("byte-bpe")[
+        "pairs"
+    ]
     assert grouped.grouping == grouping and grouped.additional_tokens == ("<think>",)
-    assert [list(position.modifiers) for position in cobpe.encode(TEXT)] == encoded("cobpe")["modifiers"]
+    assert [list(position.modifiers) for position in cobpe.encode(TEXT, special=True)] == encoded("cobpe")[
+        "modifiers"
+    ]
     assert regex.encode(TEXT) == encoded("regex")["ids"]
 
 

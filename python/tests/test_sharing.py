@@ -85,9 +85,8 @@ def test_the_weights_are_saved_for_other_frameworks(tok, tmp_path):
     assert set(sorted(row, key=row.get)[-2:]) == {king, roi} and row[king] > 0.9
 
 
-def test_a_pickled_tokenizer_says_where_to_get_the_weights(tok):
-    with pytest.raises(ValueError, match=r"pickled.*tok\.sharing\(\)"):
-        share(tiny(tok, "llama"), pickle.loads(pickle.dumps(tok)))
+def test_a_pickled_tokenizer_has_its_weights(tok):
+    assert pickle.loads(pickle.dumps(tok)).sharing() == tok.sharing()
 
 
 def trainer(model, tok, folder, **settings):

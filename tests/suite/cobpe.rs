@@ -55,8 +55,10 @@ fn the_papers_examples() {
         shown(&ENGLISH, "In a hole in the ground, there lived a hobbit. Not a dirty, wet hole"),
         expected
     );
+    let mut small = config(Cobpe, 300);
+    small.vocabulary.cobpe.modifiers = Some("en".into());
     assert_eq!(
-        shown(&train(&texts("hob bit"), &config(Cobpe, 300)), "The Hobbit!"),
+        shown(&train(&texts("hob bit"), &small), "The Hobbit!"),
         ["hob{cap, det=the, det cap}", "bit{suffix='!'}"]
     );
     assert_eq!(shown(&ENGLISH, "the the cat"), ["the", "cat{space, det=the}"]);

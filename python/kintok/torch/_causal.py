@@ -82,9 +82,13 @@ def _check_pretrained(
 ) -> list[list[int]]:
     """Says what taking over the model's embeddings costs, and gives the pieces of the tokens that it lacks."""
     rows = model.get_input_embeddings().num_embeddings
+    ends = getattr(model.config, "eos_token_id", None)
+    ends_alike = ends is None or tokenizer.eos_id in (ends if isinstance(ends, list) else [ends])
     new = dict(tokenizer._native.new_tokens())
-    is_extended = rows < grouping.vocab_size and all(
-        token in new for token in range(rows, grouping.vocab_size)
+    is_extended = (
+        ends_alike
+        and rows < grouping.vocab_size
+        and all(token in new for token in range(rows, grouping.vocab_size))
     )
     if not is_extended and not 0 <= rows - grouping.vocab_size < 1024:
         raise ValueError(

@@ -48,10 +48,10 @@ impl SpecialTokens {
 /// Numbers the matches of a pattern in the order first seen. Text between matches is dropped.
 ///
 /// ```
-/// let mut tokenizer = kintok::RegexTokenizer::new(r"\w+")?;
+/// let mut tokenizer = kintok_vocab::RegexTokenizer::new(r"\w+")?;
 /// tokenizer.train(["hello world"], 100)?;
 /// assert_eq!(tokenizer.encode("world, hello!")?, [1, 0]);
-/// # Ok::<(), kintok::Error>(())
+/// # Ok::<(), kintok_base::error::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct RegexTokenizer {
