@@ -22,17 +22,18 @@ class Contest:
     def __init__(self, flags: argparse.Namespace) -> None:
         import transformers
         from kintok import GroupedTokenizer, Source
-        from kintok.torch._adapt.text import Encoder, english, passages
+        from kintok.torch._adapt.text import Encoder, passages
 
         self.flags, self.text = flags, Source(flags.text, format="text")
         self.model = transformers.AutoModelForCausalLM.from_pretrained(flags.model, dtype="float32")
         self.model.requires_grad_(False)
         context = self.model.config.max_position_embeddings
+        english = lines_of(ROOT / "src/jobs/adapt/english.txt")
         base = GroupedTokenizer.from_pretrained(flags.model, require_groups=False)
-        extended, self.pieces = base.extend(self.text, flags.add, keep=english(), progress=False)
+        extended, self.pieces = base.extend(self.text, flags.add, keep=english, progress=False)
         self.ids = list(extended.new_ids)
         self.before, self.after = (Encoder(own.to_hf(), False, context) for own in (base, extended))
-        self.training = passages(lines_of(flags.text), context), english()
+        self.training = passages(lines_of(flags.text), context), english
         tests = (passages(lines_of(path), context) for path in (flags.test, flags.old_test))
         self.test, self.old_test = (self.after.take(iter(texts), flags.test_tokens) for texts in tests)
 
@@ -89,6 +90,7 @@ class Contest:
 
     def run(self) -> None:
         from kintok.torch._adapt.rows import NewRows
+        from kintok.torch._adapt.task import Watch
         from kintok.torch._adapt.train import train_rows
 
         print("| Start | Old language | New language | New language, trained |\n|---|---|---|---|")
@@ -98,7 +100,7 @@ class Contest:
             model = start()
             cells = [self.score(model, self.after, texts) for texts in (self.old_test, self.test)]
             rows, steps, tokens = NewRows(model, self.ids), self.flags.steps, self.flags.step_tokens
-            train_rows(rows, self.after, self.training, steps, step_tokens=tokens, progress=False)
+            train_rows(rows, self.after, self.training, steps, Watch(), tokens)
             cells.append(self.score(model, self.after, self.test))
             print(f"| {start.__name__} | {' | '.join(cells)} |", flush=True)
 

@@ -57,7 +57,7 @@ pub use tokenizer::{EncodeOptions, FolderOptions, GroupedTokenizer, Snapshot};
 pub use {
     aligners::{AlignerConfig, MockAligner},
     anyhow,
-    context::{Cluster, Context},
+    context::{Cluster, Context, Refiner},
     grouping::{GroupingConfig, LinkCounts, Shard, Sharing},
     jobs::train::{Job, TokenizerConfig, Trainer},
     kintok_corpus::{self as corpus, Corpus, ReadOptions, Source},

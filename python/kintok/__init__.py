@@ -1,5 +1,6 @@
 """Multilingual tokenizers whose tokens are grouped with their translations."""
 
+from ._adapt import adapt
 from ._aligner import Aligner, HFAligner
 from ._batch import FlatIds
 from ._config import AlignerConfig, GroupingConfig, Source, TokenizerConfig
@@ -33,6 +34,7 @@ __all__ = [
     "Translation",
     "WordAligner",
     "__version__",
+    "adapt",
     "align",
     "lexicon",
     "pack",

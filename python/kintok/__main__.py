@@ -3,13 +3,11 @@
 import signal
 import sys
 
-from . import _adapt_command, _native
+from . import _native
 from ._config import find_onnx_runtime
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["adapt"]:
-        return _adapt_command.run(sys.argv[2:])
     # Python's own handler would wait until the command returned.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     find_onnx_runtime()

@@ -17,7 +17,7 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         // The user's own exception comes through unchanged.
-        Error::Aligner { cause, .. } => {
+        Error::Aligner { cause, .. } | Error::Lent(cause) => {
             cause.downcast::<PyErr>().unwrap_or_else(|_| PyValueError::new_err(message))
         }
         Error::Io { cause, .. } => std::io::Error::new(cause.kind(), message).into(),
@@ -85,6 +85,7 @@ pub fn pool(_attached: Python<'_>) -> PyResult<&'static ThreadPool> {
         return Ok(pool);
     }
     let pool = rayon::ThreadPoolBuilder::new()
+        .stack_size(kintok::cli::STACK_BYTES)
         .build()
         .map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
     Ok(slot.insert((std::process::id(), Box::leak(Box::new(pool)))).1)
@@ -94,6 +95,7 @@ pub fn pool(_attached: Python<'_>) -> PyResult<&'static ThreadPool> {
 #[derive(Clone)]
 pub struct Watch {
     pub progress: Progress,
+    pub shows_progress: bool,
     stopped: Arc<AtomicBool>,
 }
 
@@ -106,8 +108,13 @@ impl Watch {
             progress: Progress::new(move |event| {
                 if seen.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { show(event) }
             }),
+            shows_progress,
             stopped,
         }
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
     }
 
     /// Runs `work` without the GIL, while this thread looks out for signals.

@@ -24,13 +24,6 @@ pub fn read_pairs(py: Python<'_>, source: &str) -> PyResult<Vec<(String, String)
     Ok(pairs)
 }
 
-/// The path and the columns of `PATH:A,B`, as the command reads it.
-#[pyfunction]
-pub fn split_source(text: &str) -> (String, Vec<String>) {
-    let source = Source::new(text);
-    (source.path, source.columns)
-}
-
 #[pyclass]
 pub struct Corpus {
     pub inner: kintok::Corpus,
@@ -78,10 +71,5 @@ impl Corpus {
     fn add_texts(&mut self, texts: &Bound<'_, PyAny>, language: Option<&str>) -> PyResult<()> {
         let texts = strings(texts)?.map(|text| text.map_err(Raised));
         self.inner.add_texts(language, texts).map_err(|Raised(error)| error)
-    }
-
-    /// Up to about `bytes` of the documents, from all over.
-    fn sample(&self, bytes: u64) -> PyResult<Vec<String>> {
-        self.inner.sample_texts(bytes).or_raise()
     }
 }

@@ -15,6 +15,7 @@ use crate::tokenizer::Tokenizer;
 #[pyfunction]
 pub fn defaults() -> String {
     let defaults = json!({
+    "adapt": jobs::adapt::AdaptOptions::default(),
     "train": TokenizerConfig::default(),
     "regroup": jobs::regroup::RegroupOptions::default(),
     "extend": jobs::extend::ExtendOptions::default(),

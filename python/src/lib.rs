@@ -1,5 +1,6 @@
 //! `kintok._native`. The Python package around it holds the public names, types and documentation.
 
+mod adapt;
 mod aligner;
 mod arrays;
 mod batch;
@@ -16,15 +17,18 @@ use pyo3::prelude::*;
 #[pyfunction]
 fn run_cli(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
     kintok::cli::clean_up_on_signals();
-    py.detach(|| kintok::cli::run_with(arguments))
+    let is_quiet = arguments.iter().any(|argument| argument == "-q" || argument == "--quiet");
+    let refiner = std::sync::Arc::new(adapt::PyTorch(calls::Watch::new(!is_quiet)));
+    py.detach(|| kintok::cli::run_with(arguments, Some(refiner)))
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
     use super::{
+        adapt::{check_adapt, run_adapt},
         aligner::ModelAligner,
-        corpus::{Corpus, read_pairs, split_source},
+        corpus::{Corpus, read_pairs},
         jobs::{defaults, extend, pack, rank_file, regroup, save_sharing, sharing, stats},
         regex::Regex,
         run_cli,

@@ -17,7 +17,7 @@ ADDED = 40
 TEMPLATE = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}\n{% endfor %}"
 
 
-def save_tiny(folder, kind="llama", padding=0, dtype=torch.float32):
+def save_tiny(folder, kind="llama", padding=0, dtype=torch.float32, loader=None):
     """An untrained model, with a tokenizer that has seen English alone."""
     family, _, tying = kind.partition("-")
     settings = {"algorithm": "wordpiece"} if family == "bert" else {"chat_template": TEMPLATE}
@@ -33,7 +33,9 @@ def save_tiny(folder, kind="llama", padding=0, dtype=torch.float32):
         family, vocab_size=len(tok) + padding, tie_word_embeddings=tying != "untied", head_dim=8, **SIZES
     )
     torch.manual_seed(0)
-    loader = transformers.AutoModelForMaskedLM if family == "bert" else transformers.AutoModelForCausalLM
+    loader = loader or (
+        transformers.AutoModelForMaskedLM if family == "bert" else transformers.AutoModelForCausalLM
+    )
     model = loader.from_config(config).to(dtype)
     if family != "bert":
         model.generation_config.update(do_sample=True, temperature=0.25)

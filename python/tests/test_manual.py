@@ -8,6 +8,8 @@ import subprocess
 import sys
 
 import pytest
+import transformers
+
 from conftest import PAIRS, ROOT, SAMPLE, cli
 from test_adapt import save_tiny
 
@@ -57,6 +59,7 @@ def fixtures(tmp_path_factory):
     write_texts(folder)
     for name, kind in MODELS.items():
         save_tiny(folder / name, kind)
+    save_tiny(folder / "sentence-transformers/all-MiniLM-L6-v2", "bert", loader=transformers.AutoModel)
     cli("train", "--pairs", f"{SAMPLE}:en,fr,de", "--vocab-size", 2048, "--out", folder / "tok")
     shutil.copytree(folder / "tok", folder / "my-tokenizer")
     cli("train", "--text", f"{SAMPLE}:en", "--algorithm", "unigram", "--out", folder / "unigram-tok")

@@ -15,6 +15,7 @@ CASES = [
     (kintok.AlignerConfig, DEFAULTS["train"]["aligner"], {"classic", "model"}),
     (kintok.Source, DEFAULTS["source"], {"path"}),
     (kintok.pack, DEFAULTS["pack"], set()),
+    (kintok.adapt, DEFAULTS["adapt"], set()),
     (GroupedTokenizer.regroup, DEFAULTS["regroup"], set()),
     (GroupedTokenizer.extend, DEFAULTS["extend"], {"add"}),
     (kintok.WordAligner, DEFAULTS["align"], {"load_aligner", "save_aligner", "classic", "min_score"}),

@@ -1,19 +1,19 @@
-//! The commands that add tokens.
+//! The command that adds tokens.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Args;
 use kintok_base::progress::Progress;
 use kintok_corpus::{Corpus, ReadOptions, Source};
-use kintok_vocab::{ExtendOptions, ExtendTexts, Extension};
+use kintok_vocab::{ExtendOptions, ExtendTexts};
 use serde_json::json;
 
 use super::output::Output;
 use super::reading::SourceFlags;
 use super::train::check_tokenizer_folder;
 use crate::jobs;
+use crate::jobs::extend::Extension;
 use crate::tokenizer::GroupedTokenizer;
 
 #[derive(Args)]
@@ -53,7 +53,7 @@ fn summary(extension: &Extension, size: usize) -> Vec<String> {
     lines
 }
 
-fn read_texts(sources: &[Source], options: &ReadOptions, progress: &Progress) -> Result<Corpus> {
+pub fn read_texts(sources: &[Source], options: &ReadOptions, progress: &Progress) -> Result<Corpus> {
     let mut corpus = Corpus::default();
     corpus.add_text_sources(sources, options, progress)?;
     Ok(corpus)
@@ -84,22 +84,5 @@ impl Extend {
             "new_text": extension.new_text, "old_text": extension.old_text,
         });
         output.report(&data, summary(&extension, size))
-    }
-}
-
-/// The Python package takes this command before it gets here.
-#[derive(Args)]
-#[command(disable_help_flag = true)]
-pub struct Adapt {
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    _arguments: Vec<OsString>,
-}
-
-impl Adapt {
-    pub fn run(self) -> Result<()> {
-        bail!(
-            "adapt runs a model with PyTorch, so it comes with the Python package; \
-             run `pip install 'kintok[torch]'`, then `python -m kintok adapt --help`"
-        )
     }
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use kintok_base::text::{is_letter, quoted};
 use kintok_corpus::{Corpus, Source};
+use kintok_vocab::{NewToken, Tokenizer};
 use serde_json::json;
 
 use super::flags::usage;
@@ -89,6 +90,19 @@ fn evidence_lines(word: &str, group: &Group<'_>) -> Vec<String> {
     [format!("{}: [{members}]", quoted(word))].into_iter().chain(table(&rows)).collect()
 }
 
+/// Where a new token's row comes from.
+fn lesson(tokenizer: &Tokenizer, token: &NewToken) -> String {
+    let text = |id| quoted(&tokenizer.token_text(id).unwrap_or_default());
+    if token.taught.is_empty() {
+        return format!(
+            "new, and spelled {}",
+            Vec::from_iter(token.pieces.iter().map(|&id| text(id))).join(" ")
+        );
+    }
+    let shares = token.taught.iter().map(|&(id, share)| format!("{} {:.0}%", text(id), 100.0 * share));
+    format!("taught: {}", Vec::from_iter(shares).join(", "))
+}
+
 #[derive(Args)]
 pub struct Inspect {
     /// A saved tokenizer
@@ -119,16 +133,42 @@ impl Inspect {
                 json!(Vec::from_iter(shared_groups(&tokenizer, assessment.as_ref()).take(self.limit)));
             let first =
                 tokenizer.grouping().groups().iter().filter(|members| members.len() > 1).take(self.limit);
-            return output.report(&data, summary_lines(&tokenizer, &Vec::from_iter(first)));
+            let mut lines = summary_lines(&tokenizer, &Vec::from_iter(first));
+            let taught =
+                Vec::from_iter(tokenizer.new_tokens()?.into_iter().filter(|token| !token.taught.is_empty()));
+            if !taught.is_empty() {
+                lines.push(format!("{} new tokens were taught a meaning, such as:", taught.len()));
+            }
+            for token in
+                taught.iter().step_by(taught.len().div_ceil(self.limit.max(1)).max(1)).take(self.limit)
+            {
+                lines.push(format!(
+                    "  {}  {}",
+                    member_with_language(&tokenizer, token.id),
+                    lesson(tokenizer.tokenizer(), token)
+                ));
+            }
+            return output.report(&data, lines);
         }
-        let (mut groups, mut lines) = (BTreeMap::new(), Vec::new());
+        let added = tokenizer.new_tokens()?;
+        let mut groups = BTreeMap::new();
+        let mut lines = Vec::new();
         for word in &self.word {
             // A word that is no token as it is written may be one inside a sentence.
             let plain = tokenizer.tokenizer();
             let id = plain.find(word).or_else(|error| plain.forms(word).first().copied().ok_or(error))?;
             let group = Group::of(id, &tokenizer, assessment.as_ref());
             lines.extend(evidence_lines(word, &group));
-            groups.insert(word, group);
+            let mut data = json!(group);
+            if let Some(token) = added.iter().find(|token| token.id == id) {
+                lines.push(format!("  {}", lesson(plain, token)));
+                data["taught"] = token
+                    .taught
+                    .iter()
+                    .map(|&(old, share)| json!({"id": old, "text": plain.token_text(old), "share": share}))
+                    .collect();
+            }
+            groups.insert(word, data);
         }
         output.report(&groups, lines)
     }

@@ -1,6 +1,7 @@
 //! The command line, which only parses arguments and prints. A program that registers its own backend
 //! gets all of it by calling [`run`] from `main`.
 
+mod adapt;
 mod align;
 mod backends;
 mod encode;
@@ -21,13 +22,18 @@ mod train;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use kintok_base::error::Error;
 
+use crate::context::Refiner;
 use output::Output;
 
 pub use output::terminal_progress;
+
+/// A refiner runs Python on one of the threads, and that expects as much as a main thread has.
+pub const STACK_BYTES: usize = 16 << 20;
 
 /// Train multilingual tokenizers whose tokens are grouped with their translations.
 #[derive(Parser)]
@@ -48,6 +54,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a pretrained model work in a new language, from sentence pairs
+    Adapt(Box<adapt::Adapt>),
     /// Train a tokenizer, and group the tokens that translate each other
     Train(Box<train::Train>),
     /// Show a tokenizer's groups, and the evidence for them
@@ -68,8 +76,7 @@ enum Command {
     Regroup(train::Regroup),
     /// Add tokens for a new language or domain to a tokenizer
     Extend(Box<extend::Extend>),
-    /// Add tokens to a pretrained model, with a good start for their vectors; this needs the Python package
-    Adapt(extend::Adapt),
+
     /// Write the weights for sharing, or a rank file for tiktoken
     Export(export::Export),
     /// Encode documents into arrays that numpy can map
@@ -106,7 +113,7 @@ impl Command {
             Self::Count(command) => command.run(output),
             Self::Regroup(command) => command.run(output),
             Self::Extend(command) => command.run(output),
-            Self::Adapt(command) => command.run(),
+            Self::Adapt(command) => command.run(output),
             Self::Export(command) => command.run(output),
             Self::Pack(command) => command.run(output),
             Self::Stats(command) => command.run(output),
@@ -122,7 +129,7 @@ impl Command {
 /// Runs the command line on the process's arguments.
 pub fn run() -> ExitCode {
     clean_up_on_signals();
-    ExitCode::from(run_with(std::env::args_os()))
+    ExitCode::from(run_with(std::env::args_os(), None))
 }
 
 /// Has Ctrl-C and SIGTERM remove all unfinished outputs before they end the process. [`run`] calls this.
@@ -163,7 +170,10 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
 }
 
 /// Runs the command line on `arguments`, the program's name first. Returns 0, or 2 for bad usage, or 1.
-pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+pub fn run_with(
+    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    refiner: Option<Arc<dyn Refiner>>,
+) -> u8 {
     let cli = match parse(arguments.into_iter().map(Into::into).collect()) {
         Ok(parsed) => parsed,
         Err(error) => {
@@ -171,10 +181,13 @@ pub fn run_with(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>
             return error.exit_code() as u8;
         }
     };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from)).build();
+    let pool = rayon::ThreadPoolBuilder::new()
+        .stack_size(STACK_BYTES)
+        .num_threads(cli.threads.map_or(0, usize::from))
+        .build();
     let outcome = pool
         .map_err(anyhow::Error::from)
-        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet))));
+        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet, refiner))));
     let Err(error) = outcome else { return 0 };
     // A reader such as `head` has seen all that it wanted.
     if error

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::flags::respelled;
 use super::report::Page;
-use crate::context::Context;
+use crate::context::{Context, Refiner};
 
 /// How often a log file gets a line of progress.
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -116,20 +116,24 @@ pub struct Output {
     pub json: bool,
     pub progress: Progress,
 
+    refiner: Option<Arc<dyn Refiner>>,
     stdout: BufWriter<Stdout>,
 }
 
 impl Output {
-    pub fn new(json: bool, quiet: bool) -> Self {
+    pub fn new(json: bool, quiet: bool, refiner: Option<Arc<dyn Refiner>>) -> Self {
         Self {
             json,
+            refiner,
             progress: Progress::new(terminal_progress(quiet)),
             stdout: BufWriter::with_capacity(1 << 16, io::stdout()),
         }
     }
 
     pub fn context(&self) -> Context {
-        Context::new(self.progress.clone())
+        let mut context = Context::new(self.progress.clone());
+        context.refiner.clone_from(&self.refiner);
+        context
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -62,12 +62,12 @@ impl SourceFlags {
                     own.clone_from(given);
                 }
             }
-            source.skip_bad |= self.skip_bad;
+            self.apply_to_any(source);
             source.format = self.format.or(source.format);
             source.header = self.header.or(source.header);
             source.quoted = self.quoted.or(source.quoted);
             source.delimiter = self.delimiter.or(source.delimiter);
-            source.encoding = self.encoding.clone().or(source.encoding.take());
+
             source.subset = self.subset.clone().or(source.subset.take());
             source.split = self.split.clone().or(source.split.take());
         }
@@ -82,6 +82,12 @@ impl SourceFlags {
             return Err(usage("--subset has no effect except on a Hub dataset or a workbook; remove it"));
         }
         Ok(())
+    }
+
+    /// Sets what does not depend on how a source is laid out.
+    pub fn apply_to_any(&self, source: &mut Source) {
+        source.skip_bad |= self.skip_bad;
+        source.encoding = self.encoding.clone().or(source.encoding.take());
     }
 
     /// Refuses the flags that describe a table, if none of the `formats` that were found is one.

@@ -118,8 +118,11 @@ impl Linkers {
 
     /// `linker`, with the settings of this run.
     pub fn configure(&self, linker: StatisticalLinker) -> StatisticalLinker {
-        linker
-            .asked_for(Asked { symmetrize: self.config.symmetrize, whole_words: self.units == Units::Words })
+        linker.asked_for(Asked {
+            symmetrize: self.config.symmetrize,
+            whole_words: self.units == Units::Words,
+            stems_alone: false,
+        })
     }
 
     /// The linker that all parts share, before it has seen the corpus.

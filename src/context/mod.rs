@@ -27,6 +27,15 @@ pub trait Cluster: Send + Sync {
     fn next_counts(&self) -> anyhow::Result<Option<String>>;
 }
 
+/// Runs a model, for the steps of `adapt` that need to. The Python package has one that uses PyTorch.
+pub trait Refiner: Send + Sync {
+    /// Whether what it needs is installed.
+    fn is_available(&self) -> bool;
+
+    /// Does the `task` and says how it went. Both are JSON, as `jobs/adapt/refine.rs` defines them.
+    fn refine(&self, task: String) -> anyhow::Result<String>;
+}
+
 /// All that a job is given and that no file of settings could hold. Clones share the models that were loaded.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -39,6 +48,8 @@ pub struct Context {
     pub linker: Option<Arc<dyn Linker>>,
     /// Where links are counted, if not in this process.
     pub cluster: Option<Arc<dyn Cluster>>,
+    /// What runs a model for `adapt`.
+    pub refiner: Option<Arc<dyn Refiner>>,
     models: Arc<Mutex<HashMap<String, Arc<dyn Aligner>>>>,
 }
 

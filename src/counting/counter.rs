@@ -120,15 +120,15 @@ impl Plan {
     ) -> Result<LinkCounts> {
         let chunks = corpus.pair_chunks();
         let step = progress.step("linking", "pairs", Some(corpus.pairs_in(&chunks)));
-        cluster.start(self.to_message(), chunks.len()).map_err(cluster_error)?;
+        cluster.start(self.to_message(), chunks.len()).map_err(Error::Lent)?;
         for index in chunks {
-            cluster.submit(corpus.chunk(index)?.encode_to_vec()).map_err(cluster_error)?;
+            cluster.submit(corpus.chunk(index)?.encode_to_vec()).map_err(Error::Lent)?;
             // This is where a request to stop is seen.
             step.advance(0)?;
         }
 
         let mut counts = self.empty_counts(Shard::ALL);
-        while let Some(json) = cluster.next_counts().map_err(cluster_error)? {
+        while let Some(json) = cluster.next_counts().map_err(Error::Lent)? {
             let more = LinkCounts::from_json(&json)?;
             counts.add(&more)?;
             step.advance(more.pairs())?;
@@ -136,8 +136,4 @@ impl Plan {
         warn_of_long_pairs(counts.too_long, progress);
         Ok(counts)
     }
-}
-
-fn cluster_error(cause: anyhow::Error) -> Error {
-    Error::Aligner { name: "on the cluster".into(), cause }
 }

@@ -2,10 +2,59 @@
 
 use kintok_base::error::Result;
 use kintok_base::progress::Progress;
+use kintok_base::texts::Texts;
+use kintok_vocab::{NewToken, Tokenizer};
+use serde::Serialize;
 
 use crate::tokenizer::GroupedTokenizer;
 
-pub use kintok_vocab::{ExtendOptions, ExtendTexts, Extension};
+pub use kintok_vocab::{ExtendOptions, ExtendTexts};
+
+/// What adding tokens did.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Extension {
+    /// The new tokens, in the order that they were learned.
+    pub tokens: Vec<NewToken>,
+    /// What changed for the text that they were learned from.
+    pub new_text: TextChange,
+    /// What changed for the old text, if any was given.
+    pub old_text: Option<TextChange>,
+}
+
+/// One text under the old tokenizer and the new.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TextChange {
+    /// Its documents.
+    pub documents: u64,
+    /// Those whose ids are not what they were.
+    pub changed: u64,
+    /// Its tokens under the old tokenizer.
+    pub tokens_before: u64,
+    /// Its tokens under the new one.
+    pub tokens_after: u64,
+}
+
+impl TextChange {
+    fn measure(
+        corpus: &dyn Texts,
+        before: &Tokenizer,
+        after: &Tokenizer,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let mut change = Self::default();
+        corpus.for_each_text(progress, |_, _, text| {
+            let (before, after) = (before.encode_special(text)?, after.encode_special(text)?);
+            change.documents += 1;
+            change.changed += u64::from(before != after);
+            change.tokens_before += before.len() as u64;
+            change.tokens_after += after.len() as u64;
+            Ok(())
+        })?;
+        Ok(change)
+    }
+}
 
 /// A copy of `tokenizer` with tokens that are learned from the new text, and what those changed.
 pub fn run(
@@ -14,6 +63,13 @@ pub fn run(
     options: &ExtendOptions,
     progress: &Progress,
 ) -> Result<(GroupedTokenizer, Extension)> {
-    let (vocabulary, extension) = tokenizer.tokenizer().extend(texts, options, progress)?;
-    Ok((tokenizer.extended(vocabulary, &extension.tokens)?, extension))
+    let old = tokenizer.tokenizer();
+    let (new, tokens) = old.extend(texts, options, progress)?;
+    if let Some(count) = options.add.filter(|&count| tokens.len() < count) {
+        progress.warn(format!("the text gives only {} new tokens of the {count} asked for", tokens.len()));
+    }
+    let new_text = TextChange::measure(texts.new, old, &new, progress)?;
+    let old_text =
+        texts.old.or(texts.keep).map(|text| TextChange::measure(text, old, &new, progress)).transpose()?;
+    Ok((tokenizer.extended(new, &tokens)?, Extension { tokens, new_text, old_text }))
 }

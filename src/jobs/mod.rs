@@ -1,6 +1,7 @@
 //! What users ask for. Each job has one struct of options and one `run`, which the command, Python and Ray
 //! all call.
 
+pub mod adapt;
 pub mod align;
 pub mod count;
 pub mod extend;

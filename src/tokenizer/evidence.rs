@@ -48,6 +48,17 @@ impl GroupedTokenizer {
         Ok(())
     }
 
+    /// Adds `counts` to its own, and makes the groups anew with the settings and numbers that they have.
+    pub(crate) fn add_counts(&mut self, mut counts: LinkCounts) -> Result<()> {
+        if let Some(earlier) = self.counts()? {
+            counts = counts.build_on(earlier)?;
+        }
+        let old = self.grouping.clone();
+        let (config, rule) = self.grouped_with();
+        self.group_by(&counts, &config, Rule::new(rule == Rule::Classic))?;
+        self.keep_numbers_of(&old)
+    }
+
     /// Numbers the groups so that as many tokens as possible keep their pair in `old`, if that has any groups.
     pub(crate) fn keep_numbers_of(&mut self, old: &Grouping) -> Result<()> {
         if old.num_groups() < old.vocab_size() {

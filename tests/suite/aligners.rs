@@ -167,6 +167,6 @@ fn another_crates_backend_gets_the_command_line() {
         "--out",
         out.to_str().unwrap(),
     ];
-    assert_eq!(kintok::cli::run_with(arguments), 0);
+    assert_eq!(kintok::cli::run_with(arguments, None), 0);
     assert_eq!(GroupedTokenizer::from_pretrained(out).unwrap().group_of(" dog").unwrap(), [" dog", " chien"]);
 }

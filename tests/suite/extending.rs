@@ -1,6 +1,6 @@
 //! Adding tokens to every kind of tokenizer.
 
-use kintok::vocab::{ExtendOptions, ExtendTexts, Extension};
+use kintok::jobs::extend::{self, ExtendOptions, ExtendTexts, Extension};
 use kintok::{Algorithm, Corpus, Progress, Tokenizer};
 
 use crate::support::{config, sample_rows, texts, train};
@@ -25,7 +25,10 @@ pub fn extend(
     options: &ExtendOptions,
 ) -> (Tokenizer, Extension) {
     let texts = ExtendTexts { new: &texts(text), keep: keep.map(|keep| keep as _), old: None };
-    base.extend(texts, options, &Progress::default()).unwrap()
+    let (extended, extension) =
+        extend::run(&kintok::GroupedTokenizer::new(base.clone()), texts, options, &Progress::default())
+            .unwrap();
+    (extended.tokenizer().clone(), extension)
 }
 
 fn assert_tokenizers_agrees(tokenizer: &Tokenizer, text: &str) {

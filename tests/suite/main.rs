@@ -1,5 +1,6 @@
 //! The integration tests, in one program so that they link once.
 
+mod adapting;
 mod aligners;
 mod cobpe;
 mod commands;

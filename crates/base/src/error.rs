@@ -44,6 +44,9 @@ pub enum Error {
         /// The aligner's own error, unchanged.
         cause: anyhow::Error,
     },
+    /// Something else that the caller lent to a job failed. This is its own error, unchanged.
+    #[error("{0:#}")]
+    Lent(anyhow::Error),
     /// A backend, device, runtime or feature is not present.
     #[error("{0}")]
     Unavailable(String),

@@ -16,6 +16,9 @@ pub trait Folder: fmt::Display + Send + Sync {
     /// A file, or `None` if there surely is none.
     fn optional(&self, name: &str) -> Result<Option<PathBuf>>;
 
+    /// The paths of all its files, at any depth and in order. Hidden ones are left out.
+    fn list(&self) -> Result<Vec<String>>;
+
     /// Whether asking for a file may download it.
     fn is_remote(&self) -> bool;
 
@@ -58,6 +61,10 @@ impl Folder for LocalFolder {
 
     fn optional(&self, name: &str) -> Result<Option<PathBuf>> {
         Ok(self.local(name))
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        Ok(files::under(&self.0))
     }
 
     fn is_remote(&self) -> bool {

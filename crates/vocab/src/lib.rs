@@ -29,7 +29,7 @@ pub use algorithms::byte_bpe::RankFile;
 pub use algorithms::cobpe;
 pub use algorithms::regex::{RegexTokenizer, SpecialTokens};
 pub use algorithms::wordpiece::{Score, vocab_txt_json};
-pub use extend::{ExtendOptions, ExtendTexts, Extension, NewToken, TextChange};
+pub use extend::{ExtendOptions, ExtendTexts, NewToken};
 pub use file::AddedToken;
 pub use learn::Learner;
 pub use table::{Algorithm, VocabOptions};

@@ -124,6 +124,8 @@ pub(crate) struct Asked {
     pub symmetrize: Option<Symmetrize>,
     /// Whether it links whole words, which also gives each pair its evidence.
     pub whole_words: bool,
+    /// Whether tokens are so short that their starts and ends say nothing more.
+    pub stems_alone: bool,
 }
 
 /// A [`Linker`] that learns which words translate each other from the pairs themselves.
@@ -165,7 +167,8 @@ impl StatisticalLinker {
         };
         for (languages, examples) in gathered {
             let tokens: usize = examples.pairs.iter().flatten().map(Vec::len).sum();
-            let views = if self.asked.whole_words || tokens < MANY_TOKENS { VIEWS } else { 1 };
+            let has_pieces = !self.asked.stems_alone && (self.asked.whole_words || tokens < MANY_TOKENS);
+            let views = if has_pieces { VIEWS } else { 1 };
             let mut tables = fit::fit(&examples, views, &step)?;
             learned.tables.push((languages, tables.remove(0)));
             learned.pieces.push(tables);

@@ -2,6 +2,7 @@
 
 mod file;
 mod folder;
+mod staged;
 mod unfinished;
 
 use std::fs;
@@ -11,6 +12,7 @@ use crate::error::{Error, Result};
 
 pub use file::{OutputFile, write};
 pub use folder::{save_together, saved_file};
+pub use staged::StagedFolder;
 pub use unfinished::remove_unfinished_then;
 
 /// What the names of unfinished files start with.

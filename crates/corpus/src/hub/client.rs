@@ -133,12 +133,15 @@ pub fn list(repo: &Repo) -> Result<Vec<String>> {
     #[derive(Deserialize)]
     struct Entry {
         path: String,
+        #[serde(rename = "type")]
+        kind: Option<String>,
     }
-    let mut url = format!("{}/api/datasets/{}/tree/{}?recursive=true", endpoint(), repo.name, pinned(repo));
+    let kind = if repo.is_dataset { "datasets" } else { "models" };
+    let mut url = format!("{}/api/{kind}/{}/tree/{}?recursive=true", endpoint(), repo.name, pinned(repo));
     let mut paths = Vec::new();
     for _ in 0..MAX_PAGES {
         let response = fetch(url, 0).map_err(|error| no_answer(repo, &error))?.response;
-        if response.status() == 404 && repo.commit().is_some() {
+        if response.status() == 404 && repo.is_dataset && repo.commit().is_some() {
             // The Hub rewrites the branch of Parquet files, and the cached commit is then gone.
             std::fs::remove_file(repo.reference()).map_err(Error::io(repo.reference()))?;
             return list(repo);
@@ -151,7 +154,8 @@ pub fn list(repo: &Repo) -> Result<Vec<String>> {
             .map_err(|error| {
                 Error::Hub(format!("the Hub's list of {} is unreadable ({error}); try again", repo.name))
             })?;
-        paths.extend(page.into_iter().map(|entry| entry.path).filter(|path| stays_inside(path)));
+        let files = page.into_iter().filter(|entry| entry.kind.as_deref() != Some("directory"));
+        paths.extend(files.map(|entry| entry.path).filter(|path| stays_inside(path)));
         match next {
             Some(next) => url = next,
             None => return Ok(paths),

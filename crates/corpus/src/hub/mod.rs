@@ -19,7 +19,7 @@ use kintok_base::folder::{Folder, LocalFolder};
 use kintok_base::progress::Progress;
 use kintok_base::{files, output};
 
-/// Where a dataset's cache keeps its list of files, for use offline.
+/// Where a repository's cache keeps its list of files, for use offline.
 const LISTING_FILE: &str = "kintok-files.json";
 
 /// Holds an empty file for each that a server lacked when it was last asked.
@@ -124,8 +124,13 @@ impl Repo {
 
     /// The paths of all files, at the commit that they are read from.
     pub fn list(&self) -> Result<Vec<String>> {
-        let listing = self.folder().join(LISTING_FILE);
-        if is_offline() {
+        let commit = self.commit().filter(|_| !self.is_dataset);
+        let listing = self
+            .folder()
+            .join(commit.map_or(LISTING_FILE.into(), |commit| format!("{commit}.{LISTING_FILE}")));
+        // A model stays at the commit that is cached, and so does its list.
+        let is_settled = !self.is_dataset && self.commit().is_some() && listing.exists();
+        if is_offline() || is_settled {
             return files::read_json(&listing).map_err(|_| self.not_cached("the list of files"));
         }
         let paths = client::list(self)?;
@@ -162,6 +167,13 @@ impl Folder for HubFolder {
 
     fn optional(&self, name: &str) -> Result<Option<PathBuf>> {
         self.repo.file(name, &self.progress)
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        let mut paths = self.repo.list()?;
+        paths.retain(|path| !path.split('/').any(|part| part.starts_with('.')));
+        paths.sort();
+        Ok(paths)
     }
 
     fn is_remote(&self) -> bool {

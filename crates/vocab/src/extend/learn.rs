@@ -91,7 +91,12 @@ impl Extender<'_> {
         }
         let added = (old_size as u32..).zip(pieces);
         let added = added
-            .map(|(id, pieces)| NewToken { id, token: trainer.tokens[id as usize].clone(), pieces })
+            .map(|(id, pieces)| NewToken {
+                id,
+                token: trainer.tokens[id as usize].clone(),
+                pieces,
+                taught: Vec::new(),
+            })
             .collect();
         vocabulary.merges.extend(trainer.merges);
         vocabulary.tokens = trainer.tokens;

@@ -20,7 +20,7 @@ use kind::{Kind, WordModel};
 use learn::{Barred, Extender};
 
 /// A token that was added to a vocabulary.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NewToken {
     /// Its id.
@@ -29,6 +29,9 @@ pub struct NewToken {
     pub token: String,
     /// The old ids that spell it. A model can start the new embedding from their mean.
     pub pieces: Vec<u32>,
+    /// If a model was adapted: the old ids that most of its row comes from, with their shares.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taught: Vec<(u32, f32)>,
 }
 
 /// How to add tokens.
@@ -59,60 +62,14 @@ pub struct ExtendTexts<'a> {
     pub old: Option<&'a dyn Texts>,
 }
 
-/// What adding tokens did.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Extension {
-    /// The new tokens, in the order that they were learned.
-    pub tokens: Vec<NewToken>,
-    /// What changed for the text that they were learned from.
-    pub new_text: TextChange,
-    /// What changed for the old text, if any was given.
-    pub old_text: Option<TextChange>,
-}
-
-/// One text under the old tokenizer and the new.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct TextChange {
-    /// Its documents.
-    pub documents: u64,
-    /// Those whose ids are not what they were.
-    pub changed: u64,
-    /// Its tokens under the old tokenizer.
-    pub tokens_before: u64,
-    /// Its tokens under the new one.
-    pub tokens_after: u64,
-}
-
-impl TextChange {
-    fn measure(
-        corpus: &dyn Texts,
-        before: &Tokenizer,
-        after: &Tokenizer,
-        progress: &Progress,
-    ) -> Result<Self> {
-        let mut change = Self::default();
-        corpus.for_each_text(progress, |_, _, text| {
-            let (before, after) = (before.encode_special(text)?, after.encode_special(text)?);
-            change.documents += 1;
-            change.changed += u64::from(before != after);
-            change.tokens_before += before.len() as u64;
-            change.tokens_after += after.len() as u64;
-            Ok(())
-        })?;
-        Ok(change)
-    }
-}
-
 impl Tokenizer {
-    /// Learns more tokens. All old ids stay, unless `options` has them reused.
+    /// Learns more tokens, as far as the text gives any. All old ids stay, unless `options` has them reused.
     pub fn extend(
         &self,
         texts: ExtendTexts<'_>,
         options: &ExtendOptions,
         progress: &Progress,
-    ) -> Result<(Self, Extension)> {
+    ) -> Result<(Self, Vec<NewToken>)> {
         let Some(count @ 1..) = options.add else { fail!(Config, "`add` must be at least 1") };
         let kind = Kind::of(self)?;
         let corpus = texts.new;
@@ -129,10 +86,7 @@ impl Tokenizer {
 
         let learner = Extender { base, kind, words: &words, count, progress };
         let (mut extended, mut tokens) = learner.learn_keeping(&kept)?;
-        if tokens.len() < count {
-            let found = tokens.len();
-            progress.warn(format!("the text gives only {found} new tokens of the {count} asked for"));
-        }
+
         if options.replace {
             let mut needed = kept;
             for text in [Some(corpus), texts.old].into_iter().flatten() {
@@ -140,10 +94,7 @@ impl Tokenizer {
             }
             extended = replace::reuse_ids(&extended, kind, &mut tokens, &needed)?;
         }
-        let measure = |text: &dyn Texts| TextChange::measure(text, self, &extended, progress);
-        let extension =
-            Extension { tokens, new_text: measure(corpus)?, old_text: old_text.map(measure).transpose()? };
-        Ok((extended, extension))
+        Ok((extended, tokens))
     }
 
     fn for_each_word(

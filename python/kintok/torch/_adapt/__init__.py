@@ -1,5 +1,5 @@
-"""Teaching a pretrained model a new language's tokens. `job.py` has the steps in order."""
+"""The steps of `adapt` that run the model. `job.py` has them in order, and the rest of the job is in Rust."""
 
-from .job import Adapted, Change, adapt
+from .job import Adapted, Change, adapt, refine
 
-__all__ = ["Adapted", "Change", "adapt"]
+__all__ = ["Adapted", "Change", "adapt", "refine"]

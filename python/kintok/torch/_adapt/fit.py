@@ -14,13 +14,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from tqdm.auto import tqdm
 
 from .reader import Reader
 from .rows import NewRows
+from .task import Watch
 from .text import Encoder
 
-FIT_TOKENS = 16384
 # The model reads this much of the old language for each token of the new.
 OLD_SHARE = 1 / 4
 # Where a context could be either language, as at the start of a text, the old one counts this much more.
@@ -55,9 +54,9 @@ class _Examples(NamedTuple):
 
 
 @torch.no_grad()
-def read_states(rows: NewRows, encoder: Encoder, texts: list[str], label: str | None) -> States:
+def read_states(rows: NewRows, encoder: Encoder, texts: list[str], watch: Watch) -> States:
     reader, parts = Reader(rows.model), []
-    for batch in tqdm(encoder.batches(texts), label, unit="batch", disable=label is None):
+    for batch in watch.over(encoder.batches(texts), "reading"):
         hidden, targets = reader.read(batch)
         rival = reader.logits(hidden).index_fill_(1, rows.ids, -math.inf).logsumexp(1)
         parts.append((rows.like_outputs(hidden), rival, targets, batch.previous.to(targets.device)))
@@ -177,13 +176,13 @@ def fitted(rows: NewRows, new: States, old: States, successors: Tensor) -> Tenso
 
 
 def fit_outputs(
-    rows: NewRows, encoder: Encoder, texts: tuple[list[str], list[str]], tokens: int, progress: bool
+    rows: NewRows, encoder: Encoder, texts: tuple[list[str], list[str]], tokens: int, watch: Watch
 ) -> None:
     """`texts` are passages of the new language and of the old. The model reads `tokens` of the first."""
     samples = (
         encoder.take(iter(texts[0]), tokens),
         encoder.take(iter(texts[1]), math.ceil(tokens * OLD_SHARE)),
     )
-    new = read_states(rows, encoder, samples[0], "reading the new text" if progress else None)
-    old = read_states(rows, encoder, samples[1], "reading the old text" if progress else None)
+    new = read_states(rows, encoder, samples[0], watch)
+    old = read_states(rows, encoder, samples[1], watch)
     rows.set_outputs(fitted(rows, new, old, count_successors(rows, encoder, texts[0])))

@@ -61,10 +61,23 @@ class Reader:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        config = model.config.get_text_config()
-        # Cohere and Granite scale their logits, and Gemma caps them.
-        self.scale = (getattr(config, "logit_scale", None) or 1.0) / getattr(config, "logits_scaling", 1.0)
-        self.cap = getattr(config, "final_logit_softcapping", None)
+        # Gemma caps its logits.
+        self.cap = getattr(model.config.get_text_config(), "final_logit_softcapping", None)
+        self.scale = self._measure_scale()
+
+    @torch.no_grad()
+    def _measure_scale(self) -> float:
+        """Many families scale what the head gives, each under a setting of its own name, so it is measured."""
+        products: list[Tensor] = []
+        ids = torch.arange(4, device=self.model.device)[None]
+        with self.head.register_forward_hook(lambda _head, _inputs, output: products.append(output.clone())):
+            logits = self.model(input_ids=ids).logits.float()
+        if not products:
+            return 1.0
+        uncapped = logits if self.cap is None else self.cap * torch.atanh(logits / self.cap)
+        ratios = uncapped / products[0].float()
+        scale = ratios[ratios.isfinite()].median().item()
+        return 1.0 if abs(scale - 1) < 0.01 else scale
 
     @property
     def head(self) -> Any:

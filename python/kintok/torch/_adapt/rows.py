@@ -8,8 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# A table that was padded for speed stays so.
-PADDING = 64
 # How much more each piece counts than its neighbour, where a token is read and where it is predicted.
 LEANING = 2.0
 
@@ -57,19 +55,6 @@ class NewRows:
             head.bias[self.ids] = rows[:, -1].to(head.bias)
 
 
-def make_room(model: Any, old_tokens: int, tokens: int) -> None:
-    rows = len(model.get_input_embeddings().weight)
-    if rows < tokens:
-        is_padded = rows > old_tokens
-        model.resize_token_embeddings(tokens, PADDING if is_padded else None, mean_resizing=False)
-        # Padding takes part in the softmax. The model has learned never to predict its last row of padding,
-        # so added rows start as copies of it. Those that are tokens get their own start later.
-        added = NewRows(model, list(range(rows, len(model.get_input_embeddings().weight))))
-        last = NewRows(model, [rows - 1])
-        added.set_inputs(last.inputs())
-        added.set_outputs(last.outputs())
-
-
 def start_from_pieces(rows: NewRows, pieces: list[list[int]], leaning: float = LEANING) -> None:
     """A token is read most like its last piece, and predicted most like its first.
 
@@ -84,3 +69,13 @@ def start_from_pieces(rows: NewRows, pieces: list[list[int]], leaning: float = L
         outputs.append((late if rows.is_tied else -late).softmax(0) @ old.outputs())
     rows.set_inputs(torch.stack(inputs))
     rows.set_outputs(torch.stack(outputs))
+
+
+def start_outputs(rows: NewRows, pieces: list[list[int]], is_taught: list[bool]) -> None:
+    """The rows come with their meaning, if links taught them one. They must predict by their spelling."""
+    meanings = rows.inputs()
+    start_from_pieces(rows, pieces)
+    import os
+
+    share = float(os.environ.get("TIED", 1.0)) if rows.is_tied else 1.0
+    rows.set_inputs(rows.inputs().lerp(meanings, share * meanings.new_tensor(is_taught)[:, None]))

@@ -6,7 +6,6 @@ import random
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -18,11 +17,6 @@ PASSAGE_CHARACTERS = 300
 BATCH_TOKENS = 512
 MASKED_SHARE = 0.15
 HELD_OUT_TOKENS = 2048
-
-
-def english() -> list[str]:
-    """Model-written English of many kinds, which stands for the old language if no text of it is given."""
-    return Path(__file__).with_name("english.txt").read_text(encoding="utf-8").splitlines()
 
 
 def passages(documents: Iterable[str], context: int) -> list[str]:

@@ -10,11 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from tqdm.auto import trange
 
-from ..._sharing import Sharing
 from .reader import Reader, linear
 from .rows import NewRows
+from .task import Watch
 from .text import Batch, Encoder
 
 STEP_TOKENS = 1024
@@ -27,45 +26,27 @@ RATE = 0.005
 class _Change(nn.Module):
     """What training adds to one table's new rows.
 
-    A row has a change of its own, and one that all new rows have in common. With links, it is also drawn to
-    its translations by the weights of `share`, as far as training finds that to help.
+    A row has a change of its own, and one that all new rows have in common.
     """
 
-    def __init__(self, rows: Tensor, translations: Tensor | None) -> None:
+    def __init__(self, rows: Tensor) -> None:
         super().__init__()
         self.size = rows.square().mean().sqrt()
         self.own = nn.Parameter(torch.zeros_like(rows))
         self.common = nn.Parameter(torch.zeros_like(rows[0]))
-        self.pull = nn.Parameter(rows.new_zeros(()))
-        self.translations = translations
 
     def forward(self) -> Tensor:
-        change = (self.own + self.common) * self.size
-        return change if self.translations is None else change + self.pull * self.translations
-
-
-def _translations(table: Tensor, ids: list[int], sharing: Sharing | None) -> Tensor | None:
-    """For each of `ids`, how its translations' rows differ from the mean row, summed by their weights."""
-    if sharing is None:
-        return None
-    mean, sums = table.mean(0, dtype=torch.float32), []
-    for token in ids:
-        linked = sharing.row(token)
-        sums.append(mean.new_tensor(list(linked.values())) @ (table[list(linked)].float() - mean))
-    return torch.stack(sums)
+        return (self.own + self.common) * self.size
 
 
 class _Learner(nn.Module):
-    def __init__(self, reader: Reader, rows: NewRows, sharing: Sharing | None) -> None:
+    def __init__(self, reader: Reader, rows: NewRows) -> None:
         super().__init__()
         self.reader, self.rows = reader, rows
-        ids, table = rows.ids.tolist(), rows.model.get_input_embeddings().weight
-        self.inputs = _Change(rows.inputs(), _translations(table, ids, sharing))
+        self.inputs = _Change(rows.inputs())
         self.outputs = self.inputs
         if not rows.is_tied:
-            self.outputs = _Change(
-                reader.head.weight[ids].float(), _translations(reader.head.weight, ids, sharing)
-            )
+            self.outputs = _Change(reader.head.weight[rows.ids].float())
         self.slots = rows.slots()
 
     def add_input_change(self, layer: Any, inputs: tuple[Tensor, ...], embedded: Tensor) -> Tensor:
@@ -104,15 +85,13 @@ def train_rows(
     encoder: Encoder,
     texts: tuple[list[str], list[str]],
     steps: int,
-    *,
-    sharing: Sharing | None = None,
+    watch: Watch,
     step_tokens: int = STEP_TOKENS,
-    progress: bool = True,
 ) -> None:
     """`texts` are passages of the new language and of the old. The model's parameters must be frozen."""
-    learner = _Learner(Reader(rows.model), rows, sharing)
+    learner = _Learner(Reader(rows.model), rows)
     optimizer = torch.optim.Adam(learner.parameters(), RATE, (0.9, 0.99))
-    bar = trange(steps, desc="training the new rows", unit="step", disable=not progress)
+    bar = watch.over(range(steps), "training the new rows", "step")
     for step, batches in zip(bar, _steps(encoder, *texts, step_tokens), strict=False):
         optimizer.param_groups[0]["lr"] = RATE * (1 - step / steps)
         optimizer.zero_grad()
@@ -125,5 +104,4 @@ def train_rows(
         if not math.isfinite(total):
             raise ValueError("the loss overflowed; convert the model to bfloat16 or float32, and run again")
         optimizer.step()
-        bar.set_postfix(loss=f"{total:.3f}", refresh=False)
     learner.write()

@@ -1,0 +1,57 @@
+"""Models that only read are adapted from pairs, and then run in the libraries that their users have."""
+
+import kintok
+import pytest
+import torch
+import transformers
+from conftest import PAIRS
+from safetensors.torch import load_file
+from sentence_transformers import SentenceTransformer
+from test_adapt import ENGLISH, FRENCH, save_tiny
+
+LOADERS = {
+    "feature-extraction": transformers.AutoModel,
+    "text-classification": transformers.AutoModelForSequenceClassification,
+    "token-classification": transformers.AutoModelForTokenClassification,
+}
+
+
+def adapt(model, out, **keywords):
+    return kintok.adapt(model, kintok.InMemory(PAIRS, ("en", "fr")), out, progress=False, **keywords)
+
+
+def found(model, original):
+    cosines = model.similarity(model.encode(FRENCH), original.encode(ENGLISH))
+    return (cosines.argmax(1) == torch.arange(len(FRENCH))).float().mean()
+
+
+@pytest.mark.parametrize("task", LOADERS)
+def test_training_changes_the_table_alone_and_a_pipeline_runs_it(tmp_path, task):
+    save_tiny(tmp_path / "old", "bert", loader=LOADERS[task])
+    for name, steps in (("start", 0), ("trained", 3), ("again", 3)):
+        adapt(tmp_path / "old", tmp_path / name, steps=steps)
+    old, start, trained, again = (
+        load_file(tmp_path / name / "model.safetensors") for name in ("old", "start", "trained", "again")
+    )
+    for name, value in trained.items():
+        assert torch.equal(value, again[name]) and value.isfinite().all()
+        is_table = "word_embeddings" in name
+        assert torch.equal(value, start[name]) == torch.equal(value, old[name]) == (not is_table), name
+    assert transformers.pipeline(task, str(tmp_path / "trained"), device="cpu")(FRENCH[0])
+
+
+def test_sentence_transformers_finds_translations(tmp_path):
+    save_tiny(tmp_path / "plain", "bert", loader=transformers.AutoModel)
+    original = SentenceTransformer(str(tmp_path / "plain"), prompts={"query": "find: "}, device="cpu")
+    original.save(str(tmp_path / "old"))
+    report = adapt(tmp_path / "old", tmp_path / "new")
+    adapted = SentenceTransformer(str(tmp_path / "new"), device="cpu")
+    assert report["kind"] == "embedder" and adapted.prompts["query"] == "find: "
+    assert found(adapted, original) > found(original, original) + 0.1
+
+
+def test_steps_need_pairs(tmp_path):
+    save_tiny(tmp_path / "old", "bert", loader=transformers.AutoModel)
+    with pytest.raises(ValueError, match="give `pairs`"):
+        kintok.adapt(tmp_path / "old", out=tmp_path / "new", text=FRENCH, steps=1, progress=False)
+    assert not (tmp_path / "new").exists()

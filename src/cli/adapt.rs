@@ -1,0 +1,120 @@
+//! The command that makes a pretrained model work in a new language.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use kintok_corpus::{Corpus, ReadOptions, Source};
+
+use super::extend::read_texts;
+use super::output::{Output, table};
+use super::reading::SourceFlags;
+use crate::jobs;
+use crate::jobs::adapt::{AdaptOptions, AdaptTexts, Adapted, Change, HeldBack};
+
+#[derive(Args)]
+#[command(mut_arg("add", |add| add.help("How many tokens to add [default: chosen from the text]")))]
+pub struct Adapt {
+    /// A transformers or sentence-transformers model in safetensors: a folder or a Hub name
+    model: PathBuf,
+    /// Pairs of the model's language and new ones, in either order: FILE, FILE:A,B, PREFIX:en,zu or hf://datasets/OWNER/NAME
+    #[arg(long, value_name = "SOURCE", num_args = 1.., required_unless_present_any = ["text", "dictionary"])]
+    pairs: Vec<Source>,
+    /// More text in the new languages: one document a line, or the "text" field of any format
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    text: Vec<Source>,
+    /// The folder to save in; it must be new, or hold only an earlier result
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Old text that must be encoded as before, as the pairs' old side is
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    keep: Vec<Source>,
+    /// For a model that predicts tokens: text in the language that it knows [default: the pairs' old side]
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    old: Vec<Source>,
+    #[command(flatten)]
+    options: AdaptOptions,
+    #[command(flatten)]
+    read: SourceFlags,
+}
+
+impl Adapt {
+    pub fn run(mut self, output: &mut Output) -> Result<()> {
+        let context = output.context();
+        let progress = &context.progress;
+        self.read.apply(if self.pairs.is_empty() { &mut self.text } else { &mut self.pairs })?;
+        for source in [&mut self.text, &mut self.keep, &mut self.old, &mut self.options.dictionary]
+            .into_iter()
+            .flatten()
+        {
+            self.read.apply_to_any(source);
+        }
+        jobs::adapt::check(&self.model, &self.out, &self.options, &context)?;
+
+        let mut new = Corpus::read(&self.pairs, &self.read.options(), progress)?;
+        let text_options = if self.pairs.is_empty() { self.read.options() } else { ReadOptions::default() };
+        new.add_text_sources(&self.text, &text_options, progress)?;
+        let keep = read_texts(&self.keep, &ReadOptions::default(), progress)?;
+        let old = read_texts(&self.old, &ReadOptions::default(), progress)?;
+        let texts = AdaptTexts {
+            new: &new,
+            keep: (!self.keep.is_empty()).then_some(&keep),
+            old: (!self.old.is_empty()).then_some(&old),
+        };
+
+        let adapted = jobs::adapt::run(&self.model, texts, &self.out, &self.options, &context)?;
+        output.report(&adapted, summary(&adapted))?;
+        output.flush()?;
+        progress.note(format!("saved to {}", self.out.display()));
+        Ok(())
+    }
+}
+
+fn summary(adapted: &Adapted) -> Vec<String> {
+    let Adapted { added, moved, vocab_size, .. } = adapted;
+    let mut lines = vec![format!("added {added} tokens: the vocabulary has {vocab_size}")];
+    if *moved > 0 {
+        lines.push(format!("{moved} old tokens that the new language uses far more have new rows too"));
+    }
+    if let Some(HeldBack {
+        pairs,
+        found_before,
+        found_after,
+        found_by_model,
+        linked_text,
+        old_language_kept,
+    }) = &adapted.held_back
+    {
+        lines.push(format!("on {pairs} held-back pairs:"));
+        lines.push(format!("  a sentence finds its translation by its rows: {found_before:.1}% before, {found_after:.1}% after"));
+        if let Some([before, after]) = found_by_model {
+            lines.push(format!("  and by the whole model: {before:.1}% before training, {after:.1}% after"));
+        }
+        lines.push(format!("  new text in tokens with a linked row: {linked_text:.1}%"));
+        lines.push(format!("  the old language keeps a cosine of {:.3}", old_language_kept / 100.0));
+    }
+    if !adapted.changes.is_empty() {
+        let headings = ["", "tokens", "bits per byte"].map(String::from).into();
+        lines.extend(table(&Vec::from_iter([headings].into_iter().chain(adapted.changes.iter().map(cells)))));
+    }
+    if !adapted.left_out.is_empty() {
+        lines.push(format!("left out, since they would be stale: {}", adapted.left_out.join(", ")));
+    }
+    lines
+}
+
+fn cells(change: &Change) -> Vec<String> {
+    let Change {
+        text,
+        tokens_before,
+        tokens_after,
+        bits_per_byte_before: before,
+        bits_per_byte_after: after,
+    } = change;
+    let growth = 100.0 * (*tokens_after as f64 / *tokens_before as f64 - 1.0);
+    vec![
+        text.clone(),
+        format!("{tokens_before} -> {tokens_after} {growth:+.1}%"),
+        format!("{before:.3} -> {after:.3} {:+.1}%", 100.0 * (after / before - 1.0)),
+    ]
+}

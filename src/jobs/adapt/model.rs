@@ -1,0 +1,168 @@
+//! Opening a transformers model's folder, and refusing one that cannot be adapted.
+
+use std::path::{Path, PathBuf};
+
+use kintok_base::error::{Error, Result};
+use kintok_base::files;
+use kintok_base::folder::Folder;
+use kintok_base::progress::Progress;
+use kintok_corpus::hub;
+use kintok_vocab::Tokenizer;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::weights::Weights;
+use crate::tokenizer::GroupedTokenizer;
+
+pub const CONFIG_FILE: &str = "config.json";
+/// sentence-transformers lists a model's stages in this file.
+const MODULES_FILE: &str = "modules.json";
+/// Tables are padded to a round size. More spare rows than this mean that the tokenizer is another model's.
+const MOST_PADDING: usize = 2048;
+
+/// What a model gives for a text.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Vectors.
+    Embedder,
+    /// One answer for the whole text, as rerankers have too.
+    Classifier,
+    /// A label for each token.
+    Tagger,
+    /// The tokens behind masks.
+    Masked,
+    /// The next token.
+    Causal,
+}
+
+impl Kind {
+    fn of(class: &str, has_modules: bool) -> Self {
+        let is = |suffixes: &[&str]| suffixes.iter().any(|suffix| class.ends_with(suffix));
+        match () {
+            _ if is(&["ForSequenceClassification"]) => Self::Classifier,
+            _ if is(&["ForTokenClassification"]) => Self::Tagger,
+            // Many embedders still name the class that they were pretrained as.
+            _ if has_modules => Self::Embedder,
+            _ if is(&["ForMaskedLM", "ForPreTraining"]) => Self::Masked,
+            _ if is(&["ForCausalLM", "LMHeadModel", "ForConditionalGeneration"]) => Self::Causal,
+            _ => Self::Embedder,
+        }
+    }
+
+    pub(super) fn predicts_tokens(self) -> bool {
+        matches!(self, Self::Masked | Self::Causal)
+    }
+}
+
+pub struct Model {
+    pub folder: Box<dyn Folder>,
+    /// Where its files are on this machine.
+    pub path: PathBuf,
+    pub files: Vec<String>,
+    pub kind: Kind,
+    pub config: Config,
+    pub tokenizer: GroupedTokenizer,
+    pub weights: Weights,
+}
+
+/// `config.json`. It is kept as text, so that nothing but the size changes in it.
+pub struct Config {
+    text: String,
+    json: Value,
+}
+
+impl Config {
+    fn read(path: &Path) -> Result<Self> {
+        let text = files::read_text(path)?;
+        // Python writes these, and JSON has no such numbers.
+        let json = serde_json::from_str(&text.replace("Infinity", "0").replace("NaN", "0"));
+        Ok(Self { json: json.map_err(|error| files::damaged(path, error))?, text })
+    }
+
+    /// A setting of the model, or of its part that reads text.
+    fn get(&self, key: &str) -> &Value {
+        let own = &self.json["text_config"][key];
+        if own.is_null() { &self.json[key] } else { own }
+    }
+
+    /// transformers gives these families their own split, whatever the tokenizer's files say.
+    pub fn imposes_split(&self) -> bool {
+        self.json["model_type"].as_str().is_some_and(|family| family.starts_with("qwen"))
+    }
+
+    /// Whether another of the model's sizes is `size` too.
+    pub fn has_other_size(&self, size: usize) -> bool {
+        let objects = [&self.json, &self.json["text_config"]].into_iter().filter_map(Value::as_object);
+        objects.flatten().any(|(key, value)| !key.starts_with("vocab_size") && *value == size)
+    }
+
+    /// The text, with each size of the vocabulary that was `old` set to `new`.
+    pub fn resized(&self, old: usize, new: usize) -> String {
+        let mut parts = self.text.split("\"vocab_size");
+        let mut resized = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let value = part.split_once(':').map_or("", |(_, rest)| rest.trim_start());
+            let digits =
+                value.split(|character: char| !character.is_ascii_digit()).next().unwrap_or_default();
+            resized += "\"vocab_size";
+            resized += &if digits.parse() == Ok(old) {
+                part.replacen(digits, &new.to_string(), 1)
+            } else {
+                part.to_owned()
+            };
+        }
+        resized
+    }
+}
+
+impl Model {
+    /// `accept` can refuse the model by its kind, before any weights are downloaded.
+    pub fn open(name: &Path, progress: &Progress, accept: impl FnOnce(Kind) -> Result<()>) -> Result<Self> {
+        if name.is_file() {
+            return Err(Error::in_file(name, "is a file; give the model's folder, or its name on the Hub"));
+        }
+        let folder = hub::find(name, progress)?;
+        let config_path = folder.require(&[CONFIG_FILE])?;
+        let config = Config::read(&config_path)?;
+        let files = folder.list()?;
+
+        if ["quantization_config", "quantization"].iter().any(|key| !config.get(key).is_null()) {
+            return Err(Error::in_file(
+                name,
+                "is quantised; adapt the model that it was made from, and quantise the result",
+            ));
+        }
+        let class = config.json["architectures"][0].as_str().unwrap_or_default();
+        let kind = Kind::of(class, files.iter().any(|file| file == MODULES_FILE));
+        if kind.predicts_tokens() && config.json["is_encoder_decoder"] == true {
+            let advice = "`kintok extend` adds tokens to its tokenizer alone";
+            return Err(Error::in_file(
+                name,
+                format!("writes text with an encoder and a decoder, which adapt cannot fit; {advice}"),
+            ));
+        }
+        accept(kind)?;
+
+        let tokenizer = GroupedTokenizer::open(name, progress)?;
+        let rows = config.get("vocab_size").as_u64().map_or(tokenizer.vocab_size(), |size| size as usize);
+        check_fit(name, tokenizer.tokenizer(), rows)?;
+        let weights = Weights::open(folder.as_ref(), &files, rows, config.has_other_size(rows))?;
+        Ok(Self { path: config_path.with_file_name(""), folder, files, kind, config, tokenizer, weights })
+    }
+}
+
+fn check_fit(name: &Path, tokenizer: &Tokenizer, rows: usize) -> Result<()> {
+    let tokens = tokenizer.vocab_size();
+    // Gemma's tokenizer has a special token for images, for which its text models have no row.
+    let special_past_end =
+        tokenizer.added_tokens().iter().filter(|token| token.special && token.id as usize >= rows);
+    if tokens - special_past_end.take(1).count() > rows || tokens + MOST_PADDING.min(tokens) < rows {
+        let advice = "put the model's own tokenizer in its folder";
+        return Err(Error::in_file(
+            name,
+            format!("its tokenizer has {tokens} tokens, and its table {rows} rows; {advice}"),
+        ));
+    }
+    Ok(())
+}
