@@ -100,8 +100,7 @@ class Contest:
     def spelling(self) -> dict[str, float]:
         """kintok's tokens and training, from rows that are the mean of their old pieces."""
         from kintok.torch._adapt import job
-
-        imitate = job.imitate
+        from kintok.torch._adapt.imitate import imitate
 
         def from_spelling(task: dict[str, Any], watch: Any) -> Any:
             set_rows(Path(task["draft"]), self.model, spelling_mixes(Path(task["draft"])))

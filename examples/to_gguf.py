@@ -1,6 +1,6 @@
 """Writes a Llama with a new byte-level vocabulary as GGUF, for llama.cpp. It needs `gguf`, and not kintok.
 
-    python examples/to_gguf.py MODEL --pretokenizer o200k --out model.gguf
+    python examples/to_gguf.py MODEL --pretokenizer cl100k --out model.gguf
 
 llama.cpp's own converter tells a tokenizer's split from the ids that it gives to a fixed text, so it refuses every
 vocabulary that it has not met. Here you name the split.
@@ -9,6 +9,8 @@ vocabulary that it has not met. Here you name the split.
 from __future__ import annotations
 
 import argparse
+import json
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,28 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 # llama.cpp's names for kintok's splits. It has none for `multilingual`.
 SPLITS = {"gpt2": "gpt-2", "cl100k": "dbrx", "o200k": "gpt-4o", "qwen": "qwen2"}
+# How each of them cuts this text. No other split cuts it alike.
+PROBE = "(We'LL 12345 camelCase l'e\u0301te"
+CUTS = {
+    "gpt2": "(|We|'|LL| 12345| camelCase| l|'|e|\u0301|te",
+    "cl100k": "(We|'LL| |123|45| camelCase| l|'e|\u0301te",
+    "o200k": "(We'LL| |123|45| camel|Case| l|'e\u0301te",
+    "qwen": "(We|'LL| |1|2|3|4|5| camelCase| l|'e|\u0301te",
+}
+
+
+def objection(folder: Path, split: str) -> str | None:
+    """Why llama.cpp would give other ids than the tokenizer does."""
+    tokenizer = AutoTokenizer.from_pretrained(folder).backend_tokenizer
+    words = tokenizer.pre_tokenizer.pre_tokenize_str(PROBE) if tokenizer.pre_tokenizer else []
+    if "|".join(PROBE[start:end] for _, (start, end) in words) != CUTS[split]:
+        return f"the tokenizer does not split as {split} does"
+    # llama.cpp's o200k cuts a word at each combining mark, so it could never form such a token.
+    texts = (tokenizer.decode([id]) for id in range(tokenizer.get_vocab_size())) if split == "o200k" else ()
+    for text in texts:
+        if any(unicodedata.category(character).startswith("M") for character in text[1:]):
+            return f"llama.cpp's o200k would cut the token {json.dumps(text, ensure_ascii=False)}"
+    return None
 
 
 def write_sizes(writer: Any, config: Any) -> None:
@@ -63,6 +87,8 @@ def main() -> None:
     parser.add_argument("--pretokenizer", choices=SPLITS, required=True, help="as given to kintok train")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
+    if cause := objection(arguments.model, arguments.pretokenizer):
+        parser.error(f"{cause}; train it with --pretokenizer cl100k, and name that here")
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32)
     if model.config.model_type != "llama" or model.config.rope_parameters["rope_type"] != "default":
         parser.error(f"{arguments.model} is no plain Llama; use llama.cpp's convert_hf_to_gguf.py")

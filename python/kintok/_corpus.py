@@ -82,7 +82,7 @@ def _add_pair_source(corpus: _native.Corpus, source: Source | InMemory) -> None:
         corpus.add_source(to_json(source))
         return
     first, second = source._named(2)
-    rows = (_in_order(item, (first, second)) for item in source.items)
+    rows = (_in_order(item, (first, second)) for item in _rows(source.items))
     corpus.add_pairs(rows, (first, second))
 
 
@@ -99,6 +99,18 @@ def _add_text_source(corpus: _native.Corpus, source: Source | os.PathLike[str] |
     corpus.add_text_file(to_json(file))
 
 
+def _rows(pairs: Any) -> Any:
+    """A pandas or polars table as its rows. Iterating over one gives its columns."""
+    if hasattr(pairs, "iter_rows"):
+        return pairs.iter_rows(named=True)
+    if not hasattr(pairs, "itertuples"):
+        return pairs
+    rows = pairs.astype(object).where(pairs.notna(), None).itertuples(index=False, name=None)
+    names = list(pairs.columns)
+    is_named = all(isinstance(name, str) for name in names)
+    return (dict(zip(names, row, strict=True)) for row in rows) if is_named else rows
+
+
 def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
     if isinstance(pairs, str | bytes | os.PathLike | Mapping):
         raise TypeError(
@@ -109,7 +121,7 @@ def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
             "text must be an iterable of documents, not one string; for a file, pass Source(path)"
         )
     corpus = _native.Corpus(progress)
-    items: Iterable[Any] = [pairs] if isinstance(pairs, Source | InMemory) else pairs
+    items: Iterable[Any] = [pairs] if isinstance(pairs, Source | InMemory) else _rows(pairs)
     for is_whole, run in itertools.groupby(items, lambda item: isinstance(item, Source | InMemory)):
         if is_whole:
             for source in run:

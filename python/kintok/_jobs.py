@@ -33,6 +33,7 @@ def pack(
     *,
     layout: str = "npy",
     pairs_out: bool = False,
+    start_token: str | None = None,
     end_token: str | None = None,
     weights: Sequence[float] | Mapping[PathLike, float] = (),
     balance: float | None = None,
@@ -56,6 +57,7 @@ def pack(
     options = {
         "layout": layout,
         "pairs_out": pairs_out,
+        "start_token": start_token,
         "end_token": end_token,
         "weights": written,
         "balance": balance,

@@ -1,14 +1,19 @@
 """Python does what the command does: batches, `pack`, `stats` and `regroup`."""
 
+import concurrent.futures
+import importlib
 import json
+import multiprocessing
 
 import kintok
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from conftest import PAIRS, SAMPLE, cli
 from kintok import GroupedTokenizer, GroupingConfig, InMemory, Source, TokenizerConfig
 from kintok.torch import PackedDataset
+from test_trainer import flat_model
 
 ENGLISH, FRENCH = (list(side) for side in zip(*PAIRS, strict=True))
 TEXTS = ["", *FRENCH[:200], "国王 <|im_end|> 👩", ""]
@@ -101,3 +106,36 @@ def test_sources_in_memory_keep_their_languages():
     sources = [InMemory(PAIRS, ("en", "fr")), InMemory([(row[0], row[2]) for row in rows], ("en", "de"))]
     tok = GroupedTokenizer.train(sources, TokenizerConfig(2048), progress=False)
     assert [tok.token_language(token) for token in tok.encode(" king roi König")] == ["en", "fr", "de"]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_table_gives_its_rows(library):
+    table = importlib.import_module(library).DataFrame({"en": ["a king", None], "fr": ["un roi", "un chien"]})
+    assert [pair.words for pair in kintok.align(table)] == [
+        [["a", "king"], ["un", "roi"]],
+        [[], ["un", "chien"]],
+    ]
+
+
+def test_attention_stays_inside_a_document_in_a_plain_loop(tok, tmp_path):
+    (tmp_path / "text.txt").write_text("the king\n" * 30)
+    kintok.pack(tok, tmp_path / "text.txt", tmp_path / "p", progress=False)
+    length = len(tok.encode("the king")) + 1
+    data = PackedDataset(tmp_path / "p", 2 * length, position_ids=True)
+    batch = next(iter(torch.utils.data.DataLoader(data, batch_size=2, num_workers=1)))
+    first, second = flat_model(tok)(**batch).logits[0].split(length)
+    assert torch.allclose(first, second, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_can_save_while_its_parent_does(tok, tmp_path):
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        saving = pool.submit(lambda: [tok.save_pretrained(tmp_path) for _ in range(60)])
+        for _ in range(10):
+            child = multiprocessing.get_context("fork").Process(
+                target=tok.save_pretrained, args=[tmp_path], daemon=True
+            )
+            child.start()
+            child.join(20)
+            assert child.exitcode == 0
+        saving.result()

@@ -9,7 +9,6 @@ import sys
 
 import pytest
 import transformers
-
 from conftest import PAIRS, ROOT, SAMPLE, cli
 from test_adapt import save_tiny
 

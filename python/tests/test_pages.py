@@ -55,6 +55,21 @@ def test_groups_are_searched_from_the_keyboard(show, tmp_path):
     page.keyboard.press("Tab")
     page.keyboard.type("king")
     assert all(word in page.locator("details[open]").inner_text() for word in ("roi", "König", "Score"))
+    assert "is linked to" in page.locator("details[open]").inner_text()
+    page.get_by_label("Word").fill(
+        page.evaluate(
+            "data.alone.find(({members}) => data.own_translations.includes(members[0].id)).members[0].text"
+        )
+    )
+    assert "is its own translation" in page.locator("details[open]").inner_text()
+    page.get_by_label("Word").fill(
+        page.evaluate("data.alone.find(({members}) => members[0].language == 'en').members[0].text")
+    )
+    page.get_by_label("Language").select_option(label="fr")
+    assert "is filtered out" in page.get_by_role("status").inner_text()
+    page.get_by_label("Language").select_option(label="all")
+    page.get_by_label("Word").fill("<0xE0>")
+    assert "1 found" in page.get_by_role("status").inner_text()
     page.get_by_label("Word").fill(" kingdoms")
     assert "is not one token" in page.get_by_role("status").inner_text()
     page.get_by_label("Word").fill(" in")
@@ -120,6 +135,29 @@ def test_any_pair_is_reached_at_once(show, tmp_path):
     assert page.locator(".pair small").all_inner_texts() == ["Pair 1234"]
     page.get_by_label("Go to pair").fill("1500")
     assert "n1500" in page.locator(".pair").first.inner_text()
+    page.goto(f"{page.url}#pair-700")
+    expect(page.locator(".pair").first).to_contain_text("n700")
+
+
+def test_a_search_finds_what_was_cut_into_words(show, tmp_path):
+    (tmp_path / "pairs").write_text("特朗普来了 ||| l’Assemblée\n国王 ||| le roi\n", encoding="utf-8")
+    page = show("align", "--pairs", tmp_path / "pairs")
+    for typed in ("特朗普", "l'Assemblée"):
+        page.get_by_label("Search").fill(typed)
+        assert page.locator(".pair small").all_inner_texts() == ["Pair 1"]
+
+
+def test_several_sets_of_pairs_share_one_scale(show, tok, tmp_path):
+    tok.save_pretrained(tmp_path / "t")
+    cli("train", "--text", f"{SAMPLE}:en", "--vocab-size", 300, "--out", tmp_path / "small")
+    page = show("stats", tmp_path / "t", tmp_path / "small", "--pairs", f"{SAMPLE}:en,fr", f"{SAMPLE}:en,de")
+    assert page.locator(".columns th:first-child").all_inner_texts() == ["en", "fr", "de (the costliest)"]
+    assert page.get_by_text("best").count() == 3
+
+
+def test_unigram_shows_the_pieces_of_the_text(show):
+    page = show("explain", "--algorithm", "unigram", "low lower lowest")
+    assert set("".join(page.locator("td .token").all_text_contents())) <= set("▁ lowerst")
 
 
 def test_steps_run_right_to_left(show):

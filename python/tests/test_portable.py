@@ -1,8 +1,10 @@
 """A folded model runs where kintok is not. This needs llama.cpp's programs on the PATH."""
 
+import runpy
 import subprocess
 import sys
 
+import pytest
 import torch
 import transformers
 from conftest import PAIRS, ROOT
@@ -56,3 +58,12 @@ def test_a_folded_llama_gives_the_same_text_in_transformers_alone_and_in_llama_c
     output(sys.executable, ROOT / "examples/to_gguf.py", tmp_path, "--pretokenizer", "o200k", "--out", file)
     greedy = ["--temp", 0, "-n", NEW_TOKENS, "-c", 64, "-t", 1, "-no-cnv", "-ctk", "f32", "-ctv", "f32"]
     assert output("llama-completion", "-m", file, "-p", PROMPT, *greedy) == expected
+
+
+@pytest.mark.parametrize("split", ["gpt2", "cl100k", "qwen", "o200k", "multilingual"])
+def test_a_split_that_llama_cpp_would_not_follow_is_refused(tmp_path, split):
+    script = runpy.run_path(ROOT / "examples/to_gguf.py")
+    config = TokenizerConfig(300, pretokenizer=split)
+    GroupedTokenizer.train((), config, text=["किताब किताब"] * 9, progress=False).save_pretrained(tmp_path)
+    accepted = [name for name in script["SPLITS"] if script["objection"](tmp_path, name) is None]
+    assert accepted == ([] if split in ("o200k", "multilingual") else [split])

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use kintok_base::output::{check_file, refuse_input};
-use kintok_base::settings;
+use kintok_base::{files, settings};
 use kintok_corpus::{Corpus, Source};
 use serde_json::json;
 
@@ -24,8 +24,9 @@ use crate::jobs::lexicon::{LexiconOptions, Translation};
 use crate::jobs::train::Job;
 use crate::words::{AlignedPair, WordAligner, unspaced_column};
 
-/// A page holds at most this many pairs.
+/// A page holds at most this many pairs, and this many words of each side.
 const PAGE_PAIRS: usize = 2000;
+const PAGE_WORDS: usize = 5000;
 
 #[derive(Args)]
 struct Linking {
@@ -111,14 +112,23 @@ impl Align {
         let (corpus, aligner) = request.prepare(!output.json && self.html.html.is_none(), output)?;
         let Some(path) = &self.html.html else {
             return aligner.for_each(&corpus, |pair| {
-                Ok(if output.json { output.line(linked_pair(&pair)) } else { output.line(pharaoh(&pair)) }?)
+                Ok(if output.json {
+                    output.line(files::to_json(&linked_pair(&pair)))
+                } else {
+                    output.line(pharaoh(&pair))
+                }?)
             });
         };
 
         let mut shown = Vec::new();
-        aligner.for_each(&corpus, |pair| {
+        aligner.for_each(&corpus, |mut pair| {
             if shown.len() < PAGE_PAIRS {
-                shown.push(linked_pair(&pair));
+                let is_cut = pair.spans.iter().any(|words| words.len() > PAGE_WORDS);
+                pair.spans.iter_mut().for_each(|words| words.truncate(PAGE_WORDS));
+                pair.links.retain(|link| link.first.max(link.second) < PAGE_WORDS);
+                let mut entry = json!(linked_pair(&pair));
+                entry["is_cut"] = is_cut.into();
+                shown.push(entry);
             }
             anyhow::Ok(())
         })?;

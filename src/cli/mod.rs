@@ -61,11 +61,11 @@ enum Command {
     /// Show a tokenizer's groups, and the evidence for them
     Inspect(inspect::Inspect),
     /// Turn text into tokens
-    Encode(encode::Encode),
+    Encode(Box<encode::Encode>),
     /// Turn ids into text
     Decode(encode::Decode),
     /// Print the pairs that sources hold, to check them before a long run
-    Pairs(pairs::Pairs),
+    Pairs(Box<pairs::Pairs>),
     /// Print word links in Pharaoh format, one line for each pair
     Align(Box<align::Align>),
     /// Print a bilingual dictionary of whole words, learned from the pairs
@@ -73,16 +73,15 @@ enum Command {
     /// Count the links in one shard of a corpus
     Count(Box<train::Count>),
     /// Make the groups anew from saved link counts
-    Regroup(train::Regroup),
+    Regroup(Box<train::Regroup>),
     /// Add tokens for a new language or domain to a tokenizer
     Extend(Box<extend::Extend>),
-
     /// Write the weights for sharing, or a rank file for tiktoken
     Export(export::Export),
     /// Encode documents into arrays that numpy can map
     Pack(Box<pack::Pack>),
     /// Compare tokenizers on each language
-    Stats(stats::Stats),
+    Stats(Box<stats::Stats>),
     /// Show, step by step, how an algorithm learns from a short text
     Explain(Box<explain::Explain>),
     /// Score groups or word links against a reference

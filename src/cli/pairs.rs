@@ -1,12 +1,16 @@
 //! The command that shows what sources hold.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Args;
 use kintok_base::error::Error;
 use kintok_base::files;
 use kintok_corpus::{Corpus, Reader, Report, Source};
+use rustc_hash::FxHashSet;
+use xxhash_rust::xxh3::xxh3_128;
 
-use super::flags::Flags;
+use super::flags::{Flags, usage};
 use super::output::Output;
 use super::reading::ReadFlags;
 use crate::jobs::train::Job;
@@ -17,38 +21,62 @@ pub struct Pairs {
     /// FILE, FILE:A,B, PREFIX:en,fr, hf://datasets/OWNER/NAME, or - for standard input
     #[arg(value_name = "SOURCE", required_unless_present = "config")]
     sources: Vec<Source>,
+    /// Print only the first of several copies of a pair
+    #[arg(long)]
+    unique: bool,
+    /// Take the scores from an aligner that `align --save-aligner` wrote
+    #[arg(long, value_name = "FILE")]
+    load_aligner: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags<ScoreOptions>,
     #[command(flatten)]
     read: ReadFlags,
 }
 
-fn print(first: &str, second: &str, output: &mut Output) -> Result<()> {
-    Ok(output.line(format_args!("[{}, {}]", literal(first), literal(second)))?)
+/// Prints pairs, and with `--unique` remembers them.
+struct Printer {
+    seen: Option<FxHashSet<u128>>,
+    copies: u64,
+}
+
+impl Printer {
+    fn print(&mut self, first: &str, second: &str, output: &mut Output) -> Result<()> {
+        let line = format!("[{}, {}]", literal(first), literal(second));
+        if self.seen.as_mut().is_some_and(|seen| !seen.insert(xxh3_128(line.as_bytes()))) {
+            self.copies += 1;
+            return Ok(());
+        }
+        Ok(output.line(line)?)
+    }
 }
 
 impl Pairs {
     /// The aligner must see all the pairs before it can score one.
-    fn print_sound(&self, job: &Job, output: &mut Output) -> Result<Vec<Report>> {
+    fn print_sound(&self, job: &Job, printer: &mut Printer, output: &mut Output) -> Result<Vec<Report>> {
         let corpus = Corpus::read(&job.sources, &job.options, &output.progress)?;
         self.read.expect_table(&Vec::from_iter(corpus.reports().iter().map(|report| report.format)))?;
-        job.config.linking.scoring.judge(&corpus, &output.progress.clone(), |pair| {
-            if pair.is_dropped || !pair.has_both_sides() {
-                return Ok(());
-            }
-            print(&pair.texts[0], &pair.texts[1], output)
-        })?;
+        job.config.linking.scoring.judge(
+            &corpus,
+            self.load_aligner.as_deref(),
+            &output.progress.clone(),
+            |pair| {
+                if pair.is_dropped || !pair.has_both_sides() {
+                    return Ok(());
+                }
+                printer.print(&pair.texts[0], &pair.texts[1], output)
+            },
+        )?;
         Ok(corpus.reports().to_vec())
     }
 
-    fn print_all(&self, job: &Job, output: &mut Output) -> Result<Vec<Report>> {
+    fn print_all(&self, job: &Job, printer: &mut Printer, output: &mut Output) -> Result<Vec<Report>> {
         let mut formats = Vec::new();
         Reader::for_each(&job.sources, &job.options, &output.progress.clone(), |_, reader| {
             formats.push(reader.format());
             if formats.len() == job.sources.len() {
                 self.read.expect_table(&formats)?;
             }
-            reader.for_each_pair(|first, second| print(first, second, output))?;
+            reader.for_each_pair(|first, second| printer.print(first, second, output))?;
             Ok(output.flush()?)
         })
     }
@@ -58,10 +86,14 @@ impl Pairs {
         let scoring = &mut job.config.linking.scoring;
         self.flags.lay_over(scoring)?;
         scoring.validate_for_filtering()?;
+        if self.load_aligner.is_some() && scoring.min_score.is_none() {
+            return Err(usage("--load-aligner has no effect without --min-score; add that".to_owned()));
+        }
+        let mut printer = Printer { seen: self.unique.then(FxHashSet::default), copies: 0 };
         let reports = if scoring.min_score.is_some() {
-            self.print_sound(&job, output)?
+            self.print_sound(&job, &mut printer, output)?
         } else {
-            self.print_all(&job, output)?
+            self.print_all(&job, &mut printer, output)?
         };
         if reports.iter().all(|report| report.pairs == 0) {
             return Err(Error::in_file(
@@ -69,6 +101,9 @@ impl Pairs {
                 "has no pair with text on both sides; check the columns",
             )
             .into());
+        }
+        if self.unique {
+            output.progress.note(format!("{} copies are dropped", printer.copies));
         }
         if output.json {
             super::output::to_stderr(&files::to_json(&reports));

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::{Checkpoint, CountOptions, Plan};
 use crate::context::{Cluster, Context, Linkers};
 use crate::grouping::{LinkCounts, Shard};
-use crate::linking::{Batched, Batcher, link_checked, warn_of_long_pairs, wave_size};
+use crate::linking::{Batched, link_checked, warn_of_long_pairs, wave_size};
 use crate::traits::{Batch, Linked, Linker};
 
 /// Counts the links in chunks of one corpus.
@@ -42,7 +42,7 @@ impl Counter {
     }
 
     fn count(&self, chunk: &Chunk) -> Result<LinkCounts> {
-        let Batched { batch, too_long } = self.plan.batch(chunk, &|_| true)?;
+        let Batched { batch, too_long } = self.plan.batch_to_count(chunk, &|_| true)?;
         let mut counts = self.plan.blank_counts();
         counts.too_long = too_long;
         counts.record(&batch, &self.link(chunk, &batch)?);
@@ -59,7 +59,7 @@ impl Counter {
     /// Differs between any two runs whose links could differ. A run with a corrected `always` still resumes.
     fn fingerprint(&self, shard: Shard) -> String {
         let linkers: Vec<String> = self.linkers.iter().flatten().map(|linker| linker.fingerprint()).collect();
-        let super::plan::Shared { parts, columns, corpus, draw, .. } = &self.plan.shared;
+        let super::plan::Shared { parts, columns, corpus, draw, known, .. } = &self.plan.shared;
         let run = (
             env!("CARGO_PKG_VERSION"),
             self.plan.tokenizer.to_json(),
@@ -67,6 +67,7 @@ impl Counter {
             columns,
             corpus,
             draw,
+            known,
             linkers,
             shard,
         );

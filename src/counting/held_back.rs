@@ -57,7 +57,7 @@ impl Counter {
         let linked_rows =
             draw.taken as f64 / draw.all as f64 * self.plan.shared.parts[chunk.part as usize].rows as f64;
         let share = MOST_SHARE.min(MOST_ROWS / linked_rows);
-        let batch = self.plan.batch(chunk, &|row| Random::new(row ^ SEED).unit() < share)?.batch;
+        let batch = self.plan.batch_to_count(chunk, &|row| Random::new(row ^ SEED).unit() < share)?.batch;
         let linked = self.link(chunk, &batch)?;
         Ok((batch, linked))
     }

@@ -4,6 +4,7 @@
 mod checkpoint;
 mod counter;
 mod held_back;
+mod known;
 mod lists;
 mod plan;
 
@@ -23,6 +24,7 @@ use crate::words::ScoreOptions;
 pub(crate) use checkpoint::Checkpoint;
 pub use checkpoint::Destination;
 pub use counter::Counter;
+pub(crate) use known::Known;
 pub use lists::ListOptions;
 
 pub(crate) use plan::Plan;

@@ -13,8 +13,8 @@ use kintok_corpus::{Chunk, Corpus};
 use kintok_vocab::Tokenizer;
 use serde::{Deserialize, Serialize};
 
-use super::CountOptions;
 use super::lists::Lists;
+use super::{CountOptions, Known};
 use crate::context::{Context, Linkers, Units};
 use crate::grouping::{Knowledge, LinkCounts, Portion, Shard};
 use crate::linking::{Batched, Batcher, CorpusSample, FIT_BYTES, Languages, check_pairs, tokenize_rows};
@@ -41,6 +41,7 @@ pub(super) struct Shared {
     vocab_hash: String,
     pub knowledge: Knowledge,
     pub draw: RowDraw,
+    pub known: Known,
     /// A hash of the linkers' settings and the draw, which all shards of a corpus must share.
     linking: String,
 }
@@ -129,6 +130,7 @@ impl Plan {
         options: &CountOptions,
         linkers: &Linkers,
         lists: &Lists,
+        known: Known,
         progress: &Progress,
     ) -> Result<Self> {
         check_pairs(corpus, progress)?;
@@ -148,6 +150,7 @@ impl Plan {
             knowledge: lists.resolve(tokenizer, progress)?,
             linking: files::hash(files::to_json(&(linkers.identity(), (draw.taken < all).then_some(draw)))),
             draw,
+            known,
         };
         let mut plan = Self { tokenizer: tokenizer.clone(), shared, fitted: linkers.unfitted() };
         plan.shared.languages.names = names.into_iter().collect();
@@ -196,11 +199,27 @@ impl Plan {
         Ok(languages)
     }
 
+    /// The batch of the rows of `chunk` that `wants` accepts, without the pairs that were counted before.
+    pub(super) fn batch_to_count<'a>(
+        &self,
+        chunk: &'a Chunk,
+        wants: &dyn Fn(u64) -> bool,
+    ) -> Result<Batched<'a>> {
+        let mut batched = self.batch(chunk, wants)?;
+        batched.batch.pairs.retain(|pair| !self.shared.known.skips(pair.number));
+        Ok(batched)
+    }
+
     /// The counts that those of a shard's chunks are added to.
     pub fn empty_counts(&self, shard: Shard) -> LinkCounts {
         let linking = (shard != Shard::ALL).then(|| self.shared.linking.clone());
         let mut counts = self.blank_counts();
-        counts.portions.push(Portion { corpus: self.shared.corpus.clone(), shard, linking });
+        counts.portions.push(Portion {
+            corpus: self.shared.corpus.clone(),
+            shard,
+            linking,
+            runs: self.shared.known.runs.clone(),
+        });
         counts.knowledge = self.shared.knowledge.clone();
         counts
     }

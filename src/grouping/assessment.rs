@@ -4,7 +4,7 @@ use kintok_base::error::{Result, fail};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::counts::LinkCounts;
+use super::counts::{LinkCounts, add_to};
 use super::evidence::Findings;
 use super::map::Grouping;
 use super::rules::{Edge, Outcome, Refusal, Rule};
@@ -25,6 +25,23 @@ pub struct Candidate {
     pub score: f64,
     /// Why it was left out, if it was.
     pub reason: Option<&'static str>,
+    /// For a member: how it joined, and to which token.
+    pub joined: Option<(Joined, u32)>,
+}
+
+/// How a token came into its group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Joined {
+    /// Its word is linked to the other's. The figures pool each word's cases.
+    Linked,
+    /// It is another case of the other token.
+    Form,
+    /// Most of its own links go to the other's word, for which it needs fewer.
+    OwnLinks,
+    /// The other token joined it in that way.
+    Host,
 }
 
 /// Why a token's group is as it is.
@@ -47,6 +64,7 @@ pub struct Assessment {
     /// Strongest first.
     edges: Vec<Edge>,
     edges_of: FxHashMap<u32, Vec<usize>>,
+    self_links: FxHashMap<u32, u64>,
 }
 
 impl Assessment {
@@ -78,7 +96,13 @@ impl Assessment {
         let token_language = languages
             .map(|language| language.map(|index| findings.counts.languages[index].clone()))
             .collect();
-        Ok(Self { limits: limits.clone(), grouping, token_language, heads, edges, edges_of })
+        let mut self_links = FxHashMap::default();
+        for ([first, second], &links) in counts.sections.values().flat_map(|section| &section.links) {
+            if first.token() == second.token() {
+                add_to(&mut self_links, first.token(), links);
+            }
+        }
+        Ok(Self { limits: limits.clone(), grouping, token_language, heads, edges, edges_of, self_links })
     }
 
     /// With the same groups under the numbers of `grouping`.
@@ -108,14 +132,35 @@ impl Assessment {
         edges.map(move |edge| (edge.ends[usize::from(edge.ends[0] == head)], edge))
     }
 
+    fn member(&self, id: u32, group: &[u32]) -> Candidate {
+        let inside = Vec::from_iter(self.partners(id).filter(|(partner, _)| group.contains(partner)));
+        let own = inside.iter().find(|(_, edge)| edge.claimant == Some(id));
+        let joining = inside.iter().find(|(_, edge)| edge.refusal.is_none());
+        let best = own.or(joining).or(inside.first());
+        let head = self.heads[id as usize];
+        let joined = match best {
+            Some(&(host, _)) if own.is_some() => Some((Joined::OwnLinks, host)),
+            _ if head != id && group.contains(&head) => Some((Joined::Form, head)),
+            Some(&(partner, edge)) => {
+                Some(edge.claimant.map_or((Joined::Linked, partner), |claimant| (Joined::Host, claimant)))
+            }
+            None => None,
+        };
+        let (links, score) = best.map_or((0, 0.0), |(_, edge)| (edge.links, edge.score));
+        Candidate { id, links, score, reason: None, joined }
+    }
+
+    /// Whether the token is often linked to itself, as a name is.
+    pub fn is_own_translation(&self, id: u32) -> bool {
+        self.self_links.get(&id).is_some_and(|&links| links >= self.limits.min_link_count)
+    }
+
     /// The evidence for the group of `id`, or `None` if there is no such token.
     pub fn evidence(&self, id: u32) -> Option<Evidence> {
         let group = self.grouping.members(self.grouping.pair(id)?.0)?;
         let mut members = Vec::new();
         for &id in group {
-            let best = self.partners(id).find(|(partner, _)| group.contains(partner));
-            let (links, score) = best.map_or((0, 0.0), |(_, edge)| (edge.links, edge.score));
-            members.push(Candidate { id, links, score, reason: None });
+            members.push(self.member(id, group));
         }
         let mut left_out: Vec<Candidate> = Vec::new();
         for (other, edge) in self.partners(id) {
@@ -124,7 +169,13 @@ impl Assessment {
             if !is_listed && (other as usize) < self.grouping.vocab_size() && left_out.len() < LEFT_OUT_SHOWN
             {
                 let reason = Some(edge.refusal.unwrap_or(Refusal::OtherForm).reason());
-                left_out.push(Candidate { id: other, links: edge.links, score: edge.score, reason });
+                left_out.push(Candidate {
+                    id: other,
+                    links: edge.links,
+                    score: edge.score,
+                    reason,
+                    joined: None,
+                });
             }
         }
         Some(Evidence { members, left_out })

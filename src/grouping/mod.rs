@@ -18,12 +18,12 @@ mod rules;
 mod sharing;
 
 #[cfg(feature = "train")]
-pub(crate) use counts::{Knowledge, Portion, WordList};
+pub(crate) use counts::{Knowledge, Portion, Run, WordList};
 pub use map::Grouping;
 pub(crate) use map::{GROUPS_FILE, GroupsFile};
 #[cfg(feature = "train")]
 pub use {
-    assessment::{Assessment, Candidate, Evidence},
+    assessment::{Assessment, Candidate, Evidence, Joined},
     config::{GroupingConfig, Limits},
     counts::{LinkCounts, Shard},
     rules::Rule,

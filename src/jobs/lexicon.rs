@@ -2,19 +2,23 @@
 
 use std::cmp::Reverse;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 
 use clap::Args;
 use indexmap::IndexMap;
 use kintok_base::error::{Result, fail};
-use kintok_base::text::{bare, composed};
+use kintok_base::text::bare;
 use kintok_corpus::Corpus;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use crate::words::spelling::{Casing, is_in_word, with_edge_marks};
 use crate::words::{AlignedPair, WordAligner};
 
 /// A part of a word is a clitic if it is joined to this many words that also stand alone.
 const CLITIC_HOSTS: usize = 10;
+/// A mark at the edge of a word belongs to it if the word has it this many times as often as not, and at least twice.
+const NEARLY_ALWAYS: u64 = 3;
 /// How much a translation's rank owes to its target's preference for the source.
 const SPECIFICITY: f64 = 0.3;
 
@@ -63,6 +67,7 @@ impl Default for LexiconOptions {
 /// The words of `corpus` that translate each other: the commonest first, and for each its best translation first.
 pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> Result<Vec<Translation>> {
     let mut counts = WordCounts::default();
+    let names = aligner.languages(corpus)?;
     let mut languages = None;
     aligner.for_each(corpus, |mut pair| {
         let wanted = *languages.get_or_insert(pair.languages);
@@ -76,7 +81,7 @@ pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> 
             );
         }
         if !pair.is_dropped {
-            counts.add(&pair);
+            counts.add(&pair, wanted.map(|language| Casing::of(Some(&names[language]))));
         }
         Ok(())
     })?;
@@ -90,24 +95,28 @@ pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> 
 
 #[derive(Default)]
 struct WordCounts {
-    /// Each side's words, with how often they occur.
+    /// Each side's words, with any marks at their edges, and how often they occur so.
     words: [IndexMap<String, u64>; 2],
     links: FxHashMap<[usize; 2], u64>,
 }
 
 impl WordCounts {
-    fn count(&mut self, side: usize, word: &str) -> Option<usize> {
-        let word = Some(bare(word)).filter(|word| word.contains(char::is_alphabetic))?;
-        let entry = self.words[side].entry(composed(&word.to_lowercase()).replace('’', "'"));
+    fn count(&mut self, side: usize, text: &str, span: &Range<usize>, casing: Casing) -> Option<usize> {
+        let word = Some(bare(&text[span.clone()])).filter(|word| word.contains(char::is_alphabetic))?;
+        let start = span.start + text[span.clone()].find(is_in_word)?;
+        let entry =
+            self.words[side].entry(casing.fold(&text[with_edge_marks(text, &(start..start + word.len()))]));
         let number = entry.index();
         *entry.or_default() += 1;
         Some(number)
     }
 
-    fn add(&mut self, pair: &AlignedPair) {
-        let words = pair.words();
-        let numbers =
-            [0, 1].map(|side| Vec::from_iter(words[side].iter().map(|word| self.count(side, word))));
+    fn add(&mut self, pair: &AlignedPair, casings: [Casing; 2]) {
+        let numbers = [0, 1].map(|side| {
+            Vec::from_iter(
+                pair.spans[side].iter().map(|span| self.count(side, &pair.texts[side], span, casings[side])),
+            )
+        });
         for link in &pair.links {
             if let (Some(first), Some(second)) = (numbers[0][link.first], numbers[1][link.second]) {
                 *self.links.entry([first, second]).or_default() += 1;
@@ -115,22 +124,18 @@ impl WordCounts {
         }
     }
 
-    /// The word that each form of one side counts for. `l'homme` is `homme` and `avez-vous` is `avez`, while
-    /// `ng'ombe` and `dix-huit` stay whole.
-    fn without_clitics(&self, side: usize) -> Vec<&str> {
-        let words = &self.words[side];
-        let mut hosts = FxHashMap::default();
-        for (clitic, host) in words.keys().filter_map(|word| cut_clitic(word)) {
-            *hosts.entry(clitic).or_insert(0) += usize::from(words.contains_key(host));
-        }
-        let cuts = words
-            .keys()
-            .map(|word| (word, cut_clitic(word).filter(|(clitic, _)| hosts[clitic] >= CLITIC_HOSTS)));
-        cuts.map(|(word, cut)| cut.map_or(word.as_str(), |(_, host)| host)).collect()
+    /// The word that each form of one side counts for.
+    fn headwords(&self, side: usize) -> Vec<&str> {
+        without_clitics(&without_stray_marks(&self.words[side]))
     }
 
     fn finish(self) -> Vec<Translation> {
-        let forms = [0, 1].map(|side| self.without_clitics(side));
+        let forms = [0, 1].map(|side| self.headwords(side));
+        let mut occurrences = FxHashMap::<&str, u64>::default();
+        for (word, count) in without_stray_marks(&self.words[0]).into_iter().zip(self.words[0].values()) {
+            *occurrences.entry(word).or_default() += count;
+        }
+
         let (mut pooled, mut totals) =
             (FxHashMap::<[&str; 2], u64>::default(), [FxHashMap::default(), FxHashMap::default()]);
         for (numbers, &links) in &self.links {
@@ -153,7 +158,7 @@ impl WordCounts {
             };
             // Merits are never negative, so they order as their bits do.
             let rank =
-                (Reverse(self.words[0].get(source)), source, Reverse(translation.merit().to_bits()), target);
+                (Reverse(occurrences.get(source)), source, Reverse(translation.merit().to_bits()), target);
             ranked.push((rank, translation));
         }
         ranked.sort_unstable_by_key(|&(rank, _)| rank);
@@ -161,9 +166,43 @@ impl WordCounts {
     }
 }
 
+/// The forms without the marks at their edges, except where the corpus shows those to be letters: the mark stands
+/// inside words too, or is an apostrophe, and the word nearly always has it, as Uzbek's `tog'` does.
+fn without_stray_marks(forms: &IndexMap<String, u64>) -> Vec<&str> {
+    let inner =
+        forms.keys().flat_map(|form| bare(form).chars()).filter(|&mark| !is_in_word(mark) && mark != '-');
+    let letters: FxHashSet<char> = inner.chain(['\'']).collect();
+    let mut totals = FxHashMap::<&str, u64>::default();
+    for (form, count) in forms {
+        *totals.entry(bare(form)).or_default() += count;
+    }
+
+    let words = forms.iter().map(|(form, &count)| {
+        let is_usual = count > 1 && count >= NEARLY_ALWAYS * (totals[bare(form)] - count);
+        if is_usual {
+            form.trim_matches(|mark| !is_in_word(mark) && !letters.contains(&mark))
+        } else {
+            bare(form)
+        }
+    });
+    words.collect()
+}
+
+/// `l'homme` is `homme` and `avez-vous` is `avez`, while `ng'ombe` and `dix-huit` stay whole.
+fn without_clitics<'a>(forms: &[&'a str]) -> Vec<&'a str> {
+    let words: FxHashSet<&str> = forms.iter().copied().collect();
+    let mut hosts = FxHashMap::default();
+    for (clitic, host) in words.iter().filter_map(|word| cut_clitic(word)) {
+        *hosts.entry(clitic).or_insert(0) += usize::from(words.contains(host));
+    }
+    let host_of =
+        |word| cut_clitic(word).filter(|(clitic, _)| hosts[clitic] >= CLITIC_HOSTS).map(|(_, host)| host);
+    forms.iter().map(|&word| host_of(word).unwrap_or(word)).collect()
+}
+
 /// What may be a clitic, with its apostrophe or hyphen, and the word that it is joined to.
 fn cut_clitic(word: &str) -> Option<(&str, &str)> {
-    let before = word.find('\'').map(|at| word.split_at(at + 1));
+    let before = word.find('\'').filter(|&at| at > 0).map(|at| word.split_at(at + 1));
     let after = word.rfind('-').map(|at| (&word[at..], &word[..at]));
     before.or(after).filter(|(_, host)| host.chars().count() > 1)
 }

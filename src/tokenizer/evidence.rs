@@ -48,14 +48,11 @@ impl GroupedTokenizer {
         Ok(())
     }
 
-    /// Adds `counts` to its own, and makes the groups anew with the settings and numbers that they have.
-    pub(crate) fn add_counts(&mut self, mut counts: LinkCounts) -> Result<()> {
-        if let Some(earlier) = self.counts()? {
-            counts = counts.build_on(earlier)?;
-        }
+    /// Makes the groups anew from `counts`, with the settings and numbers that they have.
+    pub(crate) fn regroup_by(&mut self, counts: &LinkCounts) -> Result<()> {
         let old = self.grouping.clone();
         let (config, rule) = self.grouped_with();
-        self.group_by(&counts, &config, Rule::new(rule == Rule::Classic))?;
+        self.group_by(counts, &config, Rule::new(rule == Rule::Classic))?;
         self.keep_numbers_of(&old)
     }
 

@@ -224,6 +224,16 @@ impl GroupedTokenizer {
     /// Saves into `folder` as one step: a failed or killed save leaves the old files whole.
     pub fn save_pretrained(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
+        let model: Value = files::read_json(&folder.join("config.json")).unwrap_or_default();
+        if model["model_type"] == "qwen2" && !self.tokenizer.has_split("qwen") {
+            let advice = "save it in a folder of its own, or train it with `pretokenizer` qwen, or extend it with `keep_split`";
+            return Err(Error::in_file(
+                folder,
+                format!(
+                    "holds a qwen2 model, beside which transformers would give this tokenizer Qwen's split; {advice}"
+                ),
+            ));
+        }
         let saved = self.snapshot();
         let earlier: Value = files::read_json(&output::saved_file(folder, GROUPS_FILE)).unwrap_or_default();
         let listed = earlier["files"].as_array().into_iter().flatten().filter_map(Value::as_str);

@@ -106,8 +106,8 @@ impl TransformersFiles {
         // Older models leave their special tokens to their class, but name them by custom.
         let customary = [
             first_reserved(tokenizer, &["<pad>", "[PAD]", "<|endoftext|>"]),
-            first_reserved(tokenizer, &["<s>", "[CLS]", "<|im_start|>"]),
-            first_reserved(tokenizer, &["</s>", "[SEP]", "<|im_end|>", "<|endoftext|>"]),
+            first_reserved(tokenizer, &["<s>", "[CLS]", "<|im_start|>", "<|begin_of_text|>"]),
+            first_reserved(tokenizer, &["</s>", "[SEP]", "<|im_end|>", "<|endoftext|>", "<|end_of_text|>"]),
         ];
         match (named, customary) {
             (tokens @ [.., Some(end)], _) | (_, tokens @ [.., Some(end)]) => {

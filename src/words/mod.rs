@@ -2,6 +2,7 @@
 
 mod pair;
 mod scoring;
+pub(crate) mod spelling;
 mod view;
 
 use std::path::Path;
@@ -64,7 +65,9 @@ impl WordAligner {
         linkers.hint_at_model(corpus.rows());
         let view = WordView::new(corpus, self.scoring.words, &[])?;
         let sample = CorpusSample::new(corpus, &view, FIT_BYTES, dictionaries);
-        self.learned = Some(linkers.configure(StatisticalLinker::default()).fitted_on(&sample, progress)?);
+        let unfitted =
+            linkers.configure(StatisticalLinker::default()).skipping_copies(self.scoring.min_score.is_some());
+        self.learned = Some(unfitted.fitted_on(&sample, progress)?);
         Ok(())
     }
 
@@ -107,6 +110,12 @@ impl WordAligner {
         }
         warn_of_long_pairs(too_long, progress);
         Ok(())
+    }
+
+    /// The languages that the pairs of `corpus` number their sides by.
+    pub(crate) fn languages(&self, corpus: &Corpus) -> Result<Vec<String>> {
+        let known = self.learned.as_ref().map_or(&[][..], StatisticalLinker::languages);
+        Ok(WordView::new(corpus, self.scoring.words, known)?.languages().to_vec())
     }
 
     fn start<'a>(&self, corpus: &'a Corpus) -> Result<Pass<'a>> {

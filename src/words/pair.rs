@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::spelling::Casing;
 use crate::traits::Link;
 use kintok_base::text::{bare, char_spans};
 
@@ -63,7 +64,7 @@ impl AlignedPair {
                 words
                     .into_iter()
                     .filter(|word| word.contains(char::is_alphabetic))
-                    .map(|word| bare(word).to_lowercase()),
+                    .map(|word| Casing::default().fold(bare(word))),
             )
         });
         words[0].intersection(&words[1]).count() as f32 / words[0].len().max(words[1].len()).max(1) as f32

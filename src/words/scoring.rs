@@ -1,5 +1,6 @@
 //! Dropping the pairs that are no translations.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
@@ -48,17 +49,19 @@ impl ScoreOptions {
             return Ok(None);
         }
         let mut is_kept = Vec::new();
-        self.judge(corpus, progress, |pair| {
+        self.judge(corpus, None, progress, |pair| {
             is_kept.push(!pair.is_dropped);
             Result::<()>::Ok(())
         })?;
         corpus.keeping(&is_kept).map(Some)
     }
 
-    /// Visits each pair with its score. That is the statistical aligner's, whichever links the pairs afterwards.
+    /// Visits each pair with its score. That is the statistical aligner's, whichever links the pairs afterwards:
+    /// one that was `saved`, or else one fitted on these pairs.
     pub fn judge<E: From<Error>>(
         &self,
         corpus: &Corpus,
+        saved: Option<&Path>,
         progress: &Progress,
         mut visit: impl FnMut(AlignedPair) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -66,7 +69,10 @@ impl ScoreOptions {
         let mut context = Context::new(progress.clone());
         context.linker = Some(Arc::new(StatisticalLinker::default()));
         let mut aligner = WordAligner::new(AlignerConfig::default(), self.clone(), &context)?;
-        aligner.fit(corpus, &[])?;
+        match saved {
+            Some(path) => aligner.load(path)?,
+            None => aligner.fit(corpus, &[])?,
+        }
 
         let mut dropped = 0;
         aligner.for_each(corpus, |pair| {

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use icu_segmenter::WordSegmenter;
 use indexmap::IndexSet;
 use kintok_base::error::{Result, fail};
 use kintok_base::progress::Progress;
-use kintok_base::text::{has_text, lacks_spaces, word_spans};
+use kintok_base::text::{is_letter, lacks_spaces, word_spans};
 use kintok_base::texts::Part;
 use kintok_corpus::{Chunk, Corpus};
 use serde::{Deserialize, Serialize};
 
+use super::spelling::{WORD_DOTS, unicode_spans};
 use crate::linking::{Batched, Batcher, StatisticalLinker, tokenize_rows};
 use crate::traits::Token;
 
@@ -18,6 +18,9 @@ use crate::traits::Token;
 const SURELY_SWAPPED: f64 = 1.5;
 /// Longer runs than this, in characters, are no words of Chinese, Japanese or Thai.
 const LONGEST_MEAN_WORD: usize = 6;
+
+/// Text that has spaces uses the dots of Ge'ez script less often than this, as a comma.
+const WORDS_FOR_A_DOT: usize = 4;
 
 /// How a sentence is cut into words.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -30,15 +33,6 @@ pub enum Words {
     Unicode,
 }
 
-fn unicode_spans(text: &str) -> Vec<Range<usize>> {
-    let bounds: Vec<usize> = WordSegmenter::new_auto(Default::default()).segment_str(text).collect();
-    bounds
-        .array_windows()
-        .map(|&[start, end]| start..end)
-        .filter(|span| has_text(&text[span.clone()]))
-        .collect()
-}
-
 /// The first column whose words have no spaces between them, as a message names it.
 pub(crate) fn unspaced_column(corpus: &Corpus) -> Result<Option<String>> {
     for (number, part) in corpus.parts.iter().enumerate().filter(|(_, part)| part.has_pairs()) {
@@ -48,7 +42,14 @@ pub(crate) fn unspaced_column(corpus: &Corpus) -> Result<Option<String>> {
             // Someone may have put spaces between its words already.
             let words = own.clone().flat_map(|text| text.split_whitespace()).count();
             let characters = own.clone().flat_map(|text| text.chars()).count();
-            if lacks_spaces(own.clone()) && (characters > LONGEST_MEAN_WORD * words || words <= own.count()) {
+            let dots = own
+                .clone()
+                .flat_map(|text| text.split(WORD_DOTS).skip(1))
+                .filter(|rest| rest.starts_with(is_letter));
+            if WORDS_FOR_A_DOT * dots.count() > words
+                || lacks_spaces(own.clone())
+                    && (characters > LONGEST_MEAN_WORD * words || words <= own.count())
+            {
                 return Ok(Some(format!("{}: column {}", part.name, column + 1)));
             }
         }

@@ -57,7 +57,14 @@ fn the_recorded_vectors_are_those_of_transformers() {
 
 #[test]
 fn candle_and_the_mock_conform() {
-    check_backend("candle", &[Precision::F32, Precision::F16]);
+    check_backend("candle", &[Precision::F32]);
+    let scratch = Scratch::new();
+    write_tiny_model(scratch.path("tiny"), Family::Bert).unwrap();
+    scratch.fails(
+        "align --pairs sample.tsv:en,fr --aligner tiny --backend candle --device cpu --precision f16",
+        2,
+        &["slower in f16"],
+    );
     assert_eq!(failures(&MockAligner::new(), Precision::F32), []);
 }
 

@@ -46,6 +46,7 @@ pub fn spellings() -> Vec<Vec<u8>> {
     let csv = "Title;\r\n\r\nid;English;French\r\n1;\"\"\"Wait, he said\";« Attends », dit-il\r\n2;Tea & <milk>;\"Thé ; lait\"\r\n";
     let texts = [
         TSV.to_owned(),
+        csv.into(),
         TSV.replace('\n', "\r"),
         TSV.replace('\t', " ||| "),
         TSV.replace('\n', "\tCC-BY 2.0 someone\n\n"),

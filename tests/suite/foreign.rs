@@ -39,3 +39,41 @@ fn grouping_keeps_the_settings_and_invents_none() {
         scratch.fails(&format!("encode {folder} king --bos"), 2, &["no bos token"]);
     }
 }
+
+#[test]
+fn a_sentencepiece_folder_keeps_its_start_token() {
+    let scratch = Scratch::new();
+    scratch.ok("train --text sample.tsv:en --algorithm sp-unigram --vocab-size 600 --special-tokens <pad> <s> </s> --out own");
+    scratch.write("llama/tokenizer.model.v3", std::fs::read(scratch.path("own/tokenizer.model")).unwrap());
+    scratch.write("llama/tokenizer_config.json", r#"{"add_bos_token": true}"#);
+    scratch.ok("extend llama --text sample.tsv:fr --add 20 --out wider");
+    let start = load(scratch.path("wider")).unwrap().token_to_id("<s>");
+    let [plain, started] =
+        [" --start-token=", ""].map(|flag| scratch.json(&format!("pack wider sample.tsv:en --out p{flag}")));
+    assert_eq!(started["start_id"], start.unwrap());
+    let count = |packed: &serde_json::Value, key: &str| packed[key].as_u64().unwrap();
+    assert_eq!(count(&started, "tokens"), count(&plain, "tokens") + count(&plain, "documents"));
+}
+
+#[test]
+fn a_rank_file_is_told_by_its_content_and_gets_no_invented_end_token() {
+    let scratch = Scratch::new();
+    scratch.ok("train --text sample.tsv:en --pretokenizer cl100k --vocab-size 600 --out own");
+    scratch.ok("export own --tiktoken own.cl100k.tiktoken");
+    scratch.write("llama/tokenizer.model", scratch.read("own.cl100k.tiktoken") + "= 600\n");
+    assert_eq!(scratch.ok("encode llama --ids the~king"), scratch.ok("encode own --ids the~king"));
+    scratch.fails("pack llama sample.tsv:en --out p", 2, &["--end-token"]);
+}
+
+#[test]
+fn a_split_that_transformers_would_replace_is_refused() {
+    let scratch = Scratch::new();
+    scratch.write("model/config.json", r#"{"model_type": "qwen2"}"#);
+    scratch.fails("train --text sample.tsv:en --vocab-size 400 --out model", 1, &["Qwen's split"]);
+    scratch.ok("train --text sample.tsv:en --vocab-size 400 --pretokenizer qwen --out model");
+    scratch.fails(
+        "train --text sample.tsv:en --pretokenizer multilingal --out x",
+        2,
+        &["no split called", "multilingual"],
+    );
+}

@@ -155,3 +155,57 @@ fn a_saved_aligner_finds_the_order_of_unnamed_columns() {
     let links = scratch.warns("align --pairs swapped --load-aligner aligner.json", &["other order"]);
     assert_eq!(links, scratch.ok("align --pairs sample.tsv:fr,en --load-aligner aligner.json"));
 }
+
+#[test]
+fn lists_inside_records_give_their_pairs() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "smol.jsonl",
+        r#"{"id": 1, "srcs": ["a b", "c d"], "trgs": ["e f", "g h"]}
+{"id": 2, "srcs": ["i j"], "trgs": ["k l"]}"#,
+    );
+    assert_eq!(
+        scratch.ok("pairs smol.jsonl"),
+        "[\"a b\", \"e f\"]\n[\"c d\", \"g h\"]\n[\"i j\", \"k l\"]\n"
+    );
+    let entry = |extra: &str| {
+        format!("{{\"word\": \"king\", \"pos\": \"noun\", {extra}\"senses\": [{{\"gloss\": \"un roi\"}}]}}\n")
+            .repeat(2)
+    };
+    scratch.write("words.jsonl", entry(""));
+    assert!(scratch.ok("pairs words.jsonl").starts_with("[\"king\", \"un roi\"]"));
+    scratch.write("words.jsonl", entry("\"origin\": \"from cyning\", "));
+    scratch.fails("pairs words.jsonl", 1, &["origin", "choose 2"]);
+}
+
+#[test]
+fn a_unit_that_is_half_translated_gives_that_half() {
+    let scratch = Scratch::new();
+    let [first, second, target] = [(1, "One."), (2, "Two."), (1, "Un.")]
+        .map(|(id, text)| format!("<mrk mtype=\"seg\" mid=\"{id}\">{text}</mrk>"));
+    for source in [
+        format!("<source>{first} {second}</source>"),
+        format!("<source>One. Two.</source><seg-source>{first} {second}</seg-source>"),
+    ] {
+        scratch.write("a.xlf", format!("<xliff><file source-language=\"en\" target-language=\"fr\"><trans-unit>{source}<target>{target}</target></trans-unit></file></xliff>"));
+        assert_eq!(scratch.ok("pairs a.xlf"), "[\"One.\", \"Un.\"]\n");
+    }
+}
+
+#[test]
+fn input_just_inside_the_limits_is_read() {
+    let scratch = Scratch::new();
+    scratch.write("long.tsv", format!("{0}\t{0}b\na\tb\n", "word, ".repeat(50_000)));
+    assert_eq!(scratch.ok("pairs long.tsv").lines().count(), 2);
+    let nested = |levels: usize| {
+        format!(
+            "{{\"fr\": \"un roi\", \"en\": \"a king\", \"x\": {}{}}}\n",
+            "[".repeat(levels - 1),
+            "]".repeat(levels - 1)
+        )
+    };
+    scratch.write("deep.jsonl", nested(128));
+    assert_eq!(scratch.ok("pairs deep.jsonl"), "[\"un roi\", \"a king\"]\n");
+    scratch.write("deep.jsonl", nested(129));
+    scratch.fails("pairs deep.jsonl", 1, &["limit of 128"]);
+}

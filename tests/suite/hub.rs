@@ -251,3 +251,20 @@ fn a_socks_proxy_is_not_bypassed() {
     let ran = run_at(&scratch, &scripted(|_| reply(401, "", b"")), "encode own/tok a", &variables);
     assert_eq!(greetings.try_recv(), Ok([5]), "{}", ran.err);
 }
+
+#[test]
+fn a_model_is_named_at_a_revision_and_pythons_variables_hold() {
+    let scratch = Scratch::trained();
+    let folder = scratch.path("tok");
+    let endpoint = scripted(move |request| {
+        let is_asked_well = request.contains("bearer secret")
+            && ["/resolve/v2/", "/resolve/c1/"].iter().any(|path| request.contains(path));
+        if is_asked_well { from_folder(&folder, request) } else { reply(401, "", b"") }
+    });
+    let run = |name| {
+        run_at(&scratch, &endpoint, "encode own/tok@v2 ~roi", &[("HF_TOKEN", "secret\n"), (name, "1")])
+    };
+    assert_has(run("TRANSFORMERS_OFFLINE").err, &["not in the cache"]);
+    assert_has(run("HF_HUB_DISABLE_IMPLICIT_TOKEN").err, &["HTTP 401"]);
+    assert_eq!(run("ANY_OTHER").out, scratch.ok("encode tok ~roi"));
+}

@@ -93,7 +93,7 @@ fn mbert_aligns_the_gold_sets() {
 fn the_default_rule_beats_the_classic_one() {
     let scratch = with_shared();
     for (source, language, least) in
-        [("bible/bible", "fr", 76.0), ("bible/bible", "de", 0.0), ("tatoeba/tatoeba", "fr", 0.0)]
+        [("bible/bible", "fr", 76.0), ("bible/bible", "de", 90.0), ("tatoeba/tatoeba", "fr", 90.0)]
     {
         scratch.ok(&format!("train --pairs data/{source}:en,{language} --out ours"));
         scratch.ok(&format!(

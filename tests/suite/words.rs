@@ -145,3 +145,22 @@ fn doubtful_pairs_are_refused_or_warned_of() {
         }
     }
 }
+
+#[test]
+fn copies_do_not_vouch_for_a_pair_and_swapped_sides_are_dropped() {
+    let (scratch, rows) = (Scratch::new(), sample_rows());
+    let line = |first: &str, second: &str| format!("{first}\t{second}\n");
+    let clean = String::from_iter(rows.iter().map(|row| line(&row[0], &row[1])));
+    let odd = line("Subscribe for weekly newsletter offers", "Tous droits réservés par notre société");
+    let swapped = String::from_iter(rows.iter().step_by(10).map(|row| line(&row[1], &row[0])));
+    scratch.write("clean.tsv", &clean);
+    scratch.ok("align --pairs clean.tsv --save-aligner trusted.json");
+    for (copies, flags) in [(2, ""), (40, ""), (40, " --load-aligner trusted.json")] {
+        scratch.write("crawl.tsv", [clean.as_str(), &odd.repeat(copies), &swapped].concat());
+        let kept = scratch.ok(&format!("pairs crawl.tsv --min-score 0.5{flags}"));
+        let is_kept = |row: &&Vec<String>| kept.contains(&format!("[\"{}\"", row[1]));
+        assert!(!kept.contains("Subscribe") && kept.lines().count() > rows.len() * 3 / 4, "{copies}{flags}");
+        assert!(rows.iter().filter(is_kept).count() < rows.len() / 100, "{copies}{flags}");
+    }
+    assert_eq!(scratch.warns("pairs crawl.tsv --unique", &["39 copies"]).matches("Subscribe").count(), 1);
+}

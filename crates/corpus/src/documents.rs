@@ -32,6 +32,18 @@ impl Documents {
         Ok(Self { language: named.or_else(|| language::of_file(&source.path)), rows })
     }
 
+    /// The language of a source's documents. One that can be read only once is judged by its name.
+    pub fn language_of(source: &Source, options: &ReadOptions) -> Result<Option<String>> {
+        if source.can_be_reopened() {
+            return Ok(Self::open(source, options, &Progress::default())?.language);
+        }
+        let mut names = source
+            .languages
+            .iter()
+            .chain(source.columns.iter().filter(|name| language::possible(name).is_some()));
+        Ok(names.next().map(|name| language::normalized(name)).or_else(|| language::of_file(&source.path)))
+    }
+
     /// Hands each source's documents to `read`, sharing out `options.limit`, and reports on each.
     pub fn for_each_source<E: From<Error>>(
         sources: &[Source],

@@ -11,6 +11,8 @@ use crate::source::{ReadOptions, Source};
 pub struct Entry {
     /// A word and its translation.
     pub words: [String; 2],
+    /// If kintok learned the entry: the share of each word's links that go to the other.
+    pub shares: Option<[f32; 2]>,
     /// The line that they are on.
     pub line: u64,
 }
@@ -45,6 +47,9 @@ impl PairList {
                 Row::Texts(texts) if texts.iter().all(|text| !text.is_empty()) => {
                     entries.push(Entry {
                         words: [0, 1].map(|side| without_trailing_spaces(&texts[side])),
+                        shares: texts[2..].as_array().map(|shares: &[String; 2]| {
+                            shares.each_ref().map(|share| share.parse().unwrap_or(0.0))
+                        }),
                         line: rows.line,
                     });
                     rows.report.rows += 1;

@@ -72,7 +72,8 @@ struct Shard {
 impl Shard {
     fn open(source: &Source, view: View, progress: &Progress) -> Result<Self> {
         let name = if source.path == "-" { "standard input" } else { &source.path }.to_owned();
-        let (format, mut records) = formats::open(source, view, progress)?;
+        let (format, records) = formats::open(source, view, progress)?;
+        let mut records = formats::Unrolled::around(records, source, view);
         let mut head = read_head(records.as_mut(), format)?;
         formats::turn_columns_into_rows(&mut head, source, view);
         if head.iter().all(|record| record.fields.bytes().is_none()) && format != Format::Text {
@@ -106,7 +107,7 @@ fn read_head(records: &mut dyn Records, format: Format) -> Result<VecDeque<Recor
 
 /// The wanted texts of a record.
 pub(super) enum Row {
-    /// One for each column, empty where it is missing.
+    /// One for each column, empty where it is missing. Those of a lexicon's entry are followed by its two shares.
     Texts(Vec<String>),
     /// A line of plain text, which needs no list around it.
     Line(String),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use kintok_base::error::{Error, Result};
 use kintok_base::files;
 use kintok_base::folder::Folder;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::algorithms::regex::{self, RegexTokenizer};
 use crate::algorithms::space_mark::{Numbering, from_model_file};
@@ -18,8 +18,15 @@ const TOKENIZER_FILE: &str = "tokenizer.json";
 const CONFIG_FILE: &str = "tokenizer_config.json";
 /// XLM-R and its relatives call their file so.
 const FAIRSEQ_FILE: &str = "sentencepiece.bpe.model";
-const OTHER_FILES: [&str; 6] =
-    [regex::PATTERN_FILE, "vocab.txt", "tokenizer.model", "spiece.model", FAIRSEQ_FILE, "vocab.json"];
+const OTHER_FILES: [&str; 7] = [
+    regex::PATTERN_FILE,
+    "vocab.txt",
+    "tokenizer.model",
+    "tokenizer.model.v3",
+    "spiece.model",
+    FAIRSEQ_FILE,
+    "vocab.json",
+];
 
 fn main_file(folder: &dyn Folder) -> Result<PathBuf> {
     // `tokenizer.json` is fetched even if another file is cached, since their ids can differ.
@@ -30,6 +37,11 @@ fn main_file(folder: &dyn Folder) -> Result<PathBuf> {
 }
 
 impl Tokenizer {
+    /// Whether it cuts words by the split of this name, such as `qwen`.
+    pub fn has_split(&self, name: &str) -> bool {
+        byte_bpe::is_split(&self.file().pre_tokenizer, name)
+    }
+
     /// Loads the tokenizer `name`, whose files are in `folder`. The name may also be that of one file there: a
     /// `tokenizer.json`, BERT's `vocab.txt`, GPT-2's `vocab.json`, a `.tiktoken` rank file or a SentencePiece `.model`.
     pub fn load(name: &Path, folder: &dyn Folder) -> Result<Self> {
@@ -39,16 +51,70 @@ impl Tokenizer {
             _ if path.ends_with("vocab.json") => gpt2_files_json(&path, folder)?,
             Some("tiktoken") => byte_bpe::rank_file_json(&path)?,
             Some("txt") => wordpiece::vocab_txt_json(&path, folder)?,
-            Some("model") => {
-                // The file alone means what `sentencepiece` makes of it, and a folder what transformers does.
-                let numbering = if name.is_file() { Numbering::Own } else { numbering(&path, folder)? };
-                let bytes = std::fs::read(&path).map_err(Error::io(&path))?;
-                from_model_file(&bytes, numbering).map_err(|cause| files::damaged(&path, cause))?
+            // Mistral puts a version after the suffix.
+            _ if [path.as_path(), &path.with_extension("")]
+                .iter()
+                .any(|own| own.extension().is_some_and(|suffix| suffix == "model"))
+                && path.extension().is_none_or(|suffix| suffix != "json") =>
+            {
+                model_file_json(&path, (!name.is_file()).then_some(folder))?
             }
             _ => files::read_text(&path)?,
         };
         Self::from_json(json).map_err(|cause| files::damaged(&path, cause))
     }
+}
+
+/// The `tokenizer.json` of a `.model`. Alone it means what `sentencepiece` makes of it, and in its `folder` what
+/// transformers does.
+fn model_file_json(path: &Path, folder: Option<&dyn Folder>) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(Error::io(path))?;
+    if byte_bpe::is_rank_file(&bytes) {
+        return byte_bpe::rank_file_json(path);
+    }
+    let numbering = folder.map_or(Ok(Numbering::Own), |folder| numbering(path, folder))?;
+    let json = from_model_file(&bytes, numbering).map_err(|cause| files::damaged(path, cause))?;
+    match folder {
+        Some(folder) => {
+            with_ends(json, &folder.json(CONFIG_FILE)?).map_err(|cause| files::damaged(path, cause))
+        }
+        None => Ok(json),
+    }
+}
+
+/// `json` with the tokens that the `settings` put around a text. Beside a `tokenizer.json`, transformers no longer
+/// reads those settings.
+fn with_ends(json: String, settings: &Value) -> serde_json::Result<String> {
+    let [start, end] = [("bos_token", "<s>"), ("eos_token", "</s>")].map(|(role, customary)| {
+        let token = settings[role].as_str().or(settings[role]["content"].as_str()).unwrap_or(customary);
+        (settings[format!("add_{role}")] == true).then_some(token)
+    });
+    if start.or(end).is_none() {
+        return Ok(json);
+    }
+
+    let mut file: Value = serde_json::from_str(&json)?;
+    let mut special = Map::new();
+    for added in file["added_tokens"].as_array().into_iter().flatten() {
+        if let Some(token) = added["content"].as_str().filter(|&token| [start, end].contains(&Some(token))) {
+            special.insert(token.into(), json!({"id": token, "ids": [added["id"]], "tokens": [token]}));
+        }
+    }
+    let template = |text: &str, type_id: u32| {
+        let mark = |token: Option<&str>| {
+            token
+                .filter(|&token| special.contains_key(token))
+                .map(|token| json!({"SpecialToken": {"id": token, "type_id": type_id}}))
+        };
+        [mark(start), Some(json!({"Sequence": {"id": text, "type_id": type_id}})), mark(end)]
+            .into_iter()
+            .flatten()
+    };
+    let single = Vec::from_iter(template("A", 0));
+    let pair = Vec::from_iter(template("A", 0).chain(template("B", 1)));
+    file["post_processor"] =
+        json!({"type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": special});
+    Ok(file.to_string())
 }
 
 fn numbering(path: &Path, folder: &dyn Folder) -> Result<Numbering> {

@@ -17,6 +17,13 @@ FORMAT_VERSION = 1
 IGNORED = -100
 
 
+class _No(Tensor):
+    """False, also once it is stacked into a batch, where a plain tensor has no truth value."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class PackedDataset(Dataset):
     """Windows of `length` tokens over the files that `kintok pack --out PREFIX` wrote.
 
@@ -64,6 +71,8 @@ class PackedDataset(Dataset):
         if self.bounds is not None:
             item["position_ids"] = self._positions(self.bounds, start)
             labels[item["position_ids"] == 0] = IGNORED
+            # transformers keeps attention inside a document only when it has no cache.
+            item["use_cache"] = torch.tensor(False).as_subclass(_No)
         return {"input_ids": ids, "labels": labels, **item}
 
     def _positions(self, bounds: Any, start: int) -> Tensor:

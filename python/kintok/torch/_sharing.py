@@ -1,166 +1,157 @@
 """Soft sharing: while a model trains, each token's vector moves with those of its translations.
 
-A shared layer keeps its table as `weight`, frozen, and trains a second table that starts at zero:
-
-    vector = weight[token] + own[token] + sum(share * own[translation]) + language[token's language]
-
-The sum is an ordinary table again, so folding it into `weight` leaves the plain model.
+A shared layer keeps its table frozen, and trains `SharedVectors` beside it. Its `weight` is their sum, for whoever
+reads or saves it. That is an ordinary table again, so folding it in leaves the plain model.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.utils.hooks import RemovableHandle
 
 from .._sharing import Sharing
 from .._tokenizer import GroupedTokenizer
+from ._shared_vectors import SharedVectors
 
 Model = TypeVar("Model", bound=nn.Module)
 
 
-class SparseRows(nn.Module):
-    """A sparse matrix that multiplies dense ones. It is no part of a checkpoint, since the tokenizer has it."""
-
-    def __init__(self, rows: Tensor, columns: Tensor, weights: Tensor, height: int) -> None:
-        super().__init__()
-        order = rows.argsort(stable=True)
-        starts = torch.searchsorted(rows[order], torch.arange(height))
-        for name, values in {"starts": starts, "columns": columns[order], "weights": weights[order]}.items():
-            self.register_buffer(name, values, persistent=False)
-
-    def forward(self, dense: Tensor) -> Tensor:
-        # Unlike torch's sparse tensors, this runs on every device and in every precision.
-        weights = self.weights.to(dense.dtype)
-        return F.embedding_bag(self.columns, dense, self.starts, mode="sum", per_sample_weights=weights)
-
-
-class _Product(torch.autograd.Function):
-    """Going back through the transposed matrix is faster than scattering, and deterministic."""
-
-    @staticmethod
-    def forward(context: Any, dense: Tensor, matrix: SparseRows, transposed: SparseRows) -> Tensor:
-        context.transposed = transposed
-        return matrix(dense)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return context.transposed(gradient.contiguous()), None, None
-
-
-class SharedVectors(nn.Module):
-    """What training has added to one table. `vectors` has a row for each token, then for each language."""
-
-    def __init__(self, table: Tensor, sharing: Sharing) -> None:
-        super().__init__()
-        height, width = len(table), len(table) + len(sharing.languages)
-        rows, columns, weights = _entries(sharing, height)
-        self.matrix = SparseRows(rows, columns, weights, height).to(table.device)
-        self.transposed = SparseRows(columns, rows, weights, width).to(table.device)
-        self.vectors = nn.Parameter(table.new_zeros(width, table.shape[1]))
-        self.height = height
-
-    def forward(self, table: Tensor) -> Tensor:
-        if len(table) != self.height:
-            raise ValueError("the vocabulary was resized after share; fold, resize, and share again")
-        return table + _Product.apply(self.vectors, self.matrix, self.transposed).to(table)
-
-
-def _entries(sharing: Sharing, height: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows, columns and weights that mix tokens' own vectors, their translations' and their languages'."""
-    tokens = torch.arange(height)
-    linked = torch.arange(len(sharing)).repeat_interleave(torch.tensor(sharing.row_starts).diff())
-    language = torch.tensor(sharing.token_languages)
-    spoken = (language >= 0).nonzero().flatten()
-    rows = [tokens, linked, spoken]
-    columns = [tokens, torch.tensor(sharing.columns, dtype=torch.long), height + language[spoken]]
-    weights = [torch.ones(height), torch.tensor(sharing.weights), torch.ones(len(spoken))]
-    return torch.cat(rows), torch.cat(columns), torch.cat(weights)
-
-
-class _Link:
-    """Has one layer compute with the shared table, whatever its class does with `weight`.
-
-    Of the layers that are tied to one table, only the `owner` holds the trained vectors, as `sharing`.
-    """
-
-    def __init__(self, layer: nn.Module, owner: nn.Module) -> None:
-        self.owner = owner
-        self.handles = [
-            layer.register_forward_pre_hook(self.lend),
-            layer.register_forward_hook(self.take_back, always_call=True),
-        ]
-
-    def table(self, layer: nn.Module) -> Tensor:
-        return self.owner.sharing(layer.weight)
-
-    def lend(self, layer: nn.Module, _inputs: object) -> None:
-        # An attribute hides the parameter of the same name, which stays registered and tied.
-        vars(layer)["weight"] = self.table(layer)
-
-    def take_back(self, layer: nn.Module, _inputs: object, _output: object) -> None:
-        vars(layer).pop("weight", None)
-
-
 @dataclass
-class _Record:
-    """What `fold` has to undo on the model itself."""
+class _Link:
+    """Of the layers that are tied to one table, only the `owner` holds the trained vectors, as `sharing`."""
 
+    owner: Any
+    was_frozen: bool
     handles: list[RemovableHandle]
-    frozen_before: bool
 
 
-def _linked_layers(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
-    for name, layer in model.named_modules(remove_duplicate=False):
-        if hasattr(layer, "_sharing_link"):
-            yield name, layer
+class _SharedLayer(nn.Module):
+    """Goes before a layer's own class. The frozen table stays its registered parameter, and stays tied."""
 
+    plain_class: type
+    link: _Link
 
-@torch.no_grad()
-def _save_folded(model: nn.Module, state: dict[str, Tensor], prefix: str, _metadata: object) -> None:
-    """Saves the folded tables under the usual names, so that any checkpoint also loads as the plain model."""
-    tables: dict[tuple[nn.Module, Tensor], Tensor] = {}
-    for name, layer in _linked_layers(model):
-        # Tied layers get the very same tensor, which is how transformers knows to write it once.
-        key = (layer._sharing_link.owner, layer.weight)
-        if key not in tables:
-            tables[key] = layer._sharing_link.table(layer)
-        if f"{prefix}{name}.weight" in state:
-            state[f"{prefix}{name}.weight"] = tables[key]
+    @property
+    def frozen(self) -> Any:
+        return self._parameters["weight"]
 
-
-@torch.no_grad()
-def _load_folded(model: nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Takes the trained vectors out of the folded tables again. A plain model's checkpoint has none."""
-    layers = dict(_linked_layers(model))
-    for name, layer in layers.items():
-        owner = layer._sharing_link.owner
-        if f"{prefix}{name}.weight" in state and isinstance(owner.sharing, SharedVectors):
-            owner_name = next(own for own, candidate in layers.items() if candidate is owner)
-            zeros = torch.zeros_like(owner.sharing.vectors)
-            vectors = state.setdefault(f"{prefix}{owner_name}.sharing.vectors", zeros).to(zeros)
-            table = state[f"{prefix}{name}.weight"]
-            state[f"{prefix}{name}.weight"] = table - owner.sharing.matrix(vectors).to(table)
-
-
-def _tables(model: Any, tokens: int) -> list[Tensor]:
-    """The input table, and the output table if there is another."""
-    layers = [model.get_input_embeddings(), model.get_output_embeddings()]
-    tables = [getattr(layer, "weight", None) for layer in layers if layer is not None]
-    for table in tables:
-        if not isinstance(table, nn.Parameter) or not table.is_floating_point() or table.is_meta:
-            raise ValueError("share needs plain embeddings; load them unquantised, and onto one device")
-        if len(table) < tokens:
+    @property
+    def weight(self) -> Tensor:
+        # FSDP must find its own shards here. It gathers them before any layer runs.
+        if "link" not in vars(self) or isinstance(self.frozen, DTensor):
+            return self.frozen
+        if getattr(self, "num_embeddings", len(self.frozen)) != len(self.frozen):
             raise ValueError(
-                f"the model has {len(table)} rows for {tokens} tokens; "
-                f"call model.resize_token_embeddings({tokens}) first, or use the model's own tokenizer"
+                "the vocabulary was resized after share; resize a plain model, and then share it"
             )
-    return list(dict.fromkeys(tables))
+        table = self.link.owner.sharing(self.frozen)
+        # transformers ties layers by assigning one's `weight` to another, and takes only a parameter.
+        table._is_param, table.frozen = True, self.frozen
+        return table
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            self._parameters[name] = getattr(value, "frozen", value)
+        else:
+            super().__setattr__(name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _blank_layer, (self.plain_class,), vars(self)
+
+
+@functools.cache
+def _shared_class(plain: type) -> Any:
+    return type(plain.__name__, (_SharedLayer, plain), {"plain_class": plain})
+
+
+def _blank_layer(plain: type) -> Any:
+    return object.__new__(_shared_class(plain))
+
+
+def _shared_layers(model: nn.Module) -> list[_SharedLayer]:
+    return [layer for layer in model.modules() if isinstance(layer, _SharedLayer) and "link" in vars(layer)]
+
+
+def _whole(tensor: Tensor) -> Tensor:
+    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def _plus(table: Tensor, sharing: Any, vectors: Tensor, sign: int = 1) -> Tensor:
+    added = sharing.matrix(_whole(vectors).to(sharing.matrix.columns.device))
+    whole = _whole(table) + sign * added.to(table.device, table.dtype)
+    return (
+        distribute_tensor(whole, table.device_mesh, table.placements) if isinstance(table, DTensor) else whole
+    )
+
+
+@torch.no_grad()
+def _folded(layer: _SharedLayer) -> Tensor:
+    sharing = layer.link.owner.sharing
+    if isinstance(layer.frozen, DTensor):
+        return _plus(layer.frozen, sharing, sharing.vectors)
+    return layer.weight.detach()
+
+
+def _save_folded(layer: _SharedLayer, state: dict[str, Tensor], prefix: str, _metadata: object) -> None:
+    """Saves the folded table under the usual name, so that any checkpoint also loads as the plain model."""
+    state[f"{prefix}weight"] = _folded(layer)
+
+
+@torch.no_grad()
+def _load_folded(layer: _SharedLayer, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Takes the trained vectors out of a folded table again. A plain model's checkpoint has none."""
+    sharing = layer.link.owner.sharing
+    if f"{prefix}weight" in state and isinstance(sharing, SharedVectors):
+        sharing.kept = None
+        # The owner comes first in the model, so a tied layer finds the vectors loaded.
+        vectors: Tensor = sharing.vectors
+        if layer is layer.link.owner:
+            vectors = state.setdefault(f"{prefix}sharing.vectors", torch.zeros_like(vectors))
+        state[f"{prefix}weight"] = _plus(state[f"{prefix}weight"], sharing, vectors, -1)
+
+
+def _tables(model: nn.Module, tokens: int) -> list[Tensor]:
+    """The input table, and the output table if there is another."""
+    # A `SentenceTransformer` holds its transformers model inside.
+    inner: Any = next((own for own in model.modules() if hasattr(own, "get_output_embeddings")), None)
+    if inner is None:
+        raise TypeError(
+            f"share takes a transformers model, or one that holds one, not a {type(model).__name__}"
+        )
+    layers = [own for own in (inner.get_input_embeddings(), inner.get_output_embeddings()) if own is not None]
+    if any(hasattr(layer, "base_layer") for layer in layers):
+        raise ValueError("share trains the embeddings and the head itself; take them out of target_modules")
+
+    tables: list[Any] = [getattr(layer, "weight", None) for layer in layers]
+    if not all(
+        isinstance(own, nn.Parameter) and own.is_floating_point() and not own.is_meta for own in tables
+    ):
+        raise ValueError("share needs plain embeddings; load them unquantised, and onto one device")
+    if any(isinstance(table, DTensor) for table in tables):
+        raise ValueError("the model is sharded already; call share before fully_shard")
+    if len(tables[0]) < tokens:
+        raise ValueError(
+            f"the model has {len(tables[0])} rows for {tokens} tokens; "
+            f"call model.resize_token_embeddings({tokens}) first, or use the model's own tokenizer"
+        )
+    # DeBERTa names a dense layer as its output, and predicts by the input table.
+    return [table for table in dict.fromkeys(tables) if len(table) >= tokens]
+
+
+def _save_tables_with_adapter(model: Any) -> None:
+    """PEFT saves an adapter alone, unless it is told that the tables have changed too."""
+    if getattr(model, "_hf_peft_config_loaded", False):
+        raise ValueError(
+            "saving would drop the shared tables; use peft.get_peft_model in place of add_adapter"
+        )
+    if hasattr(type(model), "peft_config"):
+        model.save_pretrained = functools.partial(model.save_pretrained, save_embedding_layers=True)
 
 
 def share(model: Model, tokenizer: GroupedTokenizer | Sharing) -> Model:
@@ -169,22 +160,23 @@ def share(model: Model, tokenizer: GroupedTokenizer | Sharing) -> Model:
     It changes `model` in place, and leaves its class and its outputs as they are. Call it before making the
     optimizer, and `fold` when training is done.
     """
-    if any(_linked_layers(model)):
+    if _shared_layers(model):
         raise ValueError("the model is shared already; to share by other weights, call fold(model) first")
     sharing = tokenizer if isinstance(tokenizer, Sharing) else tokenizer.sharing()
     tables = _tables(model, len(sharing))
+    _save_tables_with_adapter(model)
+
     for table in tables:
         # An encoder and a decoder can each have a layer of their own for one table.
-        layers = [layer for layer in model.modules() if getattr(layer, "weight", None) is table]
-        layers[0].sharing = SharedVectors(table, sharing)
+        layers: list[Any] = [layer for layer in model.modules() if layer._parameters.get("weight") is table]
+        layers[0].sharing = SharedVectors(table, sharing).train(layers[0].training)
         for layer in layers:
-            layer._sharing_link = _Link(layer, layers[0])
-    handles = [
-        model.register_state_dict_post_hook(_save_folded),
-        model.register_load_state_dict_pre_hook(_load_folded),
-    ]
-    model._sharing_record = _Record(handles, frozen_before=not tables[0].requires_grad)
-    for table in tables:
+            handles = [
+                layer.register_state_dict_post_hook(_save_folded),
+                layer.register_load_state_dict_pre_hook(_load_folded),
+            ]
+            layer.link = _Link(layers[0], not table.requires_grad, handles)
+            layer.__class__ = _shared_class(layer.__class__)
         table.requires_grad_(False)
     return model
 
@@ -192,19 +184,22 @@ def share(model: Model, tokenizer: GroupedTokenizer | Sharing) -> Model:
 @torch.no_grad()
 def fold(model: Model) -> Model:
     """Adds what sharing has learned into the tables, in place. What is left is the plain model."""
-    layers = dict.fromkeys(layer for _, layer in _linked_layers(model))
-    shared = [module for module in model.modules() if "_sharing_record" in vars(module)]
-    if not layers or not shared:
+    layers = _shared_layers(model)
+    if not layers:
         raise ValueError("the model is not shared, so there is nothing to fold; call share(model, tok) first")
-    record = vars(shared[0]).pop("_sharing_record")
-    tables = {layer.weight: layer._sharing_link.table(layer) for layer in layers}
-    for weight, table in tables.items():
-        weight.copy_(table).requires_grad_(not record.frozen_before)
-    handles = record.handles
+    # After an evaluation FSDP still holds gathered copies, and would drop any change to those.
+    for reshard in filter(None, (getattr(module, "reshard", None) for module in model.modules())):
+        reshard()
+
+    folded = {layer.frozen: (_folded(layer), layer.link.was_frozen) for layer in layers}
+    for frozen, (table, was_frozen) in folded.items():
+        frozen.copy_(table).requires_grad_(not was_frozen)
     for layer in layers:
-        handles += vars(layer).pop("_sharing_link").handles
-        if hasattr(layer, "sharing"):
-            del layer.sharing
-    for handle in handles:
-        handle.remove()
+        for handle in layer.link.handles:
+            handle.remove()
+        del layer.link
+        layer._modules.pop("sharing", None)
+        # FSDP may have put a class of its own on top.
+        if type(layer) is _shared_class(layer.plain_class):
+            layer.__class__ = layer.plain_class
     return model

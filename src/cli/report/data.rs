@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::flags::respelled;
-use crate::grouping::{Assessment, Candidate};
+use crate::grouping::{Assessment, Candidate, Joined};
 use crate::jobs::stats::{Comparison, Excerpt};
 use crate::tokenizer::GroupedTokenizer;
 use crate::words::AlignedPair;
@@ -43,13 +43,28 @@ pub(crate) struct Member<'a> {
     pub links: Option<u64>,
     pub score: Option<f64>,
     pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    joined: Option<(Joined, String)>,
+}
+
+/// What a token spells, with the bytes of any part of a character.
+fn spelling(tokenizer: &GroupedTokenizer, id: u32) -> String {
+    let mut text = String::new();
+    for chunk in tokenizer.tokenizer().token_bytes(id).unwrap_or_default().utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|byte| format!("<0x{byte:02X}>")));
+    }
+    text
 }
 
 impl<'a> Member<'a> {
     fn new(id: u32, tokenizer: &'a GroupedTokenizer, found: Option<&Candidate>) -> Self {
         Self {
             id,
-            text: tokenizer.tokenizer().token_text(id).unwrap_or_default(),
+            text: spelling(tokenizer, id),
+            joined: found
+                .and_then(|found| found.joined)
+                .map(|(how, other)| (how, spelling(tokenizer, other))),
             language: tokenizer.token_language(id),
             links: found.map(|found| found.links),
             score: found.map(|found| found.score),
@@ -97,14 +112,18 @@ pub(crate) fn groups_page(tokenizer: &GroupedTokenizer, assessment: Option<&Asse
     let alone = tokenizer.grouping().groups().iter().filter(|members| members.len() == 1);
     let mut best_matches = BTreeMap::new();
     for id in 0..tokenizer.vocab_size() as u32 {
-        if let Some((partner, score)) = assessment.and_then(|assessment| assessment.best_match(id)) {
-            best_matches
-                .extend(tokenizer.tokenizer().token_text(partner).map(|text| (id, (text, score as f32))));
+        if let Some((partner, score)) = assessment.and_then(|assessment| assessment.best_match(id))
+            && (partner as usize) < tokenizer.vocab_size()
+        {
+            best_matches.insert(id, (spelling(tokenizer, partner), score as f32));
         }
     }
     let mut data = json!(Summary::new(tokenizer));
     data["groups"] = shared_groups(tokenizer, assessment).map(|group| json!(group)).collect();
     data["alone"] = alone.map(|members| json!(Group::of(members[0], tokenizer, assessment))).collect();
+    data["own_translations"] = (0..tokenizer.vocab_size() as u32)
+        .filter(|&id| assessment.is_some_and(|own| own.is_own_translation(id)))
+        .collect();
     data["best"] = json!(best_matches);
     data["settings"] = json!(assessment.map(Assessment::limits));
     data
@@ -140,17 +159,32 @@ pub(crate) fn stats_page(tokenizers: &[(String, Tokenizer)], comparison: &Compar
     )
 }
 
-pub(crate) fn linked_pair(pair: &AlignedPair) -> Value {
+#[derive(Serialize)]
+struct WordLink<'a> {
+    first: usize,
+    second: usize,
+    words: [&'a str; 2],
+    confidence: f64,
+}
+
+/// It borrows the words, since a pair can have millions.
+#[derive(Serialize)]
+pub(crate) struct LinkedPair<'a> {
+    words: [Vec<&'a str>; 2],
+    links: Vec<WordLink<'a>>,
+    offsets: [Vec<[usize; 2]>; 2],
+    score: f64,
+}
+
+pub(crate) fn linked_pair(pair: &AlignedPair) -> LinkedPair<'_> {
     let words = pair.words();
-    let mut links = Vec::new();
-    for link in &pair.links {
+    let links = pair.links.iter().map(|link| WordLink {
+        first: link.first,
+        second: link.second,
+        words: [words[0][link.first], words[1][link.second]],
         // Rounded up, so that no link shows a confidence of 0.
-        let confidence = (f64::from(link.confidence) * 1e4).ceil() / 1e4;
-        let linked = [words[0][link.first], words[1][link.second]];
-        links.push(
-            json!({"first": link.first, "second": link.second, "words": linked, "confidence": confidence}),
-        );
-    }
-    let offsets = pair.offsets().map(|spans| Vec::from_iter(spans.iter().map(|span| [span.start, span.end])));
-    json!({"words": words, "links": links, "offsets": offsets, "score": (f64::from(pair.score) * 1e4).round() / 1e4})
+        confidence: (f64::from(link.confidence) * 1e4).ceil() / 1e4,
+    });
+    let offsets = pair.offsets().map(|spans| spans.into_iter().map(|span| [span.start, span.end]).collect());
+    LinkedPair { links: links.collect(), words, offsets, score: (f64::from(pair.score) * 1e4).round() / 1e4 }
 }

@@ -58,7 +58,9 @@ function mergeView(step) {
 }
 
 function roundView(step) {
-  const { pieces } = data.rounds[Math.max(0, step - 1)];
+  // A vocabulary also keeps characters that this text lacks.
+  const isInText = (piece) => piece.loss !== null || ` ${data.text}`.includes(piece.text.replaceAll("▁", " "));
+  const pieces = data.rounds[Math.max(0, step - 1)].pieces.filter(isInText);
   const isGone = (piece) => step > 0 && piece.is_pruned;
   const rows = pieces.map((piece) => [token(piece.text), piece.probability.toFixed(4), piece.loss?.toFixed(3) ?? "always kept", isGone(piece) ? "pruned" : ""]);
   const title = step ? `${pieces.filter(isGone).length} of ${pieces.length} pieces are pruned` : `${pieces.length} candidates`;

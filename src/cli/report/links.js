@@ -1,6 +1,8 @@
 const PAGE = 20;
 const SVG = "http://www.w3.org/2000/svg";
-const pairs = data.pairs.map((pair, index) => ({ ...pair, number: index + 1, text: pair.words.flat().join(" ").toLowerCase() }));
+/** Spaces are left out, since a search should find what was cut into several words. */
+const searchable = (text) => text.normalize().toLowerCase().replaceAll("’", "'").replace(/\s/g, "");
+const pairs = data.pairs.map((pair, index) => ({ ...pair, number: index + 1, text: searchable(pair.words.flat().join("")) }));
 let found = pairs;
 let first = 0;
 const list = element("div");
@@ -10,7 +12,8 @@ const target = element("input", { type: "number", min: 1, max: pairs.length, oni
 
 function drawLine(svg, link, words) {
   const frame = svg.getBoundingClientRect();
-  const [above, below] = words.map((word) => word.getBoundingClientRect());
+  // A word that wraps has a box on each line.
+  const [above, below] = [[...words[0].getClientRects()].at(-1), words[1].getClientRects()[0]];
   const line = svg.appendChild(document.createElementNS(SVG, "line"));
   const attributes = {
     x1: above.x + above.width / 2 - frame.x, y1: above.bottom - frame.y,
@@ -26,7 +29,7 @@ function draw(pair) {
   // Plain inline words, so that the browser orders a Latin run inside Arabic as it would in any text.
   const words = pair.words.map((side) => side.map((word) => element("span", { className: "linkable", tabIndex: 0 }, word)));
   const sides = words.map((side, at) => element("div", { className: "side", dir: direction(pair.words[at].join("")) }, side.map((word) => [word, " "])));
-  list.append(element("div", { className: "pair", id: `pair-${pair.number}` }, faint(`Pair ${pair.number}`), element("span", { className: "faint" }, `, score ${pair.score.toFixed(2)}`), sides, svg, detail));
+  list.append(element("div", { className: "pair", id: `pair-${pair.number}` }, faint(`Pair ${pair.number}`), element("span", { className: "faint" }, `, score ${pair.score.toFixed(2)}${pair.is_cut ? "; only its start is shown" : ""}`), sides, svg, detail));
   const ends = (link) => [words[0][link.first], words[1][link.second]];
   for (const link of pair.links) {
     for (const word of ends(link)) coloured(word, link.first).classList.add("run");
@@ -57,7 +60,7 @@ function show(step) {
 }
 
 function filter() {
-  found = pairs.filter((pair) => pair.text.includes(search.value.trim().toLowerCase()));
+  found = pairs.filter((pair) => pair.text.includes(searchable(search.value)));
   first = 0;
   show(0);
 }
@@ -79,4 +82,9 @@ addEventListener("resize", () => {
   if (innerWidth !== width) show(0);
   width = innerWidth;
 });
-show(0);
+function followAddress() {
+  target.value = location.hash.match(/^#pair-(\d+)$/)?.[1] ?? "";
+  goTo();
+}
+addEventListener("hashchange", followAddress);
+followAddress();

@@ -4,10 +4,23 @@ const isParallel = data.is_parallel;
 const named = (name) => element("span", { className: "name" }, name);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
-/** Parallel files say the same, so all bars share one scale. Otherwise only those of one file do. */
+// Sets of pairs differ in size, so each is drawn against the first tokenizer on its own first language.
+const haveCosts = data.rows.every((row) => row.cost);
+const size = (row, rows) => (haveCosts ? (row.tokens * rows[0].cost) / rows[0].tokens : row.tokens);
+const least = (rows) => Math.min(...rows.map((row) => size(row, rows)));
+const isRepeated = (rows, at) => haveCosts && rows[0].cost === 1 && files.slice(0, at).some(([row]) => row.language === rows[0].language);
+const charted = files.filter((rows, at) => !isRepeated(rows, at));
+// Texts that do not say the same each have a scale of their own.
+const largest = (own) => Math.max(1, ...(haveCosts ? charted : [own]).flatMap((rows) => rows.map((row) => size(row, rows))));
+const costliest = haveCosts && charted.length > 1 && charted.reduce((a, b) => (least(b) > least(a) ? b : a));
+
 function chart(rows) {
-  const largest = Math.max(1, ...(isParallel ? data.rows : rows).map((row) => row.tokens));
-  return table([rows[0].language, "Tokens"], rows.map((row, index) => [named(row.tokenizer), element("span", { className: "figure" }, bar(row.tokens / largest, number(row.tokens), index))]));
+  const label = (row) => (haveCosts && !isParallel ? `× ${size(row, rows).toFixed(2)}` : number(row.tokens));
+  const cells = (row, index) => [
+    [named(row.tokenizer), rows.length > 1 && size(row, rows) === least(rows) ? faint(" best") : ""],
+    element("span", { className: "figure" }, bar(size(row, rows) / largest(rows), label(row), index)),
+  ];
+  return table([`${rows[0].language}${rows === costliest ? " (the costliest)" : ""}`, "Tokens"], rows.map(cells));
 }
 
 const figures = data.rows.map((row) => [
@@ -30,7 +43,7 @@ function showSentences() {
   sentences.replaceChildren(table(["Language", ...names.map(named)], rows));
 }
 
-main.append(section(`Tokens for ${isParallel ? "the same meaning" : "each file"}: fewer is better`, columns(files.map(chart))),
+main.append(section(`Tokens for ${haveCosts ? "the same meaning" : "each file"}: fewer is better`, columns(charted.map(chart))),
   section("Sentences, coloured by token", controls(labelled("Line", line)), sentences),
   section("Figures", element("div", { className: "scroll" },
     table(["Language", "Tokenizer", "Tokens", "Bytes a token", "Tokens a word", isParallel ? `Against ${data.rows[0].language}` : "Against its translation", "Unknown", "Byte fragments", "Vocabulary used"], figures))));

@@ -3,6 +3,7 @@
 mod file;
 mod knowledge;
 mod role;
+mod runs;
 mod shard;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use crate::traits::{Batch, Linked, Sentence};
 
 pub(crate) use knowledge::{Knowledge, WordList};
 pub(super) use role::Role;
+pub(crate) use runs::Run;
 pub(crate) use shard::Portion;
 pub use shard::Shard;
 
@@ -129,6 +131,11 @@ impl LinkCounts {
             fail!(Invalid, "these counts belong to another vocabulary; count again with this tokenizer");
         }
         for new in &other.portions {
+            let is_in_new =
+                |run: &Run| new.runs.iter().any(|own| (own.sum, own.pairs) == (run.sum, run.pairs));
+            if self.portions.iter().any(|old| old.corpus != new.corpus && old.runs.iter().any(is_in_new)) {
+                fail!(Invalid, "some of these pairs are counted twice; give each source once");
+            }
             for old in self.portions.iter().filter(|old| old.corpus == new.corpus) {
                 if old.shard.overlaps(new.shard) {
                     fail!(Invalid, "this part of the corpus is counted twice; give each shard once");
@@ -152,24 +159,65 @@ impl LinkCounts {
         Ok(())
     }
 
-    /// Adds what an earlier run counted. If both read the same corpus, only its other language pairs are new.
-    pub(crate) fn build_on(&self, mut earlier: Self) -> Result<Self> {
-        let is_again = |old: &Portion| self.portions.iter().any(|own| own.corpus == old.corpus);
-        if earlier.portions.iter().any(is_again) {
-            let own =
-                Vec::from_iter(self.sections.keys().map(|key| key.map(|language| &self.languages[language])));
-            earlier
-                .sections
-                .retain(|key, _| !own.contains(&key.map(|language| &earlier.languages[language])));
-            earlier.portions.retain(|old| !is_again(old));
-        } else {
+    /// Adds what a later run counted, which left out the pairs that these have.
+    pub(crate) fn add_later(&mut self, later: &Self) -> Result<()> {
+        if later.pairs() > 0 {
             // Two runs' unnamed languages need not be the same ones.
-            for name in earlier.languages.iter_mut().filter(|name| name.starts_with("und-")) {
+            for name in self.languages.iter_mut().filter(|name| name.starts_with("und-")) {
                 name.push('+');
             }
         }
-        earlier.add(self)?;
-        Ok(earlier)
+        let portions = std::mem::take(&mut self.portions);
+        self.add(later)?;
+        self.portions.retain(|portion| !portion.runs.is_empty());
+        self.portions.splice(..0, portions);
+        Ok(())
+    }
+
+    /// The runs of pairs that were counted.
+    pub(crate) fn runs(&self) -> Vec<Run> {
+        self.portions.iter().flat_map(|portion| portion.runs.clone()).collect()
+    }
+
+    /// Whether all the counts come from those runs.
+    pub(crate) fn knows_all_its_pairs(&self) -> bool {
+        self.portions.iter().all(|portion| !portion.runs.is_empty())
+    }
+
+    fn drop_sections(&mut self, is_dropped: impl Fn([&String; 2]) -> bool) {
+        self.sections.retain(|key, _| !is_dropped(key.map(|language| &self.languages[language])));
+        if self.sections.is_empty() {
+            self.languages.clear();
+            self.too_long = 0;
+        }
+    }
+
+    /// Drops the runs and counts of two `languages`, or else all.
+    pub(crate) fn drop_runs(&mut self, languages: Option<&[String; 2]>) {
+        self.drop_sections(|own| languages.is_none_or(|names| names.iter().all(|name| own.contains(&name))));
+        for portion in &mut self.portions {
+            portion.runs.retain(|run| languages.is_some() && run.languages.as_ref() != languages);
+        }
+        self.portions.retain(|portion| !portion.runs.is_empty());
+    }
+
+    /// For a `corpus` that was counted without noting its runs: drops the counts of these pairs of `languages`.
+    /// Returns false if they are mixed with another corpus's, and so stay.
+    pub(crate) fn drop_whole(&mut self, corpus: &str, languages: &[Option<[String; 2]>]) -> bool {
+        let is_it = |portion: &Portion| portion.corpus == corpus && portion.runs.is_empty();
+        if !self.portions.iter().all(is_it) {
+            return !self.portions.iter().any(is_it);
+        }
+        if !self.portions.is_empty() {
+            self.drop_sections(|own| {
+                languages.iter().any(|names| {
+                    names.as_ref().is_none_or(|names| names.iter().all(|name| own.contains(&name)))
+                })
+            });
+            // What is left was counted for other columns of the same corpus.
+            self.portions.retain(|_| !self.sections.is_empty());
+        }
+        true
     }
 
     /// These counts without those of `part`, which are among them.

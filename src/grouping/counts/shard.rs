@@ -5,6 +5,8 @@ use std::str::FromStr;
 use kintok_base::error::{Error, Result, fail};
 use serde::{Deserialize, Serialize};
 
+use crate::grouping::Run;
+
 /// One of several parts of a corpus, which are dealt its chunks in turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
@@ -66,4 +68,7 @@ pub(crate) struct Portion {
     /// For a part of a corpus: a hash of how it was linked, which the other parts must share.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linking: Option<String>,
+    /// The pairs of the whole corpus that were to be counted. Earlier releases did not note them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Run>,
 }

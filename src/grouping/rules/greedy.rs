@@ -23,7 +23,7 @@ pub fn apply(findings: &Findings<'_>) -> Result<Outcome> {
             None => groups.unite(a, b).err(),
             too_weak => too_weak,
         };
-        edges.push(Edge { ends: pair.ends, links: pair.links, score: pair.score, refusal });
+        edges.push(Edge { ends: pair.ends, links: pair.links, score: pair.score, refusal, claimant: None });
     }
     // Members stay in the order that they joined in, and each token stands for itself.
     let grouping = groups.finish(tokenizer.vocab_size(), |_| ())?;

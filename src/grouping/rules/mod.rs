@@ -5,6 +5,8 @@ mod groups;
 mod mutual;
 #[cfg(test)]
 mod plain;
+#[cfg(test)]
+mod plain_stems;
 mod stems;
 
 use kintok_base::error::Result;
@@ -56,6 +58,8 @@ pub(super) struct Edge {
     pub score: f64,
     /// Why it did not join them, or nothing if it did.
     pub refusal: Option<Refusal>,
+    /// In the last round, the one token whose own links these are.
+    pub claimant: Option<u32>,
 }
 
 /// Why two linked tokens are not in one group.

@@ -89,7 +89,8 @@ impl<'a> Judge<'a> {
                 && a != b
             {
                 let refusal = self.objection(pair, [a, b]);
-                let edge = Edge { ends: [a, b], links: pair.links, score: pair.score, refusal };
+                let edge =
+                    Edge { ends: [a, b], links: pair.links, score: pair.score, refusal, claimant: None };
                 cases.push(Case { pair, edge, is_usable: refusal.is_none() });
             }
         }

@@ -1,4 +1,4 @@
-//! The default rule as `docs/grouping.md` states it, for whole words in one case, as an oracle for the real one.
+//! The default rule's first rounds as `docs/grouping.md` states them, for whole words in one case, as an oracle for the real one.
 
 use std::collections::{BTreeMap, BTreeSet};
 

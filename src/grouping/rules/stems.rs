@@ -149,6 +149,7 @@ pub fn apply(findings: &Findings<'_>) -> Result<Outcome> {
                 links,
                 score: dice,
                 refusal: None,
+                claimant: Some(token),
             });
         }
     }

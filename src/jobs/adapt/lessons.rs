@@ -42,7 +42,6 @@ pub struct Lessons {
     pub held_back: Vec<Lesson>,
     /// Each word list, with its entries as pairs.
     pub dictionaries: Vec<Lesson>,
-    pub fingerprint: String,
 }
 
 /// How well `tokenizer` knows the language of `texts`, from 0 to 1.
@@ -94,7 +93,7 @@ impl Lessons {
         progress: &Progress,
     ) -> Result<Self> {
         check_pairs(corpus, &Progress::default())?;
-        let mut lessons = Self { fingerprint: corpus.fingerprint(), ..Self::default() };
+        let mut lessons = Self::default();
         let bytes: u64 =
             corpus.parts.iter().filter(|part| part.has_pairs()).flat_map(|part| &part.bytes).sum();
         let taken = (MOST_BYTES / bytes as f64).min(1.0);

@@ -16,6 +16,7 @@ use super::model::Kind;
 use super::{AdaptOptions, refine};
 use crate::aligners::AlignerConfig;
 use crate::context::{Context, Linkers, Units};
+use crate::counting::Known;
 use crate::grouping::{LinkCounts, Portion, Shard};
 use crate::linking::{Asked, StatisticalLinker, link_checked, wave_size};
 use crate::tokenizer::GroupedTokenizer;
@@ -221,15 +222,21 @@ impl<'a> LinkedLessons<'a> {
         self.learned().chain(self.held_back()).flat_map(|pair| &pair.old).map(|token| token.id)
     }
 
-    /// The link counts of the pairs, from which the tokenizer's groups are made.
-    pub fn counts(&self, tokenizer: &GroupedTokenizer) -> Option<LinkCounts> {
+    /// Gives `tokenizer` the pairs' link counts and the groups that follow, as `train` would.
+    pub fn add_counts(&self, corpus: &Corpus, tokenizer: &mut GroupedTokenizer) -> Result<()> {
+        let mut all = tokenizer.counts()?.unwrap_or_default();
+        // Rows need no counts. So where some of the pairs were counted before, the earlier counts just stay.
+        let known = Known::compare(corpus, &mut all).ok().filter(|known| !known.skips_any());
+        let Some(known) = known.filter(|_| !self.learned.is_empty()) else { return Ok(()) };
+
         let mut counts = LinkCounts::default();
         counts.vocab_hash = Some(tokenizer.tokenizer().vocab_hash());
         counts.languages.clone_from(&self.lessons.languages);
         counts.portions.push(Portion {
-            corpus: self.lessons.fingerprint.clone(),
+            corpus: corpus.fingerprint(),
             shard: Shard::ALL,
             linking: None,
+            runs: known.runs,
         });
         for pairs in self.learned.iter().chain(&self.held_back) {
             counts.record(
@@ -237,6 +244,7 @@ impl<'a> LinkedLessons<'a> {
                 &Vec::from_iter(pairs.iter().map(|pair| pair.cuts[0].links.clone())).into(),
             );
         }
-        (counts.pairs() > 0).then_some(counts)
+        all.add_later(&counts)?;
+        tokenizer.regroup_by(&all)
     }
 }

@@ -121,9 +121,7 @@ pub fn run(
         token.taught = recipes[&token.id].strongest();
     }
     let mut tokenizer = model.tokenizer.extended(vocabulary, &added)?;
-    if let Some(counts) = linked.counts(&tokenizer) {
-        tokenizer.add_counts(counts)?;
-    }
+    linked.add_counts(given.new, &mut tokenizer)?;
 
     let mut draft = folder::Draft::write(&model, &tokenizer, &recipes, &meanings, out, progress)?;
     let mut adapted =

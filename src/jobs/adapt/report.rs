@@ -108,7 +108,7 @@ pub(super) fn warn_of_few_pairs(lessons: &Lessons, progress: &Progress) {
         0 => {
             progress.note("without `pairs`, the new rows start from their spelling, which teaches no meaning")
         }
-        ..FEWEST_OF_USE => progress.warn(format!(
+        1..FEWEST_OF_USE => progress.warn(format!(
             "{count} pairs are too few to be of much use; give a few thousand, or add a `dictionary`"
         )),
         _ => {}

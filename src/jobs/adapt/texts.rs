@@ -2,6 +2,7 @@
 
 use kintok_base::error::{Result, fail};
 use kintok_base::progress::Progress;
+use kintok_base::text::word_spans;
 use kintok_corpus::Corpus;
 use kintok_vocab::{ExtendOptions, ExtendTexts, NewToken, Tokenizer};
 use rustc_hash::FxHashMap;
@@ -78,6 +79,29 @@ fn without_quoted_words(lessons: &Lessons) -> Vec<String> {
     kept
 }
 
+/// The stretches of `lines` between the words that the tokenizer cannot spell. Those have no meaning to protect, and
+/// to keep a name such as Ọbásanjọ́ unknown would deny its letters to the whole language.
+fn without_unknown_words<'t>(lines: impl Iterator<Item = &'t str>, tokenizer: &Tokenizer) -> Vec<&'t str> {
+    let Some(unknown) = tokenizer.unk_id() else { return lines.collect() };
+    let mut is_unknown = FxHashMap::default();
+    let mut kept = Vec::new();
+    for line in lines {
+        let mut start = 0;
+        for span in word_spans(line) {
+            let word = &line[span.clone()];
+            if *is_unknown
+                .entry(word)
+                .or_insert_with(|| tokenizer.encode_ordinary(word).is_ok_and(|ids| ids.contains(&unknown)))
+            {
+                kept.push(line[start..span.start].trim_end());
+                start = span.end;
+            }
+        }
+        kept.push(&line[start..]);
+    }
+    kept
+}
+
 impl<'a> Texts<'a> {
     pub fn gather(
         given: AdaptTexts<'a>,
@@ -95,11 +119,13 @@ impl<'a> Texts<'a> {
             fail!(Config, "`replace` must know which tokens the old text needs; give some with `keep`");
         }
 
-        add(&mut texts.keep, without_quoted_words(lessons).iter().map(String::as_str))?;
-        match given.keep {
-            Some(keep) => add_documents(&mut texts.keep, keep)?,
-            // GPT-2 would otherwise get new tokens for curly quotes, and read a fifth of all English lines differently.
-            None => add(&mut texts.keep, ENGLISH.lines())?,
+        let old_side = without_quoted_words(lessons);
+        // GPT-2 would otherwise get new tokens for curly quotes, and read a fifth of all English lines differently.
+        let built_in = ENGLISH.lines().filter(|_| given.keep.is_none());
+        let protected = old_side.iter().map(String::as_str).chain(built_in);
+        add(&mut texts.keep, without_unknown_words(protected, model.tokenizer.tokenizer()).into_iter())?;
+        if let Some(keep) = given.keep {
+            add_documents(&mut texts.keep, keep)?;
         }
         // A chat model relies on the very tokens that its template writes around the messages.
         if let Some(template) = model.tokenizer.chat_template() {

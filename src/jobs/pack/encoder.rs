@@ -5,17 +5,19 @@ use kintok_base::progress::Progress;
 use kintok_base::random::Random;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::switch::Switch;
+use super::switch::{Named, Switch};
 use super::{BLOCK_BYTES, PackOptions};
 use crate::grouping::Shard;
 use crate::tokenizer::{EncodeOptions, GroupedTokenizer};
 
 pub struct Encoder<'a> {
     pub tokenizer: &'a GroupedTokenizer,
+    pub start_id: Option<u32>,
     pub end_id: u32,
     /// The numbers that a position takes in a document: its id, and for CoBPE a value for each slot.
     pub width: usize,
-    pub switch: Option<Switch>,
+    switch: Option<Switch>,
+    is_mixed: bool,
     validation: Option<f64>,
     shard: Shard,
     seed: u64,
@@ -26,6 +28,8 @@ pub struct Facts {
     pub bytes: u64,
     pub swapped_words: u64,
     pub is_validation: bool,
+    /// Its text before any swaps, if it may be repeated with others.
+    pub original: Option<String>,
     /// Where it ends in its block.
     end: usize,
 }
@@ -46,7 +50,12 @@ impl Block {
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(tokenizer: &'a GroupedTokenizer, options: &PackOptions, progress: &Progress) -> Result<Self> {
+    pub fn new(
+        tokenizer: &'a GroupedTokenizer,
+        sources: &[Named<'_>],
+        options: &PackOptions,
+        progress: &Progress,
+    ) -> Result<Self> {
         let end_id =
             options.end_token.as_ref().map_or(tokenizer.eos_id(), |token| tokenizer.token_to_id(token));
         let end_id = end_id.ok_or_else(|| {
@@ -54,11 +63,26 @@ impl<'a> Encoder<'a> {
                 "the tokenizer has no such end token; name one of its tokens with `end_token`".into(),
             )
         })?;
+        let unknown = || {
+            Error::Config(
+                "the tokenizer has no such start token; name one of its tokens with `start_token`".into(),
+            )
+        };
+        let start_id = match options.start_token.as_deref() {
+            None => tokenizer.tokenizer().start_id(),
+            Some("") => None,
+            Some(token) => Some(tokenizer.token_to_id(token).ok_or_else(unknown)?),
+        };
         Ok(Self {
             tokenizer,
+            start_id,
+            is_mixed: options.balance.is_some() || !options.weights.is_empty(),
             end_id,
             width: 1 + tokenizer.tokenizer().slot_count(),
-            switch: options.switch.map(|rate| Switch::read(rate, options, progress)).transpose()?,
+            switch: options
+                .switch
+                .map(|rate| Switch::read(rate, &options.lexicon, sources, progress))
+                .transpose()?,
             validation: options.validation,
             shard: options.shard.unwrap_or(Shard::ALL),
             seed: options.seed,
@@ -66,13 +90,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// Encodes `texts`, which are the documents of `source` from number `first` on.
-    pub fn encode(
-        &self,
-        source: usize,
-        language: Option<&str>,
-        first: usize,
-        texts: &[String],
-    ) -> Result<Block> {
+    pub fn encode(&self, source: usize, first: usize, texts: &[String]) -> Result<Block> {
         let mut block =
             Block { source, bytes: 0, numbers: Vec::with_capacity(BLOCK_BYTES / 2), facts: Vec::new() };
         for (number, text) in (first..).zip(texts).filter(|&(number, _)| self.shard.holds(number)) {
@@ -80,17 +98,21 @@ impl<'a> Encoder<'a> {
             let is_validation = self.validation.is_some_and(|share| {
                 Random::new(xxh3_64_with_seed(text.as_bytes(), self.seed)).unit() < share
             });
-            let switched = self.switch.as_ref().filter(|_| !is_validation).map(|switch| {
-                switch.apply(
-                    text,
-                    language,
-                    &mut Random::for_item(self.seed, &[source as u64, number as u64]),
-                )
-            });
+            let switched =
+                self.switch.as_ref().filter(|switch| !is_validation && switch.applies_to(source)).map(
+                    |switch| {
+                        switch.apply(
+                            text,
+                            source,
+                            &mut Random::for_item(self.seed, &[source as u64, number as u64]),
+                        )
+                    },
+                );
             self.append(switched.as_ref().map_or(text, |switched| &switched.text), &mut block.numbers)?;
             block.bytes += text.len() as u64;
             block.facts.push(Facts {
                 bytes: text.len() as u64,
+                original: (self.is_mixed && switched.is_some()).then(|| text.clone()),
                 swapped_words: switched.map_or(0, |switched| switched.swaps),
                 is_validation,
                 end: block.numbers.len(),
@@ -99,7 +121,25 @@ impl<'a> Encoder<'a> {
         Ok(block)
     }
 
+    /// The run's copy of this `number`, with swaps of its own.
+    pub fn copy(&self, text: &str, source: usize, number: u64) -> Result<Vec<u32>> {
+        let mut random = Random::for_item(self.seed, &[u64::MAX, number]);
+        let switched = self.switch.as_ref().map(|switch| switch.apply(text, source, &mut random).text);
+        let mut numbers = Vec::new();
+        self.append(switched.as_deref().unwrap_or(text), &mut numbers)?;
+        Ok(numbers)
+    }
+
+    /// A special token has no modifiers.
+    fn append_special(&self, id: u32, numbers: &mut Vec<u32>) {
+        numbers.push(id);
+        numbers.resize(numbers.len() + self.width - 1, 0);
+    }
+
     fn append(&self, text: &str, numbers: &mut Vec<u32>) -> Result<()> {
+        if let Some(id) = self.start_id {
+            self.append_special(id, numbers);
+        }
         let ordinary = EncodeOptions::default().with_ordinary(true);
         if self.tokenizer.tokenizer().modifiers().is_some() {
             for position in self.tokenizer.encode_positions(text, ordinary)? {
@@ -109,9 +149,7 @@ impl<'a> Encoder<'a> {
         } else {
             self.tokenizer.encode_into(text, ordinary, numbers)?;
         }
-        numbers.push(self.end_id);
-        // The end token has no modifiers.
-        numbers.resize(numbers.len() + self.width - 1, 0);
+        self.append_special(self.end_id, numbers);
         Ok(())
     }
 }

@@ -102,6 +102,7 @@ impl<'a> Split<'a> {
             documents: 0,
             bytes: 0,
             tokens: 0,
+            start_id: encoder.start_id,
             end_id: encoder.end_id,
             vocab_size: tokenizer.vocab_size(),
             vocab_hash: tokenizer.vocab_hash(),

@@ -8,6 +8,7 @@ use kintok_base::error::{Error, Result, fail};
 use kintok_corpus::Source;
 use serde::{Deserialize, Serialize};
 
+use super::encoder::Encoder;
 use super::spill::Spill;
 use super::{PackOptions, PackedSource};
 
@@ -118,22 +119,49 @@ impl Mix {
     }
 }
 
-/// Visits each document that is `waiting`, under its source's number, as often as that source is used.
+/// Under this key waits the text of the next document, as characters.
+const ORIGINAL: u64 = u64::MAX;
+
+/// Keeps a document until the mix is known, with its `original` text if its copies are to get swaps of their own.
+pub(super) fn hold(
+    waiting: &mut Spill,
+    source: usize,
+    document: &[u32],
+    original: Option<&str>,
+) -> Result<()> {
+    if let Some(text) = original {
+        waiting.push(ORIGINAL, &Vec::from_iter(text.chars().map(u32::from)))?;
+    }
+    waiting.push(source as u64, document)
+}
+
+/// Visits each document that is `waiting`, with its source's number, as often as that source is used.
 pub(super) fn repeat(
     waiting: Spill,
     repetitions: &[f64],
+    encoder: &Encoder<'_>,
     mut visit: impl FnMut(usize, &[u32]) -> Result<()>,
 ) -> Result<()> {
     // Carrying over what is owed makes a fraction come out right to within one document.
     let mut owed = vec![0.0; repetitions.len()];
-    waiting.drain(|source, document| {
-        let (source, length) = (source as usize, document.len() as f64);
+    let mut next_original = None;
+    let mut copies = 0;
+    waiting.drain(|key, document| {
+        if key == ORIGINAL {
+            next_original = Some(String::from_iter(document.iter().filter_map(|&code| char::from_u32(code))));
+            return Ok(());
+        }
+        let (source, length, original) = (key as usize, document.len() as f64, next_original.take());
         visit(source, document)?;
         owed[source] += (repetitions[source] - 1.0) * length;
         for _ in 1..repetitions[source].ceil() as u32 {
             if owed[source] >= length / 2.0 {
                 owed[source] -= length;
-                visit(source, document)?;
+                copies += 1;
+                match &original {
+                    Some(text) => visit(source, &encoder.copy(text, source, copies)?)?,
+                    None => visit(source, document)?,
+                }
             }
         }
         Ok(())

@@ -17,10 +17,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use kintok_base::error::{Result, fail};
+use kintok_base::error::{Error, Result, fail};
 use kintok_base::output::OutputFile;
 use kintok_base::progress::Progress;
 use kintok_base::settings;
+use kintok_base::text::has_text;
 use kintok_corpus::{Documents, ReadOptions, Source};
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,9 @@ pub struct PackOptions {
     /// Write PREFIX.groups.npy and PREFIX.members.npy too
     #[arg(long)]
     pub pairs_out: bool,
+    /// The token before each document, or "" for none [default: the one that the tokenizer starts its texts with]
+    #[arg(long, value_name = "TOKEN")]
+    pub start_token: Option<String>,
     /// The token after each document [default: the eos token]
     #[arg(long, value_name = "TOKEN")]
     pub end_token: Option<String>,
@@ -100,6 +104,9 @@ pub struct Packed {
     pub bytes: u64,
     /// The length of each array, end tokens included.
     pub tokens: u64,
+    /// The id that precedes each document, if any does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_id: Option<u32>,
     /// The id that follows each document.
     pub end_id: u32,
     vocab_size: usize,
@@ -194,7 +201,7 @@ impl Router<'_> {
             }
             self.training.split.count_original(block.source, facts, document);
             match &mut self.waiting {
-                Some(waiting) => waiting.push(block.source as u64, document)?,
+                Some(waiting) => mix::hold(waiting, block.source, document, facts.original.as_deref())?,
                 None => self.training.push(block.source, document)?,
             }
         }
@@ -212,30 +219,26 @@ fn encode_sources(
     let step = progress.step("packing", "bytes", None);
     let mut source = 0;
     Documents::for_each_source(sources, &options.read, progress, |named, documents| {
-        let language = documents.language().map(str::to_owned);
-        let guesses = encoder.switch.as_ref().is_some_and(|switch| switch.has_to_guess(language.as_deref()));
-        if guesses && sources.len() > 1 {
-            fail!(
-                Config,
-                "it is not clear whether a lexicon is for {}; name the languages, as in words.tsv:en,fr and text.txt:en",
-                named.path
-            );
-        }
         let mut read = 0;
+        let mut has_any_text = false;
         let blocks = std::iter::from_fn(|| match documents.next_block(BLOCK_BYTES) {
             Ok(texts) if texts.is_empty() => None,
             Ok(texts) => {
                 let first = read;
                 read += texts.len();
+                has_any_text = has_any_text || texts.iter().any(|text| has_text(text));
                 Some(Ok((first, texts)))
             }
             Err(error) => Some(Err(error)),
         });
         ordered_map(
             blocks,
-            |(first, texts)| encoder.encode(source, language.as_deref(), first, &texts),
+            |(first, texts)| encoder.encode(source, first, &texts),
             |block| router.take(&block).and_then(|()| step.advance(block.bytes)),
         )?;
+        if !has_any_text {
+            return Err(Error::in_file(&named.path, "has no text to pack; check the file, or leave it out"));
+        }
         source += 1;
         Result::<()>::Ok(())
     })?;
@@ -253,12 +256,13 @@ pub fn run(
 ) -> Result<Packed> {
     options.check()?;
     let prefix = prefix.as_ref();
-    let encoder = Encoder::new(tokenizer, options, progress)?;
     let mix = Mix::new(sources, options)?;
-    // A mistake in the last file must not show only after hours.
-    for source in sources.iter().skip(1).filter(|source| source.can_be_reopened()) {
-        Documents::open(source, &options.read, &Progress::default())?;
+    // This also opens each file, since a mistake in the last must not show only after hours.
+    let mut named = Vec::new();
+    for source in sources {
+        named.push((source, Documents::language_of(source, &options.read)?));
     }
+    let encoder = Encoder::new(tokenizer, &named, options, progress)?;
     let inputs: Vec<PathBuf> = sources.iter().chain(&options.lexicon).flat_map(Source::files).collect();
     let open = |prefix: &Path| Split::create(prefix, &encoder, sources, options, &inputs);
     let validation_prefix = prefix.with_added_extension("validation");
@@ -276,7 +280,7 @@ pub fn run(
     if let Some((mix, waiting)) = mix.zip(waiting) {
         let repetitions = mix.repetitions(&training.split.packed.sources)?;
         let step = progress.step("mixing", "documents", None);
-        mix::repeat(waiting, &repetitions, |source, document| {
+        mix::repeat(waiting, &repetitions, &encoder, |source, document| {
             training.push(source, document).and_then(|()| step.advance(1))
         })?;
     }
@@ -298,10 +302,6 @@ pub fn run(
         stale.extend(split.earlier_validation_files());
     }
     let packed = split.finish(&mut files, &mut stale)?;
-    OutputFile::commit_all(files)?;
-    for path in stale {
-        // It would not match the new ids. The user may have removed it already.
-        let _ = std::fs::remove_file(path);
-    }
+    OutputFile::commit_all(files, &stale)?;
     Ok(packed)
 }

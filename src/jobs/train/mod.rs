@@ -14,9 +14,9 @@ use kintok_corpus::Corpus;
 use kintok_vocab::Tokenizer;
 
 use crate::context::Context;
-use crate::counting::{Checkpoint, Counter, Destination, Plan};
+use crate::counting::{Checkpoint, Counter, Destination, Known, Plan};
 use crate::eval::Reach;
-use crate::grouping::{Rule, Shard};
+use crate::grouping::{LinkCounts, Rule, Shard};
 use crate::tokenizer::{FolderOptions, GroupedTokenizer};
 
 pub use config::TokenizerConfig;
@@ -53,13 +53,17 @@ pub fn run(
     let lists = options.lists.read(progress)?;
     let linkers = options.linkers(corpus, context)?;
 
+    let existing = config.tokenizer.as_ref().map(|name| open_existing(name, progress)).transpose()?;
+    let mut earlier_counts = existing.as_ref().map(GroupedTokenizer::counts).transpose()?.flatten();
+    let known = Known::compare(corpus, earlier_counts.as_mut().unwrap_or(&mut LinkCounts::default()))?;
+    if known.skips_any() {
+        progress.note("pairs that the tokenizer has counted before are left out");
+    }
+
     let filtered = options.scoring.filtered(corpus, progress)?;
     let corpus = filtered.as_ref().unwrap_or(corpus);
 
-    let mut tokenizer = match &config.tokenizer {
-        Some(name) => open_existing(name, progress)?,
-        None => learn_vocabulary(corpus, config, progress)?,
-    };
+    let mut tokenizer = existing.map_or_else(|| learn_vocabulary(corpus, config, progress), Ok)?;
     tokenizer.configure(&config.folder)?;
     let (earlier_grouping, earlier_rule) = tokenizer.grouped_with();
     let grouping = config.grouping.or(&earlier_grouping);
@@ -68,8 +72,7 @@ pub fn run(
     let mut checkpoint = Checkpoint::beside(destination, progress)?;
     let mut reach = Vec::new();
     if corpus.has_pair_sources() || !lists.is_empty() {
-        let earlier_counts = tokenizer.counts()?;
-        let plan = Plan::fit(corpus, tokenizer.tokenizer(), options, &linkers, &lists, progress)?;
+        let plan = Plan::fit(corpus, tokenizer.tokenizer(), options, &linkers, &lists, known, progress)?;
         let (mut counts, counter) = match &context.cluster {
             Some(cluster) => (Arc::new(plan.count_on(cluster.as_ref(), corpus, progress)?), None),
             None => {
@@ -80,9 +83,12 @@ pub fn run(
 
         // A folder that was trained before keeps its evidence, so a new language joins the groups of the others.
         let old_numbers = earlier_counts.is_some().then(|| tokenizer.grouping().clone());
-        if let Some(earlier) = earlier_counts {
-            progress.note(format!("adding to the links of {} pairs", earlier.pairs()));
-            counts = Arc::new(counts.build_on(earlier)?);
+        if let Some(mut earlier) = earlier_counts {
+            if earlier.pairs() > 0 {
+                progress.note(format!("adding to the links of {} pairs", earlier.pairs()));
+            }
+            earlier.add_later(&counts)?;
+            counts = Arc::new(earlier);
         }
         tokenizer.record_settings(config.record());
         tokenizer.group_by(&counts, &grouping, rule)?;

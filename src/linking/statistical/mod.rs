@@ -18,6 +18,7 @@ use kintok_base::progress::Progress;
 use kintok_base::{files, output};
 use kintok_corpus::language;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::stretches;
@@ -26,7 +27,7 @@ use crate::traits::{Batch, Link, Linked, Linker, Prior, Sample};
 use fit::Examples;
 use model::{Model, Pass, Workspace};
 use table::Table;
-use word::{VIEWS, Word, words_of};
+use word::{VIEWS, Word, pair_key, words_of};
 
 const FORMAT_VERSION: u32 = 2;
 const LONGEST_STRETCH: usize = 256;
@@ -62,20 +63,25 @@ impl<Side> Ordered<Side> {
 
 /// The pairs to fit on, by language pair.
 #[derive(Default)]
-struct Gathered(BTreeMap<[usize; 2], Examples>);
+struct Gathered {
+    examples: BTreeMap<[usize; 2], Examples>,
+    /// How often each pair came, if they are whole words and so get a score.
+    copies: FxHashMap<u64, u32>,
+}
 
 impl Gathered {
     fn add(&mut self, Ordered { languages, sides, .. }: Ordered<Vec<Word>>) {
-        let examples = self.0.entry(languages).or_default();
+        let examples = self.examples.entry(languages).or_default();
         for [first, second] in stretches(sides.each_ref().map(Vec::len), LONGEST_STRETCH) {
             examples.add([&sides[0][first], &sides[1][second]]);
         }
     }
 
-    fn of_batch(sample: &dyn Sample, index: usize) -> Result<Vec<Ordered<Vec<Word>>>> {
+    fn of_batch(sample: &dyn Sample, index: usize, folds: bool) -> Result<Vec<Ordered<Vec<Word>>>> {
         let mut pairs = Vec::new();
         sample.visit_batch(index, &mut |batch| {
-            let words: Vec<Vec<Word>> = batch.sentences.iter().map(words_of).collect();
+            let words: Vec<Vec<Word>> =
+                batch.sentences.iter().map(|sentence| words_of(sentence, folds)).collect();
             for pair in &batch.pairs {
                 let languages = batch.sides(pair).map(|sentence| sentence.language);
                 pairs.push(Ordered::new(languages, pair.sides.map(|side| words[side].clone())));
@@ -84,21 +90,33 @@ impl Gathered {
         Ok(pairs)
     }
 
-    fn from(sample: &dyn Sample) -> Result<Self> {
+    fn from(sample: &dyn Sample, asked: Asked) -> Result<Self> {
+        let is_of_words = asked.whole_words;
         let mut gathered = Self::default();
         for wave in Vec::from_iter(0..sample.batch_count()).chunks(WAVE) {
-            let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index));
+            let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index, is_of_words));
             for pair in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+                if is_of_words {
+                    let copies =
+                        gathered.copies.entry(pair_key([&pair.sides[0], &pair.sides[1]])).or_default();
+                    if *copies > 0 && asked.skips_copies {
+                        continue;
+                    }
+                    *copies += 1;
+                }
                 gathered.add(pair);
             }
         }
         // A dictionary that names no languages can only serve a single pair of them.
-        let only_pair = gathered.0.keys().next().copied().filter(|_| gathered.0.len() == 1);
+        let only_pair = gathered.examples.keys().next().copied().filter(|_| gathered.examples.len() == 1);
         for glossary in sample.glossaries()? {
             let Some(languages) = glossary.languages.or(only_pair) else { continue };
             for entry in &glossary.entries {
                 for _ in 0..ENTRY_WEIGHT {
-                    gathered.add(Ordered::new(languages, entry.each_ref().map(words_of)));
+                    gathered.add(Ordered::new(
+                        languages,
+                        entry.each_ref().map(|side| words_of(side, is_of_words)),
+                    ));
                 }
             }
         }
@@ -116,6 +134,12 @@ struct Tables {
     /// Its tables of starts and ends, in the same order.
     #[serde(default)]
     pieces: Vec<Vec<Table>>,
+    /// How often each pair that it was fitted on more than once came.
+    #[serde(default)]
+    copies: BTreeMap<u64, u32>,
+    /// Whether it knows each word under one spelling.
+    #[serde(default)]
+    folds: bool,
 }
 
 /// What a job asks of the linker. It is not saved with what was learned.
@@ -126,6 +150,8 @@ pub(crate) struct Asked {
     pub whole_words: bool,
     /// Whether tokens are so short that their starts and ends say nothing more.
     pub stems_alone: bool,
+    /// Whether it learns from only the first of a pair's copies, since pairs are dropped by their score.
+    pub skips_copies: bool,
 }
 
 /// A [`Linker`] that learns which words translate each other from the pairs themselves.
@@ -156,13 +182,20 @@ impl StatisticalLinker {
         Self { asked, ..self }
     }
 
+    pub(crate) fn skipping_copies(mut self, skips: bool) -> Self {
+        self.asked.skips_copies = skips;
+        self
+    }
+
     pub(crate) fn fitted_on(&self, sample: &dyn Sample, progress: &Progress) -> Result<Self> {
-        let gathered = Gathered::from(sample)?.0;
+        let Gathered { examples: gathered, copies } = Gathered::from(sample, self.asked)?;
         let total = gathered.values().map(|examples| (examples.pairs.len() * fit::PASSES.len()) as u64).sum();
         let step = progress.step("fitting the aligner", "pairs", Some(total));
         let mut learned = Tables {
             format_version: FORMAT_VERSION,
             languages: sample.languages().to_vec(),
+            copies: copies.into_iter().filter(|&(_, count)| count > 1).collect(),
+            folds: self.asked.whole_words,
             ..Tables::default()
         };
         for (languages, examples) in gathered {
@@ -193,7 +226,10 @@ impl StatisticalLinker {
         let (stems, mut known, mut all) = (self.model(languages)?.stems, 0, 0);
         for pair in &batch.pairs {
             for (side, words) in
-                Ordered::new(languages, batch.sides(pair).map(words_of)).sides.iter().enumerate()
+                Ordered::new(languages, batch.sides(pair).map(|side| words_of(side, self.learned.folds)))
+                    .sides
+                    .iter()
+                    .enumerate()
             {
                 known += words.iter().filter(|word| stems.knows(side, word.keys[0])).count();
                 all += words.len();
@@ -244,7 +280,9 @@ impl StatisticalLinker {
                 links.push(Link::new(first, second, agreement.sqrt().clamp(f32::MIN_POSITIVE, 1.0)));
             }
             if self.asked.whole_words && !model.knows_stems_alone() {
-                evidence.push(score::evidence(model, words, workspace));
+                let copies =
+                    self.learned.copies.get(&pair_key(pair.sides)).map_or(1.0, |&count| count as f32);
+                evidence.push(score::evidence(model, words, copies, workspace));
             }
         }
         links.sort_by_key(|link| (link.first, link.second));
@@ -252,7 +290,8 @@ impl StatisticalLinker {
     }
 
     fn link_all(&self, batch: &Batch<'_>, prior: Option<&dyn Prior>) -> Linked {
-        let words: Vec<Vec<Word>> = batch.sentences.iter().map(words_of).collect();
+        let words: Vec<Vec<Word>> =
+            batch.sentences.iter().map(|sentence| words_of(sentence, self.learned.folds)).collect();
         let (mut workspace, mut linked) = (Workspace::default(), Linked::default());
         for pair in &batch.pairs {
             let ordered = Ordered::new(

@@ -1,9 +1,10 @@
 //! How much likelier two sentences are as translations than as strangers.
 //!
 //! The model may have been fitted on this very pair, and would then vouch for any two rare words in it. So the
-//! pair's own part is first taken out of every count.
+//! part of the pair and of its copies is first taken out of every count.
 
 use super::model::{Model, Workspace, likeness};
+use super::table::Table;
 use super::word::Word;
 
 /// The share of words that a true translation leaves unexplained.
@@ -17,8 +18,25 @@ const MOST_ODDS: f32 = 100.0;
 /// Added to each word's count, so that two rare words say little.
 const RESERVE: f32 = 5.0;
 
+/// Sides are swapped if the other language has their words this many times as often, on the geometric mean.
+const SURELY_SWAPPED: f32 = 2.0;
+
+/// Whether each sentence stands in the other's column. Many such pairs teach the model their links too.
+fn are_swapped(stems: &Table, words: [&[Word]; 2], copies: f32) -> bool {
+    (0..2).all(|side| {
+        let logarithms = words[side].iter().map(|word| {
+            let [here, there] = [side, 1 - side].map(|column| stems.occurrences(column, word.keys[0]));
+            ((there + 1.0) / ((here - copies).max(0.0) + 1.0)).ln()
+        });
+        logarithms.sum::<f32>() > SURELY_SWAPPED.ln() * words[side].len() as f32
+    })
+}
+
 /// The mean over the words of the logarithm of their odds against chance. Strangers get well below 0.
-pub fn evidence(model: Model<'_>, words: [&[Word]; 2], workspace: &Workspace) -> f32 {
+pub fn evidence(model: Model<'_>, words: [&[Word]; 2], copies: f32, workspace: &Workspace) -> f32 {
+    if are_swapped(model.stems, words, copies) {
+        return UNEXPLAINED.ln();
+    }
     let lengths = workspace.lengths();
     let mut odds = lengths.map(|length| vec![0.0; length]);
     for (cell, (row, column)) in
@@ -35,7 +53,7 @@ pub fn evidence(model: Model<'_>, words: [&[Word]; 2], workspace: &Workspace) ->
             let counts = [table.count(0, seen.words[0][row]), table.count(1, seen.words[1][column])];
             let by_chance =
                 (counts[0] + RESERVE) * (counts[1] + RESERVE) / (table.totals[0] * table.totals[1]).sqrt();
-            cell_odds += weight * (links - own_part).max(0.0) / by_chance;
+            cell_odds += weight * (links - copies * own_part).max(0.0) / by_chance;
         }
         odds[0][row] += cell_odds / lengths[1] as f32;
         odds[1][column] += cell_odds / lengths[0] as f32;

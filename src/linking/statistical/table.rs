@@ -139,6 +139,10 @@ impl Table {
         self.learned.counts[side].get(word as usize).copied().unwrap_or(1.0)
     }
 
+    pub fn occurrences(&self, side: usize, key: u32) -> f32 {
+        self.words[side].get(&key).map_or(0.0, |&word| self.count(side, word))
+    }
+
     pub fn unlinked(&self, side: usize, word: u32) -> f32 {
         self.learned.unlinked[side].get(word as usize).copied().unwrap_or(UNSEEN_UNLINKED)
     }

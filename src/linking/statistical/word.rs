@@ -4,7 +4,8 @@ use unicode_normalization::char::decompose_canonical;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::traits::Sentence;
-use kintok_base::text::{bare, is_fragment, is_unspaced};
+use kintok_base::random::Random;
+use kintok_base::text::{bare, composed, is_fragment, is_unspaced};
 
 /// A word is seen by its stem, by its start and by its end. A rare form shares its start with the other forms in
 /// a language that inflects at the back, and its end in one that inflects at the front.
@@ -91,13 +92,15 @@ fn describe(word: &str, is_fragment: bool, scratch: &mut String) -> Word {
     }
 }
 
-pub fn words_of(Sentence { text, tokens, .. }: &Sentence<'_>) -> Vec<Word> {
+/// With `folds`, spellings that differ only in their normal form or their apostrophes are one word.
+pub fn words_of(Sentence { text, tokens, .. }: &Sentence<'_>, folds: bool) -> Vec<Word> {
     let (mut words, mut scratch) = (Vec::with_capacity(tokens.len()), String::new());
     for token in tokens {
         words.push(match text.get(token.span.clone()) {
             Some(own) => {
                 let word = Some(bare(own)).filter(|word| !word.is_empty()).unwrap_or(own.trim());
-                describe(word, is_fragment(text, &token.span), &mut scratch)
+                let folded = (folds && !word.is_ascii()).then(|| composed(word).replace('’', "'"));
+                describe(folded.as_deref().unwrap_or(word), is_fragment(text, &token.span), &mut scratch)
             }
             // A byte-level token may hold only a part of a character.
             None => Word {
@@ -107,4 +110,10 @@ pub fn words_of(Sentence { text, tokens, .. }: &Sentence<'_>) -> Vec<Word> {
         });
     }
     words
+}
+
+/// What a pair has in common with its copies, whatever their case and punctuation.
+pub fn pair_key(sides: [&[Word]; 2]) -> u64 {
+    let stems = sides.into_iter().flatten().map(|word| u64::from(word.keys[0]));
+    stems.fold(sides[0].len() as u64, |hash, stem| Random::new(hash ^ stem).bits())
 }

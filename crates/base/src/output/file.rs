@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::unfinished::{Unfinished, hold_signals};
-use super::{HIDDEN, sync_folder};
+use super::{HIDDEN, Turn, sync_folder};
 use crate::error::{Error, Result};
 
 /// As many links as Linux follows.
@@ -85,15 +85,27 @@ impl OutputFile {
 
     /// Gives the file its name.
     pub fn commit(self) -> Result<()> {
-        Self::commit_all(vec![self])
+        Self::commit_all(vec![self], &[])
     }
 
-    /// Names the files only when all are on disk, so that a full disk or a signal leaves no mixed set.
-    pub fn commit_all(mut files: Vec<Self>) -> Result<()> {
+    /// Names the files only when all are on disk, and removes the `stale` ones of an earlier set.
+    ///
+    /// Two runs take turns. The earlier set goes first, so a run that is killed leaves a set that lacks a file,
+    /// which its readers refuse, and never a mixed one.
+    pub fn commit_all(mut files: Vec<Self>, stale: &[PathBuf]) -> Result<()> {
         for file in &mut files {
             file.flush().map_err(Error::io(&file.path))?;
         }
+        let targets = Vec::from_iter(files.iter().filter_map(|file| match &file.delivery {
+            Delivery::Rename { target, .. } => Some(target),
+            Delivery::Copy => None,
+        }));
+        let _turn = targets.get(1).and_then(|target| Turn::wait(&target.with_file_name("")));
         let _signals = hold_signals();
+        for path in targets.into_iter().skip(1).rev().chain(stale) {
+            // It may never have been there.
+            let _ = fs::remove_file(path);
+        }
         for file in &files {
             if let Delivery::Rename { hidden, target } = &file.delivery {
                 fs::rename(hidden.path(), target).map_err(Error::io(&file.path))?;

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::unfinished::{Unfinished, hold_signals};
-use super::{HIDDEN, sync_folder};
+use super::{HIDDEN, Turn, sync_folder};
 use crate::error::{Error, Result};
 
 /// Holds a finished save until its files have been moved into place.
@@ -19,7 +19,7 @@ const COMMITTED: &str = ".kintok-committed";
 /// A file that is a link is replaced, not written through: in a Hub cache it leads to a shared blob.
 pub fn save_together(folder: &Path, files: &[(String, Vec<u8>)], stale: &[&str]) -> Result<()> {
     fs::create_dir_all(folder).map_err(Error::io(folder))?;
-    let _turn = wait_for_other_saves(folder);
+    let _turn = Turn::wait(folder);
     move_committed(folder)?;
 
     let create_stage = || Ok(((), tempfile::Builder::new().prefix(HIDDEN).tempdir_in(folder)?.keep()));
@@ -43,11 +43,6 @@ pub fn save_together(folder: &Path, files: &[(String, Vec<u8>)], stale: &[&str])
     }
     sync_folder(folder);
     Ok(())
-}
-
-/// Locks the folder until the result is dropped. Where folders cannot be locked, the save goes ahead.
-fn wait_for_other_saves(folder: &Path) -> Option<File> {
-    File::open(folder).ok().filter(|handle| handle.lock().is_ok())
 }
 
 fn write_to_disk(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -58,3 +58,20 @@ pub fn check_folder(folder: &Path) -> Result<()> {
 fn sync_folder(folder: &Path) {
     let _ = fs::File::open(folder).and_then(|folder| folder.sync_all());
 }
+
+/// A folder's lock, which is held until this is dropped.
+struct Turn(fs::File);
+
+impl Turn {
+    /// Where folders cannot be locked, the save goes ahead without.
+    fn wait(folder: &Path) -> Option<Self> {
+        fs::File::open(folder).ok().filter(|handle| handle.lock().is_ok()).map(Self)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // Closing is not enough, since a process that was forked meanwhile has the handle too.
+        let _ = self.0.unlock();
+    }
+}

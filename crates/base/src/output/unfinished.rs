@@ -3,13 +3,24 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+/// A process's id and its paths. A forked child takes the next free slot, since its parent's may have been
+/// locked by a thread that the child does not have.
+type Slot = (AtomicU32, Mutex<Vec<PathBuf>>);
+const GENERATIONS: usize = 32;
+static SLOTS: [Slot; GENERATIONS] = [const { (AtomicU32::new(0), Mutex::new(Vec::new())) }; GENERATIONS];
 
 /// While this is held, a signal waits. A step that must not be cut in two holds it.
 pub(super) fn hold_signals() -> MutexGuard<'static, Vec<PathBuf>> {
-    PATHS.lock().unwrap_or_else(PoisonError::into_inner)
+    let id = std::process::id();
+    let is_ours = |(owner, _): &&Slot| {
+        owner.compare_exchange(0, id, SeqCst, SeqCst).map_or_else(|taken| taken == id, |_| true)
+    };
+    let (_, paths) = SLOTS.iter().find(is_ours).unwrap_or(&SLOTS[GENERATIONS - 1]);
+    paths.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn remove(path: &Path) {

@@ -60,6 +60,10 @@ pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source, view: V
         (.., Some(Format::Tsv)) => "\t".into(),
         (.., Some(Format::Bars)) => BARS.into(),
         _ if from_r == Some(' ') || is_quoted_words => " ".into(),
+        // The first row is longer than what has been seen of the file.
+        _ if head.len() > 200_000 && !head.contains(['\n', '\t']) && !head.contains(BARS) => {
+            if suffix == "csv" { "," } else { "\t" }.into()
+        }
         _ if view == View::Words => word_delimiter(sample).into(),
         _ => choose_delimiter(sample, suffix, source)
             .map_err(|message| Error::in_file(&lines.name, message))?

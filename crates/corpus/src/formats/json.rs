@@ -1,11 +1,12 @@
 //! JSON lines, and JSON arrays read one element at a time.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, Bytes, Read};
 
 use indexmap::{IndexMap, IndexSet};
 use kintok_base::error::{Error, Result};
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use super::{Fields, Record, Records, Value};
 use crate::decode::Text;
@@ -95,6 +96,20 @@ fn without_non_numbers(text: &str) -> String {
     repaired
 }
 
+/// serde_json stops one level short of our limit, so the outermost is taken off first.
+fn by_children(text: &str) -> serde_json::Result<Json> {
+    let child = |raw: &RawValue| serde_json::from_str::<Json>(raw.get());
+    match serde_json::from_str::<Vec<&RawValue>>(text) {
+        Ok(items) => items.into_iter().map(child).collect(),
+        Err(_) => {
+            let mut fields = Vec::from_iter(serde_json::from_str::<BTreeMap<String, &RawValue>>(text)?);
+            // The fields' order tells the sides apart, and their places in the text give it.
+            fields.sort_by_key(|(_, raw)| raw.get().as_ptr());
+            fields.into_iter().map(|(name, raw)| Ok((name, child(raw)?))).collect()
+        }
+    }
+}
+
 fn parse(text: &str) -> Fields {
     if is_too_wide(text) {
         return Fields::Broken(format!(
@@ -103,7 +118,7 @@ fn parse(text: &str) -> Fields {
         ));
     }
     match serde_json::from_str(text)
-        .or_else(|error| serde_json::from_str(&without_non_numbers(text)).map_err(|_| error))
+        .or_else(|error| by_children(&without_non_numbers(text)).map_err(|_| error))
     {
         Ok(value @ (Json::Object(_) | Json::Array(_))) => {
             let mut fields = Vec::new();

@@ -12,6 +12,7 @@ mod plain;
 mod po;
 mod sniff;
 mod units;
+mod unrolled;
 #[cfg(feature = "xlsx")]
 mod xlsx;
 mod xml;
@@ -28,6 +29,7 @@ use crate::lines::{Lines, line_end};
 use crate::source::{Format, Source};
 
 pub(super) use json::turn_columns_into_rows;
+pub(super) use unrolled::Unrolled;
 
 /// A named field's value, or a description of one that is no text, such as `a number`.
 pub(super) type Value = Result<String, &'static str>;

@@ -5,10 +5,12 @@ use quick_xml::events::{BytesStart, Event};
 
 use super::{Fields, Record, Value};
 use crate::{language, limits};
-use kintok_base::text::is_unspaced;
+use kintok_base::text::{has_text, is_unspaced};
+use rustc_hash::FxHashSet;
 
 /// Elements that hold markup codes, notes or suggestions, and none of the sentence.
-const ASIDES: &str = "bpt ept ph it ut note notes prop alt-trans seg-source matches header originalData";
+const ASIDES: &str = "bpt ept ph it ut note notes prop alt-trans matches header originalData";
+const SEGMENTED_SOURCE: &str = "seg-source";
 const UNITS: [&str; 3] = ["tu", "trans-unit", "segment"];
 
 fn attribute(element: &BytesStart<'_>, names: &[&str]) -> Option<String> {
@@ -39,6 +41,45 @@ struct Unit {
     fields: Vec<(String, Value)>,
     objection: Option<&'static str>,
     is_approved: bool,
+    /// The parts that XLIFF 1.2 marks inside the fields, in order.
+    segments: Vec<Segment>,
+}
+
+struct Segment {
+    field: usize,
+    id: String,
+    /// Where it starts in the field. It ends where the next starts.
+    start: usize,
+}
+
+impl Unit {
+    /// The id and the text of each marked part of a field that has text.
+    fn parts(&self, field: usize) -> Vec<(&str, &str)> {
+        let text = self.fields[field].1.as_deref().unwrap_or_default();
+        let own = Vec::from_iter(self.segments.iter().filter(|segment| segment.field == field));
+        let ends = own.iter().skip(1).map(|next| next.start).chain([text.len()]);
+        let parts =
+            own.iter().zip(ends).map(|(segment, end)| (segment.id.as_str(), &text[segment.start..end]));
+        parts.filter(|(_, text)| has_text(text)).collect()
+    }
+
+    /// The fields. If only some segments are translated, the source holds only those.
+    fn into_fields(mut self) -> Vec<(String, Value)> {
+        if let Some(target) =
+            self.fields.len().checked_sub(1).filter(|&target| target > 0 && !self.segments.is_empty())
+        {
+            let translated: FxHashSet<&str> = self.parts(target).into_iter().map(|(id, _)| id).collect();
+            let (kept, lost): (Vec<_>, Vec<_>) =
+                self.parts(target - 1).into_iter().partition(|(id, _)| translated.contains(id));
+            if !lost.is_empty() && !kept.is_empty() {
+                let source = String::from_iter(kept.into_iter().map(|(_, text)| text)).trim().to_owned();
+                self.fields[0].1 = Ok(source);
+                self.fields[target].1 = self.fields[target].1.clone().map(|text| text.trim().to_owned());
+            }
+        }
+        self.fields.retain(|(name, _)| name != SEGMENTED_SOURCE);
+        self.fields
+    }
 }
 
 #[derive(Default)]
@@ -96,6 +137,13 @@ impl State {
             self.push(&String::from_iter(code.and_then(char::from_u32)));
         } else if self.sentence.is_none() {
             self.start_structure(element, name, line)?;
+        } else if name == "mrk"
+            && attribute(element, &["mtype"]).is_some_and(|kind| kind == "seg")
+            && let Some(unit) = &mut self.unit
+            && let Some((_, Ok(sentence))) = unit.fields.last()
+        {
+            let id = attribute(element, &["mid"]).unwrap_or_default();
+            unit.segments.push(Segment { field: unit.fields.len() - 1, id, start: sentence.len() });
         }
         Ok(())
     }
@@ -114,11 +162,13 @@ impl State {
             _ if UNITS.contains(&name) => {
                 let objection = self.untranslatable.map(|_| "not translated").or(objection(element));
                 let is_approved = attribute(element, &["approved"]).is_some_and(|answer| answer == "yes");
-                self.unit = Some(Unit { line, fields: Vec::new(), objection, is_approved });
+                self.unit =
+                    Some(Unit { line, fields: Vec::new(), objection, is_approved, segments: Vec::new() });
             }
             "tuv" => self.variant = attribute(element, &["lang"]),
-            "seg" | "source" | "target" => {
+            "seg" | "source" | SEGMENTED_SOURCE | "target" => {
                 let language = match name {
+                    SEGMENTED_SOURCE => None,
                     "seg" => Some(self.variant.clone().ok_or("a <tuv> has no xml:lang")?),
                     "source" => self.source.clone().or_else(|| attribute(element, &["lang"])),
                     _ => self.target.clone().or_else(|| attribute(element, &["lang"])),
@@ -139,7 +189,8 @@ impl State {
             open.take_if(|&mut start| start == self.depth);
         }
         self.depth = self.depth.saturating_sub(1);
-        let Unit { line, mut fields, objection, is_approved } = self.unit.take_if(|_| is_unit)?;
+        let unit @ Unit { line, objection, is_approved, .. } = self.unit.take_if(|_| is_unit)?;
+        let mut fields = unit.into_fields();
         if let Some(original) = self.original.as_deref().and_then(language::possible) {
             fields.sort_by_cached_key(|(name, _)| language::possible(name) != Some(original));
         }

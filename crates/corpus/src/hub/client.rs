@@ -28,6 +28,9 @@ fn refusal(repo: &Repo, response: &Response) -> Error {
         (Some("RevisionNotFound"), _) if repo.is_dataset => {
             format!("the Hub has no Parquet files of {name}; download its files and name those")
         }
+        (Some("RevisionNotFound"), _) => {
+            format!("{name} has no revision {}; check what follows the @", repo.revision)
+        }
         (_, 401 | 403 | 404) => format!(
             "{name} is no local path, and the Hub did not give it (HTTP {status}); \
              check the name, or set HF_TOKEN if it is private or gated"
@@ -38,7 +41,7 @@ fn refusal(repo: &Repo, response: &Response) -> Error {
 
 /// The cached commit, so that all files belong together, or else the branch.
 fn pinned(repo: &Repo) -> String {
-    repo.commit().unwrap_or_else(|| repo.revision().replace('/', "%2F"))
+    repo.commit().unwrap_or_else(|| repo.revision.replace('/', "%2F"))
 }
 
 fn file_url(repo: &Repo, revision: &str, file: &str) -> String {
@@ -64,7 +67,7 @@ pub fn download(repo: &Repo, file: &str, progress: &Progress) -> Result<Option<P
         (200, _) => {}
         _ => return Err(refusal(repo, &response)),
     }
-    let commit = commit.unwrap_or_else(|| "main".into());
+    let commit = commit.unwrap_or_else(|| repo.revision.replace('/', "-"));
     let blob = repo.folder().join("blobs").join(etag.unwrap_or_else(|| files::hash(&url)));
     save_body(response, &url, &blob, &format!("{}/{file}", repo.name), progress)?;
     let path = repo.folder().join("snapshots").join(&commit).join(file);
@@ -116,7 +119,9 @@ fn save_body(response: Response, url: &str, path: &Path, name: &str, progress: &
 /// Gives a blob its name in a snapshot.
 fn publish(blob: &Path, path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path.parent().expect("a snapshot has a folder"))?;
-    std::fs::hard_link(blob, path).or_else(|_| std::fs::rename(blob, path))
+    // `huggingface_hub` may keep a blob as a relative link, which would lead nowhere from another folder.
+    let blob = std::fs::canonicalize(blob)?;
+    std::fs::hard_link(&blob, path).or_else(|_| std::fs::copy(&blob, path).map(drop))
 }
 
 fn next_page(response: &Response) -> Option<String> {

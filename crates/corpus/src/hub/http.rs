@@ -7,7 +7,7 @@ use std::time::Duration;
 use kintok_base::files;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{home, is_plain_name, path_variable, variable};
+use super::{home, is_plain_name, is_set, path_variable, variable};
 
 pub const ATTEMPTS: u32 = 4;
 const MAX_REDIRECTS: usize = 10;
@@ -21,6 +21,9 @@ pub fn endpoint() -> String {
 }
 
 fn token() -> Option<String> {
+    if is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+        return None;
+    }
     let file = path_variable("HF_TOKEN_PATH").unwrap_or_else(|| home().join("token"));
     variable("HF_TOKEN").or_else(|| Some(files::read_text(&file).ok()?.trim().to_owned()))
 }

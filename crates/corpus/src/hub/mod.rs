@@ -26,7 +26,7 @@ const LISTING_FILE: &str = "kintok-files.json";
 const LACKED_FOLDER: &str = "kintok-lacked";
 
 fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// A path from the environment. A leading `~` is the user's home, as in `huggingface_hub`.
@@ -48,9 +48,12 @@ fn home() -> PathBuf {
     path_variable("HF_HOME").unwrap_or_else(|| user_cache().join("huggingface"))
 }
 
+fn is_set(name: &str) -> bool {
+    variable(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+}
+
 fn is_offline() -> bool {
-    variable("HF_HUB_OFFLINE")
-        .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()))
+    is_set("HF_HUB_OFFLINE") || is_set("TRANSFORMERS_OFFLINE")
 }
 
 fn is_plain_name(part: &str) -> bool {
@@ -64,21 +67,26 @@ fn is_plain_name(part: &str) -> bool {
 pub(crate) struct Repo {
     name: String,
     is_dataset: bool,
+    /// A branch, a tag or a commit.
+    revision: String,
 }
 
 impl Repo {
+    /// A model may be named as `OWNER/NAME@REVISION`.
     fn new(name: &str, is_dataset: bool) -> Option<Self> {
-        let is_valid = name.split('/').count() <= 2 && name.split('/').all(is_plain_name);
-        is_valid.then(|| Self { name: name.to_owned(), is_dataset })
+        // Datasets are read from the branch on which the Hub converts them to Parquet.
+        let (name, revision) = if is_dataset {
+            (name, "refs/convert/parquet")
+        } else {
+            name.split_once('@').unwrap_or((name, "main"))
+        };
+        let is_valid =
+            name.split('/').count() <= 2 && name.split('/').chain(revision.split('/')).all(is_plain_name);
+        is_valid.then(|| Self { name: name.to_owned(), is_dataset, revision: revision.to_owned() })
     }
 
     pub fn dataset(name: &str) -> Option<Self> {
         Self::new(name, true)
-    }
-
-    /// Datasets are read from the branch on which the Hub converts them to Parquet.
-    fn revision(&self) -> &'static str {
-        if self.is_dataset { "refs/convert/parquet" } else { "main" }
     }
 
     fn folder(&self) -> PathBuf {
@@ -88,11 +96,14 @@ impl Repo {
     }
 
     fn reference(&self) -> PathBuf {
-        self.folder().join("refs").join(self.revision())
+        self.folder().join("refs").join(&self.revision)
     }
 
     /// The commit that the cache holds. Further files come from it too, so that they belong together.
     fn commit(&self) -> Option<String> {
+        if self.revision.len() == 40 && self.revision.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            return Some(self.revision.clone());
+        }
         let commit = files::read_text(&self.reference()).ok()?.trim().to_owned();
         is_plain_name(&commit).then_some(commit)
     }
@@ -141,7 +152,10 @@ impl Repo {
 
     fn not_cached(&self, what: &str) -> Error {
         let advice = "run once without it, or name a local path";
-        Error::Hub(format!("{}: {what} is not in the cache and HF_HUB_OFFLINE is set; {advice}", self.name))
+        Error::Hub(format!(
+            "{}: {what} is not in the cache and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set; {advice}",
+            self.name
+        ))
     }
 }
 

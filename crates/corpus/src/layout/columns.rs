@@ -212,6 +212,7 @@ pub fn guess(
         present.len() == count && !present.iter().any(|column| is_metadata_name(&column.name));
     let candidates =
         [by_language, by_role, places(present, Column::is_side), places(present, |_| are_all_needed)];
+    let is_by_name = candidates[..2].iter().any(|found| found.len() >= count);
     let Some(mut chosen) = candidates.into_iter().find(|found| found.len() >= count) else {
         return Err(format!(
             "has fewer than {count} columns of text among {}; choose them with `columns`",
@@ -220,6 +221,10 @@ pub fn guess(
     };
     if chosen.len() > count {
         let all = list_names(chosen.iter().map(|&index| &present[index]));
+        // Fields with names of other kinds may be anything, such as a title or a definition.
+        if !is_by_name && chosen.iter().any(|&index| !super::is_number(&present[index].name)) {
+            return Err(format!("the columns {all} all hold text; choose {count} of them with `columns`"));
+        }
         doubts.push(format!(
             "the columns {all} hold text and the first {count} are read; choose others with `columns`"
         ));

@@ -26,7 +26,7 @@ fn is_label(cell: &str, columns: &[String]) -> bool {
 }
 
 pub fn is_header(row: &[String], columns: &[String]) -> bool {
-    row.iter().filter(|cell| is_label(cell, columns)).count() >= 2
+    row.iter().filter(|cell| is_label(cell, columns)).count() >= 2 && !is_lexicon_row(row)
 }
 
 /// Whether `row` is a header with a column of documents.
@@ -131,4 +131,10 @@ pub fn starts_with_labels(head: &VecDeque<Record>, chosen: &[usize]) -> bool {
     };
     let mut rows = head.iter().filter_map(row).filter(|row| filled(row) > 1).peekable();
     rows.next().is_some_and(is_bare) && rows.peek().is_some() && !rows.any(is_bare)
+}
+
+/// Whether the row is as `kintok lexicon` prints it. Then it is an entry, even if its words are `de` and `en`.
+pub fn is_lexicon_row(row: &[String]) -> bool {
+    let is_share = |cell: &String| cell.parse().is_ok_and(|share: f32| (0.0..=1.0).contains(&share));
+    matches!(row, [_, _, links, shares @ ..] if links.parse::<u64>().is_ok() && shares.len() == 2 && shares.iter().all(is_share))
 }

@@ -11,7 +11,7 @@ use crate::formats::{Fields, Record};
 use crate::source::{Format, Source};
 use crate::{View, language};
 use columns::{Column, find, guess, guess_text, list_names, listed_columns, named_columns};
-use header::{starts_with_labels, take_header};
+use header::{is_lexicon_row, starts_with_labels, take_header};
 use pick::Access;
 
 pub use header::{TITLE_ROWS, is_header, names_text};
@@ -90,7 +90,8 @@ impl Layout {
         format: Format,
         view: View,
     ) -> Result<(), String> {
-        let may_have_header = format != Format::Bars || source.header == Some(true);
+        let is_lexicon = view == View::Words && head.iter().find_map(row).is_some_and(is_lexicon_row);
+        let may_have_header = (format != Format::Bars && !is_lexicon) || source.header == Some(true);
         let header = may_have_header.then(|| take_header(head, source, view, &mut self.doubts)).flatten();
         let widths = head
             .iter()
@@ -100,6 +101,7 @@ impl Layout {
         let width = match (format, &header) {
             (Format::Bars, _) => source.columns.len().max(2),
             (_, Some(header)) => header.len(),
+            _ if is_lexicon => 2,
             (_, None) => commonest(widths).map_or(2, |(width, _)| width),
         };
         let chosen =

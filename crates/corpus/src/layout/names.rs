@@ -4,7 +4,8 @@ use crate::language;
 
 /// The last word of a column's name, if the column describes a pair and is no side of it.
 const METADATA_NAMES: &str = "id ids idx index uid uuid guid key row line number nr url score date time lang \
-    language domain split license licence attribution author note notes comment comments context category";
+    language domain split license licence attribution author note notes comment comments context category pos tag tags gender ipa \
+    pronunciation frequency";
 
 /// How a column's name answers to the one asked for, the best way first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Layout;
+use super::header::is_lexicon_row;
 use super::names::{Closeness, closeness};
 use crate::formats::Value;
 use crate::rows::Row;
@@ -63,6 +64,12 @@ impl Layout {
         let Access::ByPosition { positions, width, header } = &mut self.access else {
             return Err("the record is a bare row; repair it".into());
         };
+        if width.is_none() && positions.iter().all(|&position| position < 2) && is_lexicon_row(&fields) {
+            let shares = positions.iter().map(|position| position + 3);
+            return Ok(Row::Texts(
+                positions.iter().copied().chain(shares).map(|at| std::mem::take(&mut fields[at])).collect(),
+            ));
+        }
         if let Some(names) = header.as_ref().filter(|_| fields.len() > 1)
             && let Some(places) = as_header(&fields, names, width.is_some())?
         {

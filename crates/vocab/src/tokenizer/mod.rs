@@ -194,6 +194,21 @@ impl Tokenizer {
         self.spellings().get(id as usize).map(Vec::as_slice)
     }
 
+    /// The token that the file's post-processor starts each text with, as Llama's does with `<s>`.
+    pub fn start_id(&self) -> Option<u32> {
+        #[derive(serde::Deserialize)]
+        struct File {
+            post_processor: Value,
+        }
+        let processor = serde_json::from_str::<File>(self.to_json()).ok()?.post_processor;
+        let stages =
+            processor["processors"].as_array().map_or(std::slice::from_ref(&processor), Vec::as_slice);
+        let mut starts = stages.iter().filter_map(|stage| {
+            stage["single"][0]["SpecialToken"]["id"].as_str().or(stage["cls"][0].as_str())
+        });
+        self.token_to_id(starts.next()?)
+    }
+
     /// What a token spells, with U+FFFD for a part of a character.
     pub fn token_text(&self, id: u32) -> Option<String> {
         self.token_bytes(id).map(|bytes| String::from_utf8_lossy(bytes).into_owned())

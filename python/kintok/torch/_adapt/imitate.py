@@ -254,7 +254,8 @@ def imitate(task: dict[str, Any], watch: Watch) -> list[float] | None:
             readings = student.read([list(example.new) for example in batch])
             lessons = zip(batch, readings, teacher.readings(batch), strict=True)
             # A long sentence has more to teach than a dictionary's entry.
-            loss = sum(_loss(*own, rivals, student.kind) * math.sqrt(len(own[0].new)) for own in lessons)
+            losses = [_loss(*own, rivals, student.kind) * math.sqrt(len(own[0].new)) for own in lessons]
+            loss = torch.stack(losses).sum()
             if not math.isfinite(loss.item()):
                 raise ValueError(
                     "the loss overflowed; convert the model to bfloat16 or float32, and run again"

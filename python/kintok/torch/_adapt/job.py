@@ -102,7 +102,7 @@ def adapt(
 ) -> Adapted:
     """Does what `kintok.adapt` does, and loads the result. Without `out` it is not saved."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        folder = Path(scratch, "model") if out is None else out
+        folder = Path(scratch, "model") if out is None else Path(out)
         report = _adapt.adapt(model, () if pairs is None else pairs, folder, text=text, add=add, **options)
         loaded = load(folder, report["kind"], options.get("device")).requires_grad_(True)
         changes = [Change(**change) for change in report["changes"]]

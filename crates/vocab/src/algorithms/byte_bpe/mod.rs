@@ -27,7 +27,8 @@ use split::{Digits, Family};
 
 pub(crate) use encoder::WordEncoder;
 pub use rank_file::RankFile;
-pub(crate) use rank_file::rank_file_json;
+pub(crate) use rank_file::{is_rank_file, rank_file_json};
+pub(crate) use split::is_split;
 pub(crate) use split::{Marks, Split};
 
 /// Byte-level BPE's own settings.

@@ -15,6 +15,9 @@ pub struct Pattern(Regex);
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Self> {
+        if source.chars().all(|character| character.is_alphanumeric() || "-_".contains(character)) {
+            return Err(refusal(format!("has no split called {source}")));
+        }
         let regex = RegexBuilder::new(source).build();
         let pattern = Self(regex.map_err(|error| refusal(format!("is no regular expression ({error})")))?);
         for (repeated, last) in PROBES.iter().flat_map(|repeated| PROBES.map(|last| (repeated, last))) {

@@ -18,19 +18,47 @@ use crate::notation::to_token;
 use crate::tokenizer::Tokenizer;
 
 const END_TOKEN: &str = "<|endoftext|>";
-/// The special tokens of OpenAI's files, which are told by their number of lines.
-const PUBLISHED: [(usize, &[(&str, u32)]); 2] = [
-    (
-        100_256,
-        &[
+
+/// A well-known file, which is told by its number of lines.
+struct Published {
+    lines: usize,
+    split: &'static str,
+    special: &'static [(&'static str, u32)],
+}
+
+const PUBLISHED: [Published; 6] = [
+    Published { lines: 50_256, split: "r50k", special: &[(END_TOKEN, 50_256)] },
+    Published { lines: 50_280, split: "p50k", special: &[(END_TOKEN, 50_256)] },
+    // Whisper's.
+    Published { lines: 50_257, split: "gpt2", special: &[(END_TOKEN, 50_257)] },
+    Published {
+        lines: 100_256,
+        split: "cl100k",
+        special: &[
             (END_TOKEN, 100_257),
             ("<|fim_prefix|>", 100_258),
             ("<|fim_middle|>", 100_259),
             ("<|fim_suffix|>", 100_260),
             ("<|endofprompt|>", 100_276),
         ],
-    ),
-    (199_998, &[(END_TOKEN, 199_999), ("<|endofprompt|>", 200_018)]),
+    },
+    // Llama 3's.
+    Published {
+        lines: 128_000,
+        split: "cl100k",
+        special: &[
+            ("<|begin_of_text|>", 128_000),
+            ("<|end_of_text|>", 128_001),
+            ("<|start_header_id|>", 128_006),
+            ("<|end_header_id|>", 128_007),
+            ("<|eot_id|>", 128_009),
+        ],
+    },
+    Published {
+        lines: 199_998,
+        split: "o200k",
+        special: &[(END_TOKEN, 199_999), ("<|endofprompt|>", 200_018)],
+    },
 ];
 /// No published token is near this long, and finding a merge takes the square of the length.
 const MAX_TOKEN_BYTES: usize = 4096;
@@ -39,8 +67,16 @@ type Ranks = FxHashMap<Vec<u8>, u32>;
 
 fn parse_line(line: &str) -> Option<(Vec<u8>, u32)> {
     let (token, id) = line.trim().split_once(char::is_whitespace)?;
+    // Whisper's file ends with an empty token, which it writes so.
+    let token = if token == "=" { "" } else { token };
     let bytes = BASE64_STANDARD.decode(token).ok().filter(|bytes| bytes.len() <= MAX_TOKEN_BYTES)?;
     Some((bytes, id.trim().parse().ok()?))
+}
+
+/// Whether `bytes` start as a rank file does. Llama 3 gives its own the name of a SentencePiece model.
+pub fn is_rank_file(bytes: &[u8]) -> bool {
+    let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    str::from_utf8(first_line).ok().and_then(parse_line).is_some()
 }
 
 fn read_ranks(path: &Path) -> Result<Ranks> {
@@ -91,7 +127,19 @@ fn named_split(path: &Path) -> Result<Split> {
 
 /// The `tokenizer.json` of the rank file at `path`.
 pub fn rank_file_json(path: &Path) -> Result<String> {
-    let (split, ranks) = (named_split(path)?, read_ranks(path)?);
+    let mut ranks = read_ranks(path)?;
+    let has_empty = ranks.remove(&[][..]).is_some();
+    let lines = ranks.len() + usize::from(has_empty);
+    let published = PUBLISHED.iter().find(|own| own.lines == lines);
+    // Whisper calls its file `multilingual`, and does not mean our split of that name.
+    let known = published
+        .map(|own| own.split)
+        .or(path.ends_with("tokenizer.model").then_some("cl100k"))
+        .and_then(Split::named);
+    let split = match (named_split(path), known) {
+        (Ok(named), _) if !has_empty => named,
+        (named, known) => known.map_or(named, Ok)?,
+    };
     let mut by_id = Vec::from_iter(ranks.iter().map(|(bytes, &id)| (id, bytes)));
     by_id.sort_unstable();
     let (mut vocab, mut merges) = (Map::new(), Vec::new());
@@ -101,12 +149,8 @@ pub fn rank_file_json(path: &Path) -> Result<String> {
             merges.push(Value::from(format!("{} {}", to_token(left), to_token(right))));
         }
     }
-    // Any other file's end token gets the first id that is free.
-    let free =
-        (0..).zip(&by_id).find(|(place, (id, _))| place != id).map_or(by_id.len() as u32, |(place, _)| place);
-    let customary = [(END_TOKEN, free)];
-    let special =
-        PUBLISHED.iter().find(|(lines, _)| *lines == ranks.len()).map_or(&customary[..], |(_, own)| own);
+    // The ids of any other file's special tokens cannot be known.
+    let special = published.map_or(&[][..], |own| own.special);
     vocab.extend(special.iter().map(|&(token, id)| (token.to_owned(), id.into())));
 
     let mut model = file::bpe_json("BPE", &[], &[]);

@@ -108,6 +108,11 @@ fn stages(json: &Value) -> Vec<Value> {
     listed.iter().map(essence).collect()
 }
 
+/// Whether a `pre_tokenizer` is the split of this name.
+pub fn is_split(json: &Value, name: &str) -> bool {
+    Split::from_json(json).is_some_and(|own| Some(own) == Split::named(name))
+}
+
 impl Split {
     pub const GPT2: Self = Self { family: Family::Gpt2, digits: Digits::Together, marks: Marks::None };
 

@@ -1,0 +1,76 @@
+//! Where a word ends, and which spellings are one word.
+
+use std::ops::Range;
+
+use icu_segmenter::WordSegmenter;
+use kintok_base::text::{composed, has_text, is_letter};
+
+/// Ge'ez script may put this between its words, and no space.
+pub const WORD_DOTS: char = '\u{1361}';
+/// These part words and sentences in any language. Another mark may be a letter, as `+` is in some of Uganda's.
+const PUNCTUATION: &str = ".,;:!?…–—/\\|\"“”„«»‹›()[]{}<>*_،؛؟።፡፣、。，";
+
+pub fn is_apostrophe(mark: char) -> bool {
+    matches!(mark, '\'' | '’' | '‘')
+}
+
+pub fn is_in_word(character: char) -> bool {
+    is_letter(character) || character.is_alphanumeric()
+}
+
+pub fn may_be_letter(mark: char) -> bool {
+    !is_in_word(mark) && !mark.is_whitespace() && !PUNCTUATION.contains(mark)
+}
+
+/// A language's rules of case.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Casing {
+    /// Whether `I` is the capital of `ı`, and `İ` that of `i`.
+    has_dotless_i: bool,
+}
+
+impl Casing {
+    pub fn of(language: Option<&str>) -> Self {
+        Self { has_dotless_i: matches!(language, Some("tr" | "az" | "crh" | "gag")) }
+    }
+
+    /// The one spelling that stands for a word in any case, normal form and style of apostrophe.
+    pub fn fold(self, word: &str) -> String {
+        if word.is_ascii() && !self.has_dotless_i {
+            return word.to_ascii_lowercase();
+        }
+        let plain = composed(word).replace(is_apostrophe, "'").replace('İ', "i");
+        composed(&if self.has_dotless_i { plain.replace('I', "ı") } else { plain }.to_lowercase())
+    }
+
+    pub fn capitalised(self, word: &str) -> String {
+        let Some((at, first)) = word.char_indices().find(|&(_, own)| is_in_word(own)) else {
+            return word.into();
+        };
+        let capital =
+            if self.has_dotless_i && first == 'i' { "İ".into() } else { first.to_uppercase().to_string() };
+        [&word[..at], &capital, &word[at + first.len_utf8()..]].concat()
+    }
+}
+
+/// The words and marks of `text` by Unicode's rules, which also find those of scripts without spaces.
+pub fn unicode_spans(text: &str) -> Vec<Range<usize>> {
+    let bounds: Vec<usize> = WordSegmenter::new_auto(Default::default()).segment_str(text).collect();
+    let spans = bounds.array_windows().map(|&[start, end]| start..end);
+    spans.filter(|span| has_text(text[span.clone()].trim_matches(WORD_DOTS))).collect()
+}
+
+/// `core` with the mark just before it and the one just after it, where those may be letters.
+pub fn with_edge_marks(text: &str, core: &Range<usize>) -> Range<usize> {
+    let mut before = text[..core.start].chars().rev();
+    let mut after = text[core.end..].chars();
+    let mark = |side: &mut dyn Iterator<Item = char>| {
+        let mark = side.next().filter(|&mark| may_be_letter(mark));
+        mark.filter(|_| !side.next().is_some_and(is_in_word)).map_or(0, char::len_utf8)
+    };
+    let [opening, closing] = [mark(&mut before), mark(&mut after)];
+    let wide = core.start - opening..core.end + closing;
+    let is_quoted =
+        text[wide.clone()].starts_with(is_apostrophe) && text[wide.clone()].ends_with(is_apostrophe);
+    if is_quoted { core.clone() } else { wide }
+}
