@@ -101,7 +101,7 @@ fn several_languages_text_and_a_dictionary_all_teach() {
         assert!(cosine(&row(&scratch, word), &row(&scratch, " king")) > 0.9, "{word}");
     }
     assert_has(scratch.ok("inspect out --word zzqy"), &["new, and spelled"]);
-    scratch.ok("adapt model --dictionary words --add 7 --out out");
+    scratch.ok("adapt model --dictionary words --add 5 --out out");
     let taught: Value = serde_json::from_str(&scratch.read("out/new-tokens.json")).unwrap();
     assert!(taught["tokens"].as_array().unwrap().iter().any(|token| token["taught"].is_array()));
     scratch.warns("adapt model --text sample.tsv:fr --out out", &["teaches no meaning"]);
