@@ -1,6 +1,7 @@
 """`adapt` gives a pretrained model new tokens, and changes nothing else."""
 
 import json
+import math
 import subprocess
 import sys
 
@@ -133,3 +134,33 @@ def test_the_command_ends_with_a_table(tmp_path):
     save_tiny(tmp_path / "old")
     table = cli("adapt", tmp_path / "old", "--text", f"{SAMPLE}:fr", "--add", 20, "--out", tmp_path / "new")
     assert [line[:18].strip() for line in table.splitlines()[2:]] == ["new text", "built-in English"]
+
+
+def save_in_place_of_llama(folder, family, **settings):
+    size = save_tiny(folder).config.vocab_size
+    if family == "gemma4_text":
+        settings["vocab_size_per_layer_input"] = size
+    config = transformers.AutoConfig.for_model(family, vocab_size=size, head_dim=8, **SIZES, **settings)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return size
+
+
+def test_a_second_table_by_token_gets_rows_too(tmp_path):
+    size = save_in_place_of_llama(
+        tmp_path / "old", "gemma4_text", hidden_size_per_layer_input=64, global_head_dim=8
+    )
+    table = adapted(tmp_path / "old", tmp_path / "new").model.model.embed_tokens_per_layer.weight
+    pieces = json.loads((tmp_path / "new/new-tokens.json").read_text())["tokens"][-1]["pieces"]
+    assert (
+        len(table) == size + ADDED and torch.cosine_similarity(table[-1], table[pieces].mean(0), dim=0) > 0.9
+    )
+
+
+def test_scaled_logits_are_scored_as_the_model_gives_them(tmp_path):
+    size = save_in_place_of_llama(tmp_path, "granite", logits_scaling=1e6, initializer_range=1.0)
+    change = adapted(tmp_path).changes[1]
+    # Such a model finds all tokens alike, so its bits per byte are those of a guess.
+    tokens_a_byte = len(GroupedTokenizer.from_pretrained(tmp_path).encode(" ".join(ENGLISH))) / len(
+        " ".join(ENGLISH)
+    )
+    assert change.bits_per_byte_before == pytest.approx(math.log2(size) * tokens_a_byte, rel=0.2)

@@ -153,3 +153,20 @@ def test_a_path_in_the_wrong_place_is_named():
         TokenizerConfig(dictionary="d.tsv")
     with pytest.raises(ValueError, match="names a file"):
         GroupedTokenizer.train(text=[__file__], progress=False)
+
+
+def test_a_pickled_tokenizer_saves_the_same_folder(tok, tmp_path):
+    def saved(own):
+        own.save_pretrained(tmp_path)
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    assert "link-counts.json" in saved(tok) and saved(tok) == saved(pickle.loads(pickle.dumps(tok)))
+
+
+def test_a_source_skips_only_its_own_bad_records(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text("a king\tun roi\nbroken\na dog\tun chien\n")
+    with pytest.raises(ValueError, match="b, line 2"):
+        GroupedTokenizer.train(
+            [Source(tmp_path / "a", skip_bad=True), Source(tmp_path / "b")], progress=False
+        )

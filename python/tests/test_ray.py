@@ -67,3 +67,13 @@ def test_the_driver_settles_the_precision():
     assert [precision({"model": "a/b"}, has_gpus) for has_gpus in (False, True)] == ["f32", "f16"]
     assert precision({"model": "a/b", "precision": "int8"}, True) == "int8"
     assert precision({}, True) is precision({"model": "a.onnx"}, True) is None
+
+
+def test_a_tokenizer_keeps_its_counts_and_numbers(tmp_path):
+    GroupedTokenizer.train(PAIRS[:300], TokenizerConfig(1500), progress=False).save_pretrained(
+        tmp_path / "old"
+    )
+    for name, train in (("here", GroupedTokenizer.train), ("there", kintok.ray.train)):
+        train(PAIRS[300:], tokenizer=tmp_path / "old", progress=False).save_pretrained(tmp_path / name)
+    here, there = (GroupedTokenizer.from_pretrained(tmp_path / name) for name in ("here", "there"))
+    assert here.grouping.token_group == there.grouping.token_group and here.sharing() == there.sharing()

@@ -114,3 +114,14 @@ def test_the_usual_attributes_work_or_say_what_to_do(tok):
     assert model.resize_token_embeddings(len(tok)) is model.get_input_embeddings()
     with pytest.raises(ValueError, match="kintok extend"):
         model.resize_token_embeddings(len(tok) + 1)
+
+
+def test_gemmas_cap_on_logits_is_kept(tok):
+    settings = {"final_logit_softcapping": 0.5, "initializer_range": 1.0, "head_dim": 8}
+    config = transformers.Gemma2Config(vocab_size=len(tok), **settings, **SIZES)
+    plain = transformers.Gemma2ForCausalLM(config).eval()
+    model = KintokForCausalLM.from_model(
+        plain, tok, grouping=Grouping.flat(len(tok)), pretrained_embeddings=True
+    )
+    ids = torch.tensor([tok.encode(TEXT)])
+    assert torch.allclose(model(ids).logits, plain(ids).logits.log_softmax(-1), atol=1e-4)

@@ -268,3 +268,22 @@ fn a_model_is_named_at_a_revision_and_pythons_variables_hold() {
     assert_has(run("HF_HUB_DISABLE_IMPLICIT_TOKEN").err, &["HTTP 401"]);
     assert_eq!(run("ANY_OTHER").out, scratch.ok("encode tok ~roi"));
 }
+
+#[test]
+#[cfg(unix)]
+fn a_blob_that_is_a_relative_link_serves_a_new_commit() {
+    let scratch = Scratch::trained();
+    let (folder, whole) = (scratch.path("tok"), scratch.read("tok/tokenizer.json"));
+    scratch.write("hf/hub/blobs/shared", &whole);
+    std::fs::create_dir_all(scratch.path("hf/hub/models--own--tok/blobs")).unwrap();
+    std::os::unix::fs::symlink("../../blobs/shared", scratch.path("hf/hub/models--own--tok/blobs/e1"))
+        .unwrap();
+    let endpoint = scripted(move |request| {
+        if request.contains("/tokenizer.json") {
+            reply(200, "X-Repo-Commit: c1\r\nETag: \"e1\"\r\n", whole.as_bytes())
+        } else {
+            from_folder(&folder, request)
+        }
+    });
+    assert_eq!(run_at(&scratch, &endpoint, "encode own/tok ~roi", &[]).out, scratch.ok("encode tok ~roi"));
+}
