@@ -119,7 +119,7 @@ impl Linkers {
     /// `linker`, with the settings of this run.
     pub fn configure(&self, linker: StatisticalLinker) -> StatisticalLinker {
         linker.asked_for(Asked {
-            skips_copies: false,
+            is_judge: false,
             symmetrize: self.config.symmetrize,
             whole_words: self.units == Units::Words,
             stems_alone: false,

@@ -66,7 +66,7 @@ impl WordAligner {
         let view = WordView::new(corpus, self.scoring.words, &[])?;
         let sample = CorpusSample::new(corpus, &view, FIT_BYTES, dictionaries);
         let unfitted =
-            linkers.configure(StatisticalLinker::default()).skipping_copies(self.scoring.min_score.is_some());
+            linkers.configure(StatisticalLinker::default()).judging(self.scoring.min_score.is_some());
         self.learned = Some(unfitted.fitted_on(&sample, progress)?);
         Ok(())
     }

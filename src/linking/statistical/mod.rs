@@ -91,15 +91,14 @@ impl Gathered {
     }
 
     fn from(sample: &dyn Sample, asked: Asked) -> Result<Self> {
-        let is_of_words = asked.whole_words;
         let mut gathered = Self::default();
         for wave in Vec::from_iter(0..sample.batch_count()).chunks(WAVE) {
-            let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index, is_of_words));
+            let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index, asked.is_judge));
             for pair in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-                if is_of_words {
+                if asked.whole_words {
                     let copies =
                         gathered.copies.entry(pair_key([&pair.sides[0], &pair.sides[1]])).or_default();
-                    if *copies > 0 && asked.skips_copies {
+                    if *copies > 0 && asked.is_judge {
                         continue;
                     }
                     *copies += 1;
@@ -115,7 +114,7 @@ impl Gathered {
                 for _ in 0..ENTRY_WEIGHT {
                     gathered.add(Ordered::new(
                         languages,
-                        entry.each_ref().map(|side| words_of(side, is_of_words)),
+                        entry.each_ref().map(|side| words_of(side, asked.is_judge)),
                     ));
                 }
             }
@@ -150,8 +149,9 @@ pub(crate) struct Asked {
     pub whole_words: bool,
     /// Whether tokens are so short that their starts and ends say nothing more.
     pub stems_alone: bool,
-    /// Whether it learns from only the first of a pair's copies, since pairs are dropped by their score.
-    pub skips_copies: bool,
+    /// Whether pairs are dropped by their score. Then it learns from only the first of a pair's copies, and takes
+    /// all spellings of a word for one.
+    pub is_judge: bool,
 }
 
 /// A [`Linker`] that learns which words translate each other from the pairs themselves.
@@ -182,8 +182,8 @@ impl StatisticalLinker {
         Self { asked, ..self }
     }
 
-    pub(crate) fn skipping_copies(mut self, skips: bool) -> Self {
-        self.asked.skips_copies = skips;
+    pub(crate) fn judging(mut self, is_judge: bool) -> Self {
+        self.asked.is_judge = is_judge;
         self
     }
 
@@ -195,7 +195,7 @@ impl StatisticalLinker {
             format_version: FORMAT_VERSION,
             languages: sample.languages().to_vec(),
             copies: copies.into_iter().filter(|&(_, count)| count > 1).collect(),
-            folds: self.asked.whole_words,
+            folds: self.asked.is_judge,
             ..Tables::default()
         };
         for (languages, examples) in gathered {
