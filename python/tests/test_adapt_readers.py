@@ -1,10 +1,15 @@
 """Models that only read are adapted from pairs, and then run in the libraries that their users have."""
 
+import signal
+import subprocess
+import sys
+import time
+
 import kintok
 import pytest
 import torch
 import transformers
-from conftest import PAIRS
+from conftest import PAIRS, SAMPLE
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 from test_adapt import ENGLISH, FRENCH, save_tiny
@@ -55,3 +60,20 @@ def test_steps_need_pairs(tmp_path):
     with pytest.raises(ValueError, match="give `pairs`"):
         kintok.adapt(tmp_path / "old", out=tmp_path / "new", text=FRENCH, steps=1, progress=False)
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_keeps_the_earlier_result_and_leaves_no_hidden_folder(tmp_path, stop):
+    save_tiny(tmp_path / "old", "bert", loader=transformers.AutoModel)
+    adapt(tmp_path / "old", tmp_path / "new")
+    before = (tmp_path / "new/model.safetensors").read_bytes()
+    command = f"-m kintok adapt old --pairs {SAMPLE}:en,de --steps 1000000 --out new -q".split()
+    with subprocess.Popen([sys.executable, *command], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+        while run.poll() is None and not any(tmp_path.glob(".kintok-*/model.safetensors")):
+            time.sleep(0.05)
+        run.send_signal(stop)
+        assert "Traceback" not in run.communicate(timeout=60)[1]
+    assert run.returncode not in (0, 1, 2) and (tmp_path / "new/model.safetensors").read_bytes() == before
+    if stop == signal.SIGKILL:
+        adapt(tmp_path / "old", tmp_path / "new")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "old"]

@@ -139,3 +139,15 @@ def test_a_child_can_save_while_its_parent_does(tok, tmp_path):
             child.join(20)
             assert child.exitcode == 0
         saving.result()
+
+
+def test_packs_at_once_leave_the_files_of_one(tok, tmp_path):
+    def pack(lines):
+        (tmp_path / f"{lines}.txt").write_text("the king\n" * lines)
+        kintok.pack(tok, tmp_path / f"{lines}.txt", tmp_path / "p", progress=False)
+
+    for _ in range(10):
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            list(pool.map(pack, range(1, 5)))
+        data = PackedDataset(tmp_path / "p", 1, position_ids=True)
+        assert data.bounds[-1] == len(data)

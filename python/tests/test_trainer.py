@@ -7,8 +7,8 @@ import sys
 import pytest
 import torch
 import transformers
-from conftest import ROOT
-from kintok import Grouping
+from conftest import PAIRS, ROOT
+from kintok import CoBPETokenizer, Grouping, TokenizerConfig
 from kintok.torch import KintokForCausalLM
 
 TEXT = "The king is in the house. Le roi est dans la maison."
@@ -125,3 +125,11 @@ def test_gemmas_cap_on_logits_is_kept(tok):
     )
     ids = torch.tensor([tok.encode(TEXT)])
     assert torch.allclose(model(ids).logits, plain(ids).logits.log_softmax(-1), atol=1e-4)
+
+
+def test_a_loss_that_would_leave_the_modifiers_untrained_is_refused():
+    cobpe = CoBPETokenizer.train(PAIRS, TokenizerConfig(1000, modifiers="en,fr"), progress=False)
+    model = KintokForCausalLM.from_model(flat_model(cobpe), cobpe).train()
+    ids, modifiers = (torch.tensor([own]) for own in zip(*cobpe.encode(TEXT), strict=True))
+    with pytest.raises(ValueError, match="label smoothing"):
+        model(ids, modifiers=modifiers)
