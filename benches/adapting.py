@@ -114,8 +114,8 @@ class Contest:
 
     def lexicon(self, *flags: object) -> list[list[str]]:
         pairs = f"{self.tasks}/pairs:{self.language},en"
-        printed = measure(kintok(), "lexicon", "-q", "--pairs", pairs, "--min-links", 1, *flags).output
-        return [line.split("\t") for line in printed.splitlines()]
+        printed = measure(kintok(), "lexicon", "-q", "--pairs", pairs, "--min-links", 1, "--min-confidence", 0, *flags).output
+        return [line.split("\t") for line in printed.splitlines()[1:]]
 
     def trans_tokenization(self) -> dict[str, float]:
         """Remy et al. (2024): whole words are linked, and their counts are spread over their tokens, half from each

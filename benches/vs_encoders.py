@@ -1,20 +1,21 @@
-"""Encoding and decoding from Python, on one thread and on text seen once, beside the fastest peers.
+"""Encoding and decoding from Python, on text seen once, beside the fastest peers.
 
-    python3 benches/vs_encoders.py FILE...
+    python3 benches/vs_encoders.py DATA [--rounds N] [--peers NAME...]
 
-Each library makes its fastest call on the files' lines, in a fresh process, so that no cache is warm. Loading is
-not timed. A time is the best of five rounds, in each of which all libraries take their turn.
+Each library makes its fastest call on a text's lines, in a fresh process, so that no cache is warm. The start is
+timed apart: from before the process exists to the ids of one sentence. A time is the best of five rounds, in each
+of which all libraries take their turn.
 """
 
 from __future__ import annotations
 
+import argparse
 import gc
 import hashlib
 import itertools
 import json
-import multiprocessing
 import os
-import statistics
+import pickle
 import sys
 import tempfile
 import time
@@ -22,10 +23,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import ROOT, kintok, lines_of, measure, use_peers
+from common import ROOT, lines_of, measure, use_peers
 
 GPT2 = "openai-community/gpt2"
-ROUNDS = 5
+TEXTS = {
+    "English": ["mono/en.train.txt"],
+    "other scripts": [f"ntrex/ntrex.{language}" for language in ("ar", "hi", "ja", "ru", "th", "zh")],
+}
 
 
 class Library(NamedTuple):
@@ -53,7 +57,7 @@ def load_gigatoken(folder: Path) -> Library:
 
     own = gigatoken.Tokenizer(folder / "tokenizer.json")
     return Library(
-        lambda lines: own.encode_batch(lines, parallel=False),
+        lambda lines: own.encode_batch(lines, parallel=os.environ["RAYON_NUM_THREADS"] != "1"),
         lambda array: array.to_list(),
         lambda rows: [own.decode(row).decode() for row in rows],
     )
@@ -121,7 +125,7 @@ def time_once(name: str, folder: Path, paths: list[Path]) -> Times:
     decoding = time.perf_counter() - started
     if decoded != lines:
         raise ValueError(f"{name} does not decode its ids to the text")
-    return Times(encoding, decoding, hashlib.sha256(str(rows).encode()).hexdigest())
+    return Times(encoding, decoding, hashlib.sha256(pickle.dumps(rows)).hexdigest())
 
 
 def simplify(file: Path) -> None:
@@ -156,40 +160,54 @@ def save_vocabularies(scratch: Path) -> list[Path]:
     return [scratch / name for name in sources]
 
 
-def compare(folder: Path, paths: list[Path]) -> None:
-    runs: dict[str, list[Times]] = {name: [] for name in LIBRARIES}
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for _, name in itertools.product(range(ROUNDS), LIBRARIES):
-            runs[name].append(pool.apply(time_once, (name, folder, paths)))
-    if len({times.ids_hash for own in runs.values() for times in own}) > 1:
-        sys.exit(f"{folder.name}: the libraries' ids differ")
-    for job in ("encoding", "decoding"):
-        best = {name: min(getattr(times, job) for times in own) for name, own in runs.items()}
-        cells = [
-            f"{name} {seconds:.3f} s ({seconds / best['kintok']:.2f}x)" for name, seconds in best.items()
-        ]
-        print(f"{folder.name}, {job}: {', '.join(cells)}", flush=True)
+def in_new_process(threads: int, *arguments: object) -> Any:
+    os.environ.update(RAYON_NUM_THREADS=str(threads), TOKENIZERS_PARALLELISM=str(threads > 1).lower())
+    return measure(sys.executable, __file__, "--child", *arguments)
 
 
-def compare_pack(paths: list[Path], scratch: Path) -> None:
-    """Takes the median of runs in turn. On a shared machine the best would favour one thread on its quieter core."""
+def report(title: str, seconds: dict[str, list[float]]) -> None:
+    best = {name: min(own) for name, own in seconds.items()}
+    cells = [f"{name} {1000 * own:.0f} ms ({own / best['kintok']:.2f}x)" for name, own in best.items()]
+    print(f"{title}: {', '.join(cells)}", flush=True)
 
-    def seconds(threads: int) -> float:
-        return measure(
-            kintok(), "pack", "-q", GPT2, *paths * 10, "--out", scratch / "p", "--threads", threads
-        ).seconds
 
-    ratios = [seconds(1) / seconds(2) for _ in range(ROUNDS)]
-    print(f"pack, ten copies of the text: {statistics.median(ratios):.2f}x on two threads")
+def compare(folder: Path, flags: argparse.Namespace) -> None:
+    names = ["kintok", *flags.peers]
+    turns = [name for _ in range(flags.rounds) for name in names]
+    starts = [(name, in_new_process(os.cpu_count() or 1, name, folder).seconds) for name in turns]
+    report(f"{folder.name}, start", {name: [own for other, own in starts if other == name] for name in names})
+
+    for (title, files), threads in itertools.product(TEXTS.items(), (1, 2)):
+        runs: dict[str, list[Times]] = {name: [] for name in names}
+        for name in turns:
+            printed = in_new_process(threads, name, folder, *(flags.data / file for file in files)).output
+            runs[name].append(Times(*json.loads(printed)))
+        if len({times.ids_hash for own in runs.values() for times in own}) > 1:
+            sys.exit(f"{folder.name}: the libraries' ids differ")
+        for job in ("encoding", "decoding")[: 3 - threads]:
+            seconds = {name: [getattr(times, job) for times in own] for name, own in runs.items()}
+            report(f"{folder.name}, {title}, {job} on {threads}", seconds)
+
+
+def run_child(name: str, folder: str, *paths: str) -> None:
+    if paths:
+        print(json.dumps(time_once(name, Path(folder), [Path(path) for path in paths])), flush=True)
+    else:
+        LIBRARIES[name](Path(folder)).encode(["The first ids, and ein Wort in another language."])
+    # Freeing a vocabulary is no part of either time.
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
+    if sys.argv[1:2] == ["--child"]:
+        run_child(*sys.argv[2:])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peers", nargs="*", choices=LIBRARIES, default=list(LIBRARIES)[1:])
+    arguments = parser.parse_args()
     use_peers("numpy", "tiktoken", "gigatoken", "fastokens", "tokenizers==1.0.*", str(ROOT))
-    os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", TIKTOKEN_CACHE_DIR="")
-    files = [Path(name) for name in sys.argv[1:]]
+    os.environ["TIKTOKEN_CACHE_DIR"] = ""
     with tempfile.TemporaryDirectory() as temporary:
         for vocabulary in save_vocabularies(Path(temporary)):
-            compare(vocabulary, files)
-        compare_pack(files, Path(temporary))
+            compare(vocabulary, arguments)

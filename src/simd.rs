@@ -1,12 +1,96 @@
 //! Loops written so that the compiler vectorises them. Sums keep a fixed order, so they give the same
 //! bits with any vector width.
 
+use std::ops::{Add, AddAssign, Mul};
+
 const LANES: usize = 16;
 
 /// Runs `work` compiled for the widest vectors that this processor has. It must be `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn widest<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
+}
+
+/// Eight numbers that are computed with at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes(pub [f32; Self::COUNT]);
+
+impl Lanes {
+    pub const COUNT: usize = 8;
+    pub const ZERO: Self = Self([0.0; Self::COUNT]);
+
+    /// The first eight of `values`.
+    #[inline(always)]
+    pub fn load(values: &[f32]) -> Self {
+        Self(*values.first_chunk().expect("there are eight values"))
+    }
+
+    #[inline(always)]
+    pub fn store(self, values: &mut [f32]) {
+        *values.first_chunk_mut().expect("there is room for eight values") = self.0;
+    }
+
+    /// Each whole eight of `values`.
+    #[inline(always)]
+    pub fn of(values: &[f32]) -> impl Iterator<Item = Self> {
+        values.as_chunks().0.iter().map(|&block| Self(block))
+    }
+
+    #[inline(always)]
+    pub fn map(mut self, change: impl Fn(f32) -> f32) -> Self {
+        for value in &mut self.0 {
+            *value = change(*value);
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn combine(mut self, other: Self, operation: impl Fn(f32, f32) -> f32) -> Self {
+        for lane in 0..Self::COUNT {
+            self.0[lane] = operation(self.0[lane], other.0[lane]);
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f32 {
+        // Seeing the order of this sum, the compiler would split the loops before it into vectors of two.
+        let [a, b, c, d, e, f, g, h] = std::hint::black_box(self.0);
+        ((a + e) + (c + g)) + ((b + f) + (d + h))
+    }
+}
+
+/// An operator, with other lanes and with one number.
+macro_rules! operator {
+    ($name:ident, $method:ident) => {
+        impl $name for Lanes {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                self.combine(other, f32::$method)
+            }
+        }
+
+        impl $name<f32> for Lanes {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: f32) -> Self {
+                self.$method(Self([other; Self::COUNT]))
+            }
+        }
+    };
+}
+
+operator!(Add, add);
+operator!(Mul, mul);
+
+impl AddAssign for Lanes {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
 }
 
 /// The sum of `term` over the pairs of `a` and `b`.
@@ -36,7 +120,14 @@ pub(crate) fn sum(values: &[f32]) -> f32 {
     sum_of(values, values, |value, _| value)
 }
 
-/// `e` to the power `x`, for `x` up to 0, within a few units in the last place.
+/// Scales `vector` to length 1, unless it is all zeros.
+#[inline(always)]
+pub(crate) fn normalise(vector: &mut [f32]) {
+    let scale = 1.0 / dot(vector, vector).sqrt().max(f32::MIN_POSITIVE);
+    vector.iter_mut().for_each(|value| *value *= scale);
+}
+
+/// `e` to the power `x`, for `x` up to 80, within a few units in the last place.
 #[inline(always)]
 pub(crate) fn exp(x: f32) -> f32 {
     // Adding this leaves the nearest integer in the low bits.
@@ -89,7 +180,7 @@ pub(crate) fn layer_norm(values: &mut [f32], weight: &[f32], bias: &[f32], epsil
 mod tests {
     #[test]
     fn exp_agrees_with_the_standard_library() {
-        for x in (0..8000).map(|step| step as f32 * -0.01) {
+        for x in (-8000..8000).map(|step| step as f32 * 0.01) {
             assert!((super::exp(x) / x.exp() - 1.0).abs() < 1e-6, "{x}");
         }
     }

@@ -13,7 +13,7 @@ extern "C" {
 #endif
 
 #define KINTOK_PLUGIN_VERSION 1
-/* `encode` may be called from several threads at once. Without it, calls come one at a time, from any thread. */
+/* `encode` or `link` may be called from several threads at once. Without it, calls come one at a time, from any thread. */
 #define KINTOK_THREAD_SAFE 1
 
 /* UTF-8, with no NUL at its end. */
@@ -28,6 +28,34 @@ typedef struct {
     const uint32_t *spans; /* [batch, length, 2], in Unicode scalar values; empty for padding */
     void *owner;           /* for the plugin's own use */
 } KintokOutput;
+
+typedef struct {
+    KintokText language;      /* such as "en", or "und-1" if nothing names it */
+    const KintokText *tokens; /* words, or a tokenizer's tokens with any space before them */
+    size_t count;
+} KintokSentence;
+
+typedef struct {
+    KintokSentence sides[2];
+} KintokPair;
+
+typedef struct {
+    uint32_t first, second; /* a token of each side, counted from 0 */
+    float confidence;       /* from 0 to 1 */
+} KintokLink;
+
+typedef struct {
+    size_t pairs;
+    const size_t *counts;    /* [pairs]: how many links each has */
+    const KintokLink *links; /* those of one pair after another */
+    void *owner;             /* for the plugin's own use */
+} KintokLinks;
+
+typedef struct {
+    const uint8_t *bytes;
+    size_t length;
+    void *owner; /* for the plugin's own use */
+} KintokLearned;
 
 /* A function that fails may set `*error` to a C string, which kintok hands back to `free_error`. */
 typedef struct {
@@ -46,6 +74,14 @@ typedef struct {
     const char *(*fingerprint)(void *aligner);
     /* May change the most texts and tokens in one call of `encode`, and whether calls may overlap. */
     void (*batch_limits)(void *aligner, size_t *texts, size_t *tokens, int32_t *concurrent);
+    /* A plugin that gives links has these two, and leaves `encode` and `free_output` NULL. Returns 0 on success. */
+    int32_t (*link)(void *aligner, const KintokPair *pairs, size_t count, KintokLinks *output, char **error);
+    void (*free_links)(KintokLinks *output);
+    /* One that learns has these three too. `fit` is called once before any `link`, and says what it learned. In
+     * another process `load` is called with those bytes instead. Both return 0 on success. */
+    int32_t (*fit)(void *aligner, const KintokPair *pairs, size_t count, KintokLearned *output, char **error);
+    void (*free_learned)(KintokLearned *output);
+    int32_t (*load)(void *aligner, const uint8_t *bytes, size_t length, char **error);
 } KintokPlugin;
 
 /* The one entry point. The table must outlive the call. */

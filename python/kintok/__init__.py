@@ -1,7 +1,7 @@
 """Multilingual tokenizers whose tokens are grouped with their translations."""
 
 from ._adapt import adapt
-from ._aligner import Aligner, HFAligner
+from ._aligner import Aligner, HFAligner, Linker, Sentence
 from ._batch import FlatIds
 from ._config import AlignerConfig, GroupingConfig, Source, TokenizerConfig
 from ._corpus import InMemory
@@ -11,7 +11,7 @@ from ._native import VERSION as __version__
 from ._regex import RegexTokenizer, SpecialTokens
 from ._sharing import Sharing
 from ._tokenizer import CoBPETokenizer, GroupedTokenizer, Position
-from ._words import Alignment, Link, Translation, WordAligner, align, lexicon
+from ._words import Alignment, Link, Projection, ShownTranslation, Span, Translation, WordAligner, align, lexicon
 
 __all__ = [
     "Aligner",
@@ -25,10 +25,15 @@ __all__ = [
     "HFAligner",
     "InMemory",
     "Link",
+    "Linker",
     "Position",
+    "Projection",
     "RegexTokenizer",
+    "Sentence",
     "Sharing",
+    "ShownTranslation",
     "Source",
+    "Span",
     "SpecialTokens",
     "TokenizerConfig",
     "Translation",

@@ -2,8 +2,11 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import operator
 import sys
-from typing import Any, Protocol
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from . import _native
 from ._config import AlignerConfig, to_json
@@ -17,6 +20,24 @@ class Aligner(Protocol):
 
         Either may be a numpy array or a torch tensor. Special and padding positions have empty spans.
         """
+
+
+class Sentence(NamedTuple):
+    """One side of a pair: its language's name, and its words, or a tokenizer's tokens with any space before them."""
+
+    language: str
+    tokens: list[str]
+
+
+class Linker(Protocol):
+    """Anything that links the tokens of sentence pairs.
+
+    It may also have `fit(pairs)`, which is called once before. If that returns bytes, they are what it learned, and
+    `load(learned)` takes them over in another process.
+    """
+
+    def link(self, pairs: list[tuple[Sentence, Sentence]]) -> Iterable[Iterable[Sequence[float]]]:
+        """Returns each pair's links, as `(first, second)` or `(first, second, confidence)`, counted from 0."""
 
 
 class HFAligner:
@@ -42,16 +63,57 @@ class HFAligner:
         return torch.from_numpy(vectors), torch.from_numpy(spans)
 
 
+def _as_sentences(pairs: list[Any]) -> list[tuple[Sentence, Sentence]]:
+    return [(Sentence(*first), Sentence(*second)) for first, second in pairs]
+
+
+def _as_link(first: int, second: int, confidence: float = 1.0) -> tuple[int, int, float]:
+    return operator.index(first), operator.index(second), float(confidence)
+
+
 class Adapter:
     """Hands a user's aligner to the Rust core."""
 
-    def __init__(self, aligner: Aligner) -> None:
-        if isinstance(aligner, str) or not callable(getattr(aligner, "encode", None)):
+    def __init__(self, aligner: Aligner | Linker) -> None:
+        self.gives_links = callable(getattr(aligner, "link", None))
+        if isinstance(aligner, str) or not (self.gives_links or callable(getattr(aligner, "encode", None))):
             raise TypeError(
-                "aligner= takes an object with encode(texts); name a model with TokenizerConfig(aligner=AlignerConfig(...))"
+                "aligner= takes an object with encode(texts) or link(pairs); "
+                "name a model with TokenizerConfig(aligner=AlignerConfig(...))"
             )
-        self.aligner = aligner
+        self.aligner: Any = aligner
         self.name = type(aligner).__qualname__
+        # Whether all that it has learned is in what `fit` returned.
+        self.can_be_saved = True
+        self._turn = threading.Lock()
+
+    def fit(self, pairs: list[Any]) -> bytes:
+        learned = self.aligner.fit(_as_sentences(pairs)) if hasattr(self.aligner, "fit") else b""
+        self.can_be_saved = isinstance(learned, bytes)
+        if self.can_be_saved and learned and not hasattr(self.aligner, "load"):
+            raise TypeError(f"aligner {self.name}: fit returned bytes, so it needs load(learned) too")
+        return learned if self.can_be_saved else b""
+
+    def load(self, learned: bytes) -> None:
+        if learned:
+            self.aligner.load(learned)
+
+    def link(self, pairs: list[Any]) -> list[list[tuple[int, int, float]]]:
+        with self._turn:
+            found = self.aligner.link(_as_sentences(pairs))
+            if not isinstance(found, Iterable):
+                raise ValueError(f"aligner {self.name}: link must return a list of links for each pair")
+            return [self._checked(links) for links in found]
+
+    def _checked(self, links: Any) -> list[tuple[int, int, float]]:
+        try:
+            checked = [_as_link(*link) for link in links]
+        except (TypeError, ValueError) as error:
+            shape = "(first, second) or (first, second, confidence)"
+            raise ValueError(f"aligner {self.name}: each link must be {shape}: {error}") from error
+        if not all(0 <= position < 2**32 for link in checked for position in link[:2]):
+            raise ValueError(f"aligner {self.name}: a link is out of range; count tokens from 0")
+        return checked
 
     def encode_padded(self, texts: list[str]) -> tuple[int, int, bytes, bytes]:
         import numpy as np

@@ -1,5 +1,6 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
+from typing import Any
 
 _Path = str | PathLike[str]
 _Flags = tuple[bool, bool, bool, bool]
@@ -91,12 +92,16 @@ class ModelAligner:
 
 _Alignment = tuple[list[list[str]], list[list[tuple[int, int]]], list[tuple[int, int, float]], float]
 
+def project(
+    spans: list[tuple[int, int, int]], links: Iterable[tuple[int, int, float]], lengths: list[int]
+) -> list[list[tuple[int, int, int]]]: ...
+
 class WordAligner:
-    def __init__(self, corpus: Corpus, options: str) -> None: ...
+    def __init__(self, corpus: Corpus, options: str, aligner: object) -> None: ...
     def align(self, corpus: Corpus) -> list[_Alignment]: ...
     def lexicon(
         self, corpus: Corpus, min_score: float | None, options: str
-    ) -> list[tuple[str, str, int, float, float]]: ...
+    ) -> list[tuple[str, str, int, float, float, Any]]: ...
     def save(self, path: _Path) -> None: ...
 
 class Regex:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, overload
 
 from . import _corpus, _native
-from ._aligner import Adapter, Aligner, HFAligner
+from ._aligner import Adapter, Aligner, HFAligner, Linker
 from ._batch import FlatIds, as_batch, id_bytes
 from ._config import GroupingConfig, PathLike, TokenizerConfig, to_json
 from ._grouping import Grouping, check_id
@@ -56,7 +56,7 @@ class _Tokenizer:
         config: TokenizerConfig | None = None,
         *,
         tokenizer: PathLike | None = None,
-        aligner: Aligner | None = None,
+        aligner: Aligner | Linker | None = None,
         progress: bool = True,
         text: _corpus.Texts = (),
     ) -> T:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from . import _corpus, _native
+from ._aligner import Adapter, Aligner, HFAligner, Linker
 from ._config import AlignerConfig, PathLike, to_json
 
 
@@ -16,6 +17,21 @@ class Link(NamedTuple):
     first: int
     second: int
     confidence: float
+
+
+class Span(NamedTuple):
+    """The words from `start` up to `end`, counted from 0, and their label."""
+
+    start: int
+    end: int
+    label: Any
+
+
+class Projection(NamedTuple):
+    """The spans in a translation, and those of the first sentence that no sure link carries over."""
+
+    spans: list[Span]
+    lost: list[Span]
 
 
 class Alignment(NamedTuple):
@@ -30,6 +46,15 @@ class Alignment(NamedTuple):
         """The links as `kintok align` prints them."""
         return " ".join(f"{link.first}-{link.second}" for link in self.links)
 
+    def project(self, spans: Iterable[tuple[int, int, Any]]) -> Projection:
+        """Carries labelled spans of the first sentence's words to the second, unbroken and without overlaps."""
+        given = [Span(*span) for span in spans]
+        if any(min(span.start, span.end) < 0 for span in given):
+            raise IndexError("a span is outside its sentence; count words from 0")
+        placed = [(span.start, span.end, place) for place, span in enumerate(given)]
+        found = _native.project(placed, self.links, [len(words) for words in self.words])
+        return Projection(*([Span(start, end, given[place].label) for start, end, place in own] for own in found))
+
 
 class Translation(NamedTuple):
     """A row of `kintok lexicon`."""
@@ -41,10 +66,22 @@ class Translation(NamedTuple):
     source_given_target: float
 
 
+class ShownTranslation(NamedTuple):
+    """A row of `kintok lexicon --examples`."""
+
+    source: str
+    target: str
+    links: int
+    target_given_source: float
+    source_given_target: float
+    example: tuple[str, str]
+
+
 class WordAligner:
     """Fitted once on `pairs`, or read from the file `saved`, and then used on any number of other pairs.
 
-    The other arguments are the flags of `kintok align`. `aligner` names one or more neural models.
+    The other arguments are the flags of `kintok align`. `aligner` names one or more neural models, or is an
+    object of your own.
     """
 
     def __init__(
@@ -52,7 +89,8 @@ class WordAligner:
         pairs: _corpus.Pairs | None = None,
         *,
         saved: PathLike | None = None,
-        aligner: AlignerConfig | PathLike | None = None,
+        aligner: AlignerConfig | PathLike | Aligner | Linker | None = None,
+        link_rule: str | None = None,
         symmetrize: str | None = None,
         words: str | None = None,
         dictionary: Sequence[PathLike] = (),
@@ -60,15 +98,20 @@ class WordAligner:
     ) -> None:
         if (pairs is None) == (saved is None):
             raise ValueError("give either pairs to fit on, or a saved aligner")
-        model = AlignerConfig(aligner) if isinstance(aligner, str | os.PathLike) else aligner
+        if isinstance(aligner, str | os.PathLike):
+            aligner = AlignerConfig(aligner)
+        elif isinstance(aligner, HFAligner):
+            aligner = aligner.config
+        self._lent = None if aligner is None or isinstance(aligner, AlignerConfig) else Adapter(aligner)
         linking = {
-            **(model._settings() if model else {}),
+            **(aligner._settings() if isinstance(aligner, AlignerConfig) else {}),
+            **({"link_rule": link_rule} if link_rule else {}),
             **({"symmetrize": symmetrize} if symmetrize else {}),
         }
         options = {"aligner": linking, "words": words, "dictionary": dictionary, "load_aligner": saved}
         self._progress = progress
         self._own = None if pairs is None else _corpus.read(pairs, (), progress)
-        self._native = _native.WordAligner(self._own or _native.Corpus(progress), to_json(options))
+        self._native = _native.WordAligner(self._own or _native.Corpus(progress), to_json(options), self._lent)
 
     def _read(self, pairs: _corpus.Pairs | None) -> _native.Corpus:
         if pairs is not None:
@@ -90,15 +133,20 @@ class WordAligner:
         pairs: _corpus.Pairs | None = None,
         *,
         min_links: int = 2,
+        min_confidence: float = 0.1,
+        examples: bool = False,
         top: int | None = None,
         min_score: float | None = None,
-    ) -> list[Translation]:
+    ) -> list[Translation | ShownTranslation]:
         """The words that translate each other: the commonest first, and for each its best translation first."""
-        options = to_json({"min_links": min_links, "top": top})
-        return [Translation(*row) for row in self._native.lexicon(self._read(pairs), min_score, options)]
+        options = to_json({"min_links": min_links, "min_confidence": min_confidence, "examples": examples, "top": top})
+        rows = self._native.lexicon(self._read(pairs), min_score, options)
+        return [ShownTranslation(*row) if examples else Translation(*row[:-1]) for row in rows]
 
     def save(self, path: PathLike) -> None:
         """Writes what was fitted, as `--save-aligner` does."""
+        if self._lent and not self._lent.can_be_saved:
+            raise ValueError(f"aligner {self._lent.name} cannot be saved; have its fit return bytes for its load")
         self._native.save(path)
 
 
@@ -111,9 +159,11 @@ def lexicon(
     pairs: _corpus.Pairs,
     *,
     min_links: int = 2,
+    min_confidence: float = 0.1,
+    examples: bool = False,
     top: int | None = None,
     min_score: float | None = None,
     **options: Any,
-) -> list[Translation]:
+) -> list[Translation | ShownTranslation]:
     """Fits a `WordAligner` with these `options` on `pairs`, and returns their lexicon."""
-    return WordAligner(pairs, **options).lexicon(min_links=min_links, top=top, min_score=min_score)
+    return WordAligner(pairs, **options).lexicon(min_links=min_links, min_confidence=min_confidence, examples=examples, top=top, min_score=min_score)

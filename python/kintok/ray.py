@@ -14,7 +14,7 @@ from typing import Any
 import ray
 
 from . import _corpus, _jobs, _native
-from ._aligner import Adapter, Aligner
+from ._aligner import Adapter, Aligner, Linker
 from ._config import PathLike, TokenizerConfig, find_onnx_runtime
 from ._tokenizer import CoBPETokenizer, GroupedTokenizer, settings
 
@@ -24,7 +24,7 @@ MAX_CHUNKS_A_SHARD = 64
 class _Worker:
     """Loads its model once, and then counts shard after shard."""
 
-    def __init__(self, config: str, plan: list[Any], aligner: Aligner | None) -> None:
+    def __init__(self, config: str, plan: list[Any], aligner: Aligner | Linker | None) -> None:
         find_onnx_runtime()
         self.counter = _native.Counter(
             ray.get(plan[0]), config, None if aligner is None else Adapter(aligner)
@@ -62,7 +62,7 @@ def _with_one_precision(config: str, has_gpus: bool) -> str:
 class _Cluster:
     """What the training job hands its chunks to, and gets their counts from."""
 
-    def __init__(self, config: str, aligner: Aligner | None, workers: int, resources: dict[str, Any]) -> None:
+    def __init__(self, config: str, aligner: Aligner | Linker | None, workers: int, resources: dict[str, Any]) -> None:
         self.config, self.aligner, self.workers, self.resources = config, aligner, workers, resources
         self.chunks: list[bytes] = []
         self.blocks: list[Any] = []
@@ -128,7 +128,7 @@ def train(
     cpus_per_worker: float = 1,
     gpus_per_worker: float = 0,
     tokenizer: PathLike | None = None,
-    aligner: Aligner | None = None,
+    aligner: Aligner | Linker | None = None,
     text: _corpus.Texts = (),
     progress: bool = True,
     remote_args: Mapping[str, Any] | None = None,

@@ -1,6 +1,10 @@
 //! Aligners in both directions: Python's for Rust, and Rust's for Python.
 
-use kintok::{Aligner, BatchLimits, Encoding, anyhow, registry};
+use std::sync::Arc;
+
+use kintok::linking::PairLinking;
+use kintok::traits::{Link, PairLinker, TokenPair};
+use kintok::{Aligner, BatchLimits, Context, Encoding, anyhow, registry};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -9,13 +13,61 @@ use crate::calls::{OrRaise, Watch, from_json};
 /// The length and dim, then the vectors as f32 and the spans as u32, in the machine's byte order.
 type Padded<Bytes> = (usize, usize, Bytes, Bytes);
 
-/// An object with `name` and `encode_padded(texts)`.
-pub struct PythonAligner(pub Py<PyAny>);
+/// A context that reports to `watch`, and lends the `Adapter` around a user's aligner.
+pub fn context(py: Python<'_>, watch: &Watch, adapter: Option<Py<PyAny>>) -> PyResult<Context> {
+    let mut context = Context::new(watch.progress.clone());
+    let Some(adapter) = adapter else { return Ok(context) };
+    let name = adapter.getattr(py, "name")?.extract(py)?;
+    if adapter.getattr(py, "gives_links")?.extract(py)? {
+        context.linker = Some(Arc::new(PairLinking::new(Box::new(Lent { adapter, name }))));
+    } else {
+        context.aligner = Some(Arc::new(Lent { adapter, name }));
+    }
+    Ok(context)
+}
 
-impl Aligner for PythonAligner {
+struct Lent {
+    adapter: Py<PyAny>,
+    name: String,
+}
+
+impl Lent {
+    fn call_with_pairs<T: for<'py> FromPyObjectOwned<'py>>(
+        &self,
+        method: &str,
+        pairs: &[TokenPair<'_>],
+    ) -> PyResult<T> {
+        let pairs = Vec::from_iter(
+            pairs.iter().map(|pair| pair.each_ref().map(|side| (side.language, &side.tokens))),
+        );
+        Python::attach(|py| self.adapter.call_method1(py, method, (pairs,))?.extract(py).map_err(Into::into))
+    }
+}
+
+impl PairLinker for Lent {
+    fn link(&self, pairs: &[TokenPair<'_>]) -> anyhow::Result<Vec<Vec<Link>>> {
+        let all: Vec<Vec<(usize, usize, f32)>> = self.call_with_pairs("link", pairs)?;
+        let link = |(first, second, confidence)| Link::new(first, second, confidence);
+        Ok(all.into_iter().map(|links| links.into_iter().map(link).collect()).collect())
+    }
+
+    fn fit(&mut self, pairs: &[TokenPair<'_>]) -> anyhow::Result<Vec<u8>> {
+        Ok(self.call_with_pairs("fit", pairs)?)
+    }
+
+    fn load(&mut self, learned: &[u8]) -> anyhow::Result<()> {
+        Ok(Python::attach(|py| self.adapter.call_method1(py, "load", (learned,)).map(drop))?)
+    }
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+}
+
+impl Aligner for Lent {
     fn encode(&self, texts: &[&str]) -> anyhow::Result<Encoding> {
         let (length, dim, vectors, spans): Padded<PyBackedBytes> =
-            Python::attach(|py| self.0.call_method1(py, "encode_padded", (texts,))?.extract(py))?;
+            Python::attach(|py| self.adapter.call_method1(py, "encode_padded", (texts,))?.extract(py))?;
         let vectors: Vec<f32> =
             vectors.as_chunks().0.iter().map(|bytes| f32::from_ne_bytes(*bytes)).collect();
         let ends: Vec<u32> = spans.as_chunks().0.iter().map(|bytes| u32::from_ne_bytes(*bytes)).collect();
@@ -23,7 +75,7 @@ impl Aligner for PythonAligner {
     }
 
     fn name(&self) -> String {
-        Python::attach(|py| self.0.getattr(py, "name").map(|name| name.to_string()).unwrap_or_default())
+        self.name.clone()
     }
 
     fn batch_limits(&self) -> BatchLimits {

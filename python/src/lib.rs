@@ -34,7 +34,7 @@ mod _native {
         run_cli,
         tokenizer::{Grouping, Tokenizer},
         training::{Counter, check_config, train},
-        words::WordAligner,
+        words::{WordAligner, project},
     };
 
     #[pymodule_export]

@@ -2,25 +2,17 @@
 
 use std::sync::Arc;
 
-use kintok::{Cluster, Context, LinkCounts, TokenizerConfig, anyhow, counting, jobs};
+use kintok::{Cluster, LinkCounts, TokenizerConfig, anyhow, counting, jobs};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::aligner::PythonAligner;
+use crate::aligner::context;
 use crate::calls::{OrRaise, Watch, from_json};
 use crate::corpus::Corpus;
 use crate::tokenizer::Tokenizer;
 
 fn read_config(json: &str) -> PyResult<TokenizerConfig> {
     TokenizerConfig::from_json(from_json(json)?).or_raise()
-}
-
-fn context(watch: &Watch, aligner: Option<Py<PyAny>>) -> Context {
-    let mut context = Context::new(watch.progress.clone());
-    if let Some(aligner) = aligner {
-        context.aligner = Some(Arc::new(PythonAligner(aligner)));
-    }
-    context
 }
 
 /// An object with the methods of [`Cluster`].
@@ -55,7 +47,7 @@ pub fn train(
     cluster: Option<Py<PyAny>>,
 ) -> PyResult<Tokenizer> {
     let config = read_config(config)?;
-    let mut context = context(&corpus.watch, aligner);
+    let mut context = context(py, &corpus.watch, aligner)?;
     if let Some(cluster) = cluster {
         context.cluster = Some(Arc::new(PythonCluster(cluster)));
     }
@@ -75,7 +67,7 @@ impl Counter {
     fn new(py: Python<'_>, plan: &str, config: &str, aligner: Option<Py<PyAny>>) -> PyResult<Self> {
         let config = read_config(config)?;
         let watch = Watch::new(false);
-        let context = context(&watch, aligner);
+        let context = context(py, &watch, aligner)?;
         let inner = watch.run(py, || counting::Counter::for_worker(plan, &config.linking, &context))?;
         Ok(Self { inner, watch })
     }

@@ -2,22 +2,43 @@
 
 use std::path::PathBuf;
 
-use kintok::words::{self, AlignedPair};
-use kintok::{Context, jobs};
+use kintok::jobs;
+use kintok::traits::Link;
+use kintok::words::{self, AlignedPair, Projection, Span};
 use pyo3::prelude::*;
 
+use crate::aligner::context;
 use crate::calls::{OrRaise, Watch, from_json};
 use crate::corpus::Corpus;
 
 /// Each side's words and their characters, the links with their confidence, and the score.
 type Alignment = ([Vec<String>; 2], [Vec<(usize, usize)>; 2], Vec<(usize, usize, f32)>, f32);
-type Translation = (String, String, u64, f64, f64);
+type Translation = (String, String, u64, f64, f64, Option<(String, String)>);
+/// Its first word, the word after its last, and its place among those given.
+type PlacedSpan = (usize, usize, usize);
 
 fn plain(pair: &AlignedPair) -> Alignment {
     let words = pair.words().map(|words| words.into_iter().map(String::from).collect());
     let offsets = pair.offsets().map(|spans| spans.into_iter().map(|span| (span.start, span.end)).collect());
     let links = pair.links.iter().map(|link| (link.first, link.second, link.confidence)).collect();
     (words, offsets, links, pair.score)
+}
+
+/// The spans in the translation, and those that were lost.
+#[pyfunction]
+pub fn project(
+    spans: Vec<PlacedSpan>,
+    links: Vec<(usize, usize, f32)>,
+    lengths: [usize; 2],
+) -> PyResult<[Vec<PlacedSpan>; 2]> {
+    let spans =
+        Vec::from_iter(spans.into_iter().map(|(start, end, label)| Span { words: start..end, label }));
+    let links = Vec::from_iter(
+        links.into_iter().map(|(first, second, confidence)| Link::new(first, second, confidence)),
+    );
+    let Projection { spans, lost, .. } = Projection::new(&spans, &links, lengths).or_raise()?;
+    Ok([spans, lost]
+        .map(|spans| spans.iter().map(|span| (span.words.start, span.words.end, span.label)).collect()))
 }
 
 #[pyclass(frozen)]
@@ -29,11 +50,11 @@ pub struct WordAligner {
 #[pymethods]
 impl WordAligner {
     #[new]
-    fn new(py: Python<'_>, corpus: &Corpus, options: &str) -> PyResult<Self> {
+    fn new(py: Python<'_>, corpus: &Corpus, options: &str, aligner: Option<Py<PyAny>>) -> PyResult<Self> {
         let options = from_json(options)?;
         let watch = corpus.watch.clone();
-        let inner = watch
-            .run(py, || jobs::align::run(&corpus.inner, &options, &Context::new(watch.progress.clone())))?;
+        let context = context(py, &watch, aligner)?;
+        let inner = watch.run(py, || jobs::align::run(&corpus.inner, &options, &context))?;
         Ok(Self { inner, watch })
     }
 
@@ -59,9 +80,16 @@ impl WordAligner {
         let mut aligner = self.inner.clone();
         aligner.scoring.min_score = min_score.or(aligner.scoring.min_score);
         let lexicon = self.watch.run(py, || jobs::lexicon::run(&corpus.inner, &aligner, &options))?;
-        let rows = lexicon
-            .into_iter()
-            .map(|own| (own.source, own.target, own.links, own.target_given_source, own.source_given_target));
+        let rows = lexicon.into_iter().map(|own| {
+            (
+                own.source,
+                own.target,
+                own.links,
+                own.target_given_source,
+                own.source_given_target,
+                own.example.map(Into::into),
+            )
+        });
         Ok(rows.collect())
     }
 

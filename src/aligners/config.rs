@@ -9,7 +9,7 @@ use kintok_base::{files, settings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{BackendOptions, DEFAULT_MODEL, Device};
+use super::{BackendOptions, DEFAULT_MODEL, Device, MockAligner, plugin};
 
 const BUILT_IN: [&str; 5] = ["auto", "statistical", "candle", "onnx", "libtorch"];
 const CLASSIC_LAYER: usize = 8;
@@ -92,7 +92,7 @@ pub struct AlignerConfig {
     /// The layer whose vectors are compared [default: the model's best known one]
     #[arg(long)]
     pub layer: Option<usize>,
-    /// How vectors become links [default: joint for a neural model, else cosine]
+    /// How vectors become links [default: joint; a plugin that links stands alone]
     #[arg(long)]
     pub link_rule: Option<LinkRule>,
     /// How the two directions become links [default: where both are sure enough]
@@ -206,8 +206,12 @@ impl AlignerConfig {
         }
 
         let models = self.each_model();
-        let is_neural = self.model.as_deref() != Some("mock") && !self.has_own_options();
-        if self.is_joint(is_neural || models.len() > 1)? {
+
+        let is_mock = self.model.as_deref() == Some(MockAligner::NAME)
+            || self.backend.as_deref() == Some(MockAligner::NAME);
+        // A threshold is for the cosine rule, which is also what makes the mock's links foreseeable.
+        let wants_cosine = is_mock || (self.has_own_options() && self.threshold.is_some());
+        if self.is_joint(!wants_cosine || models.len() > 1)? {
             return Ok(Method::Joint(models));
         }
         if models.len() > 1 {
@@ -296,10 +300,18 @@ impl AlignerConfig {
         }
     }
 
+    /// What reports call the model or plugin.
+    pub(crate) fn name(&self) -> String {
+        let plugin = self.plugin.as_deref().map(plugin::short_name);
+        let backend = self.backend.clone().filter(|name| !BUILT_IN.contains(&name.as_str()));
+        let name = plugin.or(self.model.clone()).or(backend).unwrap_or_else(|| DEFAULT_MODEL.into());
+        self.layer.map_or(name.clone(), |layer| format!("{name} at layer {layer}"))
+    }
+
     /// The settings that decide the links, without those that differ from one machine to the next.
     pub(crate) fn identity(&self) -> String {
         let [model, plugin] = [&self.model, &self.plugin]
-            .map(|path| path.as_deref()?.rsplit('/').find(|part| !part.is_empty()));
+            .map(|path| path.as_deref()?.rsplit(std::path::is_separator).find(|part| !part.is_empty()));
         let backend = self.backend.as_deref().filter(|name| !BUILT_IN.contains(name));
         let VectorSettings { rule, threshold, keeps_spaces, .. } = self.vector_settings();
         files::to_json(&(

@@ -37,6 +37,8 @@ impl Default for MockAligner {
 }
 
 impl MockAligner {
+    pub(crate) const NAME: &str = "mock";
+
     /// Knows some forty common words in English, French and German.
     pub fn new() -> Self {
         Self::default()
@@ -82,7 +84,7 @@ impl Aligner for MockAligner {
     }
 
     fn name(&self) -> String {
-        "mock".into()
+        Self::NAME.into()
     }
 
     fn fingerprint(&self) -> String {

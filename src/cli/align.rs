@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use kintok_base::output::{check_file, refuse_input};
 use kintok_base::{files, settings};
-use kintok_corpus::{Corpus, Source};
+use kintok_corpus::{Corpus, LEXICON_COLUMNS, Source};
 use serde_json::json;
 
 use super::flags::{Flags, usage};
@@ -16,13 +16,15 @@ use super::output::{Html, Output};
 use super::reading::ReadFlags;
 use super::report::{Page, linked_pair};
 use crate::aligners::AlignerConfig;
+use crate::context::Context;
 use crate::counting::CountOptions;
 use crate::eval::{AlignmentScore, Gold, read_links};
 use crate::jobs;
 use crate::jobs::align::AlignOptions;
 use crate::jobs::lexicon::{LexiconOptions, Translation};
+use crate::jobs::project::{Labels, Projected};
 use crate::jobs::train::Job;
-use crate::words::{AlignedPair, WordAligner, unspaced_column};
+use crate::words::{AlignedPair, WordAligner, Words, unspaced_column};
 
 /// A page holds at most this many pairs, and this many words of each side.
 const PAGE_PAIRS: usize = 2000;
@@ -74,13 +76,17 @@ impl Request<'_> {
         self.read.inputs(&self.job).into_iter().chain(self.options.load_aligner.clone()).collect()
     }
 
-    /// Pharaoh's numbers mean something only if the reader counts words as the aligner did.
-    fn prepare(mut self, is_pharaoh: bool, output: &Output) -> Result<(Corpus, WordAligner)> {
+    fn corpus(&mut self, context: &Context) -> Result<Corpus> {
         if let Some(path) = &self.options.save_aligner {
             check_file(path, &self.inputs())?;
         }
+        self.read.corpus(&mut self.job, context)
+    }
+
+    /// Pharaoh's numbers mean something only if the reader counts words as the aligner did.
+    fn prepare(mut self, is_pharaoh: bool, output: &Output) -> Result<(Corpus, WordAligner)> {
         let context = output.context();
-        let corpus = self.read.corpus(&mut self.job, &context)?;
+        let corpus = self.corpus(&context)?;
         if is_pharaoh
             && self.options.scoring.words.is_none()
             && let Some(column) = unspaced_column(&corpus)?
@@ -95,6 +101,12 @@ impl Request<'_> {
 
 #[derive(Args)]
 pub struct Align {
+    /// Carry the labels of this CoNLL file from the first side to the second, and print those in place of links
+    #[arg(long, value_name = "FILE", conflicts_with = "html")]
+    project: Option<PathBuf>,
+    /// Leave out each sentence with a span that no sure link carries over
+    #[arg(long, requires = "project")]
+    drop_unsure: bool,
     #[command(flatten)]
     html: Html,
     #[command(flatten)]
@@ -108,6 +120,9 @@ fn pharaoh(pair: &AlignedPair) -> String {
 impl Align {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let request = self.linking.request()?;
+        if let Some(path) = &self.project {
+            return self.project(path, request, output);
+        }
         self.html.check(&request.inputs())?;
         let (corpus, aligner) = request.prepare(!output.json && self.html.html.is_none(), output)?;
         let Some(path) = &self.html.html else {
@@ -138,6 +153,44 @@ impl Align {
         }
         output.page(path, Page::Links, &json!({"pairs": shown, "total": total}))
     }
+
+    fn project(&self, path: &PathBuf, mut request: Request<'_>, output: &mut Output) -> Result<()> {
+        if let Some(saved) = &request.options.save_aligner {
+            refuse_input(saved, std::slice::from_ref(path))?;
+        }
+        let context = output.context();
+        let corpus = request.corpus(&context)?;
+        let labels = Labels::read(path, &corpus)?;
+        // In running text a name must not take the comma after it along.
+        if !labels.are_tokenized {
+            request.options.scoring.words.get_or_insert(Words::Unicode);
+        }
+        let aligner = jobs::align::run(&corpus, &request.options, &context)?;
+
+        let (mut carried, mut lost, mut unsure) = (0, 0, 0);
+        jobs::project::run(&corpus, &aligner, &labels, |projected| {
+            let Projected { words, tags, projection, .. } = &projected;
+            carried += projection.spans.len();
+            lost += projection.lost.len();
+            unsure += usize::from(!projection.lost.is_empty());
+            if words.is_empty() || (self.drop_unsure && !projection.lost.is_empty()) {
+                return Ok(());
+            }
+            let rows = words.iter().zip(tags).map(|(word, tag)| format!("{word}{}{tag}", labels.separator));
+            output.report(&projected, rows.chain([String::new()]))
+        })?;
+
+        output.progress.note(format!("{carried} of {} spans were carried over", carried + lost));
+        let found = format!("{lost} spans in {unsure} sentences have no sure links");
+        match (lost, self.drop_unsure) {
+            (0, _) => {}
+            (_, true) => output.progress.note(format!("{found}, and those sentences are left out")),
+            (_, false) => {
+                output.progress.warn(format!("{found}; leave those sentences out with --drop-unsure"))
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Args)]
@@ -151,12 +204,21 @@ pub struct Lexicon {
 impl Lexicon {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let (corpus, aligner) = self.linking.request()?.prepare(false, output)?;
-        for translation in &jobs::lexicon::run(&corpus, &aligner, &self.options)? {
-            let Translation { source, target, links, target_given_source, source_given_target } = translation;
-            output.report(
-                translation,
-                [format!("{source}\t{target}\t{links}\t{target_given_source:.4}\t{source_given_target:.4}")],
-            )?;
+        let lexicon = jobs::lexicon::run(&corpus, &aligner, &self.options)?;
+        if !output.json {
+            let examples = if self.options.examples { "\texample\texample_translation" } else { "" };
+            output.line(LEXICON_COLUMNS.join("\t") + examples)?;
+        }
+        for translation in &lexicon {
+            let Translation { source, target, links, target_given_source, source_given_target, example } =
+                translation;
+            let mut row =
+                format!("{source}\t{target}\t{links}\t{target_given_source:.4}\t{source_given_target:.4}");
+            // Between these marks, a spreadsheet takes no sentence for a formula or a quoted cell.
+            for sentence in example.iter().flatten() {
+                row += &format!("\t“{}”", Vec::from_iter(sentence.split_whitespace()).join(" "));
+            }
+            output.report(translation, [row])?;
         }
         Ok(())
     }

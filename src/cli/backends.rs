@@ -52,11 +52,12 @@ fn list(config: &AlignerConfig, output: &mut Output) -> Result<()> {
         .map(|(name, path)| (name, format!("{} (not loaded)", path.display())))
         .collect();
     if let Some(name) = &config.plugin {
-        plugins.push((
-            name.clone(),
-            registry::build(config, &Progress::default())
-                .map_or_else(|error| format!("unavailable: {error}"), |_| "available".into()),
-        ));
+        let started = match plugin::gives_links(config) {
+            true => plugin::linker(config).map(|_| "available, and gives links"),
+            false => registry::build(config, &Progress::default()).map(|_| "available"),
+        };
+        plugins
+            .push((name.clone(), started.map_or_else(|error| format!("unavailable: {error}"), String::from)));
     }
     rows.extend(plugins.iter().map(|(name, state)| vec![format!("plugin {name}"), state.clone()]));
     let plugins = Vec::from_iter(plugins.iter().map(|(name, state)| json!({"name": name, "state": state})));
@@ -81,26 +82,33 @@ fn to_check(config: &AlignerConfig, progress: &Progress) -> Vec<AlignerConfig> {
     backends.iter().filter(|backend| !backend.devices.is_empty()).map(|backend| on(backend.name)).collect()
 }
 
+/// The name of the aligner that `config` describes, and how its checks went.
+fn run_checks(mut config: AlignerConfig, progress: &Progress) -> Result<(String, Vec<conformance::Check>)> {
+    if plugin::gives_links(&config) {
+        return Ok((
+            plugin::linker(&config)?.name(),
+            conformance::check_linker(&|| Ok(plugin::linker(&config)?)),
+        ));
+    }
+    let _folder = with_tiny_model(&mut config)?;
+    let aligner = registry::build(&config, progress)?;
+    let chosen = if aligner.name().ends_with("f16") { Precision::F16 } else { Precision::F32 };
+    Ok((aligner.name(), conformance::check(aligner.as_ref(), config.precision.unwrap_or(chosen))))
+}
+
 fn check(config: &AlignerConfig, output: &mut Output) -> Result<()> {
     let (mut results, mut lines, mut failed) = (Vec::new(), Vec::new(), 0);
-    for mut config in to_check(config, &output.progress) {
-        let _folder = with_tiny_model(&mut config)?;
-        let aligner = registry::build(&config, &output.progress)?;
-        let precision = config.precision.unwrap_or(if aligner.name().ends_with("f16") {
-            Precision::F16
-        } else {
-            Precision::F32
-        });
-        let checks = conformance::check(aligner.as_ref(), precision);
+    for config in to_check(config, &output.progress) {
+        let (name, checks) = run_checks(config, &output.progress)?;
         failed += checks.iter().filter(|check| check.failure.is_some()).count();
-        lines.push(aligner.name());
+        lines.push(name.clone());
         lines.extend(checks.iter().map(|check| {
             check
                 .failure
                 .as_ref()
                 .map_or(format!("  ok      {}", check.name), |why| format!("  FAILED  {}: {why}", check.name))
         }));
-        results.push(json!({"aligner": aligner.name(), "checks": checks}));
+        results.push(json!({"aligner": name, "checks": checks}));
     }
     output.report(&results, lines)?;
     output.flush()?;

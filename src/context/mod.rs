@@ -1,5 +1,7 @@
 //! What a caller lends a job besides its options, and which linker each source then gets.
 
+mod choice;
+mod fitted;
 mod linkers;
 
 use std::collections::HashMap;
@@ -10,9 +12,11 @@ use kintok_base::files;
 use kintok_base::progress::Progress;
 
 use crate::aligners::AlignerConfig;
+use crate::linking::KeptVectors;
 use crate::registry;
 use crate::traits::{Aligner, Linker};
 
+pub(crate) use fitted::Fitted;
 pub(crate) use linkers::{Linkers, Units};
 
 /// Machines that count chunks of a corpus. Ray is one such.
@@ -44,19 +48,27 @@ pub struct Context {
     pub progress: Progress,
     /// The caller's aligner, for every source that names none of its own.
     pub aligner: Option<Arc<dyn Aligner>>,
-    /// The caller's linker of tokens, in place of any aligner.
+    /// The caller's linker, in place of any aligner, or with `link_rule` joint as the statistical one's adviser.
     pub linker: Option<Arc<dyn Linker>>,
     /// Where links are counted, if not in this process.
     pub cluster: Option<Arc<dyn Cluster>>,
     /// What runs a model for `adapt`.
     pub refiner: Option<Arc<dyn Refiner>>,
+    /// Whether every source gets the statistical aligner, whatever its own settings.
+    is_statistical: bool,
     models: Arc<Mutex<HashMap<String, Arc<dyn Aligner>>>>,
+    vectors: Arc<KeptVectors>,
 }
 
 impl Context {
     /// Reports to `progress`, and lends nothing else.
     pub fn new(progress: Progress) -> Self {
         Self { progress, ..Self::default() }
+    }
+
+    /// The same, for a job that links by statistics alone.
+    pub(crate) fn statistical(progress: Progress) -> Self {
+        Self { is_statistical: true, ..Self::new(progress) }
     }
 
     /// Each model is loaded once, however many sources use it.

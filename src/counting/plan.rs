@@ -1,7 +1,5 @@
 //! What is learned from a bounded, seeded sample before any pair is counted.
 
-use std::sync::Arc;
-
 use indexmap::IndexSet;
 use kintok_base::error::{Error, Result};
 use kintok_base::files;
@@ -15,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::lists::Lists;
 use super::{CountOptions, Known};
-use crate::context::{Context, Linkers, Units};
+use crate::context::{Context, Fitted, Linkers, Units};
 use crate::grouping::{Knowledge, LinkCounts, Portion, Shard};
 use crate::linking::{Batched, Batcher, CorpusSample, FIT_BYTES, Languages, check_pairs, tokenize_rows};
-use crate::traits::{Linker, Sample, Sentence, Token};
+use crate::traits::{Sample, Sentence, Token};
 
 /// The bytes of pairs that unnamed languages are found from.
 const DISCOVERY_BYTES: f64 = (2 << 20) as f64;
@@ -27,8 +25,7 @@ const DISCOVERY_BYTES: f64 = (2 << 20) as f64;
 pub(crate) struct Plan {
     pub(super) tokenizer: Tokenizer,
     pub(super) shared: Shared,
-    /// The linker that all parts share, with what it learned from the sample.
-    pub(super) fitted: Arc<dyn Linker>,
+    pub(super) fitted: Fitted,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -152,7 +149,7 @@ impl Plan {
             draw,
             known,
         };
-        let mut plan = Self { tokenizer: tokenizer.clone(), shared, fitted: linkers.unfitted() };
+        let mut plan = Self { tokenizer: tokenizer.clone(), shared, fitted: Fitted::default() };
         plan.shared.languages.names = names.into_iter().collect();
         if plan.shared.columns.contains(&None) {
             plan.shared.languages = plan.discover_languages(corpus, progress)?;
@@ -162,11 +159,7 @@ impl Plan {
             // Only the drawn rows reach the sample, so it is taken from that many more.
             let bytes = FIT_BYTES * all as f64 / draw.taken.max(1) as f64;
             let dictionaries = lists.dictionaries();
-            if let Some(fitted) =
-                plan.fitted.fit(&CorpusSample::new(corpus, &plan, bytes, &dictionaries), progress)?
-            {
-                plan.fitted = fitted;
-            }
+            plan.fitted = linkers.fit(&CorpusSample::new(corpus, &plan, bytes, &dictionaries))?;
         }
         Ok(plan)
     }
@@ -233,7 +226,7 @@ impl Plan {
 
     /// The plan as a message for workers that run the same version of kintok. It is not a saved format.
     pub(super) fn to_message(&self) -> String {
-        files::to_json(&(self.tokenizer.to_json(), &self.shared, self.fitted.learned()))
+        files::to_json(&(self.tokenizer.to_json(), &self.shared, &self.fitted))
     }
 
     /// Reads what [`to_message`](Self::to_message) wrote.
@@ -242,17 +235,14 @@ impl Plan {
         options: &CountOptions,
         context: &Context,
     ) -> Result<(Self, Linkers)> {
-        let (tokenizer, shared, learned): (String, Shared, Option<String>) = serde_json::from_str(message)
+        let (tokenizer, shared, mut fitted): (String, Shared, Fitted) = serde_json::from_str(message)
             .map_err(|error| {
                 Error::Invalid(format!(
                     "the plan is unreadable ({error}); run the same kintok on every worker"
                 ))
             })?;
         let linkers = Linkers::choose(options.aligner(), &shared.parts, Units::Tokens, context)?;
-        let fitted = match learned {
-            Some(learned) => linkers.unfitted().with_learned(&learned)?,
-            None => linkers.unfitted(),
-        };
+        linkers.make_ready(&mut fitted)?;
         Ok((Self { tokenizer: Tokenizer::from_json(tokenizer)?, shared, fitted }, linkers))
     }
 }

@@ -134,7 +134,9 @@ impl Assessment {
 
     fn member(&self, id: u32, group: &[u32]) -> Candidate {
         let inside = Vec::from_iter(self.partners(id).filter(|(partner, _)| group.contains(partner)));
-        let own = inside.iter().find(|(_, edge)| edge.claimant == Some(id));
+        // In groups that an earlier rule made, a member may have joined by a claim that is now refused.
+        let claims = inside.iter().filter(|(_, edge)| edge.claimant == Some(id));
+        let own = claims.min_by_key(|(_, edge)| edge.refusal.is_some());
         let joining = inside.iter().find(|(_, edge)| edge.refusal.is_none());
         let best = own.or(joining).or(inside.first());
         let head = self.heads[id as usize];

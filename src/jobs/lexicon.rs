@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::rc::Rc;
 
 use clap::Args;
 use indexmap::IndexMap;
 use kintok_base::error::{Result, fail};
+use kintok_base::settings;
 use kintok_base::text::bare;
 use kintok_corpus::Corpus;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,6 +23,9 @@ const CLITIC_HOSTS: usize = 10;
 const NEARLY_ALWAYS: u64 = 3;
 /// How much a translation's rank owes to its target's preference for the source.
 const SPECIFICITY: f64 = 0.3;
+/// The best example has a link this sure, and this many words in its first sentence.
+const EXAMPLE_CONFIDENCE: f32 = 0.8;
+const EXAMPLE_WORDS: usize = 7;
 
 /// A word and one of its translations.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -36,9 +41,17 @@ pub struct Translation {
     pub target_given_source: f64,
     /// The share of the target's links that go to the source.
     pub source_given_target: f64,
+    /// If `examples` are asked for: a short pair of sentences in which the two are surely linked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<[String; 2]>,
 }
 
 impl Translation {
+    /// The geometric mean of the two shares.
+    pub fn confidence(&self) -> f64 {
+        (self.target_given_source * self.source_given_target).sqrt()
+    }
+
     /// A word such as `le` is linked to many sources now and then, and is the best translation of few.
     fn merit(&self) -> f64 {
         self.target_given_source * self.source_given_target.powf(SPECIFICITY)
@@ -53,6 +66,12 @@ pub struct LexiconOptions {
     /// Leave out translations with fewer links
     #[arg(long, value_name = "N", default_value_t = Self::default().min_links)]
     pub min_links: u64,
+    /// Leave out translations whose two shares have a lower geometric mean
+    #[arg(long, value_name = "SHARE", default_value_t = Self::default().min_confidence)]
+    pub min_confidence: f64,
+    /// Add a pair of sentences that shows each entry
+    #[arg(long)]
+    pub examples: bool,
     /// At most this many translations for each word [default: all]
     #[arg(long, value_name = "N")]
     pub top: Option<NonZeroUsize>,
@@ -60,13 +79,15 @@ pub struct LexiconOptions {
 
 impl Default for LexiconOptions {
     fn default() -> Self {
-        Self { min_links: 2, top: None }
+        Self { min_links: 2, min_confidence: 0.1, examples: false, top: None }
     }
 }
 
 /// The words of `corpus` that translate each other: the commonest first, and for each its best translation first.
+/// Words that are their own best translation, as names are, come last.
 pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> Result<Vec<Translation>> {
-    let mut counts = WordCounts::default();
+    settings::check_share("min_confidence", Some(options.min_confidence))?;
+    let mut counts = WordCounts { keeps_examples: options.examples, ..WordCounts::default() };
     let names = aligner.languages(corpus)?;
     let mut languages = None;
     aligner.for_each(corpus, |mut pair| {
@@ -87,17 +108,44 @@ pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> 
     })?;
 
     let mut lexicon = counts.finish();
-    lexicon.retain(|translation| translation.links >= options.min_links);
+    lexicon.retain(|translation| {
+        translation.links >= options.min_links && translation.confidence() >= options.min_confidence
+    });
     let most = options.top.map_or(usize::MAX, usize::from);
-    let words = lexicon.chunk_by(|a, b| a.source == b.source);
-    Ok(words.flat_map(|own| own.iter().take(most).cloned()).collect())
+    let mut words = Vec::from_iter(lexicon.chunk_by(|a, b| a.source == b.source));
+    words.sort_by_key(|own| own[0].source == own[0].target);
+    Ok(words.into_iter().flat_map(|own| own.iter().take(most).cloned()).collect())
+}
+
+/// A pair of sentences that shows a link. The least is the best.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Example {
+    is_doubtful: bool,
+    /// How far its length is from [`EXAMPLE_WORDS`].
+    misfit: usize,
+    texts: Rc<[String; 2]>,
+}
+
+/// How often two words were linked, and the best example of that.
+#[derive(Default)]
+struct Tally {
+    links: u64,
+    example: Option<Example>,
+}
+
+impl Tally {
+    fn add(&mut self, links: u64, example: Option<Example>) {
+        self.links += links;
+        self.example = self.example.take().into_iter().chain(example).min();
+    }
 }
 
 #[derive(Default)]
 struct WordCounts {
     /// Each side's words, with any marks at their edges, and how often they occur so.
     words: [IndexMap<String, u64>; 2],
-    links: FxHashMap<[usize; 2], u64>,
+    links: FxHashMap<[usize; 2], Tally>,
+    keeps_examples: bool,
 }
 
 impl WordCounts {
@@ -117,9 +165,15 @@ impl WordCounts {
                 pair.spans[side].iter().map(|span| self.count(side, &pair.texts[side], span, casings[side])),
             )
         });
+        let texts = self.keeps_examples.then(|| Rc::new(pair.texts.clone()));
         for link in &pair.links {
             if let (Some(first), Some(second)) = (numbers[0][link.first], numbers[1][link.second]) {
-                *self.links.entry([first, second]).or_default() += 1;
+                let example = texts.clone().map(|texts| Example {
+                    is_doubtful: link.confidence < EXAMPLE_CONFIDENCE,
+                    misfit: pair.spans[0].len().abs_diff(EXAMPLE_WORDS),
+                    texts,
+                });
+                self.links.entry([first, second]).or_default().add(1, example);
             }
         }
     }
@@ -137,16 +191,16 @@ impl WordCounts {
         }
 
         let (mut pooled, mut totals) =
-            (FxHashMap::<[&str; 2], u64>::default(), [FxHashMap::default(), FxHashMap::default()]);
-        for (numbers, &links) in &self.links {
+            (FxHashMap::<[&str; 2], Tally>::default(), [FxHashMap::default(), FxHashMap::default()]);
+        for (numbers, &Tally { links, ref example }) in &self.links {
             let words = [0, 1].map(|side| forms[side][numbers[side]]);
-            *pooled.entry(words).or_default() += links;
+            pooled.entry(words).or_default().add(links, example.clone());
             for (totals, word) in totals.iter_mut().zip(words) {
                 *totals.entry(word).or_insert(0) += links;
             }
         }
         let mut ranked = Vec::new();
-        for (words @ [source, target], links) in pooled {
+        for (words @ [source, target], Tally { links, example }) in pooled {
             let [target_given_source, source_given_target] =
                 [0, 1].map(|side| links as f64 / totals[side][words[side]] as f64);
             let translation = Translation {
@@ -155,6 +209,7 @@ impl WordCounts {
                 links,
                 target_given_source,
                 source_given_target,
+                example: example.map(|example| Rc::unwrap_or_clone(example.texts)),
             };
             // Merits are never negative, so they order as their bits do.
             let rank =

@@ -7,6 +7,7 @@ pub mod count;
 pub mod extend;
 pub mod lexicon;
 pub mod pack;
+pub mod project;
 pub mod regroup;
 pub mod stats;
 pub mod train;

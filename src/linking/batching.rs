@@ -96,7 +96,7 @@ pub(crate) fn link_checked(linker: &dyn Linker, batch: &Batch<'_>) -> Result<Lin
         links.iter().all(|link| link.first < first && link.second < second)
     });
     if !fits || linked.links.len() != batch.pairs.len() {
-        let name = linker.fingerprint();
+        let name = linker.name();
         fail!(Invalid, "the linker {name} must give one list for each pair, with links inside its sentences");
     }
     Ok(linked)

@@ -1,9 +1,11 @@
-//! Sentence pairs in, token links out: by embeddings, by statistics or from a file.
+//! Sentence pairs in, token links out: by embeddings, by statistics, by both, by another aligner, or from a file.
 
 mod batching;
 mod embedding;
 mod imported;
+mod joint;
 mod languages;
+mod outside;
 mod sample;
 mod statistical;
 
@@ -13,9 +15,11 @@ pub(crate) use batching::{
     Batched, Batcher, check_pairs, link_checked, tokenize_rows, warn_of_long_pairs, wave_size,
 };
 pub use embedding::EmbeddingLinker;
-pub(crate) use embedding::JointLinker;
+pub(crate) use embedding::KeptVectors;
 pub(crate) use imported::{ImportedLinker, WordLink};
+pub(crate) use joint::{Adviser, JointLinker, Probe, Weight, weigh};
 pub(crate) use languages::Languages;
+pub use outside::PairLinking;
 pub(crate) use sample::{CorpusSample, Dictionary, FIT_BYTES};
 pub(crate) use statistical::Asked;
 pub use statistical::StatisticalLinker;

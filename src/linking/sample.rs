@@ -60,11 +60,6 @@ impl<'a> CorpusSample<'a> {
         }
     }
 
-    /// The part that the batch at `index` comes from.
-    pub fn part_of(&self, index: usize) -> usize {
-        self.corpus.chunk_parts[self.chunks[index]]
-    }
-
     fn sentence<'t>(&self, text: &'t str) -> Result<Sentence<'t>> {
         Ok(Sentence { text, tokens: self.batcher.tokenize(text)?, language: 0 })
     }
@@ -82,6 +77,10 @@ impl Sample for CorpusSample<'_> {
 
     fn batch_count(&self) -> usize {
         self.chunks.len()
+    }
+
+    fn part_of(&self, index: usize) -> usize {
+        self.corpus.chunk_parts[self.chunks[index]]
     }
 
     fn visit_batch(&self, index: usize, visit: &mut dyn FnMut(&Batch<'_>)) -> Result<()> {

@@ -14,7 +14,9 @@ use crate::traits::Tokenize;
 
 /// The saved settings say under these keys, as true or false, which rule made the groups. With neither, it was
 /// [`Rule::Mutual`].
-const RULE_KEYS: [(&str, Rule); 2] = [("classic", Rule::Classic), ("stems", Rule::Stems)];
+const RULE_KEYS: [(&str, Rule); 2] = [("classic", Rule::Classic), ("held_out", Rule::Stems)];
+/// True if the last round had the test of an earlier release. Its groups are explained by the links that they rest on.
+const EARLIER_STEMS: &str = "stems";
 /// True if nobody chose the size of the groups, so that it grows with further languages.
 const FITS_LANGUAGES: &str = "fits_languages";
 
@@ -42,7 +44,10 @@ impl GroupedTokenizer {
 
         self.settings["grouping"] = json!(config.limits(counts, rule));
         self.settings[FITS_LANGUAGES] = config.max_group_size.is_none().into();
-        for (key, named) in RULE_KEYS {
+        if let Some(settings) = self.settings.as_object_mut() {
+ settings.shift_remove(EARLIER_STEMS);
+ }
+ for (key, named) in RULE_KEYS {
             self.settings[key] = (rule == named).into();
         }
         Ok(())
@@ -70,7 +75,8 @@ impl GroupedTokenizer {
             serde_json::from_value(self.settings["grouping"].clone()).unwrap_or_default();
         config.max_group_size.take_if(|_| self.settings[FITS_LANGUAGES] == true);
         let named = RULE_KEYS.into_iter().find(|(key, _)| self.settings[key] == true);
-        (config, named.map_or(Rule::Mutual, |(_, rule)| rule))
+        let unnamed = if self.settings[EARLIER_STEMS] == true { Rule::Stems } else { Rule::Mutual };
+ (config, named.map_or(unnamed, |(_, rule)| rule))
     }
 
     pub(crate) fn check_counts(&self, counts: &LinkCounts) -> Result<()> {
@@ -107,10 +113,8 @@ impl GroupedTokenizer {
         let (config, rule) = self.grouped_with();
         let assessment = Assessment::new(&counts, self, &config, rule)?;
         // A vocabulary that was extended or renumbered has the same groups under other numbers.
-        Ok(assessment
-            .grouping()
-            .has_groups_of(&self.grouping)
-            .then(|| assessment.numbered_as(self.grouping.clone())))
+        let explains = assessment.grouping().has_groups_of(&self.grouping) || self.settings[EARLIER_STEMS] == true;
+ Ok(explains.then(|| assessment.numbered_as(self.grouping.clone())))
     }
 }
 
@@ -125,6 +129,10 @@ impl Tokenize for GroupedTokenizer {
 
     fn unit_count(&self) -> usize {
         self.tokenizer.unit_count()
+    }
+
+    fn splits_a_character(&self, id: u32) -> bool {
+        self.tokenizer.splits_a_character(id)
     }
 
     /// An existing tokenizer's plain tokens may have been reserved here.

@@ -1,10 +1,9 @@
-use std::ops::Range;
 use std::sync::Arc;
 
 use kintok_base::error::{Result, fail};
 use kintok_base::progress::Progress;
 
-use super::Token;
+use super::{Link, Token};
 
 /// Finds which tokens of a sentence pair translate each other.
 ///
@@ -38,14 +37,14 @@ pub trait Linker: Send + Sync {
     /// The links of the batch's pairs. They may depend on nothing but the batch.
     fn link(&self, batch: &Batch<'_>) -> Result<Linked>;
 
-    /// The links, given what a neural model's vectors say. By default the `prior` is ignored.
-    fn link_with_prior(&self, batch: &Batch<'_>, _prior: &dyn Prior) -> Result<Linked> {
-        self.link(batch)
+    /// What errors and reports call it.
+    fn name(&self) -> String {
+        std::any::type_name::<Self>().to_owned()
     }
 
     /// Changes whenever the links would. A run resumes only from a checkpoint with the same one.
     fn fingerprint(&self) -> String {
-        std::any::type_name::<Self>().to_owned()
+        self.name()
     }
 
     /// How many batches may be linked at once.
@@ -66,15 +65,8 @@ pub trait Linker: Send + Sync {
 
     /// The linker that [`fit`](Self::fit) gave on another machine, from what it [`learned`](Self::learned).
     fn with_learned(&self, _learned: &str) -> Result<Arc<dyn Linker>> {
-        fail!(Invalid, "the linker {} cannot take over what another has learned", self.fingerprint())
+        fail!(Invalid, "the linker {} cannot take over what another has learned", self.name())
     }
-}
-
-/// How alike a batch's tokens are to a neural model.
-pub trait Prior: Sync {
-    /// How alike each token in the first span of `pair` is to each in the second, row by row: their cosine, less
-    /// something if either has a closer match.
-    fn similarities(&self, pair: &Pair, spans: [Range<usize>; 2]) -> Vec<f32>;
 }
 
 /// A bounded, seeded part of a corpus. Its batches are tokenized only when a linker asks for them.
@@ -84,6 +76,9 @@ pub trait Sample: Sync {
 
     /// The number of batches.
     fn batch_count(&self) -> usize;
+
+    /// The number of the source that the batch at `index` comes from.
+    fn part_of(&self, index: usize) -> usize;
 
     /// Hands the batch at `index` to `visit`. Several threads may ask at once.
     fn visit_batch(&self, index: usize, visit: &mut dyn FnMut(&Batch<'_>)) -> Result<()>;
@@ -157,24 +152,5 @@ pub struct Linked {
 impl From<Vec<Vec<Link>>> for Linked {
     fn from(links: Vec<Vec<Link>>) -> Self {
         Self { links, ..Self::default() }
-    }
-}
-
-/// A token of the first sentence and one of the second that translate each other.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub struct Link {
-    /// A position in the first sentence, from 0.
-    pub first: usize,
-    /// A position in the second sentence, from 0.
-    pub second: usize,
-    /// From 0 to 1.
-    pub confidence: f32,
-}
-
-impl Link {
-    /// Links two positions.
-    pub fn new(first: usize, second: usize, confidence: f32) -> Self {
-        Self { first, second, confidence }
     }
 }

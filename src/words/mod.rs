@@ -1,6 +1,7 @@
 //! Linking whole words, and scoring pairs by their links.
 
 mod pair;
+mod project;
 mod scoring;
 pub(crate) mod spelling;
 mod view;
@@ -12,16 +13,17 @@ use kintok_base::error::{Error, Result};
 use kintok_corpus::Corpus;
 use rayon::prelude::*;
 
-use crate::aligners::{AlignerConfig, Method};
-use crate::context::{Context, Linkers, Units};
+use crate::aligners::{AlignerConfig, Method, plugin};
+use crate::context::{Context, Fitted, Linkers, Units};
 use crate::linking::{
-    Batched, Batcher, CorpusSample, Dictionary, FIT_BYTES, StatisticalLinker, check_pairs, link_checked,
-    warn_of_long_pairs, wave_size,
+    Batched, Batcher, CorpusSample, Dictionary, FIT_BYTES, check_pairs, link_checked, warn_of_long_pairs,
+    wave_size,
 };
 use crate::traits::Linker;
 use crate::words::view::WordView;
 
 pub use pair::AlignedPair;
+pub use project::{Projection, Span};
 pub use scoring::ScoreOptions;
 pub use view::Words;
 #[cfg(feature = "cli")]
@@ -35,7 +37,7 @@ pub struct WordAligner {
     config: AlignerConfig,
     context: Context,
     /// Unless a model's vectors alone make the links.
-    learned: Option<StatisticalLinker>,
+    fitted: Option<Fitted>,
 }
 
 /// One corpus, as it is being aligned.
@@ -48,11 +50,12 @@ struct Pass<'a> {
 impl WordAligner {
     pub(crate) fn new(config: AlignerConfig, scoring: ScoreOptions, context: &Context) -> Result<Self> {
         scoring.validate()?;
-        Ok(Self { scoring, config, context: context.clone(), learned: None })
+        Ok(Self { scoring, config, context: context.clone(), fitted: None })
     }
 
     fn linkers(&self, corpus: &Corpus) -> Result<Linkers> {
-        Linkers::choose(self.config.clone(), &corpus.parts, Units::Words, &self.context)
+        let units = if self.scoring.min_score.is_some() { Units::JudgedWords } else { Units::Words };
+        Linkers::choose(self.config.clone(), &corpus.parts, units, &self.context)
     }
 
     pub(crate) fn fit(&mut self, corpus: &Corpus, dictionaries: &[Dictionary]) -> Result<()> {
@@ -65,23 +68,21 @@ impl WordAligner {
         linkers.hint_at_model(corpus.rows());
         let view = WordView::new(corpus, self.scoring.words, &[])?;
         let sample = CorpusSample::new(corpus, &view, FIT_BYTES, dictionaries);
-        let unfitted =
-            linkers.configure(StatisticalLinker::default()).judging(self.scoring.min_score.is_some());
-        self.learned = Some(unfitted.fitted_on(&sample, progress)?);
+        self.fitted = Some(linkers.fit(&sample)?);
         Ok(())
     }
 
     pub(crate) fn load(&mut self, path: &Path) -> Result<()> {
-        if matches!(self.config.method()?, Method::Vectors(_)) {
+        if matches!(self.config.method()?, Method::Vectors(_)) && !plugin::gives_links(&self.config) {
             return Err(needs_statistics("load_aligner"));
         }
-        self.learned = Some(StatisticalLinker::load(path)?);
+        self.fitted = Some(Fitted::load(path)?);
         Ok(())
     }
 
-    /// Writes what the statistical aligner learned, for use on new sentences.
+    /// Writes what was learned from the corpus, for use on new sentences.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.learned.as_ref().ok_or_else(|| needs_statistics("save_aligner"))?.save(path)
+        self.fitted.as_ref().ok_or_else(|| needs_statistics("save_aligner"))?.save(path.as_ref())
     }
 
     /// Visits every pair of `corpus` in order. One with an empty side or too low a score has no links.
@@ -114,24 +115,28 @@ impl WordAligner {
 
     /// The languages that the pairs of `corpus` number their sides by.
     pub(crate) fn languages(&self, corpus: &Corpus) -> Result<Vec<String>> {
-        let known = self.learned.as_ref().map_or(&[][..], StatisticalLinker::languages);
+        let known = self.fitted.as_ref().map_or(&[][..], Fitted::languages);
         Ok(WordView::new(corpus, self.scoring.words, known)?.languages().to_vec())
     }
 
     fn start<'a>(&self, corpus: &'a Corpus) -> Result<Pass<'a>> {
-        let learned = self.learned.clone().unwrap_or_default();
-        let mut view = WordView::new(corpus, self.scoring.words, learned.languages())?;
-        if self.learned.is_some() {
-            view.match_up(&learned, &self.context.progress)?;
+        let mut fitted = self.fitted.clone().unwrap_or_default();
+        let mut view = WordView::new(corpus, self.scoring.words, fitted.languages())?;
+        if self.fitted.is_some() {
+            view.match_up(&fitted.statistical, &self.context.progress)?;
         }
         let linkers = self.linkers(corpus)?;
-        let fitted: Arc<dyn Linker> = Arc::new(linkers.configure(learned));
+        // A saved aligner may be joined by a model that it has not met.
+        linkers.draw_probes(&CorpusSample::new(corpus, &view, FIT_BYTES, &[]), &mut fitted)?;
+        linkers.make_ready(&mut fitted)?;
         Ok(Pass { view, linkers: linkers.for_parts(&fitted)? })
     }
 }
 
 fn needs_statistics(setting: &str) -> Error {
-    Error::Config(format!("`{setting}` applies only to the statistical aligner, or with `link_rule` joint"))
+    Error::Config(format!(
+        "`{setting}` applies only to the statistical aligner, to a plugin that links, or with `link_rule` joint"
+    ))
 }
 
 impl Pass<'_> {

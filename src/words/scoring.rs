@@ -1,7 +1,6 @@
 //! Dropping the pairs that are no translations.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use clap::Args;
 use kintok_base::error::{Error, Result, fail};
@@ -13,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::{AlignedPair, WordAligner, Words};
 use crate::aligners::AlignerConfig;
 use crate::context::Context;
-use crate::linking::StatisticalLinker;
 
 /// What a word is, and which pairs are dropped.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
@@ -65,9 +63,7 @@ impl ScoreOptions {
         progress: &Progress,
         mut visit: impl FnMut(AlignedPair) -> Result<(), E>,
     ) -> Result<(), E> {
-        // A lent linker also stands in for the sources' own aligners.
-        let mut context = Context::new(progress.clone());
-        context.linker = Some(Arc::new(StatisticalLinker::default()));
+        let context = Context::statistical(progress.clone());
         let mut aligner = WordAligner::new(AlignerConfig::default(), self.clone(), &context)?;
         match saved {
             Some(path) => aligner.load(path)?,

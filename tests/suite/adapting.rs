@@ -84,6 +84,17 @@ fn a_new_token_gets_the_row_of_its_translation() {
 }
 
 #[test]
+fn an_accent_means_the_same_however_it_is_typed() {
+    let (scratch, _) = with_model("wordpiece");
+    scratch.warns("adapt model --pairs sample.tsv:en,de --out out", &["518 pairs are too few"]);
+    for word in [" König", " Ko\u{308}nig"] {
+        assert!(cosine(&row(&scratch, word), &row(&scratch, " king")) > 0.9, "{word}");
+    }
+    let counts = kintok::LinkCounts::load(scratch.path("out/link-counts.json")).unwrap();
+    assert_eq!(counts.pairs(), 518);
+}
+
+#[test]
 fn neither_the_order_of_the_columns_nor_the_threads_matter() {
     let (scratch, _) = with_model("wordpiece");
     scratch.warns(ADAPT, &["518 pairs are too few"]);

@@ -16,18 +16,9 @@ fn with_texts() -> Scratch {
     scratch
 }
 
-/// The text of each document under `prefix`, read from Megatron's headerless file.
-fn documents(scratch: &Scratch, prefix: &str) -> Vec<String> {
-    let tokenizer = kintok::GroupedTokenizer::from_pretrained(scratch.path("tok")).unwrap();
-    let bytes = std::fs::read(scratch.path(format!("{prefix}.bin"))).unwrap();
-    let ids = Vec::from_iter(bytes.chunks(2).map(|id| u32::from(u16::from_le_bytes([id[0], id[1]]))));
-    let documents = ids.split_inclusive(|&id| Some(id) == tokenizer.eos_id());
-    documents.map(|ids| tokenizer.decode(ids).unwrap()).collect()
-}
-
 fn pack(scratch: &Scratch, flags: &str) -> Vec<String> {
     scratch.ok(format!("pack tok text.en text.fr --layout megatron --out p {flags}").trim_end());
-    documents(scratch, "p")
+    scratch.documents("p")
 }
 
 fn sorted(mut documents: Vec<String>) -> Vec<String> {
@@ -69,7 +60,7 @@ fn no_validation_document_is_trained_on_even_with_repetition() {
     let scratch = with_texts();
     let total = pack(&scratch, "").len();
     let training = pack(&scratch, "--validation 0.2 --balance 0");
-    let validation = documents(&scratch, "p.validation");
+    let validation = scratch.documents("p.validation");
     assert!((total / 8..total / 3).contains(&validation.len()));
     assert!(validation.iter().all(|document| !training.contains(document)));
 }
@@ -89,8 +80,7 @@ fn switching_swaps_whole_words_and_counts_them() {
     let switch = |rate: f64| {
         let flags = format!("--layout megatron --out p --lexicon words.tsv --switch {rate}");
         let packed = scratch.json(&format!("pack tok text.en {flags}"));
-        let swapped =
-            documents(&scratch, "p").iter().filter(|text| *text == "The roi likes kingdoms.").count();
+        let swapped = scratch.documents("p").iter().filter(|text| *text == "The roi likes kingdoms.").count();
         assert_eq!(packed["sources"][0]["swapped_words"], swapped);
         swapped
     };

@@ -38,12 +38,7 @@ fn a_lexicon_has_the_corpus_s_own_words() {
 
 fn packed(scratch: &Scratch, arguments: &str) -> Vec<String> {
     scratch.ok(&format!("pack tok {arguments} --layout megatron --out p"));
-    let tokenizer = GroupedTokenizer::from_pretrained(scratch.path("tok")).unwrap();
-    let bytes = std::fs::read(scratch.path("p.bin")).unwrap();
-    let ids = Vec::from_iter(bytes.chunks(2).map(|id| u32::from(u16::from_le_bytes([id[0], id[1]]))));
-    ids.split_inclusive(|&id| Some(id) == tokenizer.eos_id())
-        .map(|ids| tokenizer.decode(ids).unwrap())
-        .collect()
+    scratch.documents("p")
 }
 
 #[test]

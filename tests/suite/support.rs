@@ -149,6 +149,15 @@ impl Scratch {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// The documents that `pack` wrote in Megatron's layout, with the tokenizer in `tok`.
+    pub fn documents(&self, prefix: &str) -> Vec<String> {
+        let tokenizer = kintok::GroupedTokenizer::from_pretrained(self.path("tok")).unwrap();
+        let bytes = std::fs::read(self.path(format!("{prefix}.bin"))).unwrap();
+        let ids = Vec::from_iter(bytes.chunks(2).map(|id| u32::from(u16::from_le_bytes([id[0], id[1]]))));
+        let documents = ids.split_inclusive(|&id| Some(id) == tokenizer.eos_id());
+        documents.map(|ids| tokenizer.decode(ids).unwrap()).collect()
+    }
+
     /// Copies in a file that Cargo built beside the binary.
     pub fn copy_built(&self, built: &str, name: &str) {
         std::fs::copy(Path::new(env!("CARGO_BIN_EXE_kintok")).with_file_name(built), self.path(name))

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex_syntax::hir::{Class, HirKind};
+use unicode_normalization::char::decompose_canonical;
 
 /// The classes that split patterns tell apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -155,4 +156,21 @@ pub fn has_text(text: &str) -> bool {
 /// `text` in Unicode's composed form, NFC, which most corpora are in and a list from a Mac may not be.
 pub fn composed(text: &str) -> String {
     unicode_normalization::UnicodeNormalization::nfc(text).collect()
+}
+
+/// Whether it is one of the marks that Latin, Greek and Cyrillic letters take.
+pub fn is_accent(character: char) -> bool {
+    matches!(character, '\u{300}'..='\u{36F}')
+}
+
+/// Appends `text` in lower case, with its marks apart from their letters, and without those that `is_dropped`.
+pub fn push_plain(text: &str, is_dropped: impl Fn(char) -> bool, plain: &mut String) {
+    if text.is_ascii() {
+        let start = plain.len();
+        plain.push_str(text);
+        return plain[start..].make_ascii_lowercase();
+    }
+    for character in text.chars().flat_map(char::to_lowercase) {
+        decompose_canonical(character, |part| plain.extend(Some(part).filter(|&part| !is_dropped(part))));
+    }
 }

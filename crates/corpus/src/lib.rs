@@ -31,6 +31,7 @@ mod store;
 pub use decode::Text;
 pub use documents::Documents;
 pub use input::Input;
+pub use layout::LEXICON_COLUMNS;
 pub use lines::Lines;
 pub use pair_list::{Entry, PairList};
 pub use reader::Reader;

@@ -18,10 +18,11 @@ use crate::aligners::config::{ModelSettings, Precision};
 use crate::simd::layer_norm;
 
 /// The layers that align best, by the last part of a model's name.
-const BEST_LAYERS: [(&str, usize); 5] = [
+const BEST_LAYERS: [(&str, usize); 6] = [
     ("awesome-align-with-co", 8),
     ("bert-base-multilingual-cased", 8),
     ("xlm-roberta-base", 8),
+    ("LaBSE", 6),
     ("paraphrase-multilingual-MiniLM-L12-v2", 6),
     ("distilbert-base-multilingual-cased", 4),
 ];

@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_void};
 pub const VERSION: u32 = 1;
 /// The name of the function that returns a plugin's [`Table`].
 pub const ENTRY_POINT: &str = "kintok_plugin";
-/// A flag: `encode` may be called from several threads at once.
+/// A flag: `encode` or `link` may be called from several threads at once.
 pub const THREAD_SAFE: u64 = 1;
 
 /// UTF-8 text, with no NUL at its end.
@@ -18,6 +18,13 @@ pub struct Text {
     pub bytes: *const u8,
     /// The number of bytes.
     pub length: usize,
+}
+
+impl Text {
+    /// Points at `text`, which must outlive it.
+    pub fn new(text: &str) -> Self {
+        Self { bytes: text.as_ptr(), length: text.len() }
+    }
 }
 
 /// What `encode` fills in. It stays the plugin's until `free_output`.
@@ -36,6 +43,61 @@ pub struct Output {
     /// For the plugin's own use.
     pub owner: *mut c_void,
 }
+
+/// One sentence of a pair.
+#[repr(C)]
+pub struct Sentence {
+    /// The name of its language.
+    pub language: Text,
+    /// Its first token.
+    pub tokens: *const Text,
+    /// The number of tokens.
+    pub count: usize,
+}
+
+/// A token of each sentence, counted from 0.
+#[repr(C)]
+pub struct Link {
+    /// In the first sentence.
+    pub first: u32,
+    /// In the second.
+    pub second: u32,
+    /// From 0 to 1.
+    pub confidence: f32,
+}
+
+/// What `link` fills in. It stays the plugin's until `free_links`.
+#[repr(C)]
+pub struct Links {
+    /// The number of pairs.
+    pub pairs: usize,
+    /// The number of links of each.
+    pub counts: *const usize,
+    /// The links of one pair after another.
+    pub links: *const Link,
+    /// For the plugin's own use.
+    pub owner: *mut c_void,
+}
+
+/// What `fit` fills in. It stays the plugin's until `free_learned`.
+#[repr(C)]
+pub struct Learned {
+    /// The first byte.
+    pub bytes: *const u8,
+    /// The number of bytes.
+    pub length: usize,
+    /// For the plugin's own use.
+    pub owner: *mut c_void,
+}
+
+/// A function that takes `count` pairs, fills in `output`, and returns 0 if that worked.
+pub type PairFunction<Output> = unsafe extern "C" fn(
+    aligner: *mut c_void,
+    pairs: *const [Sentence; 2],
+    count: usize,
+    output: *mut Output,
+    error: *mut *mut c_char,
+) -> i32;
 
 /// A plugin's functions. One that fails may set `*error` to a message, which goes back to `free_error`.
 #[repr(C)]
@@ -83,12 +145,38 @@ pub struct GrownTable {
             concurrent: *mut i32,
         ),
     >,
+    /// Links pairs. A plugin that has this needs no `encode` and no `free_output`.
+    pub link: Option<PairFunction<Links>>,
+    /// Frees the output of a `link` that worked.
+    pub free_links: Option<unsafe extern "C" fn(links: *mut Links)>,
+    /// Learns from pairs, and says what it learned.
+    pub fit: Option<PairFunction<Learned>>,
+    /// Frees the output of a `fit` that worked.
+    pub free_learned: Option<unsafe extern "C" fn(learned: *mut Learned)>,
+    /// Takes over what another's `fit` said, and returns 0 if that worked.
+    pub load: Option<
+        unsafe extern "C" fn(
+            aligner: *mut c_void,
+            bytes: *const u8,
+            length: usize,
+            error: *mut *mut c_char,
+        ) -> i32,
+    >,
 }
 
 impl GrownTable {
     /// `table` with its `size` set to this one's, and none of the added functions.
     pub const fn new(mut table: Table) -> Self {
         table.size = size_of::<Self>() as u32;
-        Self { table, fingerprint: None, batch_limits: None }
+        Self {
+            table,
+            fingerprint: None,
+            batch_limits: None,
+            link: None,
+            free_links: None,
+            fit: None,
+            free_learned: None,
+            load: None,
+        }
     }
 }

@@ -5,35 +5,26 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
+use std::sync::{LockResult, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kintok_base::files;
-use kintok_base::progress::Progress;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::abi::{ENTRY_POINT, GrownTable, Output, THREAD_SAFE, Table, Text, VERSION};
-use super::{PATH_VARIABLE, installed};
-use crate::traits::{Aligner, Backend, BatchLimits, Encoding};
+use super::abi::{ENTRY_POINT, GrownTable, THREAD_SAFE, Table, VERSION};
+use super::{PATH_VARIABLE, installed, short_name};
 
 /// No honest output has more values than this.
 const MAX_VALUES: usize = 1 << 32;
 
-#[derive(Serialize, Deserialize)]
-struct PluginBackend {
-    plugin: Option<String>,
-    #[serde(flatten)]
-    options: Map<String, Value>,
-}
-
-struct Plugin {
+/// A library, and the aligner that it has made.
+pub struct Plugin {
     path: PathBuf,
-    fingerprint: String,
-    limits: BatchLimits,
-    table: Table,
-    aligner: *mut c_void,
+    pub fingerprint: String,
+    pub grown: GrownTable,
+    pub aligner: *mut c_void,
     /// Held during each call, unless the plugin says that it is thread-safe.
-    turn: Option<std::sync::Mutex<()>>,
+    turn: Option<Mutex<()>>,
 }
 
 // SAFETY: the interface lets any thread call a plugin, and `turn` keeps calls apart where it must.
@@ -43,8 +34,7 @@ unsafe impl Sync for Plugin {}
 
 /// Always absolute, so that the system's library search never sees it.
 fn locate(name: &str) -> Result<PathBuf> {
-    let plain = |name: &str| name.replace('-', "_");
-    let by_name = || installed().into_iter().find(|(own, _)| plain(own) == plain(name)).map(|(_, path)| path);
+    let by_name = || installed().into_iter().find(|(own, _)| *own == short_name(name)).map(|(_, path)| path);
     let path = Some(PathBuf::from(name)).filter(|path| path.is_file()).or_else(by_name);
     let path = path.with_context(|| {
         format!("{name} is no file, and no plugin in {PATH_VARIABLE} has that name; give the library's path")
@@ -88,12 +78,19 @@ fn load(path: &Path) -> Result<GrownTable> {
         grown.assume_init()
     };
     let table = &grown.table;
-    let has_all = table.create.is_some()
-        && table.destroy.is_some()
-        && table.encode.is_some()
-        && table.free_output.is_some()
-        && table.free_error.is_some();
-    ensure!(has_all, "{name} leaves a function of its table null; fill in the first five");
+    let encodes = table.encode.is_some() && table.free_output.is_some();
+    let links = grown.free_links.is_some();
+    ensure!(
+        table.create.is_some()
+            && table.destroy.is_some()
+            && table.free_error.is_some()
+            && if grown.link.is_some() { links } else { encodes },
+        "{name} leaves a function of its table null; fill in the first five, or link and free_links in place of encode and free_output"
+    );
+    ensure!(
+        grown.fit.is_none() || (grown.free_learned.is_some() && grown.load.is_some()),
+        "{name} has fit, but leaves free_learned or load null; fill them in"
+    );
     Ok(grown)
 }
 
@@ -109,11 +106,29 @@ fn take_error(table: &Table, error: *mut c_char) -> anyhow::Error {
     }
 }
 
-#[typetag::serde(name = "plugin")]
-impl Backend for PluginBackend {
-    fn build(&self, _: &Progress) -> Result<Box<dyn Aligner>> {
-        let path = locate(self.plugin.as_deref().context("name the library with `plugin`")?)?;
-        let (grown, options, mut error) = (load(&path)?, files::to_json(&self.options), null_mut());
+/// Whether the plugin of this `name` gives links. One that cannot be loaded says so when it is needed.
+pub fn gives_links(name: &str) -> bool {
+    locate(name).and_then(|path| load(&path)).is_ok_and(|grown| grown.link.is_some())
+}
+
+/// The `count` items at `start`, which may be null if there are none.
+///
+/// # Safety
+/// Unless `start` is null or misaligned, that many items must stay readable there for `'a`.
+pub unsafe fn items<'a, T>(start: *const T, count: usize) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    ensure!(!start.is_null() && start.is_aligned(), "an array of its output is null or misaligned");
+    ensure!(count <= MAX_VALUES, "wrong shape: it states {count} values");
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts(start, count) })
+}
+
+impl Plugin {
+    pub fn start(name: Option<&str>, options: &Map<String, Value>) -> Result<Self> {
+        let path = locate(name.context("name the library with `plugin`")?)?;
+        let (grown, options, mut error) = (load(&path)?, files::to_json(options), null_mut());
         let create = grown.table.create.expect("checked when loading");
         let c_options = CString::new(options.as_str())?;
         // SAFETY: the options are a C string that outlives the call.
@@ -123,14 +138,28 @@ impl Backend for PluginBackend {
                 take_error(&grown.table, error).context(format!("{} could not start", path.display()))
             );
         }
-        Ok(Box::new(Plugin {
+        Ok(Self {
             fingerprint: format!("{} {options} {}", files::stamp(&path), own_fingerprint(&grown, aligner)),
-            limits: own_limits(&grown, aligner),
             turn: (grown.table.flags & THREAD_SAFE == 0).then(Default::default),
-            table: grown.table,
+            grown,
             path,
             aligner,
-        }))
+        })
+    }
+
+    pub fn name(&self) -> String {
+        format!("plugin {}", self.path.display())
+    }
+
+    /// Waits until no other call runs, if the plugin needs that.
+    pub fn take_turn(&self) -> Option<LockResult<MutexGuard<'_, ()>>> {
+        self.turn.as_ref().map(Mutex::lock)
+    }
+
+    /// Makes a `call` that takes a place for a message and returns 0 if it worked.
+    pub fn call(&self, call: impl FnOnce(*mut *mut c_char) -> i32) -> Result<()> {
+        let mut error = null_mut();
+        if call(&raw mut error) == 0 { Ok(()) } else { Err(take_error(&self.grown.table, error)) }
     }
 }
 
@@ -144,74 +173,9 @@ fn own_fingerprint(grown: &GrownTable, aligner: *mut c_void) -> String {
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }
 
-fn own_limits(grown: &GrownTable, aligner: *mut c_void) -> BatchLimits {
-    let (mut limits, mut concurrent) = (BatchLimits::default(), 1);
-    if let Some(batch_limits) = grown.batch_limits {
-        // SAFETY: the aligner came from `create`, and the three places are valid for the call.
-        unsafe { batch_limits(aligner, &raw mut limits.texts, &raw mut limits.tokens, &raw mut concurrent) };
-    }
-    BatchLimits { concurrent: concurrent != 0, ..limits }
-}
-
-fn copy(output: &Output, texts: &[&str]) -> Result<Encoding> {
-    let &Output { batch, length, dim, vectors, spans, .. } = output;
-    let values = batch
-        .checked_mul(length)
-        .and_then(|positions| positions.checked_mul(dim))
-        .filter(|&values| values <= MAX_VALUES);
-    let values = values.filter(|_| batch == texts.len() && dim > 0);
-    let values = values
-        .with_context(|| format!("wrong shape: [{batch}, {length}, {dim}] for {} texts", texts.len()))?;
-    if values == 0 {
-        return Ok(Encoding::new(texts, length, dim, &[], &[])?);
-    }
-    ensure!(
-        !vectors.is_null() && !spans.is_null() && vectors.is_aligned() && spans.is_aligned(),
-        "its vectors or spans are null or misaligned"
-    );
-    // SAFETY: the plugin promises arrays of the shape that it states, until `free_output`.
-    let (vectors, spans) = unsafe {
-        (std::slice::from_raw_parts(vectors, values), std::slice::from_raw_parts(spans.cast(), values / dim))
-    };
-    Ok(Encoding::new(texts, length, dim, vectors, spans)?)
-}
-
-impl Aligner for Plugin {
-    fn encode(&self, texts: &[&str]) -> Result<Encoding> {
-        let _turn = self.turn.as_ref().map(|turn| turn.lock());
-        let (encode, free) = self.table.encode.zip(self.table.free_output).expect("checked when loading");
-        let raw: Vec<Text> =
-            texts.iter().map(|text| Text { bytes: text.as_ptr(), length: text.len() }).collect();
-        let (mut output, mut error) = (
-            Output { batch: 0, length: 0, dim: 0, vectors: null(), spans: null(), owner: null_mut() },
-            null_mut(),
-        );
-        // SAFETY: every pointer is valid for the length of the call.
-        if unsafe { encode(self.aligner, raw.as_ptr(), raw.len(), &raw mut output, &raw mut error) } != 0 {
-            return Err(take_error(&self.table, error));
-        }
-        let encoding = copy(&output, texts);
-        // SAFETY: the output came from a call that worked, and is not used again.
-        unsafe { free(&raw mut output) };
-        encoding
-    }
-
-    fn name(&self) -> String {
-        format!("plugin {}", self.path.display())
-    }
-
-    fn fingerprint(&self) -> String {
-        self.fingerprint.clone()
-    }
-
-    fn batch_limits(&self) -> BatchLimits {
-        self.limits
-    }
-}
-
 impl Drop for Plugin {
     fn drop(&mut self) {
-        if let Some(destroy) = self.table.destroy {
+        if let Some(destroy) = self.grown.table.destroy {
             // SAFETY: the aligner came from `create`, and nothing else holds it.
             unsafe { destroy(self.aligner) };
         }

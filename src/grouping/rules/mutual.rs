@@ -22,7 +22,7 @@ const ALIKE: f64 = 0.5;
 /// The share of the words that could be linked that must be, for two groups of different languages to
 /// merge, and for a further word of a language to join one.
 const MERGE_SUPPORT: f64 = 0.3;
-const JOIN_SUPPORT: f64 = 0.6;
+pub const JOIN_SUPPORT: f64 = 0.6;
 
 impl WordPair {
     fn is_preferred_by(&self, side: usize) -> bool {

@@ -5,10 +5,11 @@ use std::ops::Range;
 use kintok_base::error::{Error, Result};
 use kintok_base::progress::Progress;
 use kintok_base::random::Random;
-use kintok_base::text::{has_text, is_unspaced, trimmed};
+use kintok_base::text::{composed, has_text, is_accent, is_unspaced, trimmed};
 use kintok_corpus::{Corpus, PairList, Source};
 use kintok_vocab::Tokenizer;
 use rustc_hash::FxHashSet;
+use unicode_normalization::UnicodeNormalization;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::letters::letter_runs;
@@ -32,6 +33,8 @@ pub struct Lesson {
     /// Indices into [`Lessons::languages`].
     pub languages: [usize; 2],
     pub pairs: Vec<[String; 2]>,
+    /// Whether these are other lessons' pairs, with their accents typed the other way.
+    pub is_retyped: bool,
 }
 
 #[derive(Default)]
@@ -83,6 +86,13 @@ fn most_familiar(tokenizer: &Tokenizer, texts: &[String], columns: usize) -> Res
         }
     }
     Ok(best)
+}
+
+/// `text` with its accents in the other normal form, if it has any.
+fn retyped(text: &str) -> Option<String> {
+    let (joined, apart) = (composed(text), text.nfd().collect::<String>());
+    let has_accents = apart.contains(is_accent) && joined != apart;
+    has_accents.then(|| if text == apart { joined } else { apart })
 }
 
 impl Lessons {
@@ -143,6 +153,7 @@ impl Lessons {
                         part: number,
                         languages,
                         pairs: pairs.to_vec(),
+                        is_retyped: false,
                     }));
                 }
             }
@@ -151,6 +162,29 @@ impl Lessons {
             lessons.add_dictionary(PairList::read(source, progress)?, tokenizer)?;
         }
         Ok(lessons)
+    }
+
+    /// An accent is typed as a part of its letter or after it, and a language's writers do both. Where `tokenizer`
+    /// tells the two apart, the pairs are learned both ways, or text typed the other way would miss its tokens.
+    pub fn add_retyped(&mut self, tokenizer: &Tokenizer) -> Result<()> {
+        if tokenizer.encode_ordinary("é")? == tokenizer.encode_ordinary("e\u{301}")? {
+            return Ok(());
+        }
+        for lessons in [&mut self.learned, &mut self.dictionaries] {
+            let retyped = lessons.iter().map(|lesson| {
+                let pairs = lesson.pairs.iter().filter_map(|[old, new]| Some([old.clone(), retyped(new)?]));
+                Lesson { pairs: pairs.collect(), is_retyped: true, ..*lesson }
+            });
+            let retyped = Vec::from_iter(retyped.filter(|lesson| !lesson.pairs.is_empty()));
+            lessons.extend(retyped);
+        }
+        Ok(())
+    }
+
+    /// How many pairs and entries the user gave.
+    pub fn pairs(&self) -> usize {
+        let all = self.learned.iter().chain(&self.held_back).chain(&self.dictionaries);
+        all.filter(|lesson| !lesson.is_retyped).map(|lesson| lesson.pairs.len()).sum()
     }
 
     fn language(&mut self, name: String) -> usize {
@@ -179,7 +213,7 @@ impl Lessons {
             (None, None) => ["und-old", "und-new"].map(|name| self.language(name.into())),
         };
         let pairs = words.chunks(2).map(|entry| [entry[known].clone(), entry[1 - known].clone()]).collect();
-        self.dictionaries.push(Lesson { part: 0, languages, pairs });
+        self.dictionaries.push(Lesson { part: 0, languages, pairs, is_retyped: false });
         Ok(())
     }
 

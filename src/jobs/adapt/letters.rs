@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use kintok_base::text::is_letter;
+use kintok_base::text::{is_letter, push_plain};
 use kintok_vocab::Tokenizer;
-use unicode_normalization::char::{decompose_canonical, is_combining_mark};
+use unicode_normalization::char::is_combining_mark;
 
 /// Stands before the first letter of a word.
 pub const START: char = '<';
@@ -36,17 +36,7 @@ impl Folding {
 
     /// Appends `text` in lower case, with its marks apart from their letters or, if the model strips them, gone.
     pub fn push(self, text: &str, folded: &mut String) {
-        for character in text.chars() {
-            if character.is_ascii() {
-                folded.push(character.to_ascii_lowercase());
-                continue;
-            }
-            for lower in character.to_lowercase() {
-                decompose_canonical(lower, |part| {
-                    folded.extend((!self.strips_marks || !is_combining_mark(part)).then_some(part))
-                });
-            }
-        }
+        push_plain(text, |part| self.strips_marks && is_combining_mark(part), folded);
     }
 }
 

@@ -80,6 +80,10 @@ impl Sample for Offered<'_> {
         self.0.learned.len()
     }
 
+    fn part_of(&self, index: usize) -> usize {
+        self.0.lessons.learned[index].part
+    }
+
     fn visit_batch(&self, index: usize, visit: &mut dyn FnMut(&Batch<'_>)) -> Result<()> {
         visit(&batch(&self.0.learned[index], self.1));
         Ok(())
@@ -169,11 +173,14 @@ pub fn link<'a>(
     linked.entries.iter_mut().flatten().for_each(link_entry);
 
     for cut in (0..2).filter(|_| !lessons.learned.is_empty()) {
-        let coarse = StatisticalLinker::default().asked_for(Asked { stems_alone: true, ..Asked::default() });
-        let unfitted: Arc<dyn Linker> = if cut == 0 { linkers.unfitted() } else { Arc::new(coarse) };
-        let fitted = unfitted.fit(&Offered(&linked, cut), progress)?.unwrap_or(unfitted);
         // A model's vectors are slow to get, so they serve the first cut alone.
-        let own = if cut == 0 { linkers.for_parts(&fitted)? } else { Vec::new() };
+        let own = if cut == 0 {
+            linkers.for_parts(&linkers.fit(&Offered(&linked, cut))?)?
+        } else {
+            let coarse =
+                StatisticalLinker::default().asked_for(Asked { stems_alone: true, ..Asked::default() });
+            vec![Some(Arc::new(coarse.fitted_on(&Offered(&linked, cut), progress)?) as Arc<dyn Linker>)]
+        };
 
         let all = lessons
             .learned
@@ -183,9 +190,11 @@ pub fn link<'a>(
         let mut all = Vec::from_iter(all);
         let step =
             progress.step("linking", "pairs", Some(all.iter().map(|(_, pairs)| pairs.len() as u64).sum()));
-        for wave in all.chunks_mut(if cut == 0 { wave_size(&own) } else { usize::MAX }) {
+        for wave in all.chunks_mut(wave_size(&own)) {
             wave.par_iter_mut().try_for_each(|(lesson, pairs)| {
-                let linker = own.get(lesson.part).and_then(Option::as_ref).unwrap_or(&fitted);
+                let linker = own[if cut == 0 { lesson.part } else { 0 }]
+                    .as_ref()
+                    .expect("a part with pairs has a linker");
                 let found = link_checked(linker.as_ref(), &batch(pairs, cut))?;
                 for (pair, links) in pairs.iter_mut().zip(found.links) {
                     pair.cuts[cut].links = links;
@@ -238,7 +247,8 @@ impl<'a> LinkedLessons<'a> {
             linking: None,
             runs: known.runs,
         });
-        for pairs in self.learned.iter().chain(&self.held_back) {
+        let given = self.learned.iter().zip(&self.lessons.learned).filter(|(_, lesson)| !lesson.is_retyped);
+        for pairs in given.map(|(pairs, _)| pairs).chain(&self.held_back) {
             counts.record(
                 &batch(pairs, 0),
                 &Vec::from_iter(pairs.iter().map(|pair| pair.cuts[0].links.clone())).into(),

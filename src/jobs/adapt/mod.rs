@@ -89,7 +89,11 @@ pub fn run(
     let name = model;
     let model = open(name, out, options, context)?;
     let old = model.tokenizer.tokenizer();
-    let lessons = Lessons::read(given.new, &options.dictionary, old, progress)?;
+    let mut lessons = Lessons::read(given.new, &options.dictionary, old, progress)?;
+    // A model that predicts tokens should write a word one way only.
+    if !model.kind.predicts_tokens() {
+        lessons.add_retyped(old)?;
+    }
     if lessons.is_empty() && options.steps > 0 && !model.kind.predicts_tokens() {
         fail!(Config, "`steps` trains this model on translations; give `pairs`");
     }

@@ -102,8 +102,7 @@ impl Adapted {
 }
 
 pub(super) fn warn_of_few_pairs(lessons: &Lessons, progress: &Progress) {
-    let count =
-        lessons.side(0).count() + lessons.held_back.iter().map(|lesson| lesson.pairs.len()).sum::<usize>();
+    let count = lessons.pairs();
     match count {
         0 => {
             progress.note("without `pairs`, the new rows start from their spelling, which teaches no meaning")

@@ -1,5 +1,7 @@
 //! The text that new tokens are learned from, and the text that they must leave alone.
 
+use std::ops::Range;
+
 use kintok_base::error::{Result, fail};
 use kintok_base::progress::Progress;
 use kintok_base::text::word_spans;
@@ -47,11 +49,22 @@ fn add_documents(corpus: &mut Corpus, source: &Corpus) -> Result<()> {
     Ok(())
 }
 
+/// Adds the stretches of `line` that lie between the `dropped` spans.
+fn keep_around<'t>(line: &'t str, dropped: impl Iterator<Item = Range<usize>>, kept: &mut Vec<&'t str>) {
+    let mut start = 0;
+    for span in dropped {
+        kept.push(line[start..span.start].trim_end());
+        start = span.end;
+    }
+    kept.push(&line[start..]);
+}
+
 /// The pairs' old side, less the words that it only quotes from the new language. To keep those as they are would
 /// deny the commonest new words their tokens.
-fn without_quoted_words(lessons: &Lessons) -> Vec<String> {
-    let key = |word: &str| {
-        let mut folded = String::new();
+fn without_quoted_words(lessons: &Lessons) -> Vec<&str> {
+    let mut folded = String::new();
+    let mut key = |word: &str| {
+        folded.clear();
         Folding::ALL.push(word, &mut folded);
         xxh3_64(folded.as_bytes())
     };
@@ -66,15 +79,11 @@ fn without_quoted_words(lessons: &Lessons) -> Vec<String> {
 
     let mut kept = Vec::new();
     for text in lessons.side(0) {
-        let mut start = 0;
-        for word in letter_runs(text) {
+        let quoted = letter_runs(text).filter(|word| {
             let [old, new] = counts[&key(&text[word.clone()])];
-            if new > QUOTED * old {
-                kept.push(text[start..word.start].trim_end().to_owned());
-                start = word.end;
-            }
-        }
-        kept.push(text[start..].to_owned());
+            new > QUOTED * old
+        });
+        keep_around(text, quoted, &mut kept);
     }
     kept
 }
@@ -86,18 +95,13 @@ fn without_unknown_words<'t>(lines: impl Iterator<Item = &'t str>, tokenizer: &T
     let mut is_unknown = FxHashMap::default();
     let mut kept = Vec::new();
     for line in lines {
-        let mut start = 0;
-        for span in word_spans(line) {
+        let unknown_words = word_spans(line).filter(|span| {
             let word = &line[span.clone()];
-            if *is_unknown
+            *is_unknown
                 .entry(word)
                 .or_insert_with(|| tokenizer.encode_ordinary(word).is_ok_and(|ids| ids.contains(&unknown)))
-            {
-                kept.push(line[start..span.start].trim_end());
-                start = span.end;
-            }
-        }
-        kept.push(&line[start..]);
+        });
+        keep_around(line, unknown_words, &mut kept);
     }
     kept
 }
@@ -122,7 +126,7 @@ impl<'a> Texts<'a> {
         let old_side = without_quoted_words(lessons);
         // GPT-2 would otherwise get new tokens for curly quotes, and read a fifth of all English lines differently.
         let built_in = ENGLISH.lines().filter(|_| given.keep.is_none());
-        let protected = old_side.iter().map(String::as_str).chain(built_in);
+        let protected = old_side.into_iter().chain(built_in);
         add(&mut texts.keep, without_unknown_words(protected, model.tokenizer.tokenizer()).into_iter())?;
         if let Some(keep) = given.keep {
             add_documents(&mut texts.keep, keep)?;

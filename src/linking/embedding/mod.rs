@@ -1,13 +1,14 @@
 //! Linking tokens whose vectors lie close.
 
-mod joint;
-mod vectors;
+pub(super) mod vectors;
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 use kintok_base::error::{Error, Result};
+use kintok_base::files;
 use kintok_base::text::{char_spans, trimmed};
 use rayon::prelude::*;
 
@@ -16,7 +17,11 @@ use crate::aligners::{AlignerConfig, VectorSettings};
 use crate::traits::{Aligner, Batch, BatchLimits, Encoding, Linked, Linker, Sentence, encode_checked};
 use vectors::Vectors;
 
-pub(crate) use joint::JointLinker;
+/// The vectors of at most so many batches wait to be used again.
+const MOST_KEPT: usize = 4;
+
+/// The vectors of batches that a model was weighed on, so that it need not run on them twice.
+pub(crate) type KeptVectors = Mutex<HashMap<String, Arc<Embedded>>>;
 
 /// A [`Linker`] over any [`Aligner`].
 pub struct EmbeddingLinker {
@@ -24,6 +29,7 @@ pub struct EmbeddingLinker {
     limits: BatchLimits,
     settings: VectorSettings,
     links_pieces: bool,
+    kept: Arc<KeptVectors>,
 }
 
 /// About how many pieces a sentence has. Unspaced text has few words but many pieces.
@@ -37,12 +43,20 @@ impl EmbeddingLinker {
         let (settings, mut limits) = (config.vector_settings(), aligner.batch_limits());
         limits.texts = limits.texts.min(settings.batch_size.unwrap_or(usize::MAX));
         limits.tokens = limits.tokens.min(settings.batch_tokens.unwrap_or(usize::MAX));
-        Self { aligner, limits, settings, links_pieces: false }
+        Self { aligner, limits, settings, links_pieces: false, kept: Arc::default() }
     }
 
     /// Links the aligner's own pieces and lifts the links to the tokens, which suits whole words.
     pub fn linking_pieces(self) -> Self {
         Self { links_pieces: true, ..self }
+    }
+
+    pub(crate) fn keeping_in(self, kept: Arc<KeptVectors>) -> Self {
+        Self { kept, ..self }
+    }
+
+    pub(super) fn links_pieces(&self) -> bool {
+        self.links_pieces
     }
 
     /// Deals the sentences' indices into calls. Those of like length share one, so little is padding.
@@ -114,8 +128,25 @@ impl EmbeddingLinker {
         vectors
     }
 
-    /// The vectors of a batch. A sentence that repeats is encoded once.
-    fn embed_batch(&self, batch: &Batch<'_>) -> Result<Embedded> {
+    /// The vectors of a batch. If they are `needed_again`, they are kept until then.
+    pub(super) fn embed_batch(&self, batch: &Batch<'_>, needed_again: bool) -> Result<Arc<Embedded>> {
+        let kept = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if !needed_again && kept().is_empty() {
+            return self.embed_distinct(batch).map(Arc::new);
+        }
+        let sentences =
+            Vec::from_iter(batch.sentences.iter().map(|sentence| (sentence.text, sentence.tokens.len())));
+        let key = files::hash(files::to_json(&(self.fingerprint(), sentences)));
+        let earlier = kept().remove(&key);
+        let embedded = earlier.map_or_else(|| self.embed_distinct(batch).map(Arc::new), Ok)?;
+        if needed_again && kept().len() < MOST_KEPT {
+            kept().insert(key, embedded.clone());
+        }
+        Ok(embedded)
+    }
+
+    /// A sentence that repeats is encoded once.
+    fn embed_distinct(&self, batch: &Batch<'_>) -> Result<Embedded> {
         let mut distinct = IndexMap::new();
         let places =
             batch.sentences.iter().map(|sentence| distinct.insert_full(sentence.text, sentence).0).collect();
@@ -133,21 +164,22 @@ impl EmbeddingLinker {
     }
 }
 
-struct Embedded {
+pub(crate) struct Embedded {
     distinct: Vec<Vectors>,
     /// Where each sentence's vectors are.
     places: Vec<usize>,
 }
 
 impl Embedded {
-    fn of(&self, sentence: usize) -> &Vectors {
+    pub(super) fn of(&self, sentence: usize) -> &Vectors {
         &self.distinct[self.places[sentence]]
     }
 }
 
 impl Linker for EmbeddingLinker {
     fn link(&self, batch: &Batch<'_>) -> Result<Linked> {
-        let (embedded, VectorSettings { rule, threshold, .. }) = (self.embed_batch(batch)?, self.settings);
+        let (embedded, VectorSettings { rule, threshold, .. }) =
+            (self.embed_batch(batch, false)?, self.settings);
         let links = batch.pairs.par_iter().map(|pair| {
             vectors::link(embedded.of(pair.sides[0]), embedded.of(pair.sides[1]), rule, threshold)
         });

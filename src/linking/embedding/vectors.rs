@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use crate::aligners::config::LinkRule;
 use crate::linking::stretches;
-use crate::simd::{dot, softmax, widest};
+use crate::simd::{dot, normalise, softmax, widest};
 use crate::traits::Link;
 
 /// A sentence with more vectors than this is compared in stretches.
 const LONGEST_STRETCH: usize = 2048;
 
 /// A sentence's vectors, and the token that each belongs to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Vectors {
     pub dim: usize,
     values: Vec<f32>,
@@ -54,15 +54,26 @@ impl Vectors {
             for (value, mean) in vector.iter_mut().zip(&mean) {
                 *value -= mean;
             }
-            let scale = 1.0 / dot(vector, vector).sqrt().max(f32::MIN_POSITIVE);
-            for value in vector {
-                *value *= scale;
-            }
+            normalise(vector);
         }
     }
 
+    pub fn each_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
+        self.values.chunks_mut(self.dim.max(1))
+    }
+
+    /// Where the vectors of these `tokens` are.
+    fn places(&self, tokens: &Range<usize>) -> Range<usize> {
+        let before = |token: usize| self.owners.partition_point(|&owner| owner < token);
+        before(tokens.start)..before(tokens.end)
+    }
+
+    pub fn of_token(&self, token: usize) -> std::slice::Chunks<'_, f32> {
+        self.slice(&self.places(&(token..token + 1)))
+    }
+
     fn slice(&self, range: &Range<usize>) -> std::slice::Chunks<'_, f32> {
-        self.values[range.start * self.dim..range.end * self.dim].chunks(self.dim)
+        self.values[range.start * self.dim..range.end * self.dim].chunks(self.dim.max(1))
     }
 }
 
@@ -85,10 +96,7 @@ fn products(first: &Vectors, rows: &Range<usize>, second: &Vectors, columns: &Ra
 /// For each two tokens of `spans`, the cosine of their closest two vectors, row by row. A token without a vector
 /// gets 0, which says nothing.
 pub fn cosines(first: &Vectors, second: &Vectors, spans: &[Range<usize>; 2]) -> Vec<f32> {
-    let [rows, columns] = [(first, &spans[0]), (second, &spans[1])].map(|(vectors, span)| {
-        vectors.owners.partition_point(|&owner| owner < span.start)
-            ..vectors.owners.partition_point(|&owner| owner < span.end)
-    });
+    let [rows, columns] = [first.places(&spans[0]), second.places(&spans[1])];
     let mut cosines = vec![f32::MIN; spans[0].len() * spans[1].len()];
     // Row by row, since one long word may have many pieces.
     for row in rows.filter(|_| !columns.is_empty()) {
@@ -138,9 +146,6 @@ pub fn link(first: &Vectors, second: &Vectors, rule: LinkRule, threshold: f32) -
         }
     }
     // Several pieces of two words may be linked, and the surest speaks for them.
-    links.sort_by(|a, b| {
-        (a.first, a.second).cmp(&(b.first, b.second)).then(b.confidence.total_cmp(&a.confidence))
-    });
-    links.dedup_by_key(|link| (link.first, link.second));
+    Link::tidy(&mut links);
     links
 }

@@ -1,132 +1,86 @@
 //! EM for one language pair. A link counts as the product of the two directions' posteriors, which makes
 //! them agree (Liang, Taskar and Klein, 2006).
 
-use indexmap::{IndexMap, IndexSet};
+use std::iter::repeat_n;
+use std::sync::Mutex;
+
+use indexmap::IndexMap;
 use kintok_base::error::Result;
 use kintok_base::progress::Step;
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
-use super::hmm::{JUMPS, diagonal, first_jumps};
-use super::model::{Model, Pass, Workspace};
-use super::table::{ABSENT, Entry, FLOOR, Learned, Table};
+use super::estimate::{Counts, UNIT, discounted, maximise};
+use super::guess::first_guess;
+use super::hmm::JUMPS;
+use super::model::{Hit, Known, Model, Pass, Workspace};
+use super::table::{FLOOR, Table};
 use super::word::Word;
 
-pub const PASSES: [Pass; 4] = [Pass::Model1, Pass::Hmm, Pass::Hmm, Pass::Hmm];
-/// Counts are summed as integers in these units, so that the order of addition cannot matter.
-const UNIT: f32 = 1_048_576.0;
+/// With more words than this on its two sides, a corpus shows most of them often.
+const MANY_WORDS: usize = 1_000_000;
+/// The passes of Model 1 and of the HMM over fewer words, and over more.
+const FEW_PASSES: [usize; 2] = [2, 3];
+const MANY_PASSES: [usize; 2] = [0, 2];
 const NEGLIGIBLE: f32 = 1e-3;
-/// Two words become an entry if one has this share of the other's company.
-const CANDIDATE_SHARE: f32 = 0.004;
-/// The prior probability that a word has no translation.
-const UNLINKED: f32 = 0.15;
-/// The sparse prior: counts well below this nearly vanish.
-const DISCOUNT: f32 = 2.5;
-/// Added to each word's total, so that a rare word cannot claim whatever stands near it.
-const RESERVE: f32 = 3.0;
-/// Added to the count of two words that are spelled alike.
-const SAME_SPELLING: f32 = 2.0;
-/// Jumps are counted in one pair of this many.
-const JUMP_STRIDE: usize = 4;
+/// Jumps are counted in about so many pairs.
+const JUMP_PAIRS: usize = 2000;
+/// A pair remembers its own links down to this agreement.
+const REMEMBERED: f32 = 0.05;
+/// Links that an entry is taken to have from elsewhere, so that leaving a pair out never rules a link out.
+const ELSEWHERE: f32 = 0.1;
 const BLOCK: usize = 256;
 
-/// The words of two sentences, by number.
-type Pair = [Vec<u32>; 2];
+/// The words of two sentences, as indices into [`Examples::words`].
+pub type Pair = [Vec<u32>; 2];
 
-/// The pairs of one language pair. Each distinct word is kept once.
+/// What the last pass counted for a pair: two positions, and their agreement.
+type OwnLinks = Vec<([u16; 2], f32)>;
+
+/// The pairs of one language pair.
 #[derive(Default)]
 pub struct Examples {
-    words: IndexSet<Word, FxBuildHasher>,
+    /// Each side's distinct words, and how often each occurs.
+    pub words: [IndexMap<Word, u32, FxBuildHasher>; 2],
     pub pairs: Vec<Pair>,
+    length: usize,
 }
 
 impl Examples {
     pub fn add(&mut self, sides: [&[Word]; 2]) {
-        let pair = sides.map(|side| side.iter().map(|&word| self.words.insert_full(word).0 as u32).collect());
+        let pair = [0, 1].map(|side| {
+            let indices = sides[side].iter().map(|&word| {
+                let entry = self.words[side].entry(word);
+                let index = entry.index() as u32;
+                *entry.or_default() += 1;
+                index
+            });
+            indices.collect()
+        });
         self.pairs.push(pair);
+        self.length += sides[0].len() + sides[1].len();
     }
 
-    fn first_table(&self, view: usize) -> Table {
-        let keyed = self.pairs.iter().map(|pair| {
-            pair.each_ref()
-                .map(|side| side.iter().map(|&word| self.words[word as usize].keys[view]).collect())
-        });
-        let mut pairs: Vec<Pair> = keyed.collect();
-        let keys = [0, 1].map(|side| number_words(&mut pairs, side));
-        Table::new(first_guess(&pairs, keys))
-    }
-}
-
-/// Where a word of the first side occurs.
-#[derive(Clone, Copy)]
-struct Place {
-    pair: u32,
-    position: u32,
-}
-
-/// What one pass expects, in [`UNIT`]s.
-struct Counts {
-    links: Vec<u64>,
-    unlinked: [Vec<u64>; 2],
-    jumps: [[u64; JUMPS]; 2],
-}
-
-impl Counts {
-    fn new(learned: &Learned) -> Self {
-        Self {
-            links: vec![0; learned.entries.len()],
-            unlinked: learned.keys.each_ref().map(|keys| vec![0; keys.len()]),
-            jumps: [[0; JUMPS]; 2],
-        }
+    pub fn are_many(&self) -> bool {
+        self.length >= MANY_WORDS
     }
 
-    fn values(&mut self) -> impl Iterator<Item = &mut u64> {
-        self.links.iter_mut().chain(self.unlinked.iter_mut().flatten()).chain(self.jumps.iter_mut().flatten())
-    }
-
-    fn plus(mut self, mut other: Self) -> Self {
-        for (sum, more) in self.values().zip(other.values()) {
-            *sum += *more;
-        }
-        self
-    }
-}
-
-/// Adds what a block of pairs is expected to hold to the counts of each view.
-fn count_block(model: Model<'_>, examples: &Examples, block: &[Pair], pass: Pass, counts: &mut [Counts]) {
-    let (mut workspace, mut jumps) = (Workspace::default(), [[0.0; JUMPS]; 2]);
-    for (index, pair) in block.iter().enumerate() {
-        let words = pair
-            .each_ref()
-            .map(|side| Vec::from_iter(side.iter().map(|&word| examples.words[word as usize])));
-        let jump_counts = index.is_multiple_of(JUMP_STRIDE).then_some(&mut jumps);
-        model.infer([&words[0], &words[1]], None, pass, jump_counts, &mut workspace);
-        workspace.for_each_cell(NEGLIGIBLE, |[row, column], agreement| {
-            for (counts, seen) in counts.iter_mut().zip(&workspace.views) {
-                let entry = seen.entries[row * words[1].len() + column];
-                if entry != ABSENT {
-                    counts.links[entry as usize] += (agreement * UNIT) as u64;
-                }
-            }
-        });
-        for (counts, seen) in counts.iter_mut().zip(&workspace.views) {
-            for side in 0..2 {
-                for (&word, posterior) in seen.words[side].iter().zip(&workspace.trellises[side].unlinked) {
-                    counts.unlinked[side][word as usize] += (posterior * UNIT) as u64;
-                }
-            }
-        }
-    }
-    for (count, expected) in counts[0].jumps.iter_mut().flatten().zip(jumps.as_flattened()) {
-        *count += (expected * UNIT) as u64;
+    pub fn passes(&self) -> Vec<Pass> {
+        let [alone, in_order] = if self.are_many() { MANY_PASSES } else { FEW_PASSES };
+        repeat_n(Pass::Model1, alone).chain(repeat_n(Pass::Hmm, in_order)).collect()
     }
 }
 
 /// The tables of the first `views` views. All learn from the same links, which all of them decide.
 pub fn fit(examples: &Examples, views: usize, step: &Step<'_>) -> Result<Vec<Table>> {
-    let mut tables: Vec<Table> = (0..views).map(|view| examples.first_table(view)).collect();
-    for pass in PASSES {
-        let counts = expect(Model { stems: &tables[0], pieces: &tables[1..] }, examples, pass, step)?;
+    let mut tables: Vec<Table> =
+        (0..views).into_par_iter().map(|view| Table::new(first_guess(examples, view))).collect();
+    let mut own_links = vec![OwnLinks::new(); examples.pairs.len()];
+    for pass in examples.passes() {
+        let model = Model { stems: &tables[0], pieces: &tables[1..] };
+        let known =
+            [0, 1].map(|side| examples.words[side].keys().map(|&word| model.know(side, word)).collect());
+        let counts = Expectation { model, examples, known, pass }.count(&mut own_links, step)?;
         tables = tables
             .into_par_iter()
             .zip(counts)
@@ -136,130 +90,98 @@ pub fn fit(examples: &Examples, views: usize, step: &Step<'_>) -> Result<Vec<Tab
     Ok(tables)
 }
 
-/// Replaces one side's keys with numbers, the most frequent word first. Returns each number's key.
-fn number_words(pairs: &mut [Pair], side: usize) -> Vec<u32> {
-    let mut counts: IndexMap<u32, u32, FxBuildHasher> = IndexMap::default();
-    for &key in pairs.iter().flat_map(|pair| &pair[side]) {
-        *counts.entry(key).or_default() += 1;
-    }
-    counts.sort_by(|_, a, _, b| b.cmp(a));
-    for word in pairs.iter_mut().flat_map(|pair| &mut pair[side]) {
-        *word = counts.get_index_of(word).expect("it was counted") as u32;
-    }
-    counts.into_keys().collect()
-}
-
-/// Takes the words that keep each other company as candidates, one word of the first side at a time, so
-/// that the many pairs which met by chance are never stored.
-fn first_guess(pairs: &[Pair], keys: [Vec<u32>; 2]) -> Learned {
-    let mut places = vec![Vec::new(); keys[0].len()];
-    let mut totals = keys.each_ref().map(|keys| vec![0.0f32; keys.len()]);
-    for (pair, [first, second]) in (0..).zip(pairs) {
-        for (position, &word) in (0..).zip(first) {
-            places[word as usize].push(Place { pair, position });
-            totals[0][word as usize] += 1.0;
-        }
-        for &word in second {
-            totals[1][word as usize] += 1.0;
-        }
-    }
-    let rows = places.par_iter().enumerate().map_init(
-        || vec![0.0; keys[1].len()],
-        |company, (word, places)| {
-            let mut entries = Vec::new();
-            for other in add_company(pairs, places, company) {
-                // Taking the count leaves `company` all zeros for the next word.
-                let count = std::mem::take(&mut company[other as usize]);
-                let shares = [count / totals[1][other as usize], count / totals[0][word]];
-                if shares[0].max(shares[1]) > CANDIDATE_SHARE || keys[0][word] == keys[1][other as usize] {
-                    entries.push(Entry([word as u32, other], shares));
-                }
-            }
-            entries
-        },
-    );
-    let entries = rows.flatten_iter().collect();
-    let unlinked = totals.each_ref().map(|totals| {
-        let sum: f32 = totals.iter().sum();
-        totals.iter().map(|total| UNLINKED * total / sum).collect()
-    });
-    Learned { keys, unlinked, entries, jumps: [first_jumps(); 2], counts: totals, links: Vec::new() }
-}
-
-/// Adds to `company` how near each word of the second side stands to `places`. Returns the words met.
-fn add_company(pairs: &[Pair], places: &[Place], company: &mut [f32]) -> Vec<u32> {
-    let (mut met, mut weights) = (Vec::new(), Vec::new());
-    for place in places {
-        let [first, second] = &pairs[place.pair as usize];
-        let here = (place.position as f32 + 0.5) / first.len() as f32;
-        let (scale, stride) = (2.0 / (first.len() + second.len()) as f32, (second.len() as f32).recip());
-        // Apart from the loop below, this one is vectorised.
-        weights.clear();
-        weights.extend((0..second.len() as i32).map(|at| scale * diagonal(here, (at as f32 + 0.5) * stride)));
-        for (&other, weight) in second.iter().zip(&weights) {
-            if company[other as usize] == 0.0 {
-                met.push(other);
-            }
-            company[other as usize] += weight;
-        }
-    }
-    met
-}
-
-fn expect(model: Model<'_>, examples: &Examples, pass: Pass, step: &Step<'_>) -> Result<Vec<Counts>> {
-    let no_counts = || Vec::from_iter(model.tables().map(|table| Counts::new(&table.learned)));
-    // Few and large shares, because each holds a full set of counts.
-    let share = examples.pairs.len().div_ceil(BLOCK * 4 * rayon::current_num_threads());
-    let shares =
-        examples.pairs.par_chunks(BLOCK).with_min_len(share).try_fold(no_counts, |mut counts, block| {
-            count_block(model, examples, block, pass, &mut counts);
-            step.advance(block.len() as u64).map(|()| counts)
-        });
-    let sum = shares.try_reduce_with(|sum, more| {
-        Ok(sum.into_iter().zip(more).map(|(sum, more)| sum.plus(more)).collect())
-    });
-    sum.unwrap_or_else(|| Ok(no_counts()))
-}
-
-fn maximise(mut learned: Learned, counts: &Counts, pass: Pass) -> Learned {
-    (learned.entries, learned.links) =
-        translation_probabilities(&learned, &counts.links, pass).into_iter().unzip();
-    for side in 0..2 {
-        let total = counts.unlinked[side].iter().sum::<u64>().max(1) as f32;
-        learned.unlinked[side] =
-            counts.unlinked[side].iter().map(|&count| UNLINKED * (count as f32 / total).max(FLOOR)).collect();
-        if pass == Pass::Hmm {
-            learned.jumps[side] = counts.jumps[side].map(|count| count as f32 / UNIT + 1.0);
-        }
-    }
-    learned
-}
-
-/// The entries that are still worth keeping, given how often each was linked, and those counts.
-fn translation_probabilities(
-    Learned { keys, entries, .. }: &Learned,
-    links: &[u64],
+/// One pass over the examples.
+struct Expectation<'a> {
+    model: Model<'a>,
+    examples: &'a Examples,
+    known: [Vec<Known>; 2],
     pass: Pass,
-) -> Vec<(Entry, f32)> {
-    let mut totals = keys.each_ref().map(|keys| vec![RESERVE; keys.len()]);
-    let mut counts = Vec::with_capacity(links.len());
-    for (Entry(words, _), &links) in entries.iter().zip(links) {
-        let [first, second] = words.map(|word| word as usize);
-        let count = links as f32 / UNIT + if keys[0][first] == keys[1][second] { SAME_SPELLING } else { 0.0 };
-        totals[0][first] += count;
-        totals[1][second] += count;
-        counts.push(count);
+}
+
+impl Expectation<'_> {
+    /// The counts of each view.
+    fn count(&self, own_links: &mut [OwnLinks], step: &Step<'_>) -> Result<Vec<Counts>> {
+        // Each thread holds one set of counts, and takes blocks until none is left.
+        let blocks = Mutex::new(self.examples.pairs.chunks(BLOCK).zip(own_links.chunks_mut(BLOCK)));
+        let next_block = || blocks.lock().expect("taking a block cannot panic").next();
+        let threads = rayon::current_num_threads().min(self.examples.pairs.len() / BLOCK + 1);
+        let shares = (0..threads).into_par_iter().map(|_| {
+            let mut counts = Vec::from_iter(self.model.tables().map(|table| Counts::new(&table.learned)));
+            let mut workspace = Workspace::default();
+            while let Some((block, own_links)) = next_block() {
+                self.count_block(block, own_links, &mut workspace, &mut counts);
+                step.advance(block.len() as u64)?;
+            }
+            Ok(counts)
+        });
+        let sum = shares.try_reduce_with(|sum, more| {
+            Ok(sum.into_iter().zip(more).map(|(sum, more)| sum.plus(more)).collect())
+        });
+        sum.expect("there is a thread")
     }
-    // Before word order helps, counts are spread thin, and the prior would wipe out the rare words'.
-    let discount = if pass == Pass::Hmm { DISCOUNT } else { 0.0 };
-    let mut kept = Vec::new();
-    for ((&Entry(words, _), count), &links) in entries.iter().zip(counts).zip(links) {
-        let discounted = count * (count + 0.02) / (count + 0.02 + discount);
-        let probabilities =
-            [1, 0].map(|given| (discounted / totals[given][words[given] as usize]).max(FLOOR));
-        if probabilities[0].max(probabilities[1]) > 100.0 * FLOOR {
-            kept.push((Entry(words, probabilities), links as f32 / UNIT));
+
+    fn count_block(
+        &self,
+        block: &[Pair],
+        own_links: &mut [OwnLinks],
+        workspace: &mut Workspace,
+        counts: &mut [Counts],
+    ) {
+        let jump_stride = self.examples.pairs.len().div_ceil(JUMP_PAIRS);
+        let mut jumps = [[0.0; JUMPS]; 2];
+        for (index, (pair, own_links)) in block.iter().zip(own_links).enumerate() {
+            workspace.set_words(
+                [0, 1].map(|side| pair[side].iter().map(move |&word| self.known[side][word as usize])),
+            );
+            self.model.look_up(workspace);
+            if self.pass == Pass::Hmm {
+                leave_out(own_links, self.model, workspace);
+            }
+            self.model.infer(self.pass, index.is_multiple_of(jump_stride).then_some(&mut jumps), workspace);
+
+            for (view, counts) in counts.iter_mut().enumerate() {
+                count_view(view, workspace, counts);
+            }
+            if !self.examples.are_many() {
+                own_links.clear();
+                workspace.for_each_cell(REMEMBERED, |cell, share| {
+                    own_links.push((cell.map(|at| at as u16), share))
+                });
+            }
+        }
+        for (count, expected) in counts[0].jumps.iter_mut().flatten().zip(jumps.as_flattened()) {
+            *count += (expected * UNIT) as u64;
         }
     }
-    kept
+}
+
+fn count_view(view: usize, workspace: &Workspace, counts: &mut Counts) {
+    for &Hit { cell, entry } in &workspace.hits[view] {
+        let agreement = workspace.agreement(cell.map(usize::from));
+        if agreement > NEGLIGIBLE {
+            counts.links[entry as usize] += u64::from((agreement * UNIT) as u32);
+        }
+    }
+    for side in 0..2 {
+        for (known, posterior) in workspace.words[side].iter().zip(&workspace.trellises[side].unlinked) {
+            counts.unlinked[side][known.numbers[view] as usize] += u64::from((posterior * UNIT) as u32);
+        }
+    }
+}
+
+/// In a small corpus many entries rest on one pair, which would confirm its own guess in every pass. So a pair is
+/// shown the probabilities as they would be without its own links.
+fn leave_out(own_links: &OwnLinks, model: Model<'_>, workspace: &mut Workspace) {
+    for &(cell, agreement) in own_links {
+        let cell = cell.map(usize::from);
+        let words = [0, 1].map(|side| workspace.words[side][cell[side]]);
+        for (view, table) in model.tables().enumerate() {
+            let Some(found) = table.row(words[0].numbers[view]).get(words[1].numbers[view]) else { continue };
+            let links = table.learned.links[found.entry as usize] + ELSEWHERE;
+            let lost = 1.0 - discounted((links - agreement).max(ELSEWHERE)) / discounted(links);
+            workspace.change_emissions(cell, |side, emission| {
+                (emission - lost * words[side].weights[view] * found.probabilities[side]).max(FLOOR)
+            });
+        }
+    }
 }

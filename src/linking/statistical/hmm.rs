@@ -2,12 +2,14 @@
 //! other (a state), or none. Near jumps have weights of their own and far ones share one, so a step costs
 //! time in proportion to the sentence and not to its square. The tests hold a plain version.
 
-use crate::simd::{dot, sum};
+use crate::simd::Lanes;
 
 /// The longest jump with a weight of its own.
 const REACH: usize = 7;
 pub const JUMPS: usize = 2 * REACH + 1;
-const LANES: usize = 16;
+const LANES: usize = Lanes::COUNT;
+/// Keeps a state that nothing arrives at clear of denormal numbers, which are slow.
+const TRACE: f32 = 1e-20;
 
 /// The weight of each jump, from `REACH` words back to `REACH` ahead.
 pub type Jumps = [f32; JUMPS];
@@ -20,54 +22,20 @@ pub fn first_jumps() -> Jumps {
 /// How much likelier than average a link is between two places, each from 0 to 1.
 #[inline(always)]
 pub fn diagonal(first: f32, second: f32) -> f32 {
-    3.0 / (1.0 + 4.0 * (first - second).abs()).powi(2)
+    let spread = 1.0 + 4.0 * (first - second).abs();
+    3.0 / (spread * spread)
 }
 
-/// `out[i] = sum over d of weights[d] * padded[i + d]`, where `padded` has `REACH` zeros before its values.
+/// For each lane, the sum over `d` of `weights[d] * padded[lane + d]`.
 #[inline(always)]
-fn convolve(padded: &[f32], weights: &Jumps, out: &mut [f32]) {
-    for (block, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-        let window: &[f32; LANES + JUMPS - 1] =
-            padded[block * LANES..].first_chunk().expect("the row is padded");
-        let mut sums = [0.0; LANES];
-        for (jump, weight) in weights.iter().enumerate() {
-            for lane in 0..LANES {
-                sums[lane] += weight * window[lane + jump];
-            }
-        }
-        *out = sums;
+fn convolve(padded: &[f32], weights: &Jumps) -> Lanes {
+    let window: &[f32; LANES + JUMPS - 1] = padded.first_chunk().expect("the row is padded");
+    // Two sums, so that each addition need not wait for the last.
+    let mut sums = [Lanes::ZERO; 2];
+    for (jump, &weight) in weights.iter().enumerate() {
+        sums[jump % 2] += Lanes::load(&window[jump..]) * weight;
     }
-}
-
-#[inline(always)]
-fn multiply(out: &mut [f32], first: &[f32], second: &[f32]) {
-    for (out, (first, second)) in out.iter_mut().zip(first.iter().zip(second)) {
-        *out = first * second;
-    }
-}
-
-/// The probabilities of moving between one sentence's states.
-struct Transitions<'a> {
-    jumps: &'a Jumps,
-    /// For each state, what turns the weights of its near jumps into probabilities.
-    near_share: Vec<f32>,
-    /// The probability of a far jump to any one state.
-    far_jump: f32,
-}
-
-impl<'a> Transitions<'a> {
-    #[inline(always)]
-    fn new(jumps: &'a Jumps, far: f32, states: usize, width: usize) -> Self {
-        // From each state, the near jumps that stay inside the sentence share what the far ones leave.
-        let mut is_target = vec![0.0; width + JUMPS];
-        is_target[REACH + 1..REACH + states + 2].fill(1.0);
-        let mut near_share = vec![0.0; width];
-        convolve(&is_target, jumps, &mut near_share);
-        for total in &mut near_share {
-            *total = if *total > 0.0 { (1.0 - far) / *total } else { 0.0 };
-        }
-        Self { jumps, near_share, far_jump: far / (states + 1) as f32 }
-    }
+    sums[0] + sums[1]
 }
 
 /// Rows of steps by columns of states. Column 0 is the start, the column after the last word is the end,
@@ -83,38 +51,57 @@ pub struct Trellis {
     pub unlinked: Vec<f32>,
     /// Out: each link's posterior.
     pub posteriors: Vec<f32>,
+    /// For each state, what turns the weights of its near jumps into probabilities.
+    near_shares: Vec<Lanes>,
     /// Before each step, how likely each state is to be the last one linked.
-    origins: Vec<f32>,
-    /// What each row was multiplied by to sum to 1, which keeps long sentences from underflowing.
+    origins: Vec<Lanes>,
+    /// After a step, how likely the later ones are from each state.
+    onward: Vec<Lanes>,
+    /// A row to convolve, with `REACH` zeros on each side.
+    padded: Vec<f32>,
+    /// What each row is multiplied by to sum to 1, which keeps long sentences from underflowing.
     scales: Vec<f32>,
 }
 
 impl Trellis {
-    pub fn reset(&mut self, steps: usize, states: usize) {
+    /// Gives each of the `steps` the least that any state emits it with, and its probability of having no state.
+    #[inline(always)]
+    pub fn reset(&mut self, steps: impl ExactSizeIterator<Item = [f32; 2]>, states: usize) {
+        let rows = steps.len() + 1;
         self.states = states;
         self.width = (states + 2).next_multiple_of(LANES);
         self.emissions.clear();
-        self.emissions.resize((steps + 1) * self.width, 0.0);
-        self.emissions[steps * self.width + states + 1] = 1.0;
-        self.posteriors.resize(self.emissions.len(), 0.0);
+        self.emissions.resize(rows * self.width, 0.0);
         self.unlinked.clear();
+        for (row, [least, unlinked]) in self.emissions.chunks_exact_mut(self.width).zip(steps) {
+            row[1..=states].fill(least);
+            self.unlinked.push(unlinked);
+        }
+        self.emissions[(rows - 1) * self.width + states + 1] = 1.0;
+        if self.posteriors.len() < self.emissions.len() {
+            self.posteriors.resize(self.emissions.len(), 0.0);
+        }
     }
 
     /// Model 1: each step chooses alone, with a leaning towards the diagonal.
     #[inline(always)]
     pub fn run_alone(&mut self) {
-        let (steps, states) = (self.unlinked.len() as f32, self.states as f32);
-        let rows = self.emissions.chunks(self.width).zip(self.posteriors.chunks_mut(self.width));
+        let (steps, stride) = (self.unlinked.len() as f32, 1.0 / self.states as f32);
+        let rows = self.emissions.chunks_exact(self.width).zip(self.posteriors.chunks_exact_mut(self.width));
         for (step, ((emissions, posteriors), unlinked)) in rows.zip(&mut self.unlinked).enumerate() {
             let step_place = (step as f32 + 0.5) / steps;
-            for (state, (posterior, emission)) in posteriors.iter_mut().zip(emissions).enumerate() {
-                // By way of `i32`, the conversion is vectorised.
-                let state_place = (state as i32 as f32 - 0.5) / states;
-                *posterior = emission * diagonal(state_place, step_place) / states;
+            let mut states = Lanes(std::array::from_fn(|lane| lane as f32 - 0.5));
+            let mut total = Lanes::ZERO;
+            for (posteriors, emissions) in posteriors.chunks_exact_mut(LANES).zip(Lanes::of(emissions)) {
+                let own = emissions * states.map(|state| diagonal(state * stride, step_place) * stride);
+                own.store(posteriors);
+                total += own;
+                states = states + LANES as f32;
             }
-            let scale = 1.0 / (sum(posteriors) + *unlinked);
-            for posterior in posteriors {
-                *posterior *= scale;
+
+            let scale = 1.0 / (total.sum() + *unlinked);
+            for posteriors in posteriors.chunks_exact_mut(LANES) {
+                (Lanes::load(posteriors) * scale).store(posteriors);
             }
             *unlinked *= scale;
         }
@@ -124,39 +111,61 @@ impl Trellis {
     /// jumps are added to it.
     #[inline(always)]
     pub fn run(&mut self, jumps: &Jumps, far: f32, jump_counts: Option<&mut Jumps>) {
-        let transitions = Transitions::new(jumps, far, self.states, self.width);
-        let mut padded = vec![0.0; self.width + JUMPS];
-        self.forward(&transitions, &mut padded);
-        self.backward(&transitions, &mut padded, jump_counts);
+        self.share_out(jumps, 1.0 - far);
+        let far_jump = far / (self.states + 1) as f32;
+        self.forward(jumps, far_jump);
+        self.backward(jumps, far_jump, jump_counts);
     }
 
-    /// Leaves in `posteriors` each link's probability given the steps up to its own.
+    /// From each state, the near jumps that stay inside the sentence share the probability `near`.
     #[inline(always)]
-    fn forward(&mut self, transitions: &Transitions<'_>, departures: &mut [f32]) {
-        let (width, rows) = (self.width, self.unlinked.len() + 1);
-        let jumps_inward: Jumps = std::array::from_fn(|jump| transitions.jumps[JUMPS - 1 - jump]);
-        self.origins.clear();
-        self.origins.resize((rows + 1) * width, 0.0);
-        self.origins[0] = 1.0;
-        self.scales.clear();
-        for step in 0..rows {
-            let (origins, next_origins) = self.origins[step * width..][..2 * width].split_at_mut(width);
-            let arrivals = &mut self.posteriors[step * width..][..width];
-            // The step into the end cannot stay unlinked.
-            let unlinked = self.unlinked.get(step).copied().unwrap_or(0.0);
+    fn share_out(&mut self, jumps: &Jumps, near: f32) {
+        self.padded.clear();
+        self.padded.resize(self.width + JUMPS, 0.0);
+        self.padded[REACH + 1..REACH + self.states + 2].fill(1.0);
+        self.near_shares.clear();
+        for start in (0..self.width).step_by(LANES) {
+            let totals = convolve(&self.padded[start..], jumps);
+            self.near_shares.push(totals.map(|total| if total > 0.0 { near / total } else { 0.0 }));
+        }
+    }
 
+    /// Leaves in `posteriors` each link's probability given the steps up to its own, but for its row's scale.
+    #[inline(always)]
+    fn forward(&mut self, jumps: &Jumps, far_jump: f32) {
+        let (width, blocks, rows) = (self.width, self.near_shares.len(), self.unlinked.len() + 1);
+        let jumps_inward: Jumps = std::array::from_fn(|jump| jumps[JUMPS - 1 - jump]);
+        if self.origins.len() < (rows + 1) * blocks {
+            self.origins.resize((rows + 1) * blocks, Lanes::ZERO);
+        }
+        self.origins[..blocks].fill(Lanes::ZERO);
+        self.origins[0].0[0] = 1.0;
+        let departures = self.padded.as_mut_slice();
+        departures.fill(0.0);
+        departures[REACH] = self.near_shares[0].0[0];
+        self.scales.clear();
+
+        for step in 0..rows {
             // A word is reached by a near jump, weighed by its length, or by a far one, which are all alike.
-            multiply(&mut departures[REACH..], origins, &transitions.near_share);
-            convolve(departures, &jumps_inward, arrivals);
-            for (arrival, emission) in arrivals.iter_mut().zip(&self.emissions[step * width..][..width]) {
-                *arrival = (*arrival + transitions.far_jump) * emission;
+            let arrivals = &mut self.posteriors[step * width..][..width];
+            let emissions = Lanes::of(&self.emissions[step * width..][..width]);
+            let mut total = Lanes::ZERO;
+            for (block, (arrivals, emissions)) in arrivals.chunks_exact_mut(LANES).zip(emissions).enumerate()
+            {
+                let own = (convolve(&departures[block * LANES..], &jumps_inward) + far_jump) * emissions;
+                own.store(arrivals);
+                total += own;
             }
 
-            // An unlinked step leaves the next jump to start where this one would have.
-            let scale = 1.0 / (sum(arrivals) + unlinked);
-            for ((arrival, next_origin), origin) in arrivals.iter_mut().zip(next_origins).zip(origins) {
-                *arrival *= scale;
-                *next_origin = *arrival + *origin * (unlinked * scale);
+            // An unlinked step leaves the next jump to start where this one would have. The last has a link.
+            let unlinked = self.unlinked.get(step).copied().unwrap_or(0.0);
+            let scale = 1.0 / (total.sum() + unlinked);
+            let (origins, next) = self.origins[step * blocks..][..2 * blocks].split_at_mut(blocks);
+            let departures = departures[REACH..].chunks_exact_mut(LANES).zip(&self.near_shares);
+            let origins = origins.iter().zip(next).zip(Lanes::of(arrivals));
+            for (((&origins, next), arrivals), (departures, &shares)) in origins.zip(departures) {
+                *next = (arrivals + origins * unlinked) * scale + TRACE;
+                (*next * shares).store(departures);
             }
             self.scales.push(scale);
         }
@@ -164,42 +173,38 @@ impl Trellis {
 
     /// Multiplies in what the later steps say, which makes `posteriors` and `unlinked` final.
     #[inline(always)]
-    fn backward(
-        &mut self,
-        transitions: &Transitions<'_>,
-        landings: &mut [f32],
-        mut jump_counts: Option<&mut Jumps>,
-    ) {
-        let width = self.width;
-        // How likely the later steps are from each state.
-        let (mut onward, mut scratch) = (vec![1.0; width], vec![0.0; width]);
+    fn backward(&mut self, jumps: &Jumps, far_jump: f32, mut jump_counts: Option<&mut Jumps>) {
+        let (width, blocks) = (self.width, self.near_shares.len());
+        self.onward.clear();
+        self.onward.resize(blocks, Lanes::ZERO + 1.0);
+        let (onward, landings) = (self.onward.as_mut_slice(), self.padded.as_mut_slice());
+
         for (step, &scale) in self.scales.iter().enumerate().rev() {
-            let posteriors = &mut self.posteriors[step * width..][..width];
-            for (posterior, onward) in posteriors.iter_mut().zip(&onward) {
-                *posterior *= onward;
+            let posteriors = self.posteriors[step * width..][..width].chunks_exact_mut(LANES);
+            let emissions = Lanes::of(&self.emissions[step * width..][..width]);
+            let outputs = posteriors.zip(landings[REACH..].chunks_exact_mut(LANES));
+            let [mut linked, mut landed] = [Lanes::ZERO; 2];
+            for ((posteriors, landings), (emissions, &onward)) in outputs.zip(emissions.zip(&*onward)) {
+                let onward = onward * scale;
+                let [posterior, landing] = [Lanes::load(posteriors) * onward, emissions * onward];
+                posterior.store(posteriors);
+                landing.store(landings);
+                linked += posterior;
+                landed += landing;
             }
             let unlinked = match self.unlinked.get_mut(step) {
-                Some(unlinked) => std::mem::replace(unlinked, (1.0 - sum(posteriors)).max(0.0)),
+                Some(unlinked) => std::mem::replace(unlinked, (1.0 - linked.sum()).max(0.0)),
                 None => 0.0,
             };
-
-            let emissions = &self.emissions[step * width..][..width];
-            for (landing, (emission, onward)) in
-                landings[REACH..].iter_mut().zip(emissions.iter().zip(&onward))
-            {
-                *landing = emission * onward * scale;
-            }
             if let Some(counts) = &mut jump_counts {
-                multiply(&mut scratch, &self.origins[step * width..], &transitions.near_share);
-                count_jumps(counts, transitions.jumps, &scratch, landings);
+                count_jumps(counts, jumps, &self.origins[step * blocks..], &self.near_shares, landings);
             }
 
             // From a state the step jumps near, jumps far, or stays unlinked.
-            convolve(landings, transitions.jumps, &mut scratch);
-            let anywhere = transitions.far_jump * sum(&landings[REACH..][..width]);
-            for (onward, (near, share)) in onward.iter_mut().zip(scratch.iter().zip(&transitions.near_share))
-            {
-                *onward = near * share + anywhere + *onward * (unlinked * scale);
+            let anywhere = far_jump * landed.sum();
+            for (block, (onward, &shares)) in onward.iter_mut().zip(&self.near_shares).enumerate() {
+                let near = convolve(&landings[block * LANES..], jumps) * shares;
+                *onward = near + anywhere + *onward * (unlinked * scale);
             }
         }
     }
@@ -207,9 +212,13 @@ impl Trellis {
 
 /// Adds how often one step is expected to make each jump.
 #[inline(always)]
-fn count_jumps(counts: &mut Jumps, jumps: &Jumps, departures: &[f32], padded_landings: &[f32]) {
+fn count_jumps(counts: &mut Jumps, jumps: &Jumps, origins: &[Lanes], shares: &[Lanes], landings: &[f32]) {
     for (jump, (count, weight)) in counts.iter_mut().zip(jumps).enumerate() {
-        *count += weight * dot(departures, &padded_landings[jump..]);
+        let mut total = Lanes::ZERO;
+        for ((&origins, &shares), landings) in origins.iter().zip(shares).zip(Lanes::of(&landings[jump..])) {
+            total += origins * shares * landings;
+        }
+        *count += weight * total.sum();
     }
 }
 
@@ -262,9 +271,8 @@ mod tests {
             let jumps: Jumps = std::array::from_fn(|_| random.unit() as f32);
             let choices: Vec<Vec<f32>> =
                 (0..steps).map(|_| (0..=states).map(|_| random.unit() as f32).collect()).collect();
-            trellis.reset(steps, states);
+            trellis.reset(choices.iter().map(|own| [0.0, own[0]]), states);
             for (step, own) in choices.iter().enumerate() {
-                trellis.unlinked.push(own[0]);
                 trellis.emissions[step * trellis.width + 1..][..states].copy_from_slice(&own[1..]);
             }
             let mut counts = [0.0; JUMPS];

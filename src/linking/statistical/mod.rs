@@ -1,9 +1,13 @@
 //! Linking by what the corpus itself says: IBM Model 1, then an HMM, trained in both directions to agree.
 
 mod decode;
+mod estimate;
 mod fit;
+mod guess;
 mod hmm;
 mod model;
+mod opinion;
+mod row;
 mod score;
 mod table;
 mod word;
@@ -20,23 +24,23 @@ use kintok_corpus::language;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::stretches;
 use crate::aligners::config::Symmetrize;
-use crate::traits::{Batch, Link, Linked, Linker, Prior, Sample};
+use crate::traits::{Batch, Link, Linked, Linker, Sample};
 use fit::Examples;
 use model::{Model, Pass, Workspace};
+pub(super) use opinion::{Opinion, Prior};
 use table::Table;
 use word::{VIEWS, Word, pair_key, words_of};
 
-const FORMAT_VERSION: u32 = 2;
+const FORMAT_VERSION: u32 = 3;
 const LONGEST_STRETCH: usize = 256;
 /// So many batches of a sample are tokenized at once.
 const WAVE: usize = 64;
 /// A dictionary's entry counts as this many pairs, since the model distrusts what it has seen only once.
 const ENTRY_WEIGHT: usize = 3;
-/// With more tokens than this in a language pair, each is seen often enough without its start and end.
-const MANY_TOKENS: usize = 1_000_000;
 
 /// A pair's languages and its words, with the lower language first, so that one table serves both orders.
 struct Ordered<Side> {
@@ -80,8 +84,7 @@ impl Gathered {
     fn of_batch(sample: &dyn Sample, index: usize, folds: bool) -> Result<Vec<Ordered<Vec<Word>>>> {
         let mut pairs = Vec::new();
         sample.visit_batch(index, &mut |batch| {
-            let words: Vec<Vec<Word>> =
-                batch.sentences.iter().map(|sentence| words_of(sentence, folds)).collect();
+            let words = words_of(&batch.sentences, folds);
             for pair in &batch.pairs {
                 let languages = batch.sides(pair).map(|sentence| sentence.language);
                 pairs.push(Ordered::new(languages, pair.sides.map(|side| words[side].clone())));
@@ -111,11 +114,9 @@ impl Gathered {
         for glossary in sample.glossaries()? {
             let Some(languages) = glossary.languages.or(only_pair) else { continue };
             for entry in &glossary.entries {
+                let words = words_of(entry, asked.is_judge);
                 for _ in 0..ENTRY_WEIGHT {
-                    gathered.add(Ordered::new(
-                        languages,
-                        entry.each_ref().map(|side| words_of(side, asked.is_judge)),
-                    ));
+                    gathered.add(Ordered::new(languages, [0, 1].map(|side| words[side].clone())));
                 }
             }
         }
@@ -182,14 +183,21 @@ impl StatisticalLinker {
         Self { asked, ..self }
     }
 
-    pub(crate) fn judging(mut self, is_judge: bool) -> Self {
-        self.asked.is_judge = is_judge;
-        self
+    /// One that has learned nothing of these `languages`.
+    pub(crate) fn naming(languages: &[String]) -> Self {
+        let learned =
+            Tables { format_version: FORMAT_VERSION, languages: languages.to_vec(), ..Tables::default() };
+        Self { learned: Arc::new(learned), asked: Asked::default() }
+    }
+
+    pub(crate) fn has_learned(&self) -> bool {
+        !self.learned.tables.is_empty()
     }
 
     pub(crate) fn fitted_on(&self, sample: &dyn Sample, progress: &Progress) -> Result<Self> {
         let Gathered { examples: gathered, copies } = Gathered::from(sample, self.asked)?;
-        let total = gathered.values().map(|examples| (examples.pairs.len() * fit::PASSES.len()) as u64).sum();
+        let total =
+            gathered.values().map(|examples| (examples.pairs.len() * examples.passes().len()) as u64).sum();
         let step = progress.step("fitting the aligner", "pairs", Some(total));
         let mut learned = Tables {
             format_version: FORMAT_VERSION,
@@ -199,8 +207,8 @@ impl StatisticalLinker {
             ..Tables::default()
         };
         for (languages, examples) in gathered {
-            let tokens: usize = examples.pairs.iter().flatten().map(Vec::len).sum();
-            let has_pieces = !self.asked.stems_alone && (self.asked.whole_words || tokens < MANY_TOKENS);
+            // Among many tokens, each is seen often enough without its start and end.
+            let has_pieces = !self.asked.stems_alone && (self.asked.whole_words || !examples.are_many());
             let views = if has_pieces { VIEWS } else { 1 };
             let mut tables = fit::fit(&examples, views, &step)?;
             learned.tables.push((languages, tables.remove(0)));
@@ -224,13 +232,10 @@ impl StatisticalLinker {
     /// The share of the words of two texts that were seen in those two `languages`, if it knows that pair.
     pub(crate) fn known_share(&self, batch: &Batch<'_>, languages: [usize; 2]) -> Option<f64> {
         let (stems, mut known, mut all) = (self.model(languages)?.stems, 0, 0);
+        let words = words_of(&batch.sentences, self.learned.folds);
         for pair in &batch.pairs {
-            for (side, words) in
-                Ordered::new(languages, batch.sides(pair).map(|side| words_of(side, self.learned.folds)))
-                    .sides
-                    .iter()
-                    .enumerate()
-            {
+            let sides = Ordered::new(languages, pair.sides.map(|side| &words[side])).sides;
+            for (side, words) in sides.into_iter().enumerate() {
                 known += words.iter().filter(|word| stems.knows(side, word.keys[0])).count();
                 all += words.len();
             }
@@ -248,24 +253,39 @@ impl StatisticalLinker {
         files::read_versioned(path.as_ref(), FORMAT_VERSION)
     }
 
-    /// A pair's links, and if it was asked for, its evidence. `similarities` takes spans in the pair's own order.
+    /// The same, and what the file's other keys hold.
+    pub(crate) fn load_with<Others: serde::de::DeserializeOwned>(path: &Path) -> Result<(Self, Others)> {
+        // The file may be a pipe, so it is read only once.
+        let json: Box<RawValue> = files::read_versioned(path, FORMAT_VERSION)?;
+        let both =
+            serde_json::from_str(json.get()).and_then(|own| Ok((own, serde_json::from_str(json.get())?)));
+        both.map_err(|error| files::damaged(path, error))
+    }
+
+    /// A pair's links, and if it was asked for, its evidence. `opinion` takes spans in the pair's own order.
     fn link_pair(
         &self,
         pair: &Ordered<&[Word]>,
-        similarities: &dyn Fn([Range<usize>; 2]) -> Option<Vec<f32>>,
+        opinion: &dyn Fn([Range<usize>; 2]) -> Option<Opinion>,
         workspace: &mut Workspace,
     ) -> (Vec<Link>, Option<f32>) {
         let (mut links, mut evidence) = (Vec::new(), Vec::new());
         let Some(model) = self.model(pair.languages) else { return (links, None) };
         for spans in stretches(pair.sides.map(<[Word]>::len), LONGEST_STRETCH) {
             let words = [0, 1].map(|side| &pair.sides[side][spans[side].clone()]);
-            let mut similarities = similarities(pair.as_given(spans.clone()));
-            if let Some(similarities) = similarities.as_mut().filter(|_| pair.is_flipped) {
-                *similarities = (0..words[0].len())
-                    .flat_map(|row| similarities[row..].iter().step_by(words[0].len()).copied())
-                    .collect();
+            workspace
+                .set_words([0, 1].map(|side| words[side].iter().map(move |&word| model.know(side, word))));
+            model.look_up(workspace);
+            if let Some(opinion) = opinion(pair.as_given(spans.clone())) {
+                let [_, columns] = pair.as_given(workspace.lengths());
+                let place = |cell| {
+                    let [row, column] = pair.as_given(cell);
+                    row * columns + column
+                };
+                opinion::weigh_in(&opinion, place, model.stems, self.asked.whole_words, workspace);
             }
-            model.infer(words, similarities.as_deref(), Pass::Hmm, None, workspace);
+            model.infer(Pass::Hmm, None, workspace);
+
             let cells = match self.asked.symmetrize {
                 Some(method) => decode::symmetrized(workspace, method, usize::from(!pair.is_flipped)),
                 // Among tokens, those further links make groups less often right.
@@ -276,7 +296,7 @@ impl StatisticalLinker {
             };
             for [row, column] in cells {
                 let [first, second] = pair.as_given([spans[0].start + row, spans[1].start + column]);
-                let agreement: f32 = workspace.posteriors([row, column]).iter().product();
+                let agreement = workspace.agreement([row, column]);
                 links.push(Link::new(first, second, agreement.sqrt().clamp(f32::MIN_POSITIVE, 1.0)));
             }
             if self.asked.whole_words && !model.knows_stems_alone() {
@@ -289,9 +309,8 @@ impl StatisticalLinker {
         (links, (!evidence.is_empty()).then(|| evidence.iter().sum::<f32>() / evidence.len() as f32))
     }
 
-    fn link_all(&self, batch: &Batch<'_>, prior: Option<&dyn Prior>) -> Linked {
-        let words: Vec<Vec<Word>> =
-            batch.sentences.iter().map(|sentence| words_of(sentence, self.learned.folds)).collect();
+    pub(super) fn link_all(&self, batch: &Batch<'_>, prior: Option<&dyn Prior>) -> Linked {
+        let words = words_of(&batch.sentences, self.learned.folds);
         let (mut workspace, mut linked) = (Workspace::default(), Linked::default());
         for pair in &batch.pairs {
             let ordered = Ordered::new(
@@ -299,7 +318,7 @@ impl StatisticalLinker {
                 pair.sides.map(|side| words[side].as_slice()),
             );
             let (links, evidence) =
-                self.link_pair(&ordered, &|spans| Some(prior?.similarities(pair, spans)), &mut workspace);
+                self.link_pair(&ordered, &|spans| prior?.opinion(pair, spans), &mut workspace);
             linked.links.push(links);
             linked.evidence.push(evidence);
         }
@@ -310,10 +329,6 @@ impl StatisticalLinker {
 impl Linker for StatisticalLinker {
     fn link(&self, batch: &Batch<'_>) -> Result<Linked> {
         Ok(self.link_all(batch, None))
-    }
-
-    fn link_with_prior(&self, batch: &Batch<'_>, prior: &dyn Prior) -> Result<Linked> {
-        Ok(self.link_all(batch, Some(prior)))
     }
 
     fn fingerprint(&self) -> String {

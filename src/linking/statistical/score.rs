@@ -3,7 +3,7 @@
 //! The model may have been fitted on this very pair, and would then vouch for any two rare words in it. So the
 //! part of the pair and of its copies is first taken out of every count.
 
-use super::model::{Model, Workspace, likeness};
+use super::model::{Hit, Model, Workspace};
 use super::table::Table;
 use super::word::Word;
 
@@ -39,25 +39,28 @@ pub fn evidence(model: Model<'_>, words: [&[Word]; 2], copies: f32, workspace: &
     }
     let lengths = workspace.lengths();
     let mut odds = lengths.map(|length| vec![0.0; length]);
-    for (cell, (row, column)) in
-        (0..lengths[0]).flat_map(|row| (0..lengths[1]).map(move |column| (row, column))).enumerate()
-    {
-        let (own_part, (first, second)) = (
-            workspace.posteriors([row, column]).iter().product::<f32>(),
-            (&words[0][row], &words[1][column]),
-        );
-        let mut cell_odds = SPELLING_ODDS
-            * likeness(first.shared_spelling(second), first.spelling_size() + second.spelling_size());
-        for ((table, seen), weight) in model.tables().zip(&workspace.views).zip(model.view_weights()) {
-            let Some(links) = table.learned.links.get(seen.entries[cell] as usize) else { continue };
-            let counts = [table.count(0, seen.words[0][row]), table.count(1, seen.words[1][column])];
-            let by_chance =
-                (counts[0] + RESERVE) * (counts[1] + RESERVE) / (table.totals[0] * table.totals[1]).sqrt();
-            cell_odds += weight * (links - copies * own_part).max(0.0) / by_chance;
+    let mut add = |cell: [usize; 2], cell_odds: f32| {
+        for side in 0..2 {
+            odds[side][cell[side]] += cell_odds / lengths[1 - side] as f32;
         }
-        odds[0][row] += cell_odds / lengths[1] as f32;
-        odds[1][column] += cell_odds / lengths[0] as f32;
+    };
+    for &(cell, likeness) in &workspace.alike {
+        add(cell, SPELLING_ODDS * likeness);
     }
+    for (view, (table, weight)) in model.tables().zip(model.view_weights()).enumerate() {
+        let size = (table.totals[0] * table.totals[1]).sqrt();
+        for &Hit { cell, entry } in &workspace.hits[view] {
+            let Some(links) = table.learned.links.get(entry as usize) else { continue };
+            let cell = cell.map(usize::from);
+            let [first, second] = [0, 1]
+                .map(|side| table.count(side, workspace.words[side][cell[side]].numbers[view]) + RESERVE);
+            add(
+                cell,
+                weight * (links - copies * workspace.agreement(cell)).max(0.0) * size / (first * second),
+            );
+        }
+    }
+
     let logarithms =
         odds.iter().flatten().map(|odds| (UNEXPLAINED + (1.0 - UNEXPLAINED) * odds.min(MOST_ODDS)).ln());
     let mean = logarithms.sum::<f32>() / (lengths[0] + lengths[1]) as f32;

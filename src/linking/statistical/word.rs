@@ -1,11 +1,13 @@
 //! What the model knows each token by. It keeps hashes, so that it needs no vocabulary of its own.
 
-use unicode_normalization::char::decompose_canonical;
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::traits::Sentence;
 use kintok_base::random::Random;
-use kintok_base::text::{bare, composed, is_fragment, is_unspaced};
+use kintok_base::text::{bare, composed, is_accent, is_fragment, is_unspaced, push_plain};
 
 /// A word is seen by its stem, by its start and by its end. A rare form shares its start with the other forms in
 /// a language that inflects at the back, and its end in one that inflects at the front.
@@ -16,12 +18,19 @@ const END_CHARACTERS: usize = 3;
 /// Shorter words are too often alike by chance.
 const SHORTEST_COMPARED: usize = 4;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Word {
     /// Its key in each view.
     pub keys: [u32; VIEWS],
     /// A bit for each two letters that follow each other in it.
     letter_pairs: [u64; 2],
+}
+
+impl Hash for Word {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let [stem, _, end] = self.keys.map(u64::from);
+        hasher.write_u64((stem << 32 | end) ^ self.letter_pairs[0]);
+    }
 }
 
 impl Word {
@@ -40,21 +49,8 @@ impl Word {
 
 /// Latin accents, and the vowel signs of Hebrew and Arabic, which writers often leave out.
 fn is_optional_mark(character: char) -> bool {
-    matches!(character, '\u{300}'..='\u{36F}' | '\u{591}'..='\u{5BD}' | '\u{5C1}'..='\u{5C7}' | '\u{64B}'..='\u{652}')
-}
-
-/// Sets `plain` to the word in lower case, without the marks that may be left out.
-fn simplify(word: &str, plain: &mut String) {
-    plain.clear();
-    if word.is_ascii() {
-        plain.push_str(word);
-        return plain.make_ascii_lowercase();
-    }
-    for character in word.chars().flat_map(char::to_lowercase) {
-        decompose_canonical(character, |part| {
-            plain.extend(Some(part).filter(|&part| !is_optional_mark(part)))
-        });
-    }
+    is_accent(character)
+        || matches!(character, '\u{591}'..='\u{5BD}' | '\u{5C1}'..='\u{5C7}' | '\u{64B}'..='\u{652}')
 }
 
 fn letter_pairs(plain: &str) -> [u64; 2] {
@@ -67,23 +63,31 @@ fn letter_pairs(plain: &str) -> [u64; 2] {
     bits
 }
 
+fn first_characters(text: &str, count: usize) -> &str {
+    &text[..text.char_indices().nth(count).map_or(text.len(), |(at, _)| at)]
+}
+
 fn describe(word: &str, is_fragment: bool, scratch: &mut String) -> Word {
     // Numbers that start alike are not related.
     let is_number = word.starts_with(char::is_numeric);
+    let stem = if is_number { word } else { first_characters(word, STEM_CHARACTERS) };
     scratch.clear();
-    scratch.extend(
-        word.chars().take(if is_number { usize::MAX } else { STEM_CHARACTERS }).flat_map(char::to_lowercase),
-    );
+    if stem.is_ascii() {
+        push_plain(stem, |_| false, scratch);
+    } else {
+        scratch.extend(stem.chars().flat_map(char::to_lowercase));
+    }
     let stem = xxh3_64_with_seed(scratch.as_bytes(), u64::from(is_fragment)) as u32;
 
-    simplify(word, scratch);
+    scratch.clear();
+    push_plain(word, is_optional_mark, scratch);
     let [start, end] = match scratch.chars().next() {
         _ if is_number => [usize::MAX; 2],
         // In Chinese one character says as much as several letters.
         Some(first) if is_unspaced(first) && first > '\u{3000}' => [1, 1],
         _ => [START_CHARACTERS, END_CHARACTERS],
     };
-    let start = &scratch[..scratch.char_indices().nth(start).map_or(scratch.len(), |(at, _)| at)];
+    let start = first_characters(scratch, start);
     let end = &scratch[scratch.char_indices().nth_back(end - 1).map_or(0, |(at, _)| at)..];
     let is_compared = !is_number && scratch.chars().nth(SHORTEST_COMPARED - 1).is_some();
     Word {
@@ -92,24 +96,27 @@ fn describe(word: &str, is_fragment: bool, scratch: &mut String) -> Word {
     }
 }
 
-/// With `folds`, spellings that differ only in their normal form or their apostrophes are one word.
-pub fn words_of(Sentence { text, tokens, .. }: &Sentence<'_>, folds: bool) -> Vec<Word> {
-    let (mut words, mut scratch) = (Vec::with_capacity(tokens.len()), String::new());
-    for token in tokens {
-        words.push(match text.get(token.span.clone()) {
-            Some(own) => {
+/// The words of each sentence. With `folds`, spellings that differ only in their normal form or their apostrophes
+/// are one word.
+pub fn words_of(sentences: &[Sentence<'_>], folds: bool) -> Vec<Vec<Word>> {
+    let (mut met, mut scratch) = (FxHashMap::default(), String::new());
+    let mut all = Vec::with_capacity(sentences.len());
+    for Sentence { text, tokens, .. } in sentences {
+        let words = tokens.iter().map(|token| {
+            let Some(own) = text.get(token.span.clone()) else {
+                // A byte-level token may hold only a part of a character.
+                let key = xxh3_64(&text.as_bytes()[token.span.clone()]) as u32;
+                return Word { keys: [key; VIEWS], letter_pairs: [0; 2] };
+            };
+            *met.entry((own, is_fragment(text, &token.span))).or_insert_with_key(|&(_, is_fragment)| {
                 let word = Some(bare(own)).filter(|word| !word.is_empty()).unwrap_or(own.trim());
                 let folded = (folds && !word.is_ascii()).then(|| composed(word).replace('’', "'"));
-                describe(folded.as_deref().unwrap_or(word), is_fragment(text, &token.span), &mut scratch)
-            }
-            // A byte-level token may hold only a part of a character.
-            None => Word {
-                keys: [xxh3_64(&text.as_bytes()[token.span.clone()]) as u32; VIEWS],
-                letter_pairs: [0; 2],
-            },
+                describe(folded.as_deref().unwrap_or(word), is_fragment, &mut scratch)
+            })
         });
+        all.push(words.collect());
     }
-    words
+    all
 }
 
 /// What a pair has in common with its copies, whatever their case and punctuation.

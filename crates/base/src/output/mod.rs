@@ -67,6 +67,11 @@ impl Turn {
     fn wait(folder: &Path) -> Option<Self> {
         fs::File::open(folder).ok().filter(|handle| handle.lock().is_ok()).map(Self)
     }
+
+    /// `None` if another process holds it, or if folders cannot be locked here.
+    fn if_free(folder: &Path) -> Option<Self> {
+        fs::File::open(folder).ok().filter(|handle| handle.try_lock().is_ok()).map(Self)
+    }
 }
 
 impl Drop for Turn {

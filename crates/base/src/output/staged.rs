@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::unfinished::{Unfinished, hold_signals};
-use super::{HIDDEN, sync_folder};
+use super::{HIDDEN, Turn, sync_folder};
 use crate::error::{Error, Result};
 use crate::files;
 
@@ -14,12 +14,7 @@ pub struct StagedFolder {
     hidden: Unfinished,
     target: PathBuf,
     /// Tells a later run that this one is alive.
-    _lock: Option<File>,
-}
-
-/// `None` if another process holds it, or if folders cannot be locked here.
-fn try_lock(folder: &Path) -> Option<File> {
-    File::open(folder).ok().filter(|handle| handle.try_lock().is_ok())
+    _lock: Option<Turn>,
 }
 
 impl StagedFolder {
@@ -33,7 +28,9 @@ impl StagedFolder {
 
         let prefix = format!("{HIDDEN}{}-", &files::hash(target.as_os_str().as_encoded_bytes())[..12]);
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with(&prefix) && try_lock(&entry.path()).is_some() {
+            if entry.file_name().to_string_lossy().starts_with(&prefix)
+                && Turn::if_free(&entry.path()).is_some()
+            {
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
@@ -50,7 +47,7 @@ impl StagedFolder {
             ))
         };
         let ((), hidden) = Unfinished::new(create).map_err(Error::io(&target))?;
-        Ok(Self { _lock: try_lock(hidden.path()), hidden, target })
+        Ok(Self { _lock: Turn::if_free(hidden.path()), hidden, target })
     }
 
     /// Where its files are written meanwhile.

@@ -136,5 +136,14 @@ pub fn starts_with_labels(head: &VecDeque<Record>, chosen: &[usize]) -> bool {
 /// Whether the row is as `kintok lexicon` prints it. Then it is an entry, even if its words are `de` and `en`.
 pub fn is_lexicon_row(row: &[String]) -> bool {
     let is_share = |cell: &String| cell.parse().is_ok_and(|share: f32| (0.0..=1.0).contains(&share));
-    matches!(row, [_, _, links, shares @ ..] if links.parse::<u64>().is_ok() && shares.len() == 2 && shares.iter().all(is_share))
+    matches!(row, [_, _, links, own, other, ..] if links.parse::<u64>().is_ok() && is_share(own) && is_share(other))
+}
+
+/// What `kintok lexicon` calls its first columns.
+pub const LEXICON_COLUMNS: [&str; 5] =
+    ["source", "target", "links", "target_given_source", "source_given_target"];
+
+pub fn is_lexicon_header(row: &[String]) -> bool {
+    let mut names = row.iter().zip(LEXICON_COLUMNS);
+    row.len() >= LEXICON_COLUMNS.len() && names.all(|(cell, name)| cell.trim().eq_ignore_ascii_case(name))
 }

@@ -11,10 +11,10 @@ use crate::formats::{Fields, Record};
 use crate::source::{Format, Source};
 use crate::{View, language};
 use columns::{Column, find, guess, guess_text, list_names, listed_columns, named_columns};
-use header::{is_lexicon_row, starts_with_labels, take_header};
+use header::{is_lexicon_header, is_lexicon_row, starts_with_labels, take_header};
 use pick::Access;
 
-pub use header::{TITLE_ROWS, is_header, names_text};
+pub use header::{LEXICON_COLUMNS, TITLE_ROWS, is_header, names_text};
 
 /// The most frequent number, with its count. The smaller wins a tie.
 pub fn commonest(numbers: impl IntoIterator<Item = usize>) -> Option<(usize, usize)> {
@@ -90,8 +90,14 @@ impl Layout {
         format: Format,
         view: View,
     ) -> Result<(), String> {
-        let is_lexicon = view == View::Words && head.iter().find_map(row).is_some_and(is_lexicon_row);
-        let may_have_header = (format != Format::Bars && !is_lexicon) || source.header == Some(true);
+        let heads_lexicon =
+            |record: &Record| view == View::Words && row(record).is_some_and(is_lexicon_header);
+        let header_place = head.iter().take(TITLE_ROWS).position(heads_lexicon);
+        head.drain(..header_place.map_or(0, |place| place + 1));
+        let is_lexicon = header_place.is_some()
+            || view == View::Words && head.iter().find_map(row).is_some_and(is_lexicon_row);
+        let may_have_header = (format != Format::Bars && !is_lexicon)
+            || (source.header == Some(true) && header_place.is_none());
         let header = may_have_header.then(|| take_header(head, source, view, &mut self.doubts)).flatten();
         let widths = head
             .iter()

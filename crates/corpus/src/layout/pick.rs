@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Layout;
-use super::header::is_lexicon_row;
+use super::header::{is_lexicon_header, is_lexicon_row};
 use super::names::{Closeness, closeness};
 use crate::formats::Value;
 use crate::rows::Row;
@@ -64,6 +64,9 @@ impl Layout {
         let Access::ByPosition { positions, width, header } = &mut self.access else {
             return Err("the record is a bare row; repair it".into());
         };
+        if width.is_none() && is_lexicon_header(&fields) {
+            return Ok(Row::Skipped("repeated header"));
+        }
         if width.is_none() && positions.iter().all(|&position| position < 2) && is_lexicon_row(&fields) {
             let shares = positions.iter().map(|position| position + 3);
             return Ok(Row::Texts(

@@ -1,4 +1,6 @@
-//! Checks that an [`Aligner`] keeps the trait's promises.
+//! Checks that an [`Aligner`] or a [`PairLinker`](crate::traits::PairLinker) keeps its trait's promises.
+
+mod links;
 
 use std::ops::Range;
 
@@ -8,6 +10,8 @@ use serde::Serialize;
 use super::config::Precision;
 use crate::simd::dot;
 use crate::traits::{Aligner, encode_checked};
+
+pub use links::check_linker;
 
 const SHORT: &str = "the king";
 const LONGER: &str = "the king and the queen are in the old house by the water";
@@ -20,6 +24,12 @@ pub struct Check {
     pub name: &'static str,
     /// Why it failed.
     pub failure: Option<String>,
+}
+
+impl Check {
+    fn new(name: &'static str, result: Result<()>) -> Self {
+        Self { name, failure: result.err().map(|error| format!("{error:#}")) }
+    }
 }
 
 /// The least cosine between a piece's vectors in two different batches.
@@ -44,9 +54,7 @@ pub fn check(aligner: &dyn Aligner, precision: Precision) -> Vec<Check> {
         ("long texts", covers_last_word(aligner, &long)),
         ("independence of the batch", ignores_the_batch(aligner, precision)),
     ];
-    results
-        .map(|(name, result)| Check { name, failure: result.err().map(|error| format!("{error:#}")) })
-        .into()
+    results.map(|(name, result)| Check::new(name, result)).into()
 }
 
 fn keeps_its_shape(aligner: &dyn Aligner) -> Result<()> {

@@ -1,0 +1,131 @@
+//! Carrying the labels of a CoNLL file to the translations of its sentences.
+
+mod conll;
+
+use std::ops::Range;
+use std::path::Path;
+
+use kintok_base::error::{Error, Result, excerpt};
+use kintok_base::text::{has_text, word_spans};
+use kintok_corpus::Corpus;
+use serde::Serialize;
+
+use crate::words::{AlignedPair, Projection, Span, WordAligner};
+use conll::{Conll, Labelled};
+
+/// The labels of the first sentences of a corpus's first pairs.
+pub struct Labels {
+    /// For each pair up to the last that is labelled: the bytes and the label of each span.
+    spans: Vec<Vec<(Range<usize>, String)>>,
+    /// Whether the file's tokens are just the words between the sentences' spaces.
+    pub are_tokenized: bool,
+    /// What parts the file's columns.
+    pub separator: char,
+}
+
+/// A translation with its labels.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Projected<'a> {
+    /// The pair's place in the corpus, from 0.
+    pub pair: usize,
+    /// The translation's words.
+    pub words: Vec<&'a str>,
+    /// The IOB2 tag of each.
+    pub tags: Vec<String>,
+    /// The spans that those mark, and the ones that were lost.
+    #[serde(flatten)]
+    pub projection: Projection,
+}
+
+/// The bytes of `text` that each token of `sentence` stands for. The two may differ in white space alone.
+fn locate(sentence: &Labelled, text: &str, file: &str) -> Result<Vec<Range<usize>>> {
+    let mismatch = |line: u64, found: String, at: usize| {
+        let wanted =
+            if has_text(&text[at..]) { format!("has {}", excerpt(text[at..].trim())) } else { "ends".into() };
+        let advice = "label the first side of the pairs, with the same sentences in the same order";
+        Error::at_line(file, line, format!("{found}, but the pair's sentence {wanted}; {advice}"))
+    };
+    let (mut places, mut at) = (Vec::new(), 0);
+    for (token, line) in &sentence.tokens {
+        let start = text.len() - text[at..].trim_start().len();
+        for piece in token.split_whitespace() {
+            let Some(rest) = text[at..].trim_start().strip_prefix(piece) else {
+                return Err(mismatch(*line, format!("the token is {}", excerpt(token)), start));
+            };
+            at = text.len() - rest.len();
+        }
+        places.push(start..at);
+    }
+    match sentence.tokens.last().filter(|_| has_text(&text[at..])) {
+        Some((_, line)) => Err(mismatch(*line, "the labels end here".into(), at)),
+        None => Ok(places),
+    }
+}
+
+impl Labels {
+    /// Reads the CoNLL file at `path`, and checks it against `corpus`. A pair whose first side is empty has no
+    /// sentence in it, and pairs after its last sentence only serve to learn from.
+    pub fn read(path: &Path, corpus: &Corpus) -> Result<Self> {
+        let mut file = Conll::open(path)?;
+        let mut labels = Self { spans: Vec::new(), are_tokenized: true, separator: ' ' };
+        let Some(first) = file.next_sentence()? else {
+            return Err(Error::in_file(path, "has no sentence; give a token and its label on each line"));
+        };
+        let mut next = Some(first);
+        for index in corpus.pair_chunks() {
+            let chunk = corpus.chunk(index)?;
+            let part = &corpus.parts[chunk.part as usize];
+            let rows = chunk.texts.chunks(part.languages.len());
+            for text in rows.flat_map(|row| part.pairs.iter().map(|&[first, _]| &row[first])) {
+                match &next {
+                    Some(sentence) if has_text(text) => {
+                        labels.add(sentence, text, &file.lines.name)?;
+                        next = file.next_sentence()?;
+                    }
+                    Some(_) => labels.spans.push(Vec::new()),
+                    None => break,
+                }
+            }
+        }
+        if let Some(sentence) = next {
+            let message = "this sentence comes after the last pair; give a pair for each";
+            return Err(Error::at_line(&file.lines.name, sentence.tokens[0].1, message));
+        }
+        Ok(Self { separator: if file.has_tabs { '\t' } else { ' ' }, ..labels })
+    }
+
+    fn add(&mut self, sentence: &Labelled, text: &str, file: &str) -> Result<()> {
+        let places = locate(sentence, text, file)?;
+        self.are_tokenized &= word_spans(text).eq(places.iter().cloned());
+        let bytes = |tokens: &Range<usize>| places[tokens.start].start..places[tokens.end - 1].end;
+        self.spans.push(sentence.spans.iter().map(|span| (bytes(&span.words), span.label.clone())).collect());
+        Ok(())
+    }
+}
+
+/// The words of the pair's first sentence that overlap these `bytes`.
+fn words_at(pair: &AlignedPair, bytes: &Range<usize>) -> Range<usize> {
+    let words = &pair.spans[0];
+    words.partition_point(|word| word.end <= bytes.start)
+        ..words.partition_point(|word| word.start < bytes.end)
+}
+
+/// Visits the translation of each labelled sentence, in order.
+pub fn run<E: From<Error>>(
+    corpus: &Corpus,
+    aligner: &WordAligner,
+    labels: &Labels,
+    mut visit: impl FnMut(Projected<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut all = labels.spans.iter().enumerate();
+    aligner.for_each(corpus, |pair| {
+        let Some((number, spans)) = all.next().filter(|_| !pair.spans[0].is_empty()) else { return Ok(()) };
+        let spans =
+            spans.iter().map(|(bytes, label)| Span { words: words_at(&pair, bytes), label: label.clone() });
+        let projection = pair.project(&Vec::from_iter(spans.filter(|span| !span.words.is_empty())))?;
+        let [_, words] = pair.words();
+        let tags = conll::tags(&projection.spans, words.len());
+        visit(Projected { pair: number, words, tags, projection })
+    })
+}
