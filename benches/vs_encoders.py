@@ -162,6 +162,8 @@ def save_vocabularies(scratch: Path) -> list[Path]:
 
 def in_new_process(threads: int, *arguments: object) -> Any:
     os.environ.update(RAYON_NUM_THREADS=str(threads), TOKENIZERS_PARALLELISM=str(threads > 1).lower())
+    # NumPy's own threads would spin beside those that are timed.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     return measure(sys.executable, __file__, "--child", *arguments)
 
 

@@ -1,40 +1,54 @@
 //! Encoding many texts at once.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use kintok::{EncodeOptions, GroupedTokenizer};
 use pyo3::prelude::*;
-use rayon::prelude::*;
 
 use crate::calls::{OrRaise, pool};
 
 /// A batch is encoded in parts of about this size, with a look for Ctrl-C between them.
 const WAVE_BYTES: usize = 8 << 20;
-const TEXTS_A_TASK: usize = 64;
+/// A thread takes about so many at a time, which stay in its cache.
+const TASK_BYTES: usize = 48 << 10;
 
 /// The ids of several texts, one after another.
+#[derive(Default)]
 pub struct Flat {
     pub ids: Vec<u32>,
-    /// Where each text's ids start, and then where the last one's end.
-    pub bounds: Vec<i64>,
+    /// Where each text's ids end.
+    pub ends: Vec<usize>,
+}
+
+/// Takes the tasks' results as they come, and appends them in order.
+struct Joiner<'a> {
+    flat: &'a mut Flat,
+    next: usize,
+    waiting: BTreeMap<usize, kintok::Result<Flat>>,
+    outcome: kintok::Result<()>,
+}
+
+impl Joiner<'_> {
+    fn take(&mut self, number: usize, part: kintok::Result<Flat>) {
+        self.waiting.insert(number, part);
+        while self.outcome.is_ok()
+            && let Some(part) = self.waiting.remove(&self.next)
+        {
+            self.next += 1;
+            self.outcome = part.map(|part| {
+                self.flat.ends.extend(part.ends.iter().map(|end| end + self.flat.ids.len()));
+                self.flat.ids.extend(part.ids);
+            });
+        }
+    }
 }
 
 impl Flat {
     pub fn with_room_for(texts: &[&str]) -> Self {
         // Pages that are never touched cost nothing, while growing would copy.
         let bytes: usize = texts.iter().map(|text| text.len()).sum();
-        Self { ids: kintok_base::memory::in_huge_pages(bytes / 2 + 8), bounds: vec![0] }
-    }
-
-    fn encode(
-        &mut self,
-        tokenizer: &GroupedTokenizer,
-        texts: &[&str],
-        options: EncodeOptions,
-    ) -> kintok::Result<()> {
-        for text in texts {
-            tokenizer.encode_into(text, options, &mut self.ids)?;
-            self.bounds.push(self.ids.len() as i64);
-        }
-        Ok(())
+        Self { ids: kintok_base::memory::in_huge_pages(bytes * 3 / 4 + 64), ends: Vec::new() }
     }
 
     /// Appends the ids of `texts`, on all cores and without the GIL.
@@ -46,33 +60,55 @@ impl Flat {
         options: EncodeOptions,
     ) -> PyResult<()> {
         let pool = pool(py)?;
-        if pool.current_num_threads() == 1 {
-            return py.detach(|| self.encode(tokenizer, texts, options)).or_raise();
-        }
-        let size = texts.len().div_ceil(pool.current_num_threads()).clamp(1, TEXTS_A_TASK);
-        let encode = |texts: &[&str]| {
-            let mut part = Self::with_room_for(texts);
-            part.encode(tokenizer, texts, options).map(|()| part)
+        let encode = |texts: &[&str], flat: &mut Self| {
+            tokenizer.encode_all_into(texts, options, &mut flat.ids, &mut flat.ends)
         };
-        let parts = py.detach(|| {
-            pool.install(|| texts.par_chunks(size).map(encode).collect::<kintok::Result<Vec<_>>>())
-        });
-        for part in parts.or_raise()? {
-            self.bounds.extend(part.bounds[1..].iter().map(|end| end + self.ids.len() as i64));
-            self.ids.extend(part.ids);
+        let bytes: usize = texts.iter().map(|text| text.len()).sum();
+        let task_bytes = (bytes / pool.current_num_threads()).clamp(1 << 10, TASK_BYTES);
+        let mut tasks = parts(texts, task_bytes);
+        if pool.current_num_threads() == 1 || bytes <= task_bytes {
+            return py.detach(|| tasks.try_for_each(|texts| encode(texts, self))).or_raise();
         }
-        Ok(())
+
+        let tasks = Mutex::new(tasks.enumerate());
+        let joiner = Mutex::new(Joiner { flat: self, next: 0, waiting: BTreeMap::new(), outcome: Ok(()) });
+        let next_task = || tasks.lock().expect("taking a task cannot panic").next();
+        let work = || {
+            while let Some((number, texts)) = next_task() {
+                let mut part = Self { ids: Vec::with_capacity(task_bytes / 2), ends: Vec::new() };
+                let encoded = encode(texts, &mut part).map(|()| part);
+                joiner.lock().expect("joining cannot panic").take(number, encoded);
+            }
+        };
+        // This thread works too, since it is awake already and has just read the texts.
+        py.detach(|| {
+            pool.in_place_scope(|scope| {
+                (1..pool.current_num_threads()).for_each(|_| scope.spawn(|_| work()));
+                work();
+            })
+        });
+        joiner.into_inner().expect("joining cannot panic").outcome.or_raise()
+    }
+
+    /// Where each text's ids start, and then where the last one's end.
+    pub fn bounds(&self) -> Vec<i64> {
+        [0].iter().chain(&self.ends).map(|&end| end as i64).collect()
     }
 
     pub fn each(&self) -> impl Iterator<Item = &[u32]> {
-        self.bounds.windows(2).map(|ends| &self.ids[ends[0] as usize..ends[1] as usize])
+        [0].iter().chain(&self.ends).zip(&self.ends).map(|(&start, &end)| &self.ids[start..end])
     }
 }
 
-pub fn waves<'a, 'b>(texts: &'a [&'b str]) -> impl Iterator<Item = &'a [&'b str]> {
-    let mut bytes = 0;
+/// Stretches of `texts` that have a little over so many `bytes`.
+fn parts<'a, 'b>(texts: &'a [&'b str], bytes: usize) -> impl Iterator<Item = &'a [&'b str]> {
+    let mut held = 0;
     texts.split_inclusive(move |text| {
-        bytes = if bytes > WAVE_BYTES { 0 } else { bytes + text.len() };
-        bytes > WAVE_BYTES
+        held = if held > bytes { text.len() } else { held + text.len() };
+        held > bytes
     })
+}
+
+pub fn waves<'a, 'b>(texts: &'a [&'b str]) -> impl Iterator<Item = &'a [&'b str]> {
+    parts(texts, WAVE_BYTES)
 }

@@ -216,7 +216,8 @@ impl Tokenizer {
                 py.check_signals()?;
             }
             flat.ids.shrink_to_fit();
-            Ok((flat.ids.into(), flat.bounds.into()))
+            let bounds = flat.bounds();
+            Ok((flat.ids.into(), bounds.into()))
         })
     }
 

@@ -105,6 +105,23 @@ impl GroupedTokenizer {
         Ok(())
     }
 
+    /// Appends the ids of several texts, and to `ends` where each one's end. That is faster than one at a time.
+    pub fn encode_all_into(
+        &self,
+        texts: &[&str],
+        options: EncodeOptions,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        if options.bos || options.eos {
+            return texts
+                .iter()
+                .try_for_each(|text| self.encode_into(text, options, ids).map(|()| ends.push(ids.len())));
+        }
+        let recognise = texts.iter().try_fold(Recognise::None, |_, text| self.recognised(text, options))?;
+        self.tokenizer.encode_all_into(texts, recognise, ids, ends)
+    }
+
     /// The ids of each text, on all cores.
     pub fn encode_batch(
         &self,

@@ -45,9 +45,9 @@ impl GroupedTokenizer {
         self.settings["grouping"] = json!(config.limits(counts, rule));
         self.settings[FITS_LANGUAGES] = config.max_group_size.is_none().into();
         if let Some(settings) = self.settings.as_object_mut() {
- settings.shift_remove(EARLIER_STEMS);
- }
- for (key, named) in RULE_KEYS {
+            settings.shift_remove(EARLIER_STEMS);
+        }
+        for (key, named) in RULE_KEYS {
             self.settings[key] = (rule == named).into();
         }
         Ok(())
@@ -76,7 +76,7 @@ impl GroupedTokenizer {
         config.max_group_size.take_if(|_| self.settings[FITS_LANGUAGES] == true);
         let named = RULE_KEYS.into_iter().find(|(key, _)| self.settings[key] == true);
         let unnamed = if self.settings[EARLIER_STEMS] == true { Rule::Stems } else { Rule::Mutual };
- (config, named.map_or(unnamed, |(_, rule)| rule))
+        (config, named.map_or(unnamed, |(_, rule)| rule))
     }
 
     pub(crate) fn check_counts(&self, counts: &LinkCounts) -> Result<()> {
@@ -113,8 +113,9 @@ impl GroupedTokenizer {
         let (config, rule) = self.grouped_with();
         let assessment = Assessment::new(&counts, self, &config, rule)?;
         // A vocabulary that was extended or renumbered has the same groups under other numbers.
-        let explains = assessment.grouping().has_groups_of(&self.grouping) || self.settings[EARLIER_STEMS] == true;
- Ok(explains.then(|| assessment.numbered_as(self.grouping.clone())))
+        let explains =
+            assessment.grouping().has_groups_of(&self.grouping) || self.settings[EARLIER_STEMS] == true;
+        Ok(explains.then(|| assessment.numbered_as(self.grouping.clone())))
     }
 }
 

@@ -14,8 +14,13 @@ pub trait Tokenize: Send + Sync {
         self.vocab_size()
     }
 
-    /// What a unit spells, or `None` if it is reserved or not whole UTF-8, and so never grouped.
+    /// What a unit spells, or `None` if it is reserved or not whole UTF-8.
     fn unit_text(&self, id: u32) -> Option<&str>;
+
+    /// Whether the token has some letters, and also a part of a character, as many of byte-level BPE's do.
+    fn splits_a_character(&self, _id: u32) -> bool {
+        false
+    }
 }
 
 impl Tokenize for Tokenizer {
@@ -33,5 +38,11 @@ impl Tokenize for Tokenizer {
 
     fn unit_text(&self, id: u32) -> Option<&str> {
         self.unit_text(id)
+    }
+
+    fn splits_a_character(&self, id: u32) -> bool {
+        let stretches = || self.token_bytes(id).unwrap_or_default().utf8_chunks();
+        stretches().any(|own| !own.invalid().is_empty())
+            && stretches().any(|own| own.valid().contains(char::is_alphabetic))
     }
 }

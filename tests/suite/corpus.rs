@@ -194,3 +194,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_drive_letter_is_no_list_of_columns() {
+    let [plain, named] = [r"C:\data\corpus.tsv", r"C:\data\corpus:en,fr"].map(kintok::Source::new);
+    assert_eq!((plain.path.as_str(), plain.columns.len()), (r"C:\data\corpus.tsv", 0));
+    assert_eq!((named.path.as_str(), named.columns), (r"C:\data\corpus", vec!["en".into(), "fr".into()]));
+}

@@ -1,6 +1,7 @@
 //! The integration tests, in one program so that they link once.
 
 mod adapting;
+mod advisers;
 mod aligners;
 mod cobpe;
 mod commands;
@@ -21,6 +22,7 @@ mod outputs;
 mod packing;
 #[cfg(unix)]
 mod plugins;
+mod projecting;
 mod reference;
 mod release;
 mod spelling;

@@ -86,3 +86,68 @@ fn the_guides_plugin_builds_without_the_library() {
     assert!(built.code == Some(0) && !built.err.contains("Compiling kintok v"), "{}", built.err);
     scratch.ok("backends --check --plugin target/debug/libletters.so");
 }
+
+#[test]
+#[ignore = "needs the diagonal plugin to be built"]
+fn a_plugin_that_links_conforms_is_saved_and_is_joined() {
+    let scratch = Scratch::new();
+    scratch.copy_built("libdiagonal.so", "libdiagonal.so");
+    assert_has(
+        scratch.ok("backends --check --plugin libdiagonal.so"),
+        &["ok      the same links after loading"],
+    );
+    scratch.ok("train --pairs sample.tsv:en,fr,de --plugin libdiagonal.so --out t");
+    assert_has(scratch.ok("inspect t --word ~king"), &["' roi'", "' König'"]);
+
+    let align = "align --pairs sample.tsv:en,fr --plugin libdiagonal.so";
+    for rule in ["--link-rule joint", "--threads 1"] {
+        let links = scratch.ok(&format!("{align} {rule} --save-aligner saved"));
+        assert!(links.len() > 5000 && links == scratch.ok(&format!("{align} {rule} --load-aligner saved")));
+    }
+    scratch.fails("align --pairs sample.tsv:en,fr --load-aligner saved", 2, &["diagonal alone"]);
+    scratch.warns(&format!("{align} --link-rule joint"), &["trust in diagonal for en and fr: 1.00"]);
+    scratch.ok("align --pairs sample.tsv:en,fr --save-aligner saved");
+    scratch.fails(&format!("{align} --load-aligner saved"), 2, &["fitted without diagonal"]);
+    scratch.fails(&format!("{align} --option tension=-1"), 1, &["libdiagonal.so", "tension"]);
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn a_c_plugin_links_and_faulty_ones_are_refused() {
+    let source = r#"
+        #include <stdlib.h>
+        #include "kintok_plugin.h"
+        static void *create(const char *options, char **error) { return malloc(1); }
+        static void free_error(char *error) {}
+        static void free_links(KintokLinks *out) { free((void *)out->counts); free((void *)out->links); }
+        static int32_t link_last(void *own, const KintokPair *pairs, size_t count, KintokLinks *out, char **error) {
+            size_t *counts = calloc(count + 1, sizeof *counts), found = 0;
+            KintokLink *links = calloc(count + 1, sizeof *links);
+            for (size_t at = 0; at < count; at++) {
+                const KintokSentence *sides = pairs[at].sides;
+                if ((counts[at] = sides[0].count && sides[1].count && sides[1].language.bytes[0] == 'f'))
+                    links[found++] = (KintokLink){sides[0].count - 1, sides[1].count - 1, 0.5f};
+            }
+            *out = (KintokLinks){count, counts, links};
+            return 0;
+        }
+        static const KintokPlugin TABLE = {KINTOK_PLUGIN_VERSION, sizeof TABLE, .create = create, .destroy = free,
+            .free_error = free_error, .link = link_last, .free_links = free_links};
+        const KintokPlugin *kintok_plugin(void) { return &TABLE; }
+    "#;
+    let scratch = Scratch::new();
+    scratch.write("pair", "the king\tle vieux roi\n");
+    scratch.compile("good.so", source);
+    scratch.ok("backends --check --plugin good.so");
+    assert_eq!(scratch.ok("align --pairs pair:en,fr --plugin good.so"), "1-2\n");
+    for (from, to, cause) in [
+        ("sides[1].count - 1", "sides[1].count", "out of range"),
+        ("0.5f", "0.0f / 0.0f", "NaN"),
+        ("{count, counts", "{count + 1, counts", "2 pairs of 1"),
+        ("counts, links}", "counts, NULL}", "null"),
+        (", .free_links = free_links", "", "free_links"),
+    ] {
+        scratch.compile("bad.so", &source.replace(from, to));
+        scratch.fails("align --pairs pair:en,fr --plugin bad.so", 1, &["bad.so", cause]);
+    }
+}

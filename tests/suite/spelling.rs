@@ -1,7 +1,7 @@
 //! Every job finds the same words, and reads the lexicon that kintok writes.
 
 use kintok::corpus::PairList;
-use kintok::{GroupedTokenizer, Progress, Source};
+use kintok::{Progress, Source};
 use proptest::prelude::*;
 
 use crate::support::{Scratch, seeded};

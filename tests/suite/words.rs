@@ -164,3 +164,39 @@ fn copies_do_not_vouch_for_a_pair_and_swapped_sides_are_dropped() {
     }
     assert_eq!(scratch.warns("pairs crawl.tsv --unique", &["39 copies"]).matches("Subscribe").count(), 1);
 }
+
+#[test]
+fn the_lexicon_has_a_header_a_floor_and_examples_and_is_read_back() {
+    let scratch = Scratch::trained();
+    scratch.write("more", "Obama, \"the king\tObama, le roi\n".repeat(900));
+    let lexicon = "lexicon --pairs sample.tsv:en,fr more:en,fr";
+    let shown = scratch.ok(&format!("{lexicon} --examples"));
+    let rows = Vec::from_iter(shown.lines().map(|line| Vec::from_iter(line.split('\t'))));
+    assert_eq!(rows[0][..3], ["source", "target", "links"]);
+    for row in &rows[1..] {
+        assert!(row[3].parse::<f64>().unwrap() * row[4].parse::<f64>().unwrap() > 0.0098, "{row:?}");
+        assert!(
+            (0..2).all(|side| row[5 + side].to_lowercase().replace('’', "'").contains(row[side])),
+            "{row:?}"
+        );
+    }
+    let place = |word| rows.iter().position(|row| row[0] == word).unwrap();
+    assert!(place("house") < place("obama"));
+    assert!(scratch.ok(&format!("{lexicon} --min-confidence 0")).lines().count() > rows.len());
+    scratch.fails(&format!("{lexicon} --min-confidence 2"), 2, &["--min-confidence"]);
+
+    // As it is printed, below a title, and joined with itself.
+    for (list, copies) in [(shown.clone(), 1), (format!("My words\n\n{shown}"), 1), (shown.repeat(2), 2)] {
+        scratch.write("list", list);
+        let list = kintok::corpus::PairList::read(
+            &kintok::Source::new(scratch.path("list").to_str().unwrap()),
+            &Default::default(),
+        );
+        let entries = list.unwrap().entries;
+        assert_eq!(
+            (entries.len(), &entries[0].words[..]),
+            (copies * (rows.len() - 1), &[rows[1][0].to_owned(), rows[1][1].to_owned()][..])
+        );
+        assert!(entries.iter().all(|entry| entry.shares.is_some()));
+    }
+}

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, Result};
 
@@ -73,17 +74,12 @@ pub fn stamp(path: &Path) -> String {
 
 /// The files at any depth under `folder`, relative to it and in order of name. Hidden ones are left out.
 pub fn under(folder: &Path) -> Vec<String> {
-    let pattern = format!("{}/**/*", glob::Pattern::escape(&folder.to_string_lossy()));
-    let found = glob::glob(&pattern).into_iter().flatten().flatten().filter(|path| path.is_file());
-    // `glob` drops a leading `./`.
-    let depth = folder.components().filter(|part| *part != std::path::Component::CurDir).count();
+    let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let entries = WalkDir::new(folder).min_depth(1).follow_links(true).into_iter().filter_entry(is_shown);
     let mut names = Vec::new();
-    for path in found {
-        let parts: Vec<_> =
-            path.iter().filter(|part| *part != ".").skip(depth).map(|part| part.to_string_lossy()).collect();
-        if !parts.iter().any(|part| part.starts_with('.')) {
-            names.push(parts.join("/"));
-        }
+    for entry in entries.flatten().filter(|entry| entry.file_type().is_file()) {
+        let parts = entry.path().strip_prefix(folder).into_iter().flatten();
+        names.push(Vec::from_iter(parts.map(|part| part.to_string_lossy())).join("/"));
     }
     names.sort();
     names

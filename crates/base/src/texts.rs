@@ -49,8 +49,18 @@ pub trait Texts: Sync {
     /// What each source gave.
     fn parts(&self) -> &[Part];
 
-    /// Visits each document, and each row that holds a pair.
-    fn for_each_row(&self, progress: &Progress, visit: RowVisitor<'_>) -> Result<()>;
+    /// The number of blocks that the rows are kept in.
+    fn block_count(&self) -> usize;
+
+    /// Visits each document of one block, and each row of it that holds a pair. Several threads may ask at once.
+    fn visit_block(&self, index: usize, visit: RowVisitor<'_>) -> Result<()>;
+
+    /// The same for all blocks, in order.
+    fn for_each_row(&self, progress: &Progress, visit: RowVisitor<'_>) -> Result<()> {
+        let step = progress.step("scanning the text", "chunks", Some(self.block_count() as u64));
+        (0..self.block_count())
+            .try_for_each(|index| self.visit_block(index, visit).and_then(|()| step.advance(1)))
+    }
 }
 
 impl dyn Texts + '_ {
@@ -82,7 +92,11 @@ impl Texts for PlainLines<'_> {
         std::slice::from_ref(&self.1)
     }
 
-    fn for_each_row(&self, _: &Progress, visit: RowVisitor<'_>) -> Result<()> {
+    fn block_count(&self) -> usize {
+        1
+    }
+
+    fn visit_block(&self, _: usize, visit: RowVisitor<'_>) -> Result<()> {
         self.0.lines().try_for_each(|line| visit(0, &[line.to_owned()]))
     }
 }

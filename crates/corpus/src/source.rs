@@ -87,7 +87,8 @@ impl Source {
     /// Reads `PATH` or `PATH:A,B`. A file whose own name holds the colon is taken as it is.
     pub fn new(text: &str) -> Self {
         let columns = text.rsplit_once(':').filter(|(path, columns)| {
-            !path.is_empty() && !columns.contains(['/', '\\']) && !Path::new(text).exists()
+            let is_drive = cfg!(windows) && path.len() == 1;
+            !path.is_empty() && !is_drive && !columns.contains(['/', '\\']) && !Path::new(text).exists()
         });
         match columns {
             Some((path, columns)) => {

@@ -273,18 +273,16 @@ impl Texts for Corpus {
         &self.parts
     }
 
-    fn for_each_row(&self, progress: &Progress, visit: RowVisitor<'_>) -> Result<()> {
-        let step = progress.step("scanning the text", "chunks", Some(self.spool.len() as u64));
-        for (index, &number) in self.chunk_parts.iter().enumerate() {
-            let part = &self.parts[number];
-            for row in self.chunk(index)?.texts.chunks(part.languages.len()) {
-                if part.pairs.is_empty() || part.holds_pair(row) {
-                    visit(number, row)?;
-                }
-            }
-            step.advance(1)?;
-        }
-        Ok(())
+    fn block_count(&self) -> usize {
+        self.spool.len()
+    }
+
+    fn visit_block(&self, index: usize, visit: RowVisitor<'_>) -> Result<()> {
+        let (number, chunk) = (self.chunk_parts[index], self.chunk(index)?);
+        let part = &self.parts[number];
+        let mut rows =
+            chunk.texts.chunks(part.languages.len()).filter(|row| !part.has_pairs() || part.holds_pair(row));
+        rows.try_for_each(|row| visit(number, row))
     }
 }
 

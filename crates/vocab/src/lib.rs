@@ -24,6 +24,7 @@ mod pretrained;
 mod table;
 mod tokenizer;
 mod training;
+mod word_table;
 
 pub use algorithms::byte_bpe::RankFile;
 pub use algorithms::cobpe;

@@ -49,6 +49,7 @@ pub struct Encoder {
     name: String,
     stamp: String,
     on_cpu: bool,
+    is_half: bool,
     /// Halved for good when a batch does not fit in memory.
     batch_pieces: AtomicUsize,
 }
@@ -76,6 +77,7 @@ impl Encoder {
             name: format!("{name}, layer {layer}, {backend} on {device}, {precision}"),
             stamp: format!("{} {} {}", model.stamp()?, model.max_length, model.keeps_blank_pieces),
             on_cpu,
+            is_half: *precision == Precision::F16,
             batch_pieces: AtomicUsize::new(if on_cpu { network.cpu_batch() } else { GPU_BATCH }),
             network,
         }))
@@ -117,6 +119,10 @@ impl Aligner for Encoder {
         windows.sort_by_key(|(_, window)| std::cmp::Reverse(window.ids.len()));
         let sequences: Vec<&[u32]> = windows.iter().map(|(_, window)| window.ids.as_slice()).collect();
         let vectors = run_batches(self.network.as_ref(), &sequences, &self.batch_pieces)?;
+        ensure!(
+            !self.is_half || vectors.iter().all(|value| value.is_finite()),
+            "its numbers overflow in f16; set `precision` f32"
+        );
         let mut rows = vec![Vec::new(); texts.len()];
         let mut each = vectors.chunks(self.pieces.dim);
         let count: usize = sequences.iter().map(|ids| ids.len()).sum();

@@ -115,6 +115,8 @@ pub fn builder(environment: &Environment, device: Device) -> Result<SessionBuild
         Device::Cuda(number) => builder
             .with_execution_providers([CUDA::default()
                 .with_device_id(number as i32)
+                // Runtimes from before mid-2026 would otherwise sum a layer norm in f16, which overflows.
+                .with_skip_layer_norm_strict_mode(true)
                 .build()
                 .error_on_failure()])
             .map_err(failed),

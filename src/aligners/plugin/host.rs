@@ -106,9 +106,8 @@ fn take_error(table: &Table, error: *mut c_char) -> anyhow::Error {
     }
 }
 
-/// Whether the plugin of this `name` gives links. One that cannot be loaded says so when it is needed.
-pub fn gives_links(name: &str) -> bool {
-    locate(name).and_then(|path| load(&path)).is_ok_and(|grown| grown.link.is_some())
+pub fn table_of(name: &str) -> Result<GrownTable> {
+    load(&locate(name)?)
 }
 
 /// The `count` items at `start`, which may be null if there are none.

@@ -4,12 +4,32 @@
 use std::ptr::{null, null_mut};
 
 use anyhow::{Result, ensure};
+use kintok_base::error::Error;
 
 use super::abi::{Learned, Links, PairFunction, Sentence, Text};
-use super::host::{Plugin, items};
+use super::host::{Plugin, items, table_of};
+use crate::aligners::AlignerConfig;
 use crate::traits::{Link, PairLinker, TokenPair};
 
-pub struct LinkingPlugin(pub Plugin);
+/// Whether `config` names a plugin that gives links, and not vectors. One that cannot be loaded says so when it is
+/// needed.
+pub fn gives_links(config: &AlignerConfig) -> bool {
+    config.plugin.as_deref().is_some_and(|name| table_of(name).is_ok_and(|grown| grown.link.is_some()))
+}
+
+/// Starts such a plugin.
+pub fn linker(config: &AlignerConfig) -> Result<Box<dyn PairLinker>, Error> {
+    let mut options = config.backend_keys();
+    options.retain(|key, _| key != "plugin" && key != "backend");
+    let plugin = Plugin::start(config.plugin.as_deref(), &options);
+    let plugin = plugin.map_err(|cause| Error::Aligner { name: config.name(), cause })?;
+    if plugin.grown.link.is_none() {
+        return Err(Error::Config(format!("the {} gives vectors and no links", plugin.name())));
+    }
+    Ok(Box::new(LinkingPlugin(plugin)))
+}
+
+struct LinkingPlugin(Plugin);
 
 impl LinkingPlugin {
     /// Has `function` fill in `output` for `pairs`, copies that out, and hands it back to `free`.

@@ -10,10 +10,8 @@ mod linking;
 
 use std::path::{Path, PathBuf};
 
-use kintok_base::error::{Error, Result};
-
-use super::AlignerConfig;
-use crate::traits::PairLinker;
+#[cfg(feature = "plugins")]
+pub use linking::{gives_links, linker};
 
 const PATH_VARIABLE: &str = "KINTOK_PLUGIN_PATH";
 /// What a shared library's name ends with on Linux, macOS and Windows.
@@ -43,26 +41,15 @@ pub fn installed() -> Vec<(String, PathBuf)> {
 }
 
 /// Whether `config` names a plugin that gives links, and not vectors.
-pub fn gives_links(config: &AlignerConfig) -> bool {
-    cfg_select! {
-        feature = "plugins" => config.plugin.as_deref().is_some_and(host::gives_links),
-        _ => { _ = config; false }
-    }
+#[cfg(not(feature = "plugins"))]
+pub fn gives_links(_config: &super::AlignerConfig) -> bool {
+    false
 }
 
 /// Starts such a plugin.
-pub fn linker(config: &AlignerConfig) -> Result<Box<dyn PairLinker>> {
-    cfg_select! {
-        feature = "plugins" => {{
-            let mut options = config.backend_keys();
-            options.retain(|key, _| key != "plugin" && key != "backend");
-            let plugin = host::Plugin::start(config.plugin.as_deref(), &options);
-            let plugin = plugin.map_err(|cause| Error::Aligner { name: config.name(), cause })?;
-            if plugin.grown.link.is_none() {
-                return Err(Error::Config(format!("the {} gives vectors and no links", plugin.name())));
-            }
-            Ok(Box::new(linking::LinkingPlugin(plugin)))
-        }}
-        _ => Err(Error::needs_feature(config.name(), "plugins")),
-    }
+#[cfg(not(feature = "plugins"))]
+pub fn linker(
+    config: &super::AlignerConfig,
+) -> kintok_base::error::Result<Box<dyn crate::traits::PairLinker>> {
+    Err(kintok_base::error::Error::needs_feature(config.name(), "plugins"))
 }

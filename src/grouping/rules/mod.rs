@@ -108,7 +108,7 @@ impl Refusal {
             Self::GroupFull => "the group is full",
             Self::Forbidden => "`never` forbids it",
             Self::OtherForm => "another form of the word took the place",
- Self::SeldomRight => "too few of its occurrences have this link",
+            Self::SeldomRight => "too few of its occurrences have this link",
         }
     }
 }

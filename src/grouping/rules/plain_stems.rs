@@ -11,17 +11,9 @@ use crate::grouping::assessment::Assessment;
 use crate::grouping::counts::{LinkCounts, Role};
 use crate::traits::{Token, Tokenize};
 
-/// Three words, and then fragments of another language, each with the share that it needs.
-const TOKENS: [(&str, f64); 8] = [
-    (" a", 0.0),
-    (" b", 0.0),
-    (" c", 0.0),
-    ("d", 0.05),
-    ("eeee", 0.05),
-    (" ffff", 0.2),
-    (" ggg", 0.4),
-    (" h", 0.4),
-];
+/// Three words, and then fragments of another language, each with the lead that it needs to join the other kind.
+const TOKENS: [(&str, f64); 8] =
+    [(" a", 4.0), (" b", 4.0), (" c", 4.0), ("d", 0.2), ("ee", 0.2), ("f", 0.2), (" ggg", 2.0), (" h", 2.0)];
 
 type Links = BTreeMap<(usize, usize), u64>;
 type Groups = BTreeSet<BTreeSet<usize>>;
@@ -43,29 +35,38 @@ impl Tokenize for Pieces {
 }
 
 fn fourth_round(mut groups: Groups, links: &Links, max_size: usize) -> Groups {
-    let total = |token| {
+    let sum = |wanted: &dyn Fn(usize, usize) -> bool| {
         links
             .iter()
-            .filter(|(ends, _)| ends.0 == token || ends.1 == token)
+            .filter(|&(&(word, piece), _)| wanted(word, piece))
             .map(|(_, &count)| count as f64)
             .sum::<f64>()
     };
     let group = |groups: &Groups, token| groups.iter().find(|group| group.contains(&token)).unwrap().clone();
-    let mut claims = Vec::from_iter(
-        links.iter().map(|(&(word, piece), &count)| (count, count as f64 / total(piece), piece, word)),
-    );
-    claims.retain(|&(count, share, piece, word)| {
-        let dice = 2.0 * count as f64 / (total(piece) + total(word));
-        group(&groups, piece).len() == 1 && count >= 2 && share >= TOKENS[piece].1 && dice >= 0.005
-    });
-    claims.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
+    let is_tied = |word, piece| group(&groups, word).contains(&piece);
+    let total = |token| sum(&|word, piece| word == token || piece == token);
+    let tied =
+        |token| sum(&|word, piece| (word == token || piece == token) && is_tied(word, piece)) / total(token);
+    let language_tied = sum(&is_tied) / sum(&|_, _| true);
 
-    for &(.., piece, word) in &claims {
-        let together: u64 = claims.iter().filter(|claim| claim.3 == word).map(|claim| claim.0).sum();
-        let [host, own] = [word, piece].map(|token| group(&groups, token));
-        if own.len() == 1 && host.len() < max_size && (host.len() > 1 || together >= 5) {
-            groups.retain(|group| *group != host && *group != own);
-            groups.insert(&host | &own);
+    let both_ways =
+        links.iter().flat_map(|(&(word, piece), &count)| [(count, piece, word), (count, word, piece)]);
+    let mut claims = Vec::from_iter(
+        both_ways.map(|(count, token, host)| (count, (count as f64 - 1.0) / total(token), token, host)),
+    );
+    claims.retain(|&(count, right, token, host)| {
+        let dice = 2.0 * count as f64 / (total(token) + total(host));
+        let holds = right > TOKENS[token].1 * language_tied && (token < 3 || right > 0.5 * tied(host));
+        group(&groups, token).len() == 1 && count >= 2 && holds && dice >= 0.005
+    });
+    claims.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)).then(a.3.cmp(&b.3)));
+
+    for &(.., token, host) in &claims {
+        let together: u64 = claims.iter().filter(|claim| claim.3 == host).map(|claim| claim.0).sum();
+        let [hosts, own] = [host, token].map(|token| group(&groups, token));
+        if own.len() == 1 && hosts.len() < max_size && (hosts.len() > 1 || together >= 5) {
+            groups.retain(|group| *group != hosts && *group != own);
+            groups.insert(&hosts | &own);
         }
     }
     groups

@@ -66,15 +66,19 @@ impl Tallies {
             }
 
             for (roles, &count) in &section.links {
-                let [token, host] = [roles[side].token(), draft.words.heads[roles[1 - side].token() as usize]];
+                let [token, host] =
+                    [roles[side].token(), draft.words.heads[roles[1 - side].token() as usize]];
                 if findings.language(token) != Some(own) || findings.language(host) != Some(other) {
                     continue;
                 }
                 // `old` is linked to the ` vie` of `vieux`, but that token is grouped for the word `vie`.
-                let is_other_role = draft.groups.is_grouped(host) && draft.words.token(roles[1 - side]).is_none();
+                let is_other_role =
+                    draft.groups.is_grouped(host) && draft.words.token(roles[1 - side]).is_none();
                 if !draft.groups.is_grouped(token) && !is_other_role {
                     add_to(&mut tallies.links, [token, host], count);
-                } else if draft.words.heads[token as usize] == token && draft.groups.members(&token).contains(&host) {
+                } else if draft.words.heads[token as usize] == token
+                    && draft.groups.members(&token).contains(&host)
+                {
                     language.tied += count as f64;
                     tallies.tokens.entry((token, other)).or_default().tied += count as f64;
                 }
@@ -152,7 +156,9 @@ pub fn apply(findings: &Findings<'_>) -> Result<Outcome> {
     let tallies = Tallies::new(findings, &draft);
     let claims = tallies.links.iter().filter_map(|(&ends, &links)| tallies.claim(findings, ends, links));
     let mut claims = Vec::from_iter(claims.filter(|claim| claim.meets_settings(findings)));
-    claims.sort_unstable_by_key(|claim| (Reverse(claim.links), Reverse(claim.right.to_bits()), claim.token, claim.host));
+    claims.sort_unstable_by_key(|claim| {
+        (Reverse(claim.links), Reverse(claim.right.to_bits()), claim.token, claim.host)
+    });
 
     // All are judged by the groups of the three rounds, before any of them joins.
     let verdicts = Vec::from_iter(claims.iter().map(|claim| {

@@ -167,7 +167,8 @@ impl Lessons {
     /// An accent is typed as a part of its letter or after it, and a language's writers do both. Where `tokenizer`
     /// tells the two apart, the pairs are learned both ways, or text typed the other way would miss its tokens.
     pub fn add_retyped(&mut self, tokenizer: &Tokenizer) -> Result<()> {
-        if tokenizer.encode_ordinary("é")? == tokenizer.encode_ordinary("e\u{301}")? {
+        let [joined, apart] = [tokenizer.encode_ordinary("é")?, tokenizer.encode_ordinary("e\u{301}")?];
+        if joined == apart && joined.last().copied() != tokenizer.unk_id() {
             return Ok(());
         }
         for lessons in [&mut self.learned, &mut self.dictionaries] {

@@ -10,6 +10,8 @@ const START_WEIGHT: f32 = 0.5;
 const END_WEIGHT: f32 = 0.25;
 /// Two words are spelled alike if they share over this much of their pairs of letters.
 const ALIKE: f32 = 0.4;
+/// Sharing only so many of them is no reason for a link.
+const CHANCE_PAIRS: u32 = 2;
 /// What being spelled just the same adds to a translation's probability.
 const SPELLING_WEIGHT: f32 = 1.0;
 /// The probability of a translation that has the word's own key, but that the sample never showed.
@@ -186,10 +188,12 @@ impl Workspace {
         for (row, word, size) in first.iter().enumerate().map(sized).filter(|&(.., size)| size > 0) {
             for (column, other, other_size) in compared.iter() {
                 let shared = word.shared_spelling(other);
-                // Nearly all pairs end here. The second test is that of `ALIKE`, in integers.
-                if (shared > 2) & (5 * shared > size + other_size) {
+                // Nearly all pairs end here. The test is that of `ALIKE`, in integers.
+                if 5 * shared > size + other_size {
                     let excess = (2.0 * shared as f32 / (size + other_size) as f32 - ALIKE) / (1.0 - ALIKE);
-                    add(trellises, [row, *column], [SPELLING_WEIGHT * excess * excess; 2]);
+                    if shared > CHANCE_PAIRS {
+                        add(trellises, [row, *column], [SPELLING_WEIGHT * excess * excess; 2]);
+                    }
                     alike.push(([row, *column], excess * excess));
                 }
             }

@@ -50,7 +50,9 @@ pub enum Opinion {
 pub fn weigh_in(
     opinion: &Opinion,
     place: impl Fn([usize; 2]) -> usize,
-    stems: &Table, whole_words: bool, workspace: &mut Workspace,
+    stems: &Table,
+    whole_words: bool,
+    workspace: &mut Workspace,
 ) {
     let [rows, columns] = workspace.lengths();
     let cells = (0..rows).flat_map(|row| (0..columns).map(move |column| [row, column]));
@@ -76,8 +78,12 @@ pub fn weigh_in(
             };
 
             for cell @ [row, column] in cells {
-                let neutral = if whole_words { NEUTRAL_FOR_WORDS + cost(0, row) + cost(1, column) } else { NEUTRAL_FOR_TOKENS };
- let lead = similarities[place(cell)] - neutral;
+                let neutral = if whole_words {
+                    NEUTRAL_FOR_WORDS + cost(0, row) + cost(1, column)
+                } else {
+                    NEUTRAL_FOR_TOKENS
+                };
+                let lead = similarities[place(cell)] - neutral;
                 let odds = exp(trust * SHARPNESS * lead.max(-1.0));
                 workspace
                     .change_emissions(cell, |side, emission| corpus_odds(side, cell[side], emission) * odds);

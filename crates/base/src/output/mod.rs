@@ -63,14 +63,24 @@ fn sync_folder(folder: &Path) {
 struct Turn(fs::File);
 
 impl Turn {
+    /// Windows cannot lock a folder, so there a temporary file that is named after it stands in.
+    fn handle(folder: &Path) -> std::io::Result<fs::File> {
+        if !cfg!(windows) {
+            return fs::File::open(folder);
+        }
+        let name = crate::files::hash(fs::canonicalize(folder)?.as_os_str().as_encoded_bytes());
+        let path = std::env::temp_dir().join(format!("kintok-{name}.lock"));
+        fs::File::options().write(true).create(true).truncate(false).open(path)
+    }
+
     /// Where folders cannot be locked, the save goes ahead without.
     fn wait(folder: &Path) -> Option<Self> {
-        fs::File::open(folder).ok().filter(|handle| handle.lock().is_ok()).map(Self)
+        Self::handle(folder).ok().filter(|handle| handle.lock().is_ok()).map(Self)
     }
 
     /// `None` if another process holds it, or if folders cannot be locked here.
     fn if_free(folder: &Path) -> Option<Self> {
-        fs::File::open(folder).ok().filter(|handle| handle.try_lock().is_ok()).map(Self)
+        Self::handle(folder).ok().filter(|handle| handle.try_lock().is_ok()).map(Self)
     }
 }
 

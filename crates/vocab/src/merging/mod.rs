@@ -4,6 +4,7 @@
 mod plain;
 mod rules;
 mod short;
+mod symbols;
 mod table;
 mod text;
 mod trainer;
@@ -12,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use rules::Merges;
 pub(crate) use short::{SHORT, ShortWord};
-pub(crate) use table::Rule;
+pub(crate) use table::{NO_RULE, Rule, rank_of};
 pub(crate) use text::Priority;
 pub(crate) use trainer::{MergeTrainer, Policy};
 

@@ -7,27 +7,58 @@ use super::Merge;
 use super::short::{SHORT, ShortWord};
 use super::table::{NO_RULE, Rule, RuleTable, join, rank_of};
 
+/// A symbol that was merged away.
+const GONE: u32 = u32::MAX;
+/// Up to this many symbols, scanning for the best pair beats keeping a heap. That leaves 24 bits for a rank.
+const SCANNED: usize = 256;
+
+#[inline(always)]
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
 pub struct Merges {
     table: RuleTable,
+    /// The most symbols that are scanned, which is fewer if the ranks need more bits.
+    most_scanned: usize,
 }
 
 impl Merges {
     /// How many words [`apply_together`](Self::apply_together) takes.
-    pub const TOGETHER: usize = 16;
+    pub const TOGETHER: usize = 32;
 
     /// From the merges in the order learned.
     pub(crate) fn new(merges: &[Merge]) -> Self {
-        Self { table: RuleTable::new(merges) }
+        let has_few = merges.len() < GONE as usize / SCANNED;
+        Self { table: RuleTable::new(merges), most_scanned: if has_few { SCANNED } else { SHORT } }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn rule(&self, left: u32, right: u32) -> Rule {
         self.table.get(left, right)
     }
 
+    /// Asks for the memory that holds the rules of these `symbols`.
+    #[inline(always)]
+    pub fn prefetch(&self, symbols: &[u32]) {
+        for &[left, right] in symbols.array_windows() {
+            self.table.prefetch(left, right);
+        }
+    }
+
     pub fn apply(&self, symbols: &mut Vec<u32>) {
-        if symbols.len() > SHORT {
+        if symbols.len() > self.most_scanned {
             return self.apply_while(symbols, |_| true);
+        }
+        if symbols.len() > SHORT {
+            return pulp::Arch::new().dispatch(
+                #[inline(always)]
+                || self.apply_by_scanning(symbols),
+            );
         }
         let mut word = ShortWord::default();
         word.reset(symbols.iter().copied(), |at| self.rule(symbols[at], symbols[at + 1]));
@@ -36,27 +67,54 @@ impl Merges {
         symbols.extend(word.symbols());
     }
 
-    /// Merges the words in turn, so that one's rules come from memory while the others work.
+    /// Merges the words in step, so that one's rules come from memory while the others work.
+    #[inline(always)]
     pub fn apply_together(&self, words: &mut [ShortWord]) {
         // A bit for each word that may have merges left.
-        let mut busy = 0u32;
-        for (index, word) in words.iter_mut().enumerate() {
-            busy |= u32::from(word.merge_best(&self.table)) << index;
-        }
+        let mut busy = (1u64 << words.len()) - 1;
         while busy != 0 {
-            let mut waiting = busy;
-            while waiting != 0 {
-                let index = waiting.trailing_zeros() as usize;
-                waiting &= waiting - 1;
+            for index in set_bits(busy) {
+                busy ^= u64::from(!words[index].find_best()) << index;
+            }
+            for index in set_bits(busy) {
+                words[index].merge_best(&self.table);
+            }
+            for index in set_bits(busy) {
                 words[index].read_rules(&self.table);
-                busy ^= u32::from(!words[index].merge_best(&self.table)) << index;
             }
         }
     }
 
+    /// Looks through all pairs for each merge. Merged symbols stay in place until the end.
+    #[inline(always)]
+    fn apply_by_scanning(&self, symbols: &mut Vec<u32>) {
+        let turn =
+            |rule: Rule, at: usize| (rank_of(rule).min(GONE / SCANNED as u32) * SCANNED as u32) | at as u32;
+        self.prefetch(symbols);
+        let (mut turns, mut results) =
+            (vec![GONE; symbols.len().next_multiple_of(32)], vec![GONE; symbols.len()]);
+        for (at, &[left, right]) in symbols.array_windows().enumerate() {
+            let rule = self.rule(left, right);
+            (turns[at], results[at]) = (turn(rule, at), rule as u32);
+        }
+        while let best = turns.iter().copied().fold(GONE, u32::min)
+            && best < turn(NO_RULE, 0)
+        {
+            let at = best as usize % SCANNED;
+            let next = |symbols: &[u32]| (at + 1..symbols.len()).find(|&other| symbols[other] != GONE);
+            let gone = next(symbols).expect("a rule is for two symbols");
+            (symbols[at], symbols[gone], turns[at], turns[gone]) = (results[at], GONE, GONE, GONE);
+            let previous = (0..at).rfind(|&other| symbols[other] != GONE);
+            for (left, right) in [previous.zip(Some(at)), Some(at).zip(next(symbols))].into_iter().flatten() {
+                let rule = self.rule(symbols[left], symbols[right]);
+                (turns[left], results[left]) = (turn(rule, left), rule as u32);
+            }
+        }
+        symbols.retain(|&symbol| symbol != GONE);
+    }
+
     /// Applies, in `n log n`, the merges whose rank `allow` accepts. It is asked once for each place.
     pub fn apply_while(&self, symbols: &mut Vec<u32>, mut allow: impl FnMut(u32) -> bool) {
-        const GONE: u32 = u32::MAX;
         let count = symbols.len() as u32;
         let mut next: Vec<u32> = (1..=count).collect();
         let mut previous: Vec<u32> = (0..count).map(|at| at.wrapping_sub(1)).collect();

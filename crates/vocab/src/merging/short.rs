@@ -1,11 +1,9 @@
 //! Merging short words a step at a time. Each step waits for memory, so several words take theirs in turn.
 
-use wide::i32x8;
-
 use super::table::{Rule, RuleTable, rank_of};
 
-/// Up to this many symbols, scanning for the best pair beats keeping a heap.
-pub const SHORT: usize = 48;
+/// The most symbols of such a word.
+pub const SHORT: usize = PLACES - 2;
 /// Stands before and after a word and merges with nothing, so that every symbol has two neighbours.
 const EDGE: u32 = u32::MAX;
 /// One for each bit of [`ShortWord::alive`].
@@ -26,6 +24,7 @@ pub struct ShortWord {
     turns: [Turn; PLACES],
     results: [u32; PLACES],
     length: usize,
+    best: Turn,
     /// Merged symbols stay in place, and a bit for each says whether it still counts.
     alive: u64,
     /// The places of the latest merge's result and of its neighbours, whose rules are still to be read.
@@ -39,6 +38,7 @@ impl Default for ShortWord {
             turns: [NEVER; PLACES],
             results: [0; PLACES],
             length: 0,
+            best: NEVER,
             alive: 0,
             latest: [0; 3],
         }
@@ -47,10 +47,10 @@ impl Default for ShortWord {
 
 impl ShortWord {
     /// Starts anew with at most [`SHORT`] symbols. `rule` gives that of the symbol at an index with the next.
-    #[inline]
+    #[inline(always)]
     pub fn reset(&mut self, symbols: impl ExactSizeIterator<Item = u32>, rule: impl Fn(usize) -> Rule) {
         self.length = symbols.len();
-        self.turns = [NEVER; PLACES];
+        self.turns.as_chunks_mut().0[..=self.length / BLOCK].fill([NEVER; BLOCK]);
         for (at, symbol) in (1..).zip(symbols) {
             self.symbols[at] = symbol;
             if at < self.length {
@@ -58,7 +58,7 @@ impl ShortWord {
             }
         }
         self.symbols[self.length + 1] = EDGE;
-        self.alive = (1 << (self.length + 2)) - 1;
+        self.alive = u64::MAX >> (SHORT - self.length);
     }
 
     #[inline(always)]
@@ -68,15 +68,16 @@ impl ShortWord {
         self.results[at] = rule as u32;
     }
 
+    /// Finds the merge that comes next. False if none is left.
     #[inline(always)]
-    fn next_turn(&self) -> Turn {
-        let mut least = i32x8::splat(NEVER);
-        for block in &self.turns.as_chunks::<BLOCK>().0[..=self.length / BLOCK] {
-            for &turns in block.as_chunks::<8>().0 {
-                least = least.min(turns.into());
-            }
+    pub(crate) fn find_best(&mut self) -> bool {
+        let least = |block: &[Turn; BLOCK]| block.iter().copied().fold(NEVER, Turn::min);
+        let blocks = self.turns.as_chunks().0;
+        self.best = least(&blocks[0]);
+        for block in &blocks[1..=self.length / BLOCK] {
+            self.best = self.best.min(least(block));
         }
-        least.reduce_min()
+        self.best < NEVER
     }
 
     #[inline(always)]
@@ -89,14 +90,10 @@ impl ShortWord {
         (self.alive & ((1 << at) - 1) | 1).ilog2() as usize
     }
 
-    /// Applies the best merge and asks for the rules that it needs next. False if no merge is left.
+    /// Applies that merge, and asks for the rules that it needs next.
     #[inline(always)]
-    pub(crate) fn merge_best(&mut self, table: &RuleTable) -> bool {
-        let turn = self.next_turn();
-        if turn >= NEVER {
-            return false;
-        }
-        let at = turn.cast_unsigned() as usize % PLACES;
+    pub(crate) fn merge_best(&mut self, table: &RuleTable) {
+        let at = self.best.cast_unsigned() as usize % PLACES;
         let result = self.results[at];
         let gone = self.after(at);
         self.alive &= !(1 << gone);
@@ -106,7 +103,6 @@ impl ShortWord {
         table.prefetch(self.symbols[before], result);
         table.prefetch(result, self.symbols[after]);
         self.latest = [before, at, after];
-        true
     }
 
     #[inline(always)]
@@ -117,11 +113,12 @@ impl ShortWord {
     }
 
     /// The symbols that are left.
+    #[inline(always)]
     pub fn symbols(&self) -> impl Iterator<Item = u32> {
-        let mut at = 0;
-        (2..self.alive.count_ones()).map(move |_| {
-            at = self.after(at);
-            self.symbols[at]
+        let mut alive = self.alive;
+        (2..alive.count_ones()).map(move |_| {
+            alive &= alive - 1;
+            self.symbols[alive.trailing_zeros() as usize % PLACES]
         })
     }
 }

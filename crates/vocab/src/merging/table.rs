@@ -21,7 +21,7 @@ struct Bucket {
 }
 
 pub struct RuleTable {
-    buckets: Vec<Bucket>,
+    buckets: memory::Table<Bucket>,
 }
 
 pub fn join(high: u32, low: u32) -> u64 {
@@ -36,9 +36,8 @@ impl RuleTable {
     pub(crate) fn new(merges: &[Merge]) -> Self {
         // At this load about one bucket in fifteen is full.
         let count = merges.len() * 2 / 3 + 1;
-        let mut buckets = memory::in_huge_pages(count);
-        buckets.resize(count, Bucket { keys: [FREE; PLACES], rules: [NO_RULE; PLACES] });
-        let mut table = Self { buckets };
+        let empty = Bucket { keys: [FREE; PLACES], rules: [NO_RULE; PLACES] };
+        let mut table = Self { buckets: memory::Table::filled(empty, count) };
         for (rank, merge) in (0..).zip(merges) {
             table.insert(join(merge.left, merge.right), join(rank, merge.result));
         }

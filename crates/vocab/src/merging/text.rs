@@ -1,6 +1,6 @@
 //! Words that are being merged, and the pairs in them.
 //!
-//! All words lie in one linked list, and each pair knows its places, so a merge costs only as much as it
+//! All words lie in one list, and each pair knows its places, so a merge costs only as much as it
 //! changes, however long the words are.
 
 use std::cmp::Reverse;
@@ -10,9 +10,10 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use super::Merge;
+use super::symbols::Symbols;
 
-/// No neighbour, or as an id, a symbol that was merged away.
-const NONE: u32 = u32::MAX;
+/// A merge asks for the memory of the place so many ahead.
+const AHEAD: usize = 8;
 
 pub type Pair = [u32; 2];
 
@@ -34,15 +35,6 @@ pub enum Priority {
 /// text's `length`, which the queue relies on.
 pub fn gain(count: u64, ratio: f64, length: u64) -> f64 {
     count as f64 * (ratio * length as f64).max(1.0).ln()
-}
-
-/// One token at one place in a word.
-#[derive(Clone, Copy)]
-struct Symbol {
-    id: u32,
-    previous: u32,
-    next: u32,
-    word: u32,
 }
 
 #[derive(Default)]
@@ -80,8 +72,7 @@ pub struct Text {
     pub length: u64,
     priority: Priority,
     min_count: u64,
-    symbols: Vec<Symbol>,
-    word_counts: Vec<u64>,
+    symbols: Symbols,
     /// By id. It stays empty unless the priority needs it.
     tokens: Vec<TokenFacts>,
     pairs: FxHashMap<Pair, Occurrences>,
@@ -96,14 +87,18 @@ impl Text {
             length: 0,
             priority,
             min_count,
-            symbols: Vec::new(),
-            word_counts: Vec::new(),
+            symbols: Symbols::new(words),
             tokens: Vec::new(),
             pairs: FxHashMap::default(),
             queue: BinaryHeap::new(),
         };
-        for (ids, count) in words {
-            text.add_word(&ids, count);
+        for at in 0..text.symbols.len() {
+            let Some(id) = text.symbols.id(at) else { continue };
+            let count = text.symbols.count(at);
+            text.count_token(id, count as i64);
+            if let Some(next) = text.symbols.id(at + 1) {
+                text.add_occurrence([id, next], at, count);
+            }
         }
         text.rebuild_queue();
         text
@@ -124,21 +119,6 @@ impl Text {
         }
     }
 
-    fn add_word(&mut self, ids: &[u32], count: u64) {
-        let word = self.word_counts.len() as u32;
-        self.word_counts.push(count);
-        for (index, &id) in ids.iter().enumerate() {
-            let at = self.symbols.len() as u32;
-            let previous = if index > 0 { at - 1 } else { NONE };
-            let next = if index + 1 < ids.len() { at + 1 } else { NONE };
-            self.symbols.push(Symbol { id, previous, next, word });
-            self.count_token(id, count as i64);
-            if next != NONE {
-                self.add_occurrence([id, ids[index + 1]], at, count);
-            }
-        }
-    }
-
     /// The best pair of which `join` makes a token, with that token. It must be merged next.
     pub fn take_best(&mut self, join: impl Fn(Pair) -> Option<String>) -> Option<(Pair, String)> {
         loop {
@@ -155,8 +135,7 @@ impl Text {
     }
 
     fn is_at(&self, [left, right]: Pair, at: u32) -> bool {
-        let symbol = self.symbols[at as usize];
-        symbol.id == left && symbol.next != NONE && self.symbols[symbol.next as usize].id == right
+        self.symbols.id(at) == Some(left) && self.symbols.id(self.symbols.next(at)) == Some(right)
     }
 
     fn likelihood(&self, [left, right]: Pair, count: u64) -> f64 {
@@ -213,7 +192,9 @@ impl Text {
         // From left to right, so that `aaa` becomes `aa a`.
         places.sort_unstable();
         let mut risen = Vec::new();
-        for at in places {
+        for (index, &at) in places.iter().enumerate() {
+            let [near, far] = [AHEAD, 2 * AHEAD].map(|ahead| places[(index + ahead).min(places.len() - 1)]);
+            self.symbols.prefetch(near, far);
             if self.is_at(pair, at) {
                 self.merge_at(merge, at, is_known, &mut risen);
             }
@@ -236,26 +217,20 @@ impl Text {
         is_known: bool,
         risen: &mut Vec<Pair>,
     ) {
-        let Symbol { previous, next: gone, word, .. } = self.symbols[at as usize];
-        let next = self.symbols[gone as usize].next;
-        let count = self.word_counts[word as usize];
-        self.symbols[gone as usize].id = NONE;
-        self.symbols[at as usize] = Symbol { id: result, previous, next, word };
+        let (previous, count) = (self.symbols.previous(at), self.symbols.count(at));
+        let next = self.symbols.join(at, result);
         self.count_token(left, -(count as i64));
         self.count_token(right, -(count as i64));
         self.count_token(result, count as i64);
 
         // The pairs of a new token are all new, so noting each once is enough. A known token's may be old.
-        if previous != NONE {
-            let before = self.symbols[previous as usize].id;
+        if let Some(before) = self.symbols.id(previous) {
             self.remove_occurrence([before, left], count);
             if self.add_occurrence([before, result], previous, count) || is_known {
                 risen.push([before, result]);
             }
         }
-        if next != NONE {
-            self.symbols[next as usize].previous = at;
-            let after = self.symbols[next as usize].id;
+        if let Some(after) = self.symbols.id(next) {
             self.remove_occurrence([right, after], count);
             if self.add_occurrence([result, after], at, count) || is_known {
                 risen.push([result, after]);
@@ -296,10 +271,6 @@ impl Text {
 
     /// Each word as it is cut now.
     pub fn words(&self) -> Vec<Vec<u32>> {
-        let mut words = vec![Vec::new(); self.word_counts.len()];
-        for symbol in self.symbols.iter().filter(|symbol| symbol.id != NONE) {
-            words[symbol.word as usize].push(symbol.id);
-        }
-        words
+        self.symbols.words()
     }
 }

@@ -15,13 +15,27 @@ pub fn to_token(bytes: &[u8]) -> String {
     bytes.iter().map(|&byte| BYTE_CHARS[usize::from(byte)]).collect()
 }
 
-pub fn to_bytes(token: &str) -> Option<Vec<u8>> {
+/// Appends the bytes of a token and returns true, if it is in this notation.
+pub fn push_bytes(token: &str, bytes: &mut Vec<u8>) -> bool {
     static BYTES: LazyLock<Vec<Option<u8>>> = LazyLock::new(|| {
         ('\0'..'\u{144}')
             .map(|wanted| BYTE_CHARS.iter().position(|&own| own == wanted).map(|byte| byte as u8))
             .collect()
     });
-    token.chars().map(|character| *BYTES.get(character as usize)?).collect()
+    let (start, known) = (bytes.len(), BYTES.as_slice());
+    for character in token.chars() {
+        let Some(&Some(byte)) = known.get(character as usize) else {
+            bytes.truncate(start);
+            return false;
+        };
+        bytes.push(byte);
+    }
+    true
+}
+
+pub fn to_bytes(token: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(token.len());
+    push_bytes(token, &mut bytes).then_some(bytes)
 }
 
 /// The bytes of a token. One that is not in this notation stands for itself.

@@ -2,7 +2,7 @@
 
 mod bytes;
 
-pub use bytes::{spell_bytes, to_bytes, to_token};
+pub use bytes::{push_bytes, spell_bytes, to_bytes, to_token};
 
 pub const SPACE_MARK: char = '▁';
 

@@ -112,6 +112,22 @@ impl Tokenizer {
         }
     }
 
+    /// Appends the ids of several texts, and to `ends` where each one's end. That is faster than one at a time.
+    pub fn encode_all_into(
+        &self,
+        texts: &[&str],
+        recognise: Recognise,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        if texts.iter().all(|text| self.form_for(text).is_none()) {
+            return self.0.model.encode_all(self, texts, recognise, ids, ends);
+        }
+        texts
+            .iter()
+            .try_for_each(|text| self.encode_into(text, recognise, ids).map(|()| ends.push(ids.len())))
+    }
+
     pub(crate) fn visit(&self, text: &str, recognise: Recognise, visit: &mut dyn FnMut(Token)) -> Result<()> {
         match self.form_for(text) {
             Some(form) => self.visit_normalized(text, form, recognise, visit),

@@ -74,6 +74,20 @@ pub(crate) trait Model: Any + Send + Sync {
         self.visit(tokenizer, text, recognise, &mut |token| ids.push(token.id))
     }
 
+    /// Appends the ids of several texts, and to `ends` where each one's end.
+    fn encode_all(
+        &self,
+        tokenizer: &Tokenizer,
+        texts: &[&str],
+        recognise: Recognise,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        texts
+            .iter()
+            .try_for_each(|text| self.encode(tokenizer, text, recognise, ids).map(|()| ends.push(ids.len())))
+    }
+
     /// The text of ids that are in range.
     fn decode(&self, tokenizer: &Tokenizer, ids: &[u32]) -> Result<String> {
         Ok(tokenizer.spell_out(ids))

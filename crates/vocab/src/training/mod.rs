@@ -15,12 +15,16 @@ use indexmap::IndexSet;
 use kintok_base::error::{Error, Result, fail};
 use kintok_base::progress::Progress;
 use kintok_base::texts::{Part, Texts};
+use rayon::prelude::*;
 
 use crate::file::AddedToken;
 use crate::merging::MergeTrainer;
 use crate::tokenizer::{NormalForm, normalized};
 use trace::Trace;
 use words::Weights;
+
+/// So many blocks of a corpus, which is a few megabytes, are counted by one thread at a time.
+const BLOCKS_A_STRETCH: usize = 64;
 
 /// The tokens that the user set aside. They get the first ids.
 #[derive(Debug, Clone, Default)]
@@ -97,12 +101,40 @@ impl<'a> Training<'a> {
     }
 
     /// Counts the words that `split` finds in each text, each weighed by its language.
-    pub fn count_words(&self, split: impl Fn(&str, &mut dyn FnMut(&str)) -> Result<()>) -> Result<Words> {
-        let mut counts = WordCounts::default();
-        self.for_each_text(|part, column, text| {
-            let weight = self.weights.of(part, column).weight;
-            split(text, &mut |word| counts.add(word, weight))
-        })?;
+    pub fn count_words(
+        &self,
+        split: impl Fn(&str, &mut dyn FnMut(&str)) -> Result<()> + Sync,
+    ) -> Result<Words> {
+        let blocks = Vec::from_iter(0..self.corpus.block_count());
+        let step = self.progress.step("scanning the text", "chunks", Some(blocks.len() as u64));
+        let count = |blocks: &[usize], own: &mut WordCounts| {
+            for &block in blocks {
+                self.corpus.visit_block(block, &mut |part, row| {
+                    row.iter().enumerate().try_for_each(|(column, text)| {
+                        let weight = self.weights.of(part, column).weight;
+                        self.for_each_piece(text, |piece| {
+                            split(piece, &mut |word| own.add_from(piece, word, weight))
+                        })
+                    })
+                })?;
+            }
+            step.advance(blocks.len() as u64).map(|()| own.take_list())
+        };
+
+        // Stretches are counted apart and added in order, so the threads cannot change which words are kept. One
+        // wave is added while the next is counted.
+        let mut counters = Vec::from_iter((0..rayon::current_num_threads()).map(|_| WordCounts::default()));
+        let (mut counts, mut counted) = (WordCounts::default(), Vec::new());
+        for wave in blocks.chunks(BLOCKS_A_STRETCH * counters.len()) {
+            let stretches = wave.par_chunks(BLOCKS_A_STRETCH).zip(&mut counters);
+            let (next, ()) = rayon::join(
+                || stretches.map(|(blocks, own)| count(blocks, own)).collect::<Result<Vec<_>>>(),
+                || counted.iter().for_each(|list| counts.add_list(list)),
+            );
+            counted = next?;
+        }
+        drop(counters);
+        counted.iter().for_each(|list| counts.add_list(list));
         Ok(counts.finish(self.progress))
     }
 

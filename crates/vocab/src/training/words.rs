@@ -1,11 +1,14 @@
 //! Counting the words that a vocabulary is learned from.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use indexmap::IndexMap;
 use kintok_base::progress::Progress;
 use kintok_base::texts::Part;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::word_table::{Lookup, WordTable};
 
 /// Past this many bytes of distinct words, the rarest are dropped.
 const MAX_BYTES: usize = 32 << 20;
@@ -17,50 +20,152 @@ const BALANCED_UNIT: u64 = 16;
 /// Distinct words with their counts, in the order first seen.
 pub type Words = Vec<(Box<str>, u64)>;
 
+/// Words are looked up so many at a time.
+const RUN: usize = 256;
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    count: u64,
+    /// 1 for the word that was seen first, and 0 for one that is not counted yet.
+    order: u64,
+}
+
 #[derive(Default)]
 pub struct WordCounts {
-    counts: IndexMap<Box<str>, u64, FxBuildHasher>,
+    table: WordTable<Tally>,
+    /// The words that wait to be counted, and the weight of each.
+    run: Vec<Lookup>,
+    weights: Vec<u64>,
+    last_order: u64,
     bytes: usize,
     was_pruned: bool,
 }
 
+/// Words one after another, with each one's end and count.
+#[derive(Default)]
+pub struct WordList {
+    text: Vec<u8>,
+    words: Vec<(usize, u64)>,
+    was_pruned: bool,
+}
+
+impl WordList {
+    fn iter(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
+        self.words.iter().scan(0, |start, &(end, count)| Some((std::mem::replace(start, end)..end, count)))
+    }
+}
+
 impl WordCounts {
     pub fn add(&mut self, word: &str, weight: u64) {
-        if let Some(count) = self.counts.get_mut(word) {
-            *count += weight;
-        } else if !word.is_empty() {
-            self.counts.insert(word.into(), weight);
-            self.bytes += word.len() + ENTRY_BYTES;
-            if self.bytes > MAX_BYTES {
-                self.prune();
+        self.add_at(word.as_bytes(), 0..word.len(), weight);
+    }
+
+    /// The same, and faster if `word` is a slice of `text`.
+    #[inline(always)]
+    pub fn add_from(&mut self, text: &str, word: &str, weight: u64) {
+        let start = word.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+        if start < text.len() && word.len() <= text.len() - start {
+            self.add_at(text.as_bytes(), start..start + word.len(), weight);
+        } else {
+            self.add(word, weight);
+        }
+    }
+
+    pub fn add_list(&mut self, list: &WordList) {
+        self.was_pruned |= list.was_pruned;
+        list.iter().for_each(|(span, count)| self.add_at(&list.text, span, count));
+    }
+
+    #[inline(always)]
+    fn add_at(&mut self, text: &[u8], span: Range<usize>, weight: u64) {
+        if span.is_empty() {
+            return;
+        }
+        if self.run.is_empty() {
+            self.table.make_room(RUN);
+        }
+        self.run.push(self.table.start(text, span));
+        self.weights.push(weight);
+        if self.run.len() == RUN {
+            self.count_run();
+        }
+    }
+
+    #[inline(never)]
+    fn count_run(&mut self) {
+        self.table.finish(&mut self.run);
+        self.table.new.clear();
+        for (Lookup { slot, .. }, weight) in self.run.drain(..).zip(self.weights.drain(..)) {
+            let tally = self.table.value_mut(slot);
+            tally.count += weight;
+            if tally.order == 0 {
+                self.last_order += 1;
+                tally.order = self.last_order;
+                self.bytes += self.table.word(slot).len() + ENTRY_BYTES;
             }
+        }
+        if self.bytes > MAX_BYTES {
+            self.prune();
         }
     }
 
     /// Keeps the most frequent half. A hash settles ties, so what stays is a fair sample of the corpus.
     fn prune(&mut self) {
-        let rank = |word: &str, count: u64| Reverse((count, xxhash_rust::xxh3::xxh3_64(word.as_bytes())));
-        let mut ranks: Vec<_> =
-            self.counts.iter().map(|(word, &count)| (rank(word, count), word.len() + ENTRY_BYTES)).collect();
+        let all = self.take_list();
+        let rank = |span: Range<usize>, count: u64| Reverse((count, xxh3_64(&all.text[span])));
+        let mut ranks =
+            Vec::from_iter(all.iter().map(|(span, count)| (rank(span.clone(), count), span.len())));
         ranks.sort_unstable();
-        let mut last = ranks[0].0;
-        self.bytes = 0;
-        for (rank, bytes) in ranks {
-            if self.bytes > MAX_BYTES / 2 {
-                break;
-            }
-            (last, self.bytes) = (rank, self.bytes + bytes);
+        let mut bytes = 0;
+        let kept = ranks.into_iter().take_while(|&(_, length)| {
+            bytes += length + ENTRY_BYTES;
+            bytes <= MAX_BYTES / 2
+        });
+        let last = kept.last().map(|(rank, _)| rank);
+        for (span, count) in all.iter().filter(|(span, count)| Some(rank(span.clone(), *count)) <= last) {
+            self.add_at(&all.text, span, count);
         }
-        self.counts.retain(|word, count| rank(word, *count) <= last);
         self.was_pruned = true;
     }
 
-    pub fn finish(self, progress: &Progress) -> Words {
+    /// The words so far, in the order first seen. Counting then starts afresh.
+    pub fn take_list(&mut self) -> WordList {
+        // Pruning puts words back in.
+        while !self.run.is_empty() {
+            self.count_run();
+        }
+        // The orders have no gaps, so each word's place follows from the lengths of those before it.
+        let mut list = WordList {
+            text: Vec::new(),
+            words: vec![(0, 0); self.last_order as usize],
+            was_pruned: self.was_pruned,
+        };
+        for (word, tally) in self.table.iter() {
+            list.words[tally.order as usize - 1] = (word.len(), tally.count);
+        }
+        let mut end = 0;
+        for (length, _) in &mut list.words {
+            end += *length;
+            *length = end;
+        }
+        list.text = vec![0; end];
+        for (word, tally) in self.table.iter() {
+            let (end, _) = list.words[tally.order as usize - 1];
+            list.text[end - word.len()..end].copy_from_slice(word);
+        }
+        self.table.clear();
+        (self.last_order, self.bytes) = (0, 0);
+        list
+    }
+
+    pub fn finish(mut self, progress: &Progress) -> Words {
+        let list = self.take_list();
         if self.was_pruned {
             let limit = MAX_BYTES >> 20;
             progress.note(format!("the text has over {limit} MiB of distinct words or lines; the rarest were sampled for the vocabulary"));
         }
-        self.counts.into_iter().collect()
+        drop(self);
+        list.iter().map(|(span, count)| (String::from_utf8_lossy(&list.text[span]).into(), count)).collect()
     }
 }
 

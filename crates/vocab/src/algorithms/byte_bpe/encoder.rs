@@ -1,127 +1,206 @@
-//! Merging the bytes of single words, with a cache on each thread.
+//! Turning words into ids, with a cache on each thread. Words are taken in runs, which go on from one text to the
+//! next: all of a run are looked up, then the new ones are merged, and then the ids are written.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 
-use rustc_hash::FxHashMap;
 use thread_local::ThreadLocal;
 
-use super::cache::{NewWord, WordCache};
+use super::cache::WordCache;
+use super::merger::{Buffers, Merger};
+use super::scanner::RUN;
 use super::split::Split;
 use crate::file::{AddedToken, Tokens};
-use crate::merging::{Merge, Merges, Rule, SHORT, ShortWord};
-use crate::notation::{to_bytes, to_token};
+use crate::merging::Merge;
+use crate::word_table::Lookup;
 
-/// In place of the id of a byte that has no token.
-const MISSING: u32 = u32::MAX;
+/// A run ends once it has this many words, or a few more.
+const ENOUGH_WORDS: usize = 512;
+/// A thread's cache starts with room for at most so many words, which is 8 MiB.
+const MOST_EXPECTED: usize = 150_000;
 
-/// Turns single words into ids.
 pub(crate) struct WordEncoder {
-    /// SmolLM2's vocabulary lacks some control bytes, which `tokenizers` then leaves out of a text.
-    pub lacks_bytes: bool,
-    byte_ids: [u32; 256],
-    /// The rule for each two bytes, which spares a word's first lookups the hashing.
-    byte_rules: Vec<Rule>,
-    merges: Merges,
-    /// The words that are one token, though the merges would make something else of them.
-    whole_words: FxHashMap<Vec<u8>, u32>,
+    merger: Merger,
+    expected_words: usize,
+
     workspaces: ThreadLocal<RefCell<Workspace>>,
 }
 
-/// What a thread keeps between texts.
+/// What stands between two words of a run.
+enum Mark {
+    Reserved(u32),
+    EndOfText,
+}
+
+/// What a thread keeps between calls.
 #[derive(Default)]
 struct Workspace {
     cache: WordCache,
-    new: Vec<NewWord>,
-    merging: [ShortWord; Merges::TOGETHER],
+    run: Vec<Lookup>,
+    /// Each with the number of words before it.
+    marks: Vec<(usize, Mark)>,
+    buffers: Buffers,
 }
 
 impl WordEncoder {
-    pub fn new(tokens: &Tokens, merges: &[Merge]) -> Self {
-        let merges = Merges::new(merges);
-        let byte_ids = std::array::from_fn(|byte| tokens.id(&to_token(&[byte as u8])).unwrap_or(MISSING));
-        let mut byte_rules = Vec::with_capacity(1 << 16);
-        for &left in &byte_ids {
-            byte_rules.extend(byte_ids.iter().map(|&right| merges.rule(left, right)));
-        }
+    /// With `kept_whole`, a word that is any token but one of those is taken for it, whatever the merges say.
+    pub fn new(tokens: &Tokens, merges: &[Merge], kept_whole: Option<&[AddedToken]>) -> Self {
         Self {
-            lacks_bytes: byte_ids.contains(&MISSING),
-            byte_ids,
-            byte_rules,
-            merges,
-            whole_words: FxHashMap::default(),
+            merger: Merger::new(tokens, merges, kept_whole),
+            expected_words: (2 * tokens.len()).min(MOST_EXPECTED),
             workspaces: ThreadLocal::new(),
         }
     }
 
-    /// Takes a word that is a token for that token, as tiktoken and Llama 3 do.
-    pub fn keep_whole(&mut self, tokens: &Tokens, added: &[AddedToken]) {
-        for (token, id) in tokens.iter().zip(0..) {
-            // Nearly all tokens are what the merges make of their bytes, and need no entry.
-            if let Some(word) = to_bytes(token).filter(|word| self.merge_alone(word) != [id]) {
-                self.whole_words.insert(word, id);
-            }
-        }
-        for token in added {
-            self.whole_words.remove(token.content.as_bytes());
-        }
+    pub fn lacks_bytes(&self) -> bool {
+        self.merger.lacks_bytes
     }
 
-    fn merge_alone(&self, word: &[u8]) -> Vec<u32> {
-        if let Some(&id) = self.whole_words.get(word) {
-            return vec![id];
-        }
-        let mut ids = Vec::from_iter(self.byte_symbols(word).filter(|&id| id != MISSING));
-        self.merges.apply(&mut ids);
-        ids
+    fn workspace(&self) -> &RefCell<Workspace> {
+        self.workspaces.get_or(|| {
+            // Text brings about as many words as the vocabulary that was made for it has tokens, or more.
+            let mut workspace = Workspace::default();
+            workspace.cache.make_room(self.expected_words);
+            RefCell::new(workspace)
+        })
     }
 
-    fn byte_symbols(&self, word: &[u8]) -> impl ExactSizeIterator<Item = u32> {
-        word.iter().map(|&byte| self.byte_ids[usize::from(byte)])
-    }
-
-    fn is_ordinary(&self, word: &[u8]) -> bool {
-        word.len() <= SHORT
-            && !self.whole_words.contains_key(word)
-            && !(self.lacks_bytes && self.byte_symbols(word).any(|id| id == MISSING))
-    }
-
-    /// Merges the run's new words, and hands their ids to the cache.
-    #[inline(never)]
-    fn learn_new_words(&self, text: &[u8], Workspace { cache, new, merging }: &mut Workspace) {
-        for word in new.extract_if(.., |word| !self.is_ordinary(&text[word.span.clone()])) {
-            cache.learn(text, &word, self.merge_alone(&text[word.span.clone()]).into_iter());
-        }
-        for words in new.chunks(Merges::TOGETHER) {
-            for (word, short) in words.iter().zip(merging.iter_mut()) {
-                let bytes = &text[word.span.clone()];
-                let rule =
-                    |at: usize| self.byte_rules[usize::from(bytes[at]) << 8 | usize::from(bytes[at + 1])];
-                short.reset(self.byte_symbols(bytes), rule);
-            }
-            self.merges.apply_together(&mut merging[..words.len()]);
-            for (word, merged) in words.iter().zip(merging.iter()) {
-                cache.learn(text, word, merged.symbols());
-            }
-        }
-        new.clear();
-    }
-
-    /// Appends the ids of the consecutive words that end at `ends`.
-    #[inline]
-    fn encode_run(&self, text: &[u8], start: usize, ends: &[usize], own: &mut Workspace, ids: &mut Vec<u32>) {
-        own.cache.look_up(text, start, ends, &mut own.new);
-        if !own.new.is_empty() {
-            self.learn_new_words(text, own);
-        }
-        own.cache.append_run(ends.len(), ids);
+    /// Appends to `ids` those of all that `write` writes, and to `ends` where each text that it ends does.
+    pub(super) fn encode(
+        &self,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+        write: impl FnOnce(&mut Writer<'_>),
+    ) {
+        let mut writer = Writer { merger: &self.merger, own: self.workspace().borrow_mut(), ids, ends };
+        write(&mut writer);
+        writer.finish_run();
     }
 
     pub fn encode_word(&self, word: &[u8], ids: &mut Vec<u32>) {
-        self.encode_run(word, 0, &[word.len()], &mut self.workspaces.get_or_default().borrow_mut(), ids);
+        if !word.is_empty() {
+            self.encode(ids, &mut Vec::new(), |writer| writer.words(word, 0, &[word.len()]));
+        }
     }
 
     pub(crate) fn encode_text(&self, split: &Split, text: &str, ids: &mut Vec<u32>) {
-        let mut own = self.workspaces.get_or_default().borrow_mut();
-        split.for_each_run(text, |start, ends| self.encode_run(text.as_bytes(), start, ends, &mut own, ids));
+        self.encode(ids, &mut Vec::new(), |writer| writer.text(split, text));
+    }
+}
+
+pub(super) struct Writer<'a> {
+    merger: &'a Merger,
+    own: RefMut<'a, Workspace>,
+    ids: &'a mut Vec<u32>,
+    ends: &'a mut Vec<usize>,
+}
+
+impl Writer<'_> {
+    pub fn text(&mut self, split: &Split, text: &str) {
+        split.for_each_run(text, |start, ends| self.words(text.as_bytes(), start, ends));
+    }
+
+    pub fn reserved(&mut self, id: u32) {
+        self.mark(Mark::Reserved(id));
+    }
+
+    pub fn end_text(&mut self) {
+        self.mark(Mark::EndOfText);
+    }
+
+    fn mark(&mut self, mark: Mark) {
+        let words = self.own.run.len();
+        self.own.marks.push((words, mark));
+    }
+
+    /// Takes the consecutive words that end at `ends`.
+    #[inline(never)]
+    fn words(&mut self, text: &[u8], mut start: usize, ends: &[usize]) {
+        let Workspace { cache, run, .. } = &mut *self.own;
+        if run.is_empty() {
+            cache.make_room(ENOUGH_WORDS + RUN);
+        }
+        run.extend(
+            ends.iter().map(move |&end| cache.words.start(text, std::mem::replace(&mut start, end)..end)),
+        );
+        if run.len() >= ENOUGH_WORDS {
+            self.finish_run();
+        }
+    }
+
+    #[inline(never)]
+    fn finish_run(&mut self) {
+        let Workspace { cache, run, marks, buffers } = &mut *self.own;
+        cache.words.finish(run);
+        if !cache.words.new.is_empty() {
+            self.merger.learn(cache, buffers);
+        }
+        let mut written = 0;
+        for (words, mark) in marks.drain(..) {
+            cache.append(&run[written..words], self.ids);
+            written = words;
+            match mark {
+                Mark::Reserved(id) => self.ids.push(id),
+                Mark::EndOfText => self.ends.push(self.ids.len()),
+            }
+        }
+        cache.append(&run[written..], self.ids);
+        run.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kintok_base::random::Random;
+
+    use super::*;
+    use crate::merging::Merges;
+    use crate::notation::to_token;
+
+    /// Every shortcut is held against merging the bytes, also with merges in an order that no trainer would give.
+    #[test]
+    fn the_ids_are_those_of_plain_merging() {
+        let letters = ["a", "b", " ", "é", "è", "क", "ख", "ก", "👩"];
+        let mut random = Random::new(1);
+        for round in 0..300 {
+            let mut draw = |count: usize| random.bits() as usize % count;
+            let words = Vec::from_iter((0..60).map(|at| {
+                let length = if at < 3 { 40 + draw(200) } else { 1 + draw(6) };
+                String::from_iter((0..length).map(|_| letters[draw(2 + round % 8)]))
+            }));
+            let mut spellings = Vec::from_iter((0..=255).map(|byte| vec![byte]));
+            let mut list: Vec<Merge> = Vec::new();
+            let plain = |word: &[u8], merges: &Merges| {
+                let mut symbols = Vec::from_iter(word.iter().map(|&byte| u32::from(byte)));
+                merges.apply_while(&mut symbols, |_| true);
+                symbols
+            };
+            for _ in 0..40 {
+                // Pairs as fewer merges leave them make tokens that merging never reaches.
+                let merges = Merges::new(&list[..list.len() - draw(list.len() + 1) * draw(2)]);
+                let symbols = plain(words[draw(words.len())].as_bytes(), &merges);
+                let Some(&[left, right]) = symbols.get(draw(symbols.len())..).and_then(<[_]>::first_chunk)
+                else {
+                    continue;
+                };
+                let joined = [left, right].map(|id| spellings[id as usize].clone()).concat();
+                let known = spellings.iter().position(|own| *own == joined);
+                if known.is_none() || round % 3 == 1 {
+                    list.push(Merge { left, right, result: known.unwrap_or(spellings.len()) as u32 });
+                    spellings.extend(known.is_none().then_some(joined));
+                }
+            }
+            if round % 3 == 2 {
+                list.sort_by_cached_key(|_| draw(1000));
+            }
+
+            let mut tokens = Tokens::with_capacity(spellings.len());
+            (0..).zip(&spellings).for_each(|(id, bytes)| tokens.insert(&to_token(bytes), id).unwrap());
+            let (encoder, merges) = (WordEncoder::new(&tokens, &list, None), Merges::new(&list));
+            for word in words.iter().map(String::as_bytes).chain(spellings.iter().map(Vec::as_slice)) {
+                let mut ids = Vec::new();
+                encoder.encode_word(word, &mut ids);
+                assert_eq!(ids, plain(word, &merges), "{word:?} {list:?}");
+            }
+        }
     }
 }

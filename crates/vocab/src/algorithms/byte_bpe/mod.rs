@@ -1,12 +1,15 @@
 //! BPE over bytes, inside words: GPT-2's algorithm, and kintok's default.
 
 mod cache;
+mod characters;
 mod encoder;
+mod merger;
 mod pattern;
 mod prose;
 mod rank_file;
 mod scanner;
 mod split;
+mod whole_words;
 
 use kintok_base::error::{Result, fail};
 use kintok_base::settings;
@@ -22,6 +25,7 @@ use crate::training::trace::replay_merges;
 use crate::training::{
     CommonSettings, DEFAULT_BALANCE, Languages, Method, Reserved, Symbolic, Training, Words, alphabet,
 };
+use encoder::Writer;
 use pattern::Pattern;
 use split::{Digits, Family};
 
@@ -157,13 +161,12 @@ impl Method for ByteBpe {
         let Some(split) = is_plain_bpe.then(|| Split::from_json(&file.pre_tokenizer)).flatten() else {
             return Ok(None);
         };
-        let mut words = WordEncoder::new(tokens, &file.model.merges(tokens)?);
-        if words.lacks_bytes && (file.model.unk_token.is_some() || file.model.byte_fallback) {
+        let kept_whole = file.model.ignore_merges.then_some(file.added_tokens.as_slice());
+        let words = WordEncoder::new(tokens, &file.model.merges(tokens)?, kept_whole);
+        if words.lacks_bytes() && (file.model.unk_token.is_some() || file.model.byte_fallback) {
             return Ok(None);
         }
-        if file.model.ignore_merges {
-            words.keep_whole(tokens, &file.added_tokens);
-        }
+
         Ok(Some(Box::new(Encoder { split, words })))
     }
 
@@ -208,6 +211,17 @@ struct Encoder {
     words: WordEncoder,
 }
 
+impl Encoder {
+    fn write(&self, tokenizer: &Tokenizer, text: &str, recognise: Recognise, writer: &mut Writer<'_>) {
+        for segment in tokenizer.segments(text, recognise) {
+            match segment.reserved {
+                Some(id) => writer.reserved(id),
+                None => writer.text(&self.split, &text[segment.span]),
+            }
+        }
+    }
+}
+
 impl Model for Encoder {
     fn spell(&self, token: &str) -> Vec<u8> {
         spell_bytes(token)
@@ -215,7 +229,7 @@ impl Model for Encoder {
 
     fn visit_plain(&self, tokenizer: &Tokenizer, text: &str, visit: &mut dyn FnMut(Token)) -> Result<()> {
         let mut ids = Vec::with_capacity(text.len() / 3 + 4);
-        if !self.words.lacks_bytes {
+        if !self.words.lacks_bytes() {
             self.words.encode_text(&self.split, text, &mut ids);
             tokenizer.visit_in_place(&ids, 0..text.len(), visit);
             return Ok(());
@@ -238,12 +252,24 @@ impl Model for Encoder {
         recognise: Recognise,
         ids: &mut Vec<u32>,
     ) -> Result<()> {
-        for segment in tokenizer.segments(text, recognise) {
-            match segment.reserved {
-                Some(id) => ids.push(id),
-                None => self.words.encode_text(&self.split, &text[segment.span], ids),
+        self.words.encode(ids, &mut Vec::new(), |writer| self.write(tokenizer, text, recognise, writer));
+        Ok(())
+    }
+
+    fn encode_all(
+        &self,
+        tokenizer: &Tokenizer,
+        texts: &[&str],
+        recognise: Recognise,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.words.encode(ids, ends, |writer| {
+            for text in texts {
+                self.write(tokenizer, text, recognise, writer);
+                writer.end_text();
             }
-        }
+        });
         Ok(())
     }
 

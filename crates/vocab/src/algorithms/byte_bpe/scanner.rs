@@ -28,9 +28,24 @@ impl Split {
         while start < text.len() {
             // The family is chosen once for a run, so that each gets a loop of its own.
             let count = match self.family {
-                Family::Gpt2 | Family::Multilingual => scanner.fill(start, &mut ends, Scanner::gpt2_end),
-                Family::Cl100k => scanner.fill(start, &mut ends, Scanner::cl100k_end),
-                Family::O200k => scanner.fill(start, &mut ends, Scanner::o200k_end),
+                Family::Gpt2 | Family::Multilingual => scanner.fill(
+                    start,
+                    &mut ends,
+                    #[inline(always)]
+                    |own, at| own.gpt2_end(at),
+                ),
+                Family::Cl100k => scanner.fill(
+                    start,
+                    &mut ends,
+                    #[inline(always)]
+                    |own, at| own.cl100k_end(at),
+                ),
+                Family::O200k => scanner.fill(
+                    start,
+                    &mut ends,
+                    #[inline(always)]
+                    |own, at| own.o200k_end(at),
+                ),
             };
             visit(start, &ends[..count]);
             start = ends[count - 1];

@@ -96,8 +96,8 @@ impl Method for CobpeMethod {
         if file.model.kind() != KIND {
             return Ok(None);
         }
-        let words = WordEncoder::new(tokens, &file.model.merges(tokens)?);
-        anyhow::ensure!(!words.lacks_bytes, "a byte is missing");
+        let words = WordEncoder::new(tokens, &file.model.merges(tokens)?, None);
+        anyhow::ensure!(!words.lacks_bytes(), "a byte is missing");
         Ok(Some(Box::new(Cobpe::new(serde_json::from_value(file.model.modifiers.clone())?, words, tokens)?)))
     }
 

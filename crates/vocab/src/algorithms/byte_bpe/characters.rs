@@ -1,0 +1,162 @@
+//! Starting a word as characters, and not as bytes. Outside ASCII that spares most of the merges.
+//!
+//! A character may start as what it would become alone, unless a merge with its neighbour could take one of its
+//! ends first. That depends only on the neighbouring byte, so each character lists the bytes beside which it may not.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::whole_words::Spellings;
+use crate::merging::{Merge, Merges, NO_RULE, rank_of};
+
+/// Characters of four bytes are rare, and start as bytes.
+const MOST_BYTES: usize = 3;
+/// The codes of two bytes, and then those of three.
+const CODES: usize = 0x800 + 0x1_0000;
+
+#[derive(Clone, Copy, Default)]
+struct ByteSet([u64; 4]);
+
+impl ByteSet {
+    fn insert(&mut self, byte: u8) {
+        self.0[usize::from(byte / 64)] |= 1 << (byte % 64);
+    }
+
+    #[inline(always)]
+    fn contains(&self, byte: u8) -> bool {
+        self.0[usize::from(byte / 64)] >> (byte % 64) & 1 == 1
+    }
+}
+
+struct Character {
+    ids: [u32; MOST_BYTES],
+    count: usize,
+    /// The bytes before it, and after it, that may merge with a part of it first.
+    rivals: [ByteSet; 2],
+}
+
+/// The characters that one thread has met.
+#[derive(Default)]
+pub struct MetCharacters {
+    /// By code: one more than the place in `all`, or 0.
+    places: Vec<u32>,
+    all: Vec<Character>,
+}
+
+/// Where a vocabulary's merges can reach from one byte to the next.
+pub struct Seams {
+    pub byte_ids: [u32; 256],
+    /// For each byte, those after it that some merge joins it to.
+    joined: Box<[ByteSet; 256]>,
+    /// For a token that may be a part of a character: the rank of each merge that takes it from the left, or from the
+    /// right, with the byte that touches it. The earliest come first.
+    takers: FxHashMap<u32, [Vec<(u32, u8)>; 2]>,
+}
+
+/// The code and the length of the character of several bytes that `bytes` start with.
+#[inline(always)]
+fn first_character(bytes: &[u8]) -> Option<(usize, usize)> {
+    let bits = |byte: u8| usize::from(byte & 0x3F);
+    match *bytes {
+        [a @ 0xC0..0xE0, b @ 0x80..0xC0, ..] => Some((bits(a) << 6 | bits(b), 2)),
+        [a @ 0xE0..0xF0, b @ 0x80..0xC0, c @ 0x80..0xC0, ..] => {
+            Some((0x800 + (bits(a & 0x0F) << 12 | bits(b) << 6 | bits(c)), 3))
+        }
+        _ => None,
+    }
+}
+
+impl Seams {
+    pub fn new(byte_ids: [u32; 256], spellings: &Spellings, merges: &[Merge]) -> Self {
+        let mut seams =
+            Self { byte_ids, joined: Box::new([ByteSet::default(); 256]), takers: FxHashMap::default() };
+        for (rank, merge) in (0..).zip(merges) {
+            let [left, right] = [merge.left, merge.right].map(|id| spellings.of(id));
+            let (Some(&last), Some(&first)) = (left.last(), right.first()) else { continue };
+            seams.joined[usize::from(last)].insert(first);
+            for (side, id, bytes, touching) in [(0, merge.right, right, last), (1, merge.left, left, first)] {
+                if bytes.len() <= MOST_BYTES && !bytes[0].is_ascii() {
+                    seams.takers.entry(id).or_default()[side].push((rank, touching));
+                }
+            }
+        }
+        seams
+    }
+
+    #[cold]
+    fn merge_alone(&self, bytes: &[u8], merges: &Merges) -> Character {
+        let mut ids = Vec::from_iter(bytes.iter().map(|&byte| self.byte_ids[usize::from(byte)]));
+        let (mut rivals, mut latest) = ([ByteSet::default(); 2], None);
+        // Up to the rank `latest`, the character has a merge of its own waiting, so no later one can come first.
+        let mut note_rivals = |side: usize, id: u32, latest: Option<u32>| {
+            let takers = self.takers.get(&id).map_or(&[][..], |sides| &sides[side]);
+            for &(_, byte) in takers.iter().take_while(|&&(rank, _)| Some(rank) <= latest) {
+                rivals[side].insert(byte);
+            }
+        };
+        while let Some((rule, at)) = (1..ids.len()).map(|at| (merges.rule(ids[at - 1], ids[at]), at)).min()
+            && rule != NO_RULE
+        {
+            latest = latest.max(Some(rank_of(rule)));
+            if at == 1 {
+                note_rivals(0, ids[0], latest);
+            }
+            if at + 1 == ids.len() {
+                note_rivals(1, ids[at], latest);
+            }
+            ids.splice(at - 1..=at, [rule as u32]);
+        }
+        note_rivals(0, ids[0], latest);
+        note_rivals(1, ids[ids.len() - 1], latest);
+        Character { ids: std::array::from_fn(|at| ids[at.min(ids.len() - 1)]), count: ids.len(), rivals }
+    }
+
+    /// Appends the symbols that `word` starts as, and lists the `pieces` of them that may still merge. No merge
+    /// reaches from one piece into another.
+    #[inline(always)]
+    pub fn spell(
+        &self,
+        word: &[u8],
+        merges: &Merges,
+        met: &mut MetCharacters,
+        symbols: &mut Vec<u32>,
+        pieces: &mut Vec<Range<usize>>,
+    ) {
+        if met.places.is_empty() {
+            met.places = vec![0; CODES];
+        }
+        // Room for all bytes, and for the last character's spare ids.
+        let mut end = symbols.len();
+        symbols.resize(end + word.len() + MOST_BYTES, 0);
+        let (mut at, mut piece_start, mut may_merge) = (0, end, false);
+        while at < word.len() {
+            let character = first_character(&word[at..]).and_then(|(code, length)| {
+                if met.places[code] == 0 {
+                    met.all.push(self.merge_alone(&word[at..at + length], merges));
+                    met.places[code] = met.all.len() as u32;
+                }
+                let own = &met.all[met.places[code] as usize - 1];
+                let is_rival = |side: usize, at: usize| {
+                    word.get(at).is_some_and(|&byte| own.rivals[side].contains(byte))
+                };
+                (!is_rival(0, at.wrapping_sub(1)) && !is_rival(1, at + length))
+                    .then_some((own.ids, own.count, length))
+            });
+            let (ids, count, length) =
+                character.unwrap_or(([self.byte_ids[usize::from(word[at])]; MOST_BYTES], 1, 1));
+            symbols[end..end + MOST_BYTES].copy_from_slice(&ids);
+            (end, at) = (end + count, at + length);
+
+            if word.get(at).is_some_and(|&next| self.joined[usize::from(word[at - 1])].contains(next)) {
+                may_merge = true;
+            } else {
+                if std::mem::take(&mut may_merge) {
+                    pieces.push(piece_start..end);
+                }
+                piece_start = end;
+            }
+        }
+        symbols.truncate(end);
+    }
+}

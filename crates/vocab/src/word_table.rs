@@ -1,0 +1,264 @@
+//! A hash table of words, made for looking up very many. Encoding and counting both spend most of their time here.
+//!
+//! A look-up has two steps, so that the slots of a whole run of words come from memory side by side.
+
+use std::ops::Range;
+
+use kintok_base::memory;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// A word this short is its own key, with its length in the sixteenth byte.
+const SHORT_BYTES: usize = 15;
+/// The key of a longer one has this bit, and then its length, its place among the long words, and its hash.
+const LONG: u128 = 1 << 127;
+const MIN_SLOTS: usize = 1 << 10;
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct Slot<Value> {
+    /// Zeros while the slot is free.
+    key: [u8; 16],
+    value: Value,
+}
+
+impl<Value> Slot<Value> {
+    #[inline(always)]
+    fn key(&self) -> u128 {
+        u128::from_le_bytes(self.key)
+    }
+}
+
+/// A look-up that was started. It holds until the table next makes room.
+#[derive(Clone, Copy)]
+pub struct Lookup {
+    key: u128,
+    /// Where the search goes on, and once it is finished, the word's slot.
+    pub slot: usize,
+}
+
+pub struct WordTable<Value: Copy> {
+    slots: memory::Table<Slot<Value>>,
+    filled: usize,
+    long_words: Vec<u8>,
+    /// The slots that were taken since this was last cleared. They start with the default value.
+    pub new: Vec<usize>,
+}
+
+/// The key of the short word at `span`, which is not empty.
+#[inline(always)]
+fn short_key(text: &[u8], span: Range<usize>) -> u128 {
+    /// For each length: the bits of the word, and the length in its place.
+    static FORMS: [[u128; 2]; 16] = {
+        let (mut forms, mut length) = ([[0; 2]; 16], 0);
+        while length < 16 {
+            forms[length] = [(1 << (8 * length)) - 1, (length as u128) << 120];
+            length += 1;
+        }
+        forms
+    };
+    let [mask, length] = FORMS[(span.end - span.start) % 16];
+    // Reading on past the word spares a copy of varying length.
+    let bytes = match text[span.start..].first_chunk() {
+        Some(block) => u128::from_le_bytes(*block),
+        None => padded(&text[span]),
+    };
+    bytes & mask | length
+}
+
+fn padded(word: &[u8]) -> u128 {
+    word.iter().rfold(0, |bytes, &byte| bytes << 8 | u128::from(byte))
+}
+
+#[inline(always)]
+fn short_hash(key: u128) -> usize {
+    let product = u128::from(key as u64 ^ 0x243F_6A88_85A3_08D3)
+        * u128::from((key >> 64) as u64 ^ 0x9E37_79B9_7F4A_7C15);
+    ((product >> 64) as u64 ^ product as u64) as usize
+}
+
+fn hash(key: u128) -> usize {
+    if key & LONG == 0 { short_hash(key) } else { key as usize }
+}
+
+impl<Value: Copy + Default> Default for WordTable<Value> {
+    fn default() -> Self {
+        Self::with_slots(MIN_SLOTS)
+    }
+}
+
+impl<Value: Copy + Default> WordTable<Value> {
+    fn with_slots(count: usize) -> Self {
+        Self {
+            slots: memory::Table::filled(Slot::default(), count),
+            filled: 0,
+            long_words: Vec::new(),
+            new: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.filled
+    }
+
+    /// The bytes that the words take beside their slots.
+    pub fn long_bytes(&self) -> usize {
+        self.long_words.len()
+    }
+
+    /// Must come before so many `words` are looked up, and not between a look-up's two steps.
+    pub fn make_room(&mut self, words: usize) {
+        let needed = (self.filled + words) * 8 / 5 + 1;
+        if needed <= self.slots.len() {
+            return;
+        }
+        // While it is small, copying costs more than empty slots do.
+        let size = needed.next_power_of_two().max((self.slots.len() * 4).min(1 << 18));
+        let mut slots = Self::with_slots(size).slots;
+        for slot in self.slots.iter().filter(|slot| slot.key() != 0) {
+            let mut at = hash(slot.key()) & (size - 1);
+            while slots[at].key() != 0 {
+                at = (at + 1) & (size - 1);
+            }
+            slots[at] = *slot;
+        }
+        self.slots = slots;
+    }
+
+    /// Forgets all words, and keeps the room.
+    pub fn clear(&mut self) {
+        self.slots.fill(Slot::default());
+        self.long_words.clear();
+        self.filled = 0;
+    }
+
+    /// Starts to look up the word at `span`, which is not empty.
+    #[inline(always)]
+    pub fn start(&mut self, text: &[u8], span: Range<usize>) -> Lookup {
+        if span.end - span.start > SHORT_BYTES {
+            return self.enter_long(&text[span]);
+        }
+        let key = short_key(text, span);
+        let slot = short_hash(key) & (self.slots.len() - 1);
+        memory::prefetch(&self.slots[slot]);
+        Lookup { key, slot }
+    }
+
+    /// Finds each word's slot, or gives it a new one.
+    #[inline(always)]
+    pub fn finish(&mut self, lookups: &mut [Lookup]) {
+        let (slots, known) = (&mut *self.slots, self.new.len());
+        for Lookup { key, slot } in lookups {
+            while slots[*slot].key() != *key {
+                if slots[*slot].key() == 0 {
+                    slots[*slot].key = key.to_le_bytes();
+                    self.new.push(*slot);
+                    break;
+                }
+                *slot = (*slot + 1) & (slots.len() - 1);
+            }
+        }
+        self.filled += self.new.len() - known;
+    }
+
+    #[inline(never)]
+    fn enter_long(&mut self, word: &[u8]) -> Lookup {
+        let hash = xxh3_64(word);
+        let slot = self
+            .find(hash as usize, |slot, key| key as u64 == hash && self.word(slot) == word)
+            .unwrap_or_else(|free| {
+                let place = (word.len() as u128) << 32 | self.long_words.len() as u128;
+                self.slots[free].key = (LONG | place << 64 | u128::from(hash)).to_le_bytes();
+                self.long_words.extend_from_slice(word);
+                self.new.push(free);
+                self.filled += 1;
+                free
+            });
+        Lookup { key: self.slots[slot].key(), slot }
+    }
+
+    /// The slot from `hash` on that `is_it`, or else the first free one.
+    #[inline(always)]
+    fn find(&self, hash: usize, is_it: impl Fn(usize, u128) -> bool) -> Result<usize, usize> {
+        let mask = self.slots.len() - 1;
+        let mut at = hash & mask;
+        loop {
+            match self.slots[at].key() {
+                0 => return Err(at),
+                key if is_it(at, key) => return Ok(at),
+                _ => at = (at + 1) & mask,
+            }
+        }
+    }
+
+    /// Asks for the memory that [`get_from`](Self::get_from) will read.
+    #[inline(always)]
+    pub fn prefetch_from<Other: Copy>(&self, other: &WordTable<Other>, slot: usize) {
+        memory::prefetch(&self.slots[hash(other.slots[slot].key()) & (self.slots.len() - 1)]);
+    }
+
+    /// This table's value for the word in a `slot` of another.
+    #[inline(always)]
+    pub fn get_from<Other: Copy + Default>(&self, other: &WordTable<Other>, slot: usize) -> Option<Value> {
+        let wanted = other.slots[slot].key();
+        let is_it = |at, key: u128| match wanted & LONG {
+            0 => key == wanted,
+            _ => key as u64 == wanted as u64 && self.word(at) == other.word(slot),
+        };
+        self.find(hash(wanted), is_it).ok().map(|at| self.slots[at].value)
+    }
+
+    #[inline(always)]
+    pub fn word(&self, slot: usize) -> &[u8] {
+        let (bytes, key) = (&self.slots[slot].key, self.slots[slot].key());
+        if key & LONG == 0 {
+            return &bytes[..usize::from(bytes[SHORT_BYTES])];
+        }
+        &self.long_words[(key >> 64) as u32 as usize..][..((key ^ LONG) >> 96) as usize]
+    }
+
+    #[inline(always)]
+    pub fn value(&self, slot: usize) -> Value {
+        self.slots[slot].value
+    }
+
+    #[inline(always)]
+    pub fn value_mut(&mut self, slot: usize) -> &mut Value {
+        &mut self.slots[slot].value
+    }
+
+    /// Every word with its value, in no order that means anything.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Value)> {
+        let filled = (0..self.slots.len()).filter(|&slot| self.slots[slot].key() != 0);
+        filled.map(|slot| (self.word(slot), self.value(slot)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use kintok_base::random::Random;
+
+    use super::*;
+
+    #[test]
+    fn it_counts_as_a_plain_map_does() {
+        let mut random = Random::new(1);
+        let text = Vec::from_iter((0..3000).map(|_| random.bits() as u8 % 3));
+        let (mut table, mut plain) = (WordTable::<u32>::default(), HashMap::new());
+        for _ in 0..200 {
+            table.make_room(100);
+            let mut lookups = Vec::new();
+            for _ in 0..100 {
+                let start = random.bits() as usize % text.len();
+                let span = start..text.len().min(start + 1 + random.bits() as usize % 20);
+                *plain.entry(&text[span.clone()]).or_default() += 1;
+                lookups.push(table.start(&text, span));
+            }
+            table.finish(&mut lookups);
+            lookups.iter().for_each(|lookup| *table.value_mut(lookup.slot) += 1);
+        }
+        assert_eq!((table.len(), table.new.len()), (plain.len(), plain.len()));
+        assert_eq!(HashMap::from_iter(table.iter()), plain);
+    }
+}
