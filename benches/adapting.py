@@ -68,11 +68,12 @@ class Contest:
         self.flags, self.language, self.scratch = flags, language, scratch
         self.model = flags.model or MODELS[flags.task]
         self.tasks, self.out = flags.tasks / language, scratch / "model"
+        self.scored = flags.tasks / (flags.score_on or language)
         self.english, self.own = (lines_of(self.tasks / f"pairs.{side}") for side in ("en", language))
 
     def score(self, model: str | Path, tasks: Path | None = None) -> dict[str, float]:
         # In this process, which saves importing torch each time.
-        arguments = ["", self.flags.task, str(tasks or self.tasks), str(model), self.model]
+        arguments = ["", self.flags.task, str(tasks or self.scored), str(model), self.model]
         with mock.patch("sys.argv", arguments), contextlib.redirect_stdout(io.StringIO()) as printed:
             runpy.run_path(str(self.flags.scorer))
         return json.loads(printed.getvalue())
@@ -180,6 +181,7 @@ if __name__ == "__main__":
     parser.add_argument("task", choices=MODELS)
     parser.add_argument("--model", help="another model, such as sentence-transformers/LaBSE")
     parser.add_argument("--languages", nargs="+", default=["sw", "zu", "yo", "tw"])
+    parser.add_argument("--score-on", help="another language, to see what adapting costs it")
     parser.add_argument("--ways", nargs="+", choices=WAYS)
     parser.add_argument("--steps", type=int, default=0)
     arguments = parser.parse_args()

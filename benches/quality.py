@@ -2,7 +2,8 @@
 
     python3 benches/quality.py DATA [PART...]
 
-DATA holds the corpora that docs/benchmarks.md credits. The parts are groups, links, models, lexicon and scores.
+DATA holds the corpora that docs/benchmarks.md credits. The parts are groups, links, models, trust, lexicon
+and scores.
 """
 
 from __future__ import annotations
@@ -18,14 +19,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from common import kintok, lines_of, measure, use_peers
+from common import ROOT, kintok, lines_of, measure, use_peers
 
 GOLD = ("enfr", "roen", "zhen")
 MBERT, XLM_R = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+LABSE = "sentence-transformers/LaBSE"
 CORPORA = [
     ("bible/bible", "fr"), ("bible/bible", "de"), ("tatoeba/tatoeba", "fr"), ("distant/bible-he", "he"),
-    ("distant/news-sw", "sw"), ("distant/news-yo", "yo"), ("distant/news-zu", "zu"),
+    ("distant/news-sw", "sw"), ("distant/news-yo", "yo"), ("distant/news-zu", "zu"), ("news/news", "de"),
 ]  # fmt: skip
 
 
@@ -95,7 +97,7 @@ def links(data: Path, scratch: Path) -> None:
 
 
 def models(data: Path, _: Path) -> None:
-    for model in (MINILM, MBERT, XLM_R, f"{MBERT},{XLM_R}"):
+    for model in (MINILM, MBERT, LABSE, f"{LABSE},{XLM_R}"):
         files = [
             ["--gold", data / f"gold/{gold}.gold", "--pairs", data / f"gold/{gold}.src-tgt"] for gold in GOLD
         ]
@@ -104,6 +106,29 @@ def models(data: Path, _: Path) -> None:
             for own in files
         ]
         print(f"{model}: AER {rates}", flush=True)
+
+
+def trust(data: Path, scratch: Path) -> None:
+    """Reach after 400 pairs, with advisers that know the language and advisers that do not."""
+    plugin = scratch / "cognates.so"
+    measure("cc", "-O2", "-shared", "-fPIC", "-I", ROOT / "plugins/include", ROOT / "plugins/c/cognates.c", "-o", plugin)
+    advisers: dict[str, list[object]] = {
+        "none": [],
+        "cognates": ["--plugin", plugin],
+        "MiniLM": ["--aligner", MINILM, "--precision", "int8"],
+        "mBERT": ["--aligner", MBERT, "--precision", "int8"],
+    }
+    for language in ("yo", "zu", "tw", "sw", "hi", "ar", "th"):
+        prefix = data / f"tasks/{language}/pairs"
+        pairs = pairs_of(prefix if prefix.parent.exists() else data / "ntrex/ntrex", language)
+        few, test = (
+            write_lines(scratch / name, map(json.dumps, own)) for name, own in [("few", pairs[:400]), ("test", pairs[-1200:])]
+        )
+        reach = {}
+        for name, flags in advisers.items():
+            run("train", "--pairs", f"{few}:en,{language}", "--out", scratch / name, *flags)
+            reach[name] = result("eval", "groups", scratch / name, "--pairs", f"{test}:en,{language}")["reach"]
+        print(f"{language}: reach {reach}", flush=True)
 
 
 def lexicon(data: Path, _: Path) -> None:
@@ -116,7 +141,7 @@ def lexicon(data: Path, _: Path) -> None:
         for word in line.lower().split()
     )
     commonest = [word for word, _ in words.most_common() if word in listed][:3000]
-    rows = run("lexicon", "--pairs", f"{data}/tatoeba/tatoeba:en,fr", "--top", 1).splitlines()
+    rows = run("lexicon", "--pairs", f"{data}/tatoeba/tatoeba:en,fr", "--top", 1).splitlines()[1:]
     first = dict(row.split("\t")[:2] for row in rows)
     print(
         f"first translations that MUSE lists: {sum(first.get(word) in listed[word] for word in commonest) / 30:.1f}%"
@@ -155,7 +180,7 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     use_peers("eflomal", "onnxruntime")
-    parts = {part.__name__: part for part in (groups, links, models, lexicon, scores)}
+    parts = {part.__name__: part for part in (groups, links, models, trust, lexicon, scores)}
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[2:] or parts:
             parts[name](Path(sys.argv[1]), Path(folder))

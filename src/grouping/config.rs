@@ -20,7 +20,7 @@ pub struct GroupingConfig {
     /// The most members of a group [default: two for each language, and at least 8]
     #[arg(long, value_name = "N")]
     pub max_group_size: Option<usize>,
-    /// How often two tokens must be linked [default: 5]
+    /// How often two tokens must be linked [default: 3, or 5 for the classic rule]
     #[arg(long, value_name = "N")]
     pub min_link_count: Option<u64>,
     /// The lowest Dice score: twice two tokens' links, over the sum of their occurrences [default: 0.1]
@@ -64,7 +64,7 @@ impl GroupingConfig {
         let languages = if rule == Rule::Classic { 0 } else { counts.languages().len() };
         Limits {
             max_group_size: self.max_group_size.unwrap_or((2 * languages).clamp(LEAST_ROOM, MOST_ROOM)),
-            min_link_count: self.min_link_count.unwrap_or(5),
+            min_link_count: self.min_link_count.unwrap_or(if rule == Rule::Stems { 3 } else { 5 }),
             min_dice: self.min_dice.unwrap_or(0.1),
         }
     }

@@ -113,7 +113,7 @@ fn the_lexicon_has_whole_words_and_is_read_back() {
     scratch.write("lexicon", &lexicon);
     scratch.warns(
         "regroup tok --dictionary lexicon:en,fr",
-        &[&format!("of {} entries", lexicon.lines().count()), "several tokens"],
+        &[&format!("of {} entries", lexicon.lines().count() - 1), "several tokens"],
     );
     scratch.fails("lexicon --pairs sample.tsv:en,fr,de", 2, &["two languages"]);
 }

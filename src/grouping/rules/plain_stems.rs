@@ -85,7 +85,7 @@ proptest! {
             let roles = [Role::whole(word as u32), Role::new(piece as u32, true)];
             counts.sections.entry([0, 1]).or_default().add_linked(roles, count);
         }
-        let config = GroupingConfig { max_group_size: Some(max_size), ..GroupingConfig::default() };
+        let config = GroupingConfig { max_group_size: Some(max_size), min_link_count: Some(5), ..GroupingConfig::default() };
         let [before, after] = [Rule::Mutual, Rule::Stems].map(|rule| {
             let assessment = Assessment::new(&counts, &Pieces, &config, rule).unwrap();
             let groups = assessment.grouping().groups().iter();

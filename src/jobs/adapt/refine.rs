@@ -39,7 +39,7 @@ pub fn check(kind: Kind, options: &AdaptOptions, context: &Context) -> Result<()
         } else {
             "`steps`"
         };
-        let advice = "run `pip install '.[torch]'` in kintok's folder, and then `python -m kintok adapt` with the same flags";
+        let advice = "install kintok's wheel or folder with its extra, as in `pip install '.[torch]'`, and then run `python -m kintok adapt` with the same flags";
         fail!(Unavailable, "{what} needs PyTorch; {advice}");
     }
     Ok(())
