@@ -115,7 +115,9 @@ class Contest:
 
     def lexicon(self, *flags: object) -> list[list[str]]:
         pairs = f"{self.tasks}/pairs:{self.language},en"
-        printed = measure(kintok(), "lexicon", "-q", "--pairs", pairs, "--min-links", 1, "--min-confidence", 0, *flags).output
+        printed = measure(
+            kintok(), "lexicon", "-q", "--pairs", pairs, "--min-links", 1, "--min-confidence", 0, *flags
+        ).output
         return [line.split("\t") for line in printed.splitlines()[1:]]
 
     def trans_tokenization(self) -> dict[str, float]:

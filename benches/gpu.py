@@ -63,7 +63,9 @@ def time_torch(folder: Path, lines: list[str], device: str, precision: str) -> f
 
 def run_backend(program: Path, folder: Path, **settings: str) -> subprocess.CompletedProcess[str]:
     config = json.dumps({"model": str(folder), "layer": LAYERS, **settings})
-    return subprocess.run([program, config, folder / "lines", folder / "vectors"], capture_output=True, text=True)
+    return subprocess.run(
+        [program, config, folder / "lines", folder / "vectors"], capture_output=True, text=True
+    )
 
 
 def read_vectors(folder: Path, width: int) -> np.ndarray:
@@ -89,7 +91,10 @@ def main(flags: argparse.Namespace, folder: Path) -> bool:
         cosine, seconds = (read_vectors(folder, flags.width) * wanted).sum(1).min(), float(ran.stdout)
         verdicts.append(cosine >= TOLERANCE[precision])
         speed = f"{seconds:.2f} s, {peer[precision] / seconds:.2f} times as fast as PyTorch"
-        print(f"{backend}, {precision}: least cosine {cosine:.6f} ({'ok' if verdicts[-1] else 'OFF'}), {speed}", flush=True)
+        print(
+            f"{backend}, {precision}: least cosine {cosine:.6f} ({'ok' if verdicts[-1] else 'OFF'}), {speed}",
+            flush=True,
+        )
     return bool(verdicts) and all(verdicts)
 
 

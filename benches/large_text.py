@@ -38,7 +38,9 @@ def write(out: Path, megabytes: float, files: list[Path]) -> None:
     draw = random.Random(0)
     sources = [versions(file.read_text(encoding="utf-8"), draw) for file in files]
     with out.open("wb") as written:
-        for source in itertools.takewhile(lambda _: written.tell() < megabytes * 1e6, itertools.cycle(sources)):
+        for source in itertools.takewhile(
+            lambda _: written.tell() < megabytes * 1e6, itertools.cycle(sources)
+        ):
             written.write(next(source))
 
 

@@ -97,21 +97,28 @@ def links(data: Path, scratch: Path) -> None:
 
 
 def models(data: Path, _: Path) -> None:
-    for model in (MINILM, MBERT, LABSE, f"{LABSE},{XLM_R}"):
+    for model in (MINILM, LABSE, f"{LABSE},{XLM_R}"):
         files = [
             ["--gold", data / f"gold/{gold}.gold", "--pairs", data / f"gold/{gold}.src-tgt"] for gold in GOLD
         ]
-        rates = [
-            result("eval", "alignment", *own, "--aligner", model, "--precision", "int8")["aer"]
-            for own in files
-        ]
+        rates = [result("eval", "alignment", *own, "--aligner", model)["aer"] for own in files]
         print(f"{model}: AER {rates}", flush=True)
 
 
 def trust(data: Path, scratch: Path) -> None:
     """Reach after 400 pairs, with advisers that know the language and advisers that do not."""
     plugin = scratch / "cognates.so"
-    measure("cc", "-O2", "-shared", "-fPIC", "-I", ROOT / "plugins/include", ROOT / "plugins/c/cognates.c", "-o", plugin)
+    measure(
+        "cc",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-I",
+        ROOT / "plugins/include",
+        ROOT / "plugins/c/cognates.c",
+        "-o",
+        plugin,
+    )
     advisers: dict[str, list[object]] = {
         "none": [],
         "cognates": ["--plugin", plugin],
@@ -122,12 +129,15 @@ def trust(data: Path, scratch: Path) -> None:
         prefix = data / f"tasks/{language}/pairs"
         pairs = pairs_of(prefix if prefix.parent.exists() else data / "ntrex/ntrex", language)
         few, test = (
-            write_lines(scratch / name, map(json.dumps, own)) for name, own in [("few", pairs[:400]), ("test", pairs[-1200:])]
+            write_lines(scratch / name, map(json.dumps, own))
+            for name, own in [("few", pairs[:400]), ("test", pairs[-1200:])]
         )
         reach = {}
         for name, flags in advisers.items():
             run("train", "--pairs", f"{few}:en,{language}", "--out", scratch / name, *flags)
-            reach[name] = result("eval", "groups", scratch / name, "--pairs", f"{test}:en,{language}")["reach"]
+            reach[name] = result("eval", "groups", scratch / name, "--pairs", f"{test}:en,{language}")[
+                "reach"
+            ]
         print(f"{language}: reach {reach}", flush=True)
 
 

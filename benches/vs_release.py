@@ -1,6 +1,6 @@
 """This kintok beside another build of it: training and aligning a corpus, in turn.
 
-    python3 benches/vs_release.py OTHER_KINTOK PAIRS [FLAG...]
+python3 benches/vs_release.py OTHER_KINTOK PAIRS [FLAG...]
 """
 
 from __future__ import annotations
@@ -18,7 +18,10 @@ def main(other: str, pairs: str, *flags: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for job in (["train", "--out", scratch], ["align"]):
             rounds = [
-                [measure(program, *job, "-q", "--pairs", pairs, *flags, keep_output=False).seconds for program in (kintok(), other)]
+                [
+                    measure(program, *job, "-q", "--pairs", pairs, *flags, keep_output=False).seconds
+                    for program in (kintok(), other)
+                ]
                 for _ in range(ROUNDS)
             ]
             own, others = (statistics.median(seconds) for seconds in zip(*rounds, strict=True))

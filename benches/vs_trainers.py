@@ -53,7 +53,19 @@ PROGRAMS["unigram", "sentencepiece"] = SENTENCEPIECE.replace("KIND", "'unigram'"
 
 def command(algorithm: str, trainer: str, files: list[str], out: str) -> list[object]:
     if trainer == "kintok":
-        return [kintok(), "train", "-q", "--algorithm", algorithm, "--vocab-size", SIZE, "--out", out, "--text", *files]
+        return [
+            kintok(),
+            "train",
+            "-q",
+            "--algorithm",
+            algorithm,
+            "--vocab-size",
+            SIZE,
+            "--out",
+            out,
+            "--text",
+            *files,
+        ]
     return [sys.executable, "-c", f"files, size, out = {(files, SIZE, out)!r}{PROGRAMS[algorithm, trainer]}"]
 
 
@@ -61,7 +73,13 @@ def main(flags: argparse.Namespace, scratch: Path) -> None:
     files, held_out = sorted(flags.folder.glob("*.train.txt")), sorted(flags.folder.glob("*.test.txt"))
     if flags.megabytes:
         # In a process of its own, or its memory would count towards the trainers'.
-        measure(sys.executable, Path(__file__).with_name("large_text.py"), scratch / "large.txt", flags.megabytes, *files)
+        measure(
+            sys.executable,
+            Path(__file__).with_name("large_text.py"),
+            scratch / "large.txt",
+            flags.megabytes,
+            *files,
+        )
         files = [scratch / "large.txt"]
     for algorithm in flags.algorithms:
         for trainer in ["kintok", *(peer for peer in flags.peers if (algorithm, peer) in PROGRAMS)]:
@@ -69,7 +87,10 @@ def main(flags: argparse.Namespace, scratch: Path) -> None:
             run = measure(*command(algorithm, trainer, [str(file) for file in files], out))
             rows = json.loads(measure(kintok(), "stats", "-q", out, "--json", "--text", *held_out).output)
             tokens = sum(row["tokens"] for row in rows)
-            print(f"{algorithm}, {trainer}: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {tokens} tokens", flush=True)
+            print(
+                f"{algorithm}, {trainer}: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {tokens} tokens",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,17 @@ from ._native import VERSION as __version__
 from ._regex import RegexTokenizer, SpecialTokens
 from ._sharing import Sharing
 from ._tokenizer import CoBPETokenizer, GroupedTokenizer, Position
-from ._words import Alignment, Link, Projection, ShownTranslation, Span, Translation, WordAligner, align, lexicon
+from ._words import (
+    Alignment,
+    Link,
+    Projection,
+    ShownTranslation,
+    Span,
+    Translation,
+    WordAligner,
+    align,
+    lexicon,
+)
 
 __all__ = [
     "Aligner",

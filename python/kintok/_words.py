@@ -53,7 +53,9 @@ class Alignment(NamedTuple):
             raise IndexError("a span is outside its sentence; count words from 0")
         placed = [(span.start, span.end, place) for place, span in enumerate(given)]
         found = _native.project(placed, self.links, [len(words) for words in self.words])
-        return Projection(*([Span(start, end, given[place].label) for start, end, place in own] for own in found))
+        return Projection(
+            *([Span(start, end, given[place].label) for start, end, place in own] for own in found)
+        )
 
 
 class Translation(NamedTuple):
@@ -111,7 +113,9 @@ class WordAligner:
         options = {"aligner": linking, "words": words, "dictionary": dictionary, "load_aligner": saved}
         self._progress = progress
         self._own = None if pairs is None else _corpus.read(pairs, (), progress)
-        self._native = _native.WordAligner(self._own or _native.Corpus(progress), to_json(options), self._lent)
+        self._native = _native.WordAligner(
+            self._own or _native.Corpus(progress), to_json(options), self._lent
+        )
 
     def _read(self, pairs: _corpus.Pairs | None) -> _native.Corpus:
         if pairs is not None:
@@ -139,14 +143,18 @@ class WordAligner:
         min_score: float | None = None,
     ) -> list[Translation | ShownTranslation]:
         """The words that translate each other: the commonest first, and for each its best translation first."""
-        options = to_json({"min_links": min_links, "min_confidence": min_confidence, "examples": examples, "top": top})
+        options = to_json(
+            {"min_links": min_links, "min_confidence": min_confidence, "examples": examples, "top": top}
+        )
         rows = self._native.lexicon(self._read(pairs), min_score, options)
         return [ShownTranslation(*row) if examples else Translation(*row[:-1]) for row in rows]
 
     def save(self, path: PathLike) -> None:
         """Writes what was fitted, as `--save-aligner` does."""
         if self._lent and not self._lent.can_be_saved:
-            raise ValueError(f"aligner {self._lent.name} cannot be saved; have its fit return bytes for its load")
+            raise ValueError(
+                f"aligner {self._lent.name} cannot be saved; have its fit return bytes for its load"
+            )
         self._native.save(path)
 
 
@@ -166,4 +174,6 @@ def lexicon(
     **options: Any,
 ) -> list[Translation | ShownTranslation]:
     """Fits a `WordAligner` with these `options` on `pairs`, and returns their lexicon."""
-    return WordAligner(pairs, **options).lexicon(min_links=min_links, min_confidence=min_confidence, examples=examples, top=top, min_score=min_score)
+    return WordAligner(pairs, **options).lexicon(
+        min_links=min_links, min_confidence=min_confidence, examples=examples, top=top, min_score=min_score
+    )

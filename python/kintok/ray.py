@@ -62,7 +62,9 @@ def _with_one_precision(config: str, has_gpus: bool) -> str:
 class _Cluster:
     """What the training job hands its chunks to, and gets their counts from."""
 
-    def __init__(self, config: str, aligner: Aligner | Linker | None, workers: int, resources: dict[str, Any]) -> None:
+    def __init__(
+        self, config: str, aligner: Aligner | Linker | None, workers: int, resources: dict[str, Any]
+    ) -> None:
         self.config, self.aligner, self.workers, self.resources = config, aligner, workers, resources
         self.chunks: list[bytes] = []
         self.blocks: list[Any] = []

@@ -3,9 +3,8 @@
 import json
 from collections import Counter
 
-import pytest
-
 import kintok
+import pytest
 
 PAIRS = [("the king", "le roi"), ("a king", "un roi"), ("the dog", "le chien"), ("a dog", "un chien")] * 5
 

@@ -26,6 +26,7 @@ CARGO = f"""#!/bin/sh
 case "$*" in
   "run --release -- "*) shift 3; exec kintok "$@" ;;
   *kintok-word-vectors) cp {ROOT}/target/release/libword_vectors.so target/release/ ;;
+  *kintok-diagonal) mkdir -p target/release; cp {ROOT}/target/release/libdiagonal.so target/release/ ;;
   *) exec {shutil.which("cargo")} "$@" ;;
 esac
 """

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::mem::take;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -154,9 +154,9 @@ impl Align {
         output.page(path, Page::Links, &json!({"pairs": shown, "total": total}))
     }
 
-    fn project(&self, path: &PathBuf, mut request: Request<'_>, output: &mut Output) -> Result<()> {
+    fn project(&self, path: &Path, mut request: Request<'_>, output: &mut Output) -> Result<()> {
         if let Some(saved) = &request.options.save_aligner {
-            refuse_input(saved, std::slice::from_ref(path))?;
+            refuse_input(saved, &[path.to_owned()])?;
         }
         let context = output.context();
         let corpus = request.corpus(&context)?;

@@ -33,6 +33,21 @@ fn check_backend(backend: &str, precisions: &[Precision]) {
     }
 }
 
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn an_overflow_in_f16_names_the_way_out() {
+    let scratch = Scratch::new();
+    write_tiny_model(scratch.path("tiny"), Family::Bert).unwrap();
+    let mut bytes = std::fs::read(scratch.path("tiny/model.safetensors")).unwrap();
+    let (header, _) = safetensors::SafeTensors::read_metadata(&bytes).unwrap();
+    for value in bytes[8 + header..].as_chunks_mut().0 {
+        *value = (1e6 * f32::from_le_bytes(*value)).to_le_bytes();
+    }
+    scratch.write("tiny/model.safetensors", bytes);
+    let align = "align --pairs sample.tsv:en,fr --aligner tiny --backend onnx --device cpu --precision f16";
+    scratch.fails(align, 1, &["overflow", "--precision f32"]);
+}
+
 /// Keeps the recorded vectors honest. `KINTOK_RECORD=1` writes them anew.
 #[test]
 #[ignore = "needs transformers"]

@@ -111,7 +111,7 @@ fn words_at(pair: &AlignedPair, bytes: &Range<usize>) -> Range<usize> {
         ..words.partition_point(|word| word.start < bytes.end)
 }
 
-/// Visits the translation of each labelled sentence, in order.
+/// Visits the translation of each labelled sentence, in order, unless its pair is dropped.
 pub fn run<E: From<Error>>(
     corpus: &Corpus,
     aligner: &WordAligner,
@@ -120,7 +120,10 @@ pub fn run<E: From<Error>>(
 ) -> Result<(), E> {
     let mut all = labels.spans.iter().enumerate();
     aligner.for_each(corpus, |pair| {
-        let Some((number, spans)) = all.next().filter(|_| !pair.spans[0].is_empty()) else { return Ok(()) };
+        let Some((number, spans)) = all.next().filter(|_| !pair.spans[0].is_empty() && !pair.is_dropped)
+        else {
+            return Ok(());
+        };
         let spans =
             spans.iter().map(|(bytes, label)| Span { words: words_at(&pair, bytes), label: label.clone() });
         let projection = pair.project(&Vec::from_iter(spans.filter(|span| !span.words.is_empty())))?;

@@ -302,7 +302,9 @@ impl StatisticalLinker {
             if self.asked.whole_words && !model.knows_stems_alone() {
                 let copies =
                     self.learned.copies.get(&pair_key(pair.sides)).map_or(1.0, |&count| count as f32);
-                evidence.push(score::evidence(model, words, copies, workspace));
+                // One that was saved in format 2 was fitted for longer, and scores as it did.
+                let stray = if self.learned.format_version > 2 { score::STRAY_LINKS } else { 0.0 };
+                evidence.push(score::evidence(model, words, copies, stray, workspace));
             }
         }
         links.sort_by_key(|link| (link.first, link.second));

@@ -18,6 +18,9 @@ const MOST_ODDS: f32 = 100.0;
 /// Added to each word's count, so that two rare words say little.
 const RESERVE: f32 = 5.0;
 
+/// Fitting leaves this much of a link between many words that only met, so it is taken off every count.
+pub const STRAY_LINKS: f32 = 0.05;
+
 /// Sides are swapped if the other language has their words this many times as often, on the geometric mean.
 const SURELY_SWAPPED: f32 = 2.0;
 
@@ -33,7 +36,13 @@ fn are_swapped(stems: &Table, words: [&[Word]; 2], copies: f32) -> bool {
 }
 
 /// The mean over the words of the logarithm of their odds against chance. Strangers get well below 0.
-pub fn evidence(model: Model<'_>, words: [&[Word]; 2], copies: f32, workspace: &Workspace) -> f32 {
+pub fn evidence(
+    model: Model<'_>,
+    words: [&[Word]; 2],
+    copies: f32,
+    stray: f32,
+    workspace: &Workspace,
+) -> f32 {
     if are_swapped(model.stems, words, copies) {
         return UNEXPLAINED.ln();
     }
@@ -56,7 +65,8 @@ pub fn evidence(model: Model<'_>, words: [&[Word]; 2], copies: f32, workspace: &
                 .map(|side| table.count(side, workspace.words[side][cell[side]].numbers[view]) + RESERVE);
             add(
                 cell,
-                weight * (links - copies * workspace.agreement(cell)).max(0.0) * size / (first * second),
+                weight * (links - stray - copies * workspace.agreement(cell)).max(0.0) * size
+                    / (first * second),
             );
         }
     }

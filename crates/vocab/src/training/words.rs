@@ -118,8 +118,9 @@ impl WordCounts {
         ranks.sort_unstable();
         let mut bytes = 0;
         let kept = ranks.into_iter().take_while(|&(_, length)| {
+            let before = bytes;
             bytes += length + ENTRY_BYTES;
-            bytes <= MAX_BYTES / 2
+            before <= MAX_BYTES / 2
         });
         let last = kept.last().map(|(rank, _)| rank);
         for (span, count) in all.iter().filter(|(span, count)| Some(rank(span.clone(), *count)) <= last) {
@@ -214,5 +215,25 @@ impl Weights {
 
     pub fn of(&self, part: usize, column: usize) -> Weight {
         self.columns[part][column]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_limit_the_common_words_stay_in_their_order() {
+        let mut counts = WordCounts::default();
+        for number in 0..40_000 {
+            counts.add(["the", "a longer word than fifteen bytes"][number % 2], 1);
+            counts.add(&format!("{number:1000}"), 1);
+        }
+        let words = counts.finish(&Progress::default());
+        assert!(words.iter().map(|(word, _)| word.len()).sum::<usize>() < MAX_BYTES);
+        let common = Vec::from_iter(
+            words.iter().filter(|(_, count)| *count > 1).map(|(word, count)| (word.len(), *count)),
+        );
+        assert_eq!(common, [(3, 20_000), (32, 20_000)]);
     }
 }

@@ -2,6 +2,7 @@
 //! next: all of a run are looked up, then the new ones are merged, and then the ids are written.
 
 use std::cell::{RefCell, RefMut};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use thread_local::ThreadLocal;
 
@@ -15,12 +16,13 @@ use crate::word_table::Lookup;
 
 /// A run ends once it has this many words, or a few more.
 const ENOUGH_WORDS: usize = 512;
-/// A thread's cache starts with room for at most so many words, which is 8 MiB.
+/// A cache starts with room for at most so many words, which is 8 MiB.
 const MOST_EXPECTED: usize = 150_000;
 
 pub(crate) struct WordEncoder {
     merger: Merger,
-    expected_words: usize,
+    /// Only the first thread makes room ahead, so that a small batch on many threads takes little memory.
+    expected_words: AtomicUsize,
 
     workspaces: ThreadLocal<RefCell<Workspace>>,
 }
@@ -46,7 +48,7 @@ impl WordEncoder {
     pub fn new(tokens: &Tokens, merges: &[Merge], kept_whole: Option<&[AddedToken]>) -> Self {
         Self {
             merger: Merger::new(tokens, merges, kept_whole),
-            expected_words: (2 * tokens.len()).min(MOST_EXPECTED),
+            expected_words: (2 * tokens.len()).min(MOST_EXPECTED).into(),
             workspaces: ThreadLocal::new(),
         }
     }
@@ -59,7 +61,7 @@ impl WordEncoder {
         self.workspaces.get_or(|| {
             // Text brings about as many words as the vocabulary that was made for it has tokens, or more.
             let mut workspace = Workspace::default();
-            workspace.cache.make_room(self.expected_words);
+            workspace.cache.make_room(self.expected_words.swap(0, Ordering::Relaxed));
             RefCell::new(workspace)
         })
     }
