@@ -174,7 +174,10 @@ impl Scratch {
 
     /// Arguments are split at spaces, and `~` stands for a space inside one.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kintok"));
+        // A build for another processor is started through its emulator.
+        let (program, runner) = (env!("CARGO_BIN_EXE_kintok"), std::env::var_os("KINTOK_RUNNER"));
+        let mut command = Command::new(runner.as_deref().unwrap_or(program.as_ref()));
+        command.args(runner.map(|_| program));
         command
             .current_dir(self.0.path())
             .env("KINTOK_CACHE", self.path("cache"))
