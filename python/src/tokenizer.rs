@@ -305,7 +305,8 @@ impl Tokenizer {
         skip_special: bool,
     ) -> PyResult<String> {
         let position = |(index, (base, values)): (usize, (u32, Vec<i64>))| {
-            let values: Option<Vec<u16>> = values.into_iter().map(|value| value.try_into().ok()).collect();
+            let values: Option<Vec<u16>> =
+                values.into_iter().map(|value| u16::try_from(value).ok()).collect();
             values.and_then(|values| Position::new(base, &values).ok()).ok_or_else(|| {
                 PyIndexError::new_err(format!("position {index}: its modifiers are out of range"))
             })
