@@ -1,8 +1,8 @@
 //! The library prints nothing. It reports through a callback, which can also stop the work.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::error::{Error, Result};
 
@@ -59,6 +59,31 @@ impl Progress {
         step
     }
 
+    /// Runs two jobs at once. One step is shown at a time, so those of `second` show only once `first` is done.
+    /// If `first` fails, `second` is asked to stop.
+    pub fn side_by_side<A, B: Send>(
+        &self,
+        first: impl FnOnce(&Self) -> Result<A>,
+        second: impl FnOnce(&Self) -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        let first_succeeded = Arc::new(OnceLock::new());
+        let (shown, outcome) = (self.clone(), Arc::clone(&first_succeeded));
+        let behind = Self::new(move |event| match (outcome.get(), event) {
+            (Some(false), _) => ControlFlow::Break(()),
+            (None, Event::Advanced { .. } | Event::Finished(_)) => ControlFlow::Continue(()),
+            _ => shown.send(event),
+        });
+
+        let mut second_result = None;
+        let first_result = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| second_result = Some(second(&behind)));
+            let result = first(self);
+            first_succeeded.get_or_init(|| result.is_ok());
+            result
+        });
+        Ok((first_result?, second_result.expect("the scope waits for its job")?))
+    }
+
     fn send(&self, event: Event<'_>) -> ControlFlow<()> {
         self.0.as_ref().map_or(ControlFlow::Continue(()), |callback| callback(event))
     }
@@ -85,5 +110,23 @@ impl Step<'_> {
 impl Drop for Step<'_> {
     fn drop(&mut self) {
         let _ = self.progress.send(Event::Finished(&self.name));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_that_fails_stops_the_one_beside_it() {
+        let endless = |progress: &Progress| -> Result<()> {
+            let step = progress.step("waiting", "turns", None);
+            loop {
+                step.advance(1)?;
+            }
+        };
+        let failing = |_: &Progress| -> Result<()> { Err(Error::in_file("pairs.tsv", "is empty")) };
+        let error = Progress::default().side_by_side(failing, endless).unwrap_err();
+        assert!(error.to_string().contains("pairs.tsv"), "{error}");
     }
 }

@@ -24,6 +24,9 @@ use crate::traits::{Batch, Glossary, Link, Linker, Pair, Sample, Sentence};
 
 /// The size of that small vocabulary.
 const COARSE_SIZE: usize = 2048;
+/// The places of the two in [`LinkedPair::cuts`].
+const FINE: usize = 0;
+const COARSE: usize = 1;
 
 /// A pair with its tokens. The old side is in the model's own tokens.
 pub struct LinkedPair<'a> {
@@ -121,78 +124,99 @@ pub fn linkers(
     Ok(linkers)
 }
 
-/// The vocabulary of the second cut, if there is anything to link.
-pub fn small_vocabulary(text: &Corpus, lessons: &Lessons) -> Result<Option<Tokenizer>> {
-    if lessons.is_empty() {
-        return Ok(None);
-    }
+fn small_vocabulary(text: &Corpus) -> Result<Tokenizer> {
     let mut options = VocabOptions::default();
     options.common.balance = Some(1.0);
 
-    Learner::new(&options, COARSE_SIZE, Reserved::default())?.learn(text, &Progress::default()).map(Some)
+    Learner::new(&options, COARSE_SIZE, Reserved::default())?.learn(text, &Progress::default())
 }
 
-fn tokenize<'a>(
-    lessons: &'a [Lesson],
-    old: &Tokenizer,
-    cutters: [&Tokenizer; 2],
-) -> Result<Vec<Vec<LinkedPair<'a>>>> {
-    let mut all = Vec::new();
-    for lesson in lessons {
+/// The pairs of each lesson, with the tokens of their old side alone.
+fn with_old_tokens<'a>(lessons: &'a [Lesson], old: &Tokenizer) -> Result<Vec<Vec<LinkedPair<'a>>>> {
+    let pairs_of = |lesson: &'a Lesson| {
         let pairs = lesson.pairs.par_iter().map(|[old_text, text]| {
-            let [fine, coarse] =
-                cutters.map(|cutter| cutter.units(text).map(|tokens| Cut { tokens, links: Vec::new() }));
-            Ok(LinkedPair {
-                text,
-                old_text,
-                old: old.units(old_text)?,
-                cuts: [fine?, coarse?],
-                languages: lesson.languages,
-            })
+            let old = old.units(old_text)?;
+            Ok(LinkedPair { text, old_text, old, cuts: Default::default(), languages: lesson.languages })
         });
-        all.push(pairs.collect::<Result<_>>()?);
-    }
-    Ok(all)
+        pairs.collect()
+    };
+    lessons.iter().map(pairs_of).collect()
 }
 
-pub fn link<'a>(
-    lessons: &'a Lessons,
-    new: &Tokenizer,
-    old: &Tokenizer,
-    linkers: &Linkers,
-    small: Option<&Tokenizer>,
-    progress: &Progress,
-) -> Result<LinkedLessons<'a>> {
-    let mut linked =
-        LinkedLessons { lessons, learned: Vec::new(), held_back: Vec::new(), entries: Vec::new() };
-    let Some(small) = small else { return Ok(linked) };
-    let cutters = [new, small];
-    linked.learned = tokenize(&lessons.learned, old, cutters)?;
-    linked.held_back = tokenize(&lessons.held_back, old, cutters)?;
-    linked.entries = tokenize(&lessons.dictionaries, old, cutters)?;
-    linked.entries.iter_mut().flatten().for_each(link_entry);
+/// All of an entry means all of its translation. A phrase says less about each of its words.
+fn link_entry(entry: &mut LinkedPair<'_>, cut: usize) {
+    let words = entry.text.split_whitespace().count().max(1);
+    let confidence = 1.0 / (words * entry.old.len()).max(1) as f32;
+    let Cut { tokens, links } = &mut entry.cuts[cut];
+    for second in 0..tokens.len() {
+        links.extend((0..entry.old.len()).map(|first| Link::new(first, second, confidence)));
+    }
+}
 
-    for cut in (0..2).filter(|_| !lessons.learned.is_empty()) {
-        // A model's vectors are slow to get, so they serve the first cut alone.
-        let own = if cut == 0 {
-            linkers.for_parts(&linkers.fit(&Offered(&linked, cut))?)?
-        } else {
-            let coarse =
-                StatisticalLinker::default().asked_for(Asked { stems_alone: true, ..Asked::default() });
-            vec![Some(Arc::new(coarse.fitted_on(&Offered(&linked, cut), progress)?) as Arc<dyn Linker>)]
+impl<'a> LinkedLessons<'a> {
+    /// Links the pairs by the pieces of a small vocabulary, which is learned from `text`.
+    pub fn by_small_pieces(
+        lessons: &'a Lessons,
+        text: &Corpus,
+        old: &Tokenizer,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let mut linked = Self {
+            lessons,
+            learned: with_old_tokens(&lessons.learned, old)?,
+            held_back: with_old_tokens(&lessons.held_back, old)?,
+            entries: with_old_tokens(&lessons.dictionaries, old)?,
         };
+        if !lessons.is_empty() {
+            linked.cut(COARSE, &small_vocabulary(text)?)?;
+        }
+        if !lessons.learned.is_empty() {
+            // A model's vectors are slow to get, so they serve the other cut alone.
+            let asked = Asked { stems_alone: true, ..Asked::default() };
+            let linker = StatisticalLinker::default()
+                .asked_for(asked)
+                .fitted_on(&Offered(&linked, COARSE), progress)?;
+            linked.link(COARSE, &[Some(Arc::new(linker))], progress)?;
+        }
+        Ok(linked)
+    }
 
-        let all = lessons
-            .learned
-            .iter()
-            .chain(&lessons.held_back)
-            .zip(linked.learned.iter_mut().chain(&mut linked.held_back));
-        let mut all = Vec::from_iter(all);
+    /// Links the pairs again, by the tokens of the extended `vocabulary`.
+    pub fn link_new_tokens(
+        &mut self,
+        vocabulary: &Tokenizer,
+        linkers: &Linkers,
+        progress: &Progress,
+    ) -> Result<()> {
+        self.cut(FINE, vocabulary)?;
+        if self.learned.is_empty() {
+            return Ok(());
+        }
+        let fitted = linkers.for_parts(&linkers.fit(&Offered(self, FINE))?)?;
+        self.link(FINE, &fitted, progress)
+    }
+
+    /// Cuts each new side. That is all it takes to link the entries of word lists.
+    fn cut(&mut self, cut: usize, cutter: &Tokenizer) -> Result<()> {
+        for lessons in [&mut self.learned, &mut self.held_back, &mut self.entries] {
+            lessons
+                .par_iter_mut()
+                .flatten()
+                .try_for_each(|pair| cutter.units(pair.text).map(|tokens| pair.cuts[cut].tokens = tokens))?;
+        }
+        self.entries.iter_mut().flatten().for_each(|entry| link_entry(entry, cut));
+        Ok(())
+    }
+
+    /// The fine cut has one of `linkers` for each source, and the coarse cut has one for all.
+    fn link(&mut self, cut: usize, linkers: &[Option<Arc<dyn Linker>>], progress: &Progress) -> Result<()> {
+        let lessons = self.lessons.learned.iter().chain(&self.lessons.held_back);
+        let mut all = Vec::from_iter(lessons.zip(self.learned.iter_mut().chain(&mut self.held_back)));
         let step =
             progress.step("linking", "pairs", Some(all.iter().map(|(_, pairs)| pairs.len() as u64).sum()));
-        for wave in all.chunks_mut(wave_size(&own)) {
+        for wave in all.chunks_mut(wave_size(linkers)) {
             wave.par_iter_mut().try_for_each(|(lesson, pairs)| {
-                let linker = own[if cut == 0 { lesson.part } else { 0 }]
+                let linker = linkers[if cut == FINE { lesson.part } else { 0 }]
                     .as_ref()
                     .expect("a part with pairs has a linker");
                 let found = link_checked(linker.as_ref(), &batch(pairs, cut))?;
@@ -202,22 +226,9 @@ pub fn link<'a>(
                 step.advance(pairs.len() as u64)
             })?;
         }
+        Ok(())
     }
-    Ok(linked)
-}
 
-/// All of an entry means all of its translation. A phrase says less about each of its words.
-fn link_entry(entry: &mut LinkedPair<'_>) {
-    let words = entry.text.split_whitespace().count().max(1);
-    let confidence = 1.0 / (words * entry.old.len()).max(1) as f32;
-    for cut in &mut entry.cuts {
-        for second in 0..cut.tokens.len() {
-            cut.links.extend((0..entry.old.len()).map(|first| Link::new(first, second, confidence)));
-        }
-    }
-}
-
-impl<'a> LinkedLessons<'a> {
     pub fn learned(&self) -> impl Iterator<Item = &LinkedPair<'a>> {
         self.learned.iter().chain(&self.entries).flatten()
     }
@@ -250,8 +261,8 @@ impl<'a> LinkedLessons<'a> {
         let given = self.learned.iter().zip(&self.lessons.learned).filter(|(_, lesson)| !lesson.is_retyped);
         for pairs in given.map(|(pairs, _)| pairs).chain(&self.held_back) {
             counts.record(
-                &batch(pairs, 0),
-                &Vec::from_iter(pairs.iter().map(|pair| pair.cuts[0].links.clone())).into(),
+                &batch(pairs, FINE),
+                &Vec::from_iter(pairs.iter().map(|pair| pair.cuts[FINE].links.clone())).into(),
             );
         }
         all.add_later(&counts)?;

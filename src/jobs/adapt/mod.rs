@@ -27,6 +27,7 @@ use crate::aligners::AlignerConfig;
 use crate::context::Context;
 use evidence::Evidence;
 use lessons::Lessons;
+use links::LinkedLessons;
 use model::Model;
 use texts::Texts;
 
@@ -100,13 +101,12 @@ pub fn run(
     let texts = Texts::gather(given, &lessons, &model, options)?;
     let linkers = links::linkers(given.new, &lessons, options, model.kind, context)?;
 
-    // Learning a vocabulary keeps one core busy, so the two are learned side by side.
-    let mut small = Ok(None);
-    let (vocabulary, mut added) = rayon::in_place_scope(|scope| {
-        scope.spawn(|_| small = links::small_vocabulary(&texts.new, &lessons));
-        texts.extend(&model, &options.tokens, progress)
-    })?;
-    let linked = links::link(&lessons, &vocabulary, old, &linkers, small?.as_ref(), progress)?;
+    // Learning the new tokens keeps one core busy, and the links that do not need them are found meanwhile.
+    let ((vocabulary, mut added), mut linked) = progress.side_by_side(
+        |progress| texts.extend(&model, &options.tokens, progress),
+        |progress| LinkedLessons::by_small_pieces(&lessons, &texts.new, old, progress),
+    )?;
+    linked.link_new_tokens(&vocabulary, &linkers, progress)?;
 
     // The rows are first made without the pairs that are held back, which then show how well they work.
     let meanings = model
