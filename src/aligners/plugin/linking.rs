@@ -89,8 +89,8 @@ impl PairLinker for LinkingPlugin {
     fn fit(&mut self, pairs: &[TokenPair<'_>]) -> Result<Vec<u8>> {
         let Some(functions) = self.0.grown.fit.zip(self.0.grown.free_learned) else { return Ok(Vec::new()) };
         let output = Learned { bytes: null(), length: 0, owner: null_mut() };
-        // SAFETY: the plugin promises that many bytes, until `free_learned`.
         self.call(functions, pairs, output, |output| {
+            // SAFETY: the plugin promises that many bytes, until `free_learned`.
             Ok(unsafe { items(output.bytes, output.length) }?.to_vec())
         })
     }
