@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from . import _corpus, _native
 from ._aligner import Adapter, Aligner, HFAligner, Linker
@@ -132,6 +132,30 @@ class WordAligner:
             for words, offsets, links, score in found
         ]
 
+    @overload
+    def lexicon(
+        self,
+        pairs: _corpus.Pairs | None = ...,
+        *,
+        min_links: int = ...,
+        min_confidence: float = ...,
+        examples: Literal[False] = ...,
+        top: int | None = ...,
+        min_score: float | None = ...,
+    ) -> list[Translation]: ...
+
+    @overload
+    def lexicon(
+        self,
+        pairs: _corpus.Pairs | None = ...,
+        *,
+        min_links: int = ...,
+        min_confidence: float = ...,
+        examples: Literal[True],
+        top: int | None = ...,
+        min_score: float | None = ...,
+    ) -> list[ShownTranslation]: ...
+
     def lexicon(
         self,
         pairs: _corpus.Pairs | None = None,
@@ -141,13 +165,15 @@ class WordAligner:
         examples: bool = False,
         top: int | None = None,
         min_score: float | None = None,
-    ) -> list[Translation | ShownTranslation]:
+    ) -> list[Translation] | list[ShownTranslation]:
         """The words that translate each other: the commonest first, and for each its best translation first."""
         options = to_json(
             {"min_links": min_links, "min_confidence": min_confidence, "examples": examples, "top": top}
         )
         rows = self._native.lexicon(self._read(pairs), min_score, options)
-        return [ShownTranslation(*row) if examples else Translation(*row[:-1]) for row in rows]
+        if examples:
+            return [ShownTranslation(*row) for row in rows]
+        return [Translation(*row[:-1]) for row in rows]
 
     def save(self, path: PathLike) -> None:
         """Writes what was fitted, as `--save-aligner` does."""
@@ -163,6 +189,14 @@ def align(pairs: _corpus.Pairs, **options: Any) -> list[Alignment]:
     return WordAligner(pairs, **options).align()
 
 
+@overload
+def lexicon(pairs: _corpus.Pairs, *, examples: Literal[False] = ..., **options: Any) -> list[Translation]: ...
+
+
+@overload
+def lexicon(pairs: _corpus.Pairs, *, examples: Literal[True], **options: Any) -> list[ShownTranslation]: ...
+
+
 def lexicon(
     pairs: _corpus.Pairs,
     *,
@@ -172,8 +206,13 @@ def lexicon(
     top: int | None = None,
     min_score: float | None = None,
     **options: Any,
-) -> list[Translation | ShownTranslation]:
+) -> list[Translation] | list[ShownTranslation]:
     """Fits a `WordAligner` with these `options` on `pairs`, and returns their lexicon."""
-    return WordAligner(pairs, **options).lexicon(
-        min_links=min_links, min_confidence=min_confidence, examples=examples, top=top, min_score=min_score
-    )
+    limits: dict[str, Any] = {
+        "min_links": min_links,
+        "min_confidence": min_confidence,
+        "top": top,
+        "min_score": min_score,
+    }
+    aligner = WordAligner(pairs, **options)
+    return aligner.lexicon(examples=True, **limits) if examples else aligner.lexicon(**limits)

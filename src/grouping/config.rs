@@ -38,6 +38,11 @@ pub struct Limits {
     pub min_dice: f64,
 }
 
+/// The stems rule has other tests of a link, so it can do with fewer.
+fn usual_link_count(rule: Rule) -> u64 {
+    if rule == Rule::Stems { 3 } else { 5 }
+}
+
 impl GroupingConfig {
     /// Refuses a setting that is out of range.
     pub fn validate(&self) -> Result<()> {
@@ -50,11 +55,14 @@ impl GroupingConfig {
         settings::check_share("min_dice", self.min_dice)
     }
 
-    /// These settings, and for what they leave unset the `earlier` ones.
-    pub(crate) fn or(&self, earlier: &Self) -> Self {
+    /// These settings, and for what they leave unset the `earlier` ones, which `earlier_rule` had.
+    pub(crate) fn or(&self, earlier: &Self, earlier_rule: Rule) -> Self {
+        // One rule's default must not pass for a choice under the other.
+        let chosen_link_count =
+            earlier.min_link_count.filter(|&count| count != usual_link_count(earlier_rule));
         Self {
             max_group_size: self.max_group_size.or(earlier.max_group_size),
-            min_link_count: self.min_link_count.or(earlier.min_link_count),
+            min_link_count: self.min_link_count.or(chosen_link_count),
             min_dice: self.min_dice.or(earlier.min_dice),
         }
     }
@@ -64,7 +72,7 @@ impl GroupingConfig {
         let languages = if rule == Rule::Classic { 0 } else { counts.languages().len() };
         Limits {
             max_group_size: self.max_group_size.unwrap_or((2 * languages).clamp(LEAST_ROOM, MOST_ROOM)),
-            min_link_count: self.min_link_count.unwrap_or(if rule == Rule::Stems { 3 } else { 5 }),
+            min_link_count: self.min_link_count.unwrap_or(usual_link_count(rule)),
             min_dice: self.min_dice.unwrap_or(0.1),
         }
     }

@@ -68,7 +68,7 @@ pub fn run(
     let (earlier, earlier_rule) = tokenizer.grouped_with();
     let rule = Rule::new(options.classic.unwrap_or(earlier_rule == Rule::Classic));
     let mut regrouped = tokenizer.clone();
-    regrouped.group_by(&counts, &options.grouping.or(&earlier), rule)?;
+    regrouped.group_by(&counts, &options.grouping.or(&earlier, earlier_rule), rule)?;
 
     let old = tokenizer.grouping();
     if options.keep_numbers && old.num_groups() < old.vocab_size() {

@@ -124,6 +124,19 @@ fn shards_and_thread_counts_change_nothing() {
 }
 
 #[test]
+fn another_rule_brings_its_own_least_link_count_unless_one_was_chosen() {
+    let scratch = Scratch::new();
+    scratch.ok("train --pairs sample.tsv:en,fr --out t");
+    let classic_groups = |arguments: &str| {
+        scratch.ok(&format!("regroup {arguments} --classic --out classic"));
+        scratch.read("classic/groups.json")
+    };
+    assert!(classic_groups("t") == classic_groups("t --min-link-count 5"));
+    scratch.ok("regroup t --min-link-count 2 --out chosen");
+    assert!(classic_groups("chosen") == classic_groups("t --min-link-count 2"));
+}
+
+#[test]
 fn the_users_lists_count() {
     let scratch = Scratch::new();
     scratch.write("always.txt", "king\treine\n");

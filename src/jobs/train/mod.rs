@@ -66,7 +66,7 @@ pub fn run(
     let mut tokenizer = existing.map_or_else(|| learn_vocabulary(corpus, config, progress), Ok)?;
     tokenizer.configure(&config.folder)?;
     let (earlier_grouping, earlier_rule) = tokenizer.grouped_with();
-    let grouping = config.grouping.or(&earlier_grouping);
+    let grouping = config.grouping.or(&earlier_grouping, earlier_rule);
     let rule = Rule::new(options.classic || earlier_rule == Rule::Classic);
 
     let mut checkpoint = Checkpoint::beside(destination, progress)?;
