@@ -97,12 +97,14 @@ def links(data: Path, scratch: Path) -> None:
 
 
 def models(data: Path, _: Path) -> None:
-    for model in (MINILM, LABSE, f"{LABSE},{XLM_R}"):
+    both = f"{LABSE},{XLM_R}"
+    for model, precision in [*((model, "int8") for model in (MINILM, MBERT, LABSE, both)), (both, "f32")]:
+        flags = ["--aligner", model, "--precision", precision]
         files = [
             ["--gold", data / f"gold/{gold}.gold", "--pairs", data / f"gold/{gold}.src-tgt"] for gold in GOLD
         ]
-        rates = [result("eval", "alignment", *own, "--aligner", model)["aer"] for own in files]
-        print(f"{model}: AER {rates}", flush=True)
+        rates = [result("eval", "alignment", *own, *flags)["aer"] for own in files]
+        print(f"{model} in {precision}: AER {rates}", flush=True)
 
 
 def trust(data: Path, scratch: Path) -> None:

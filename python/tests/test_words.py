@@ -13,7 +13,7 @@ def test_align_and_lexicon_give_what_the_commands_give():
     assert first["offsets"] == [[list(span) for span in side] for side in aligned[0].offsets]
     assert first["score"] == pytest.approx(aligned[0].score, abs=1e-4)
     printed = [line.split("\t")[:3] for line in cli("lexicon", "--pairs", f"{SAMPLE}:en,fr").splitlines()]
-    assert [[row.source, row.target, str(row.links)] for row in kintok.lexicon(PAIRS)] == printed
+    assert [[row.source, row.target, str(row.links)] for row in kintok.lexicon(PAIRS)] == printed[1:]
 
 
 def test_an_aligner_is_fitted_once_and_used_many_times(tmp_path):

@@ -129,11 +129,12 @@ fn another_rule_brings_its_own_least_link_count_unless_one_was_chosen() {
     scratch.ok("train --pairs sample.tsv:en,fr --out t");
     let classic_groups = |arguments: &str| {
         scratch.ok(&format!("regroup {arguments} --classic --out classic"));
-        scratch.read("classic/groups.json")
+        GroupedTokenizer::from_pretrained(scratch.path("classic")).unwrap().grouping().num_groups()
     };
-    assert!(classic_groups("t") == classic_groups("t --min-link-count 5"));
+    assert_eq!(classic_groups("t"), classic_groups("t --min-link-count 5"));
+    assert_ne!(classic_groups("t"), classic_groups("t --min-link-count 3"));
     scratch.ok("regroup t --min-link-count 2 --out chosen");
-    assert!(classic_groups("chosen") == classic_groups("t --min-link-count 2"));
+    assert_eq!(classic_groups("chosen"), classic_groups("t --min-link-count 2"));
 }
 
 #[test]
