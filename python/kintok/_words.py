@@ -156,6 +156,18 @@ class WordAligner:
         min_score: float | None = ...,
     ) -> list[ShownTranslation]: ...
 
+    @overload
+    def lexicon(
+        self,
+        pairs: _corpus.Pairs | None = ...,
+        *,
+        min_links: int = ...,
+        min_confidence: float = ...,
+        examples: bool,
+        top: int | None = ...,
+        min_score: float | None = ...,
+    ) -> list[Translation] | list[ShownTranslation]: ...
+
     def lexicon(
         self,
         pairs: _corpus.Pairs | None = None,
@@ -197,6 +209,12 @@ def lexicon(pairs: _corpus.Pairs, *, examples: Literal[False] = ..., **options: 
 def lexicon(pairs: _corpus.Pairs, *, examples: Literal[True], **options: Any) -> list[ShownTranslation]: ...
 
 
+@overload
+def lexicon(
+    pairs: _corpus.Pairs, *, examples: bool, **options: Any
+) -> list[Translation] | list[ShownTranslation]: ...
+
+
 def lexicon(
     pairs: _corpus.Pairs,
     *,
@@ -208,11 +226,6 @@ def lexicon(
     **options: Any,
 ) -> list[Translation] | list[ShownTranslation]:
     """Fits a `WordAligner` with these `options` on `pairs`, and returns their lexicon."""
-    limits: dict[str, Any] = {
-        "min_links": min_links,
-        "min_confidence": min_confidence,
-        "top": top,
-        "min_score": min_score,
-    }
-    aligner = WordAligner(pairs, **options)
-    return aligner.lexicon(examples=True, **limits) if examples else aligner.lexicon(**limits)
+    return WordAligner(pairs, **options).lexicon(
+        min_links=min_links, min_confidence=min_confidence, examples=examples, top=top, min_score=min_score
+    )

@@ -106,6 +106,7 @@ impl Linkers {
         self.outsiders().try_for_each(|outsider| self.unfitted(outsider).map(drop))
     }
 
+    /// A linking plugin is started anew each time, since it keeps what it is fitted on.
     fn unfitted(&self, outsider: &Outsider) -> Result<Adviser> {
         let model = match outsider {
             Outsider::LentLinker(linker) => return Ok(Adviser::Links(linker.clone())),

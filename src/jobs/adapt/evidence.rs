@@ -46,7 +46,7 @@ impl Evidence {
 
     pub fn add<'a>(&mut self, pairs: impl Iterator<Item = &'a LinkedPair<'a>>) {
         for pair in pairs {
-            let fine = &pair.cuts[0];
+            let fine = pair.fine();
             for (counts, tokens) in self.occurrences.iter_mut().zip([&pair.old, &fine.tokens]) {
                 for token in tokens {
                     counts[token.id as usize] += 1;

@@ -46,6 +46,11 @@ pub struct Cut {
 }
 
 impl LinkedPair<'_> {
+    /// The new side in the new tokens.
+    pub fn fine(&self) -> &Cut {
+        &self.cuts[FINE]
+    }
+
     fn sentences(&self, cut: usize) -> [Sentence<'_>; 2] {
         [
             Sentence { text: self.old_text, tokens: self.old.clone(), language: self.languages[0] },
@@ -176,7 +181,8 @@ impl<'a> LinkedLessons<'a> {
             let linker = StatisticalLinker::default()
                 .asked_for(asked)
                 .fitted_on(&Offered(&linked, COARSE), progress)?;
-            linked.link(COARSE, &[Some(Arc::new(linker))], progress)?;
+            let linker: Arc<dyn Linker> = Arc::new(linker);
+            linked.link(COARSE, &vec![Some(linker); lessons.sources], progress)?;
         }
         Ok(linked)
     }
@@ -208,7 +214,7 @@ impl<'a> LinkedLessons<'a> {
         Ok(())
     }
 
-    /// The fine cut has one of `linkers` for each source, and the coarse cut has one for all.
+    /// Links each source's pairs with its own of `linkers`.
     fn link(&mut self, cut: usize, linkers: &[Option<Arc<dyn Linker>>], progress: &Progress) -> Result<()> {
         let lessons = self.lessons.learned.iter().chain(&self.lessons.held_back);
         let mut all = Vec::from_iter(lessons.zip(self.learned.iter_mut().chain(&mut self.held_back)));
@@ -216,9 +222,7 @@ impl<'a> LinkedLessons<'a> {
             progress.step("linking", "pairs", Some(all.iter().map(|(_, pairs)| pairs.len() as u64).sum()));
         for wave in all.chunks_mut(wave_size(linkers)) {
             wave.par_iter_mut().try_for_each(|(lesson, pairs)| {
-                let linker = linkers[if cut == FINE { lesson.part } else { 0 }]
-                    .as_ref()
-                    .expect("a part with pairs has a linker");
+                let linker = linkers[lesson.part].as_ref().expect("a part with pairs has a linker");
                 let found = link_checked(linker.as_ref(), &batch(pairs, cut))?;
                 for (pair, links) in pairs.iter_mut().zip(found.links) {
                     pair.cuts[cut].links = links;
@@ -262,7 +266,7 @@ impl<'a> LinkedLessons<'a> {
         for pairs in given.map(|(pairs, _)| pairs).chain(&self.held_back) {
             counts.record(
                 &batch(pairs, FINE),
-                &Vec::from_iter(pairs.iter().map(|pair| pair.cuts[FINE].links.clone())).into(),
+                &Vec::from_iter(pairs.iter().map(|pair| pair.fine().links.clone())).into(),
             );
         }
         all.add_later(&counts)?;

@@ -68,7 +68,7 @@ fn heads(text: &str, tokens: &[Token]) -> Vec<usize> {
 
 impl Example {
     fn of(pair: &LinkedPair<'_>) -> Self {
-        let Cut { tokens, links } = &pair.cuts[0];
+        let Cut { tokens, links } = pair.fine();
         Self {
             old: pair.old.iter().map(|token| token.id).collect(),
             new: tokens.iter().map(|token| token.id).collect(),

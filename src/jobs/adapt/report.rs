@@ -199,7 +199,7 @@ impl HeldBack {
 
         let mut letters = [0, 0];
         for pair in &pairs {
-            for token in &pair.cuts[0].tokens {
+            for token in &pair.fine().tokens {
                 let count = pair.text[trimmed(pair.text, &token.span)]
                     .chars()
                     .filter(|&letter| is_letter(letter))

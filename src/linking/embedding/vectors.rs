@@ -68,6 +68,13 @@ impl Vectors {
         before(tokens.start)..before(tokens.end)
     }
 
+    /// A copy of the vectors of `tokens`, which keep their numbers.
+    pub fn only(&self, tokens: &Range<usize>) -> Self {
+        let places = self.places(tokens);
+        let values = self.values[places.start * self.dim..places.end * self.dim].to_vec();
+        Self { dim: self.dim, values, owners: self.owners[places].to_vec() }
+    }
+
     pub fn of_token(&self, token: usize) -> std::slice::Chunks<'_, f32> {
         self.slice(&self.places(&(token..token + 1)))
     }

@@ -2,6 +2,7 @@
 //! most from their translations, since those hold such things as place and grammar, and little of the meaning.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use kintok_base::random::Random;
 use rayon::prelude::*;
@@ -49,12 +50,13 @@ fn times(matrix: &[Vec<f32>], vector: &[f32]) -> Vec<f32> {
 impl Damping {
     pub const NONE: Self = Self(Vec::new());
 
-    pub fn apply<'a>(&self, vectors: &'a Vectors) -> Cow<'a, Vectors> {
+    /// The result has the vectors of `tokens`, and may lack the others.
+    pub fn apply<'a>(&self, vectors: &'a Vectors, tokens: &Range<usize>) -> Cow<'a, Vectors> {
         // One that was saved may be for a model that has changed since.
         if self.0.is_empty() || self.0.iter().any(|(direction, _)| direction.len() != vectors.dim) {
             return Cow::Borrowed(vectors);
         }
-        let mut damped = vectors.clone();
+        let mut damped = vectors.only(tokens);
         widest(
             #[inline(always)]
             || {

@@ -92,7 +92,8 @@ impl Advice {
         let [rows, columns] = spans;
         match self {
             Self::Vectors(embedded) => {
-                let [first, second] = pair.sides.map(|side| weight.damping.apply(embedded.of(side)));
+                let [first, second] =
+                    [0, 1].map(|side| weight.damping.apply(embedded.of(pair.sides[side]), &spans[side]));
                 against_rivals(vectors::cosines(&first, &second, spans), columns.len())
             }
             Self::Links(links) => {

@@ -75,7 +75,4 @@ def start_outputs(rows: NewRows, pieces: list[list[int]], is_taught: list[bool])
     """The rows come with their meaning, if links taught them one. They must predict by their spelling."""
     meanings = rows.inputs()
     start_from_pieces(rows, pieces)
-    import os
-
-    share = float(os.environ.get("TIED", 1.0)) if rows.is_tied else 1.0
-    rows.set_inputs(rows.inputs().lerp(meanings, share * meanings.new_tensor(is_taught)[:, None]))
+    rows.set_inputs(meanings.where(torch.tensor(is_taught, device=meanings.device)[:, None], rows.inputs()))
