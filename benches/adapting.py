@@ -1,6 +1,6 @@
 """What `kintok adapt` gains on real tasks, beside the plain ways to do without it.
 
-    python3 benches/adapting.py TASKS SCORER vectors|names|reading [--steps N] [--ways WAY...]
+    python3 benches/adapting.py TASKS SCORER vectors|names|reading|bits [--steps N] [--ways WAY...]
 
 TASKS has a folder for each language, with `pairs.en`, `pairs.LANGUAGE` and the tasks that docs/benchmarks.md
 credits. SCORER is the program that scores a model on such a folder, and prints JSON.
@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import io
+import itertools
 import json
 import random
 import re
@@ -29,8 +30,15 @@ MODELS = {
     "vectors": "sentence-transformers/all-MiniLM-L6-v2",
     "names": "dslim/bert-base-NER",
     "reading": "HuggingFaceTB/SmolLM2-135M",
+    "bits": "HuggingFaceTB/SmolLM2-135M",
 }
-WAYS = ("untouched", "word_by_word", "spelling", "shuffled", "trans_tokenization", "kintok")
+WAYS = {
+    "vectors": ("untouched", "word_by_word", "spelling", "shuffled", "trans_tokenization", "kintok"),
+    "names": ("untouched", "kintok"),
+    "reading": ("untouched", "kintok"),
+    "bits": ("untouched", "text_alone", "kintok"),
+}
+SENTENCES_FOR_BITS = 60
 # For each new token, the old tokens whose mean is its row, with their weights.
 Mixes = dict[int, Counter[int]]
 
@@ -61,6 +69,17 @@ def set_rows(folder: Path, original: str, mixes: Mixes) -> None:
         file.write(table.numpy().tobytes())
 
 
+def bits_per_byte(model: str | Path, sentences: list[str]) -> float:
+    import transformers
+    from kintok.torch._adapt.reader import Reader
+    from kintok.torch._adapt.text import Encoder
+
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(model, dtype="float32")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    encoder = Encoder(tokenizer, False, loaded.config.max_position_embeddings)
+    return Reader(loaded).bits_per_byte(encoder, sentences)
+
+
 class Contest:
     """Each way returns its scores for one language."""
 
@@ -72,6 +91,8 @@ class Contest:
         self.english, self.own = (lines_of(self.tasks / f"pairs.{side}") for side in ("en", language))
 
     def score(self, model: str | Path, tasks: Path | None = None) -> dict[str, float]:
+        if self.flags.task == "bits":
+            return {"bits": bits_per_byte(model, lines_of(self.scored / "flores.txt")[:SENTENCES_FOR_BITS])}
         # In this process, which saves importing torch each time.
         arguments = ["", self.flags.task, str(tasks or self.scored), str(model), self.model]
         with mock.patch("sys.argv", arguments), contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -83,7 +104,8 @@ class Contest:
 
         started = time.perf_counter()
         pairs = InMemory(list(zip(english, self.own, strict=True)), ("en", self.language))
-        adapt(self.model, pairs, self.out, steps=steps, progress=False)
+        word_lists = list(self.tasks.glob("words.tsv")) if self.flags.dictionary else []
+        adapt(self.model, pairs, self.out, steps=steps, dictionary=word_lists, progress=False)
         return time.perf_counter() - started
 
     def untouched(self) -> dict[str, float]:
@@ -92,6 +114,14 @@ class Contest:
     def kintok(self) -> dict[str, float]:
         seconds = self.adapt(self.english, self.flags.steps)
         return {**self.score(self.out), "seconds": seconds}
+
+    def text_alone(self) -> dict[str, float]:
+        """Without the translations, the rows start from their spelling."""
+        from kintok import Source, adapt
+
+        text = Source(self.tasks / f"pairs.{self.language}", format="text")
+        adapt(self.model, out=self.out, text=text, progress=False)
+        return self.score(self.out)
 
     def shuffled(self) -> dict[str, float]:
         """Each sentence is paired with another's translation, so that the links mean nothing."""
@@ -162,11 +192,11 @@ class Contest:
 
 
 def report(way: str, language: str, scores: dict[str, float]) -> None:
-    print(f"{way:20}{language:6}", *(f"{name} {value:.1f}" for name, value in scores.items()), flush=True)
+    print(f"{way:20}{language:6}", *(f"{name} {value:.2f}" for name, value in scores.items()), flush=True)
 
 
 def main(flags: argparse.Namespace) -> None:
-    for way in flags.ways or (WAYS if flags.task == "vectors" else ("untouched", "kintok")):
+    for way in flags.ways or WAYS[flags.task]:
         results = []
         for language in flags.languages:
             with tempfile.TemporaryDirectory() as scratch:
@@ -184,7 +214,8 @@ if __name__ == "__main__":
     parser.add_argument("--model", help="another model, such as sentence-transformers/LaBSE")
     parser.add_argument("--languages", nargs="+", default=["sw", "zu", "yo", "tw"])
     parser.add_argument("--score-on", help="another language, to see what adapting costs it")
-    parser.add_argument("--ways", nargs="+", choices=WAYS)
+    parser.add_argument("--ways", nargs="+", choices=sorted({*itertools.chain(*WAYS.values())}))
+    parser.add_argument("--dictionary", action="store_true", help="also learn from a language's words.tsv")
     parser.add_argument("--steps", type=int, default=0)
     arguments = parser.parse_args()
     use_peers(f"{ROOT}[torch]", "sentence-transformers")

@@ -3,13 +3,9 @@
 
 use std::ops::{Add, AddAssign, Mul};
 
-const LANES: usize = 16;
+pub(crate) use kintok_base::cpu::widest;
 
-/// Runs `work` compiled for the widest vectors that this processor has. It must be `#[inline(always)]`.
-#[inline(always)]
-pub(crate) fn widest<T>(work: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(work)
-}
+const LANES: usize = 16;
 
 /// Eight numbers that are computed with at once.
 #[derive(Clone, Copy)]

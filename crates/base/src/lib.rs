@@ -1,5 +1,6 @@
 //! The plumbing that kintok's other crates share. Programs use it through `kintok`.
 
+pub mod cpu;
 pub mod error;
 pub mod files;
 pub mod folder;

@@ -11,6 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 const SHORT_BYTES: usize = 15;
 /// The key of a longer one has this bit, and then its length, its place among the long words, and its hash.
 const LONG: u128 = 1 << 127;
+/// A long word's key has this bit too while it is looked up, and its place is then among the waiting words.
+const WAITING: u128 = 1 << 126;
 const MIN_SLOTS: usize = 1 << 10;
 
 #[derive(Clone, Copy, Default)]
@@ -40,6 +42,8 @@ pub struct WordTable<Value: Copy> {
     slots: memory::Table<Slot<Value>>,
     filled: usize,
     long_words: Vec<u8>,
+    /// The long words whose look-ups are not finished.
+    waiting: Vec<u8>,
     /// The slots that were taken since this was last cleared. They start with the default value.
     pub new: Vec<usize>,
 }
@@ -76,6 +80,18 @@ fn short_hash(key: u128) -> usize {
     ((product >> 64) as u64 ^ product as u64) as usize
 }
 
+/// Appends `word` to `words`, and returns the key that leads there.
+fn long_key(hash: u64, word: &[u8], words: &mut Vec<u8>) -> u128 {
+    let place = (word.len() as u128) << 32 | words.len() as u128;
+    words.extend_from_slice(word);
+    LONG | place << 64 | u128::from(hash)
+}
+
+#[inline(always)]
+fn long_word(key: u128, words: &[u8]) -> &[u8] {
+    &words[(key >> 64) as u32 as usize..][..((key & !(LONG | WAITING)) >> 96) as usize]
+}
+
 fn hash(key: u128) -> usize {
     if key & LONG == 0 { short_hash(key) } else { key as usize }
 }
@@ -92,6 +108,7 @@ impl<Value: Copy + Default> WordTable<Value> {
             slots: memory::Table::filled(Slot::default(), count),
             filled: 0,
             long_words: Vec::new(),
+            waiting: Vec::new(),
             new: Vec::new(),
         }
     }
@@ -135,7 +152,7 @@ impl<Value: Copy + Default> WordTable<Value> {
     #[inline(always)]
     pub fn start(&mut self, text: &[u8], span: Range<usize>) -> Lookup {
         if span.end - span.start > SHORT_BYTES {
-            return self.enter_long(&text[span]);
+            return self.start_long(&text[span]);
         }
         let key = short_key(text, span);
         let slot = short_hash(key) & (self.slots.len() - 1);
@@ -146,9 +163,15 @@ impl<Value: Copy + Default> WordTable<Value> {
     /// Finds each word's slot, or gives it a new one.
     #[inline(always)]
     pub fn finish(&mut self, lookups: &mut [Lookup]) {
-        let (slots, known) = (&mut *self.slots, self.new.len());
+        let known = self.new.len();
+        let mut slots = &mut *self.slots;
         for Lookup { key, slot } in lookups {
             while slots[*slot].key() != *key {
+                if *key & LONG != 0 {
+                    *slot = self.finish_long(*key);
+                    slots = &mut *self.slots;
+                    break;
+                }
                 if slots[*slot].key() == 0 {
                     slots[*slot].key = key.to_le_bytes();
                     self.new.push(*slot);
@@ -158,22 +181,26 @@ impl<Value: Copy + Default> WordTable<Value> {
             }
         }
         self.filled += self.new.len() - known;
+        self.waiting.clear();
     }
 
     #[inline(never)]
-    fn enter_long(&mut self, word: &[u8]) -> Lookup {
-        let hash = xxh3_64(word);
-        let slot = self
-            .find(hash as usize, |slot, key| key as u64 == hash && self.word(slot) == word)
-            .unwrap_or_else(|free| {
-                let place = (word.len() as u128) << 32 | self.long_words.len() as u128;
-                self.slots[free].key = (LONG | place << 64 | u128::from(hash)).to_le_bytes();
-                self.long_words.extend_from_slice(word);
-                self.new.push(free);
-                self.filled += 1;
-                free
-            });
-        Lookup { key: self.slots[slot].key(), slot }
+    fn start_long(&mut self, word: &[u8]) -> Lookup {
+        let key = WAITING | long_key(xxh3_64(word), word, &mut self.waiting);
+        let slot = hash(key) & (self.slots.len() - 1);
+        memory::prefetch(&self.slots[slot]);
+        Lookup { key, slot }
+    }
+
+    #[inline(never)]
+    fn finish_long(&mut self, wanted: u128) -> usize {
+        let word = long_word(wanted, &self.waiting);
+        let is_it = |slot, key| key as u64 == wanted as u64 && self.word(slot) == word;
+        self.find(hash(wanted), is_it).unwrap_or_else(|free| {
+            self.slots[free].key = long_key(wanted as u64, word, &mut self.long_words).to_le_bytes();
+            self.new.push(free);
+            free
+        })
     }
 
     /// The slot from `hash` on that `is_it`, or else the first free one.
@@ -193,7 +220,11 @@ impl<Value: Copy + Default> WordTable<Value> {
     /// Asks for the memory that [`get_from`](Self::get_from) will read.
     #[inline(always)]
     pub fn prefetch_from<Other: Copy>(&self, other: &WordTable<Other>, slot: usize) {
-        memory::prefetch(&self.slots[hash(other.slots[slot].key()) & (self.slots.len() - 1)]);
+        // The search for a word that is missing often runs on into the next cache line.
+        for ahead in [0, 2] {
+            let at = hash(other.slots[slot].key()).wrapping_add(ahead);
+            memory::prefetch(&self.slots[at & (self.slots.len() - 1)]);
+        }
     }
 
     /// This table's value for the word in a `slot` of another.
@@ -213,7 +244,7 @@ impl<Value: Copy + Default> WordTable<Value> {
         if key & LONG == 0 {
             return &bytes[..usize::from(bytes[SHORT_BYTES])];
         }
-        &self.long_words[(key >> 64) as u32 as usize..][..((key ^ LONG) >> 96) as usize]
+        long_word(key, &self.long_words)
     }
 
     #[inline(always)]

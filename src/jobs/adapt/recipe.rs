@@ -13,6 +13,7 @@ use super::evidence::Evidence;
 use super::letters::for_each_group;
 use super::model::Model;
 use super::weights::Rows;
+use crate::simd::{dot, widest};
 
 /// Old tokens, each with a weight.
 type Mix = Vec<(u32, f32)>;
@@ -37,6 +38,8 @@ const USUAL_GROUP: f32 = 4.0;
 const LEAST_CHANGE: f32 = 0.1;
 /// Smaller weights than these many are stray links.
 const LONGEST_MIX: usize = 48;
+/// So is a weight with less than this share of what a token's groups of letters say.
+const LEAST_SHARE: f32 = 1e-3;
 const TAUGHT_SHOWN: usize = 5;
 /// A vocabulary with this share of tokens outside ASCII serves many languages.
 const MULTILINGUAL_SHARE: f64 = 0.1;
@@ -53,18 +56,24 @@ pub struct Recipe {
 
 pub type Recipes = BTreeMap<u32, Recipe>;
 
-fn length(values: impl Iterator<Item = f32>) -> f32 {
-    values.map(|value| value * value).sum::<f32>().sqrt()
+fn length(values: &[f32]) -> f32 {
+    dot(values, values).sqrt()
 }
 
 /// The weighted sum of the rows' offsets from their centre.
 fn offset(mix: &[(u32, f32)], rows: &Rows) -> Vec<f32> {
-    let mut sum = vec![0.0; rows.centre.len()];
-    for &(id, weight) in mix {
-        for ((sum, value), centre) in sum.iter_mut().zip(rows.get(id)).zip(&rows.centre) {
-            *sum += weight * (value - centre);
-        }
-    }
+    let all = total(mix);
+    let mut sum = Vec::from_iter(rows.centre.iter().map(|centre| -all * centre));
+    widest(
+        #[inline(always)]
+        || {
+            for &(id, weight) in mix {
+                for (sum, value) in sum.iter_mut().zip(rows.get(id)) {
+                    *sum += weight * value;
+                }
+            }
+        },
+    );
     sum
 }
 
@@ -88,7 +97,7 @@ impl Recipe {
         let mut row = offset(&self.mix, rows);
         // A mean is shorter than its rows, and the model would hardly notice it beside the old tokens.
         let wanted: f32 = self.mix.iter().map(|&(id, weight)| weight * rows.distance(id)).sum();
-        let found = length(row.iter().copied());
+        let found = length(&row);
         let scale = if row.len() > 1 && found > 0.0 { wanted / found } else { 1.0 };
         for (value, centre) in row.iter_mut().zip(&rows.centre) {
             *value = centre + scale * *value;
@@ -113,7 +122,10 @@ impl Recipe {
 
 /// What a group of letters means in all the words that hold it.
 struct Meaning {
+    /// The largest weight comes first.
     mix: Mix,
+    /// The sum of those weights.
+    weight: f32,
     trust: f32,
 }
 
@@ -225,8 +237,8 @@ impl<'a> Teacher<'a> {
             for (_, weight) in &mut mix {
                 *weight /= sum;
             }
-            let agreement = length(offset(&mix, self.rows).into_iter()) / usual_distance;
-            Meaning { mix, trust: agreement.powf(AGREEMENT_POWER) }
+            let agreement = length(&offset(&mix, self.rows)) / usual_distance;
+            Meaning { weight: total(&mix), mix, trust: agreement.powf(AGREEMENT_POWER) }
         });
         meanings.collect()
     }
@@ -234,20 +246,20 @@ impl<'a> Teacher<'a> {
 
 /// What the groups of letters in `spelling` say together. Long ones say more.
 fn by_letters(spelling: &str, groups: &IndexSet<&str, FxBuildHasher>, meanings: &[Meaning]) -> Mix {
-    let mut mix = Vec::new();
-    let mut count = 0.0f32;
+    let mut says = Vec::new();
     for_each_group(spelling, |group| {
         let meaning = &meanings
             [groups.get_index_of(&spelling[group.clone()]).expect("every group of a pupil is listed")];
-        let say = meaning.trust * (group.len() as f32 / USUAL_GROUP).powi(2);
-        mix.extend(meaning.mix.iter().map(|&(id, weight)| (id, weight * say)));
-        count += 1.0;
+        says.push((meaning, meaning.trust * (group.len() as f32 / USUAL_GROUP).powi(2)));
         true
     });
 
     // Groups overlap, so many of them are not that many times as sure.
-    let sum = total(&mix);
-    let scale = LETTERS_WEIGHT / (sum + HALF_SAY * count.sqrt());
-    mix.retain(|&(_, weight)| weight > 1e-3 * sum);
-    mix.into_iter().map(|(id, weight)| (id, weight * scale)).collect()
+    let sum: f32 = says.iter().map(|(meaning, say)| meaning.weight * say).sum();
+    let scale = LETTERS_WEIGHT / (sum + HALF_SAY * (says.len() as f32).sqrt());
+    let heard = says.into_iter().flat_map(|(meaning, say)| {
+        let weights = meaning.mix.iter().map(move |&(id, weight)| (id, weight * say));
+        weights.take_while(|&(_, weight)| weight > LEAST_SHARE * sum)
+    });
+    heard.map(|(id, weight)| (id, weight * scale)).collect()
 }

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use kintok_base::cpu::widest;
+
 use super::Merge;
 use super::short::{SHORT, ShortWord};
 use super::table::{NO_RULE, Rule, RuleTable, join, rank_of};
@@ -55,7 +57,7 @@ impl Merges {
             return self.apply_while(symbols, |_| true);
         }
         if symbols.len() > SHORT {
-            return pulp::Arch::new().dispatch(
+            return widest(
                 #[inline(always)]
                 || self.apply_by_scanning(symbols),
             );

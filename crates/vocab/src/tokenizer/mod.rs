@@ -1,5 +1,6 @@
 //! The one interface to every kind of tokenizer: loading one, and looking its tokens up.
 
+mod bert_words;
 mod encode;
 mod lattice;
 mod model;

@@ -10,6 +10,7 @@ use tokenizers::{
 };
 
 use super::Tokenizer;
+use super::bert_words::{BertWords, Found};
 use super::encode::Recognise;
 use super::model::{Model, Saved, Token, Word};
 use crate::file::{self, Pipeline};
@@ -65,11 +66,13 @@ pub(crate) struct Standard {
     inner: tokenizers::Tokenizer,
     /// The added tokens, set to pass over the special ones.
     added_words: OnceLock<AddedVocabulary>,
+    bert_words: Option<BertWords>,
 }
 
 impl Standard {
     pub fn new(json: &str) -> anyhow::Result<Self> {
-        Ok(Self { inner: parse_with_crate(json)?, added_words: OnceLock::new() })
+        let inner = parse_with_crate(json)?;
+        Ok(Self { bert_words: BertWords::of(&inner), inner, added_words: OnceLock::new() })
     }
 
     /// Only splits, for training.
@@ -121,15 +124,41 @@ impl Standard {
         }
     }
 
+    /// Visits the words of `text` that are quick to find, and the rest in stretches that the crate can take.
+    fn scan(
+        &self,
+        text: &str,
+        recognise: Recognise,
+        mut visit: impl FnMut(Found<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut in_stretches = |found: Found<'_>| {
+            let Found::Other(span) = found else { return visit(found) };
+            let own = &text[span.clone()];
+            stretches(own, |at| self.is_word_boundary(own, at, recognise)).into_iter().try_for_each(
+                |stretch| visit(Found::Other(span.start + stretch.start..span.start + stretch.end)),
+            )
+        };
+        // An added token may hold spaces and punctuation, so only the crate can look for those.
+        match self.bert_words.filter(|_| recognise == Recognise::None) {
+            Some(words) => words.scan(text, in_stretches),
+            None => in_stretches(Found::Other(0..text.len())),
+        }
+    }
+
     /// Visits the normalised words that the model would see.
     pub fn for_each_word(&self, text: &str, mut visit: impl FnMut(&str)) -> Result<()> {
-        for stretch in stretches(text, |at| self.is_word_boundary(text, at, Recognise::None)) {
-            let words = self.split(&text[stretch], Recognise::None).map_err(failed)?;
-            for (word, ..) in words.get_splits(OffsetReferential::Normalized, OffsetType::None) {
-                visit(word);
+        self.scan(text, Recognise::None, |found| {
+            match found {
+                Found::Word(word, _) => visit(word),
+                Found::Other(stretch) => {
+                    let words = self.split(&text[stretch], Recognise::None).map_err(failed)?;
+                    for (word, ..) in words.get_splits(OffsetReferential::Normalized, OffsetType::None) {
+                        visit(word);
+                    }
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     pub fn visit(
@@ -139,13 +168,26 @@ impl Standard {
         recognise: Recognise,
         visit: &mut dyn FnMut(Token),
     ) -> Result<()> {
-        for stretch in stretches(text, |at| self.is_word_boundary(text, at, recognise)) {
-            let encoding = self.encode(tokenizer, &text[stretch.clone()], recognise).map_err(failed)?;
-            for (&id, &(start, end)) in encoding.get_ids().iter().zip(encoding.get_offsets()) {
-                visit(Token { id, span: stretch.start + start..stretch.start + end });
+        let mut tokens = Vec::new();
+        self.scan(text, recognise, |found| {
+            let mut place =
+                |id, offset, (start, end)| visit(Token { id, span: offset + start..offset + end });
+            match found {
+                Found::Word(word, start) => {
+                    let is_barred = |id| tokenizer.is_barred(id, recognise);
+                    self.tokenize(word, 0..word.len(), &is_barred, &mut tokens).map_err(failed)?;
+                    tokens.drain(..).for_each(|token| place(token.id, start, token.offsets));
+                }
+                Found::Other(stretch) => {
+                    let encoding =
+                        self.encode(tokenizer, &text[stretch.clone()], recognise).map_err(failed)?;
+                    for (&id, &offsets) in encoding.get_ids().iter().zip(encoding.get_offsets()) {
+                        place(id, stretch.start, offsets);
+                    }
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     fn encode(
@@ -254,4 +296,48 @@ impl Model for Foreign {
 /// The name and content of BERT's file, with one token a line.
 fn vocab_txt(tokenizer: &Tokenizer) -> (String, Vec<u8>) {
     ("vocab.txt".into(), (Vec::from_iter(tokenizer.0.tokens.iter()).join("\n") + "\n").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use kintok_base::random::Random;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_words_and_tokens_of_berts_split_are_the_crates() {
+        let pieces = [
+            " ", " ", "a", "B", "ab", "7", "_", ".", "$", "~", "É", "\u{301}", "\n", "\u{7f}", "\0", "中",
+            "’",
+        ];
+        let vocab = json!({"[UNK]": 0, "a": 1, "b": 2, "##a": 3, "##b": 4, "ab": 5, "##7": 6, ".": 7, "##B": 8, "e": 9});
+        let normalizer = |lowercase: bool| json!({"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "lowercase": lowercase});
+        let mut random = Random::new(1);
+        for normalizer in [json!(null), normalizer(false), normalizer(true)] {
+            let model = json!({"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##", "max_input_chars_per_word": 4, "vocab": vocab});
+            let pipeline = Pipeline {
+                normalizer,
+                pre_tokenizer: json!({"type": "BertPreTokenizer"}),
+                decoder: json!(null),
+            };
+            let json = pipeline.to_json(&[], &model);
+            let (tokenizer, quick) =
+                (Tokenizer::from_json(json.clone()).unwrap(), Standard::new(&json).unwrap());
+            let plain = Standard { bert_words: None, ..Standard::new(&json).unwrap() };
+            assert!(quick.bert_words.is_some());
+            for _ in 0..2000 {
+                let text = String::from_iter((0..10).map(|_| pieces[random.bits() as usize % pieces.len()]));
+                let [quick, plain] = [&quick, &plain].map(|standard| {
+                    let (mut words, mut tokens) = (Vec::new(), Vec::new());
+                    standard.for_each_word(&text, |word| words.push(word.to_owned())).unwrap();
+                    standard
+                        .visit(&tokenizer, &text, Recognise::None, &mut |own| tokens.push((own.id, own.span)))
+                        .unwrap();
+                    (words, tokens)
+                });
+                assert_eq!(quick, plain, "{text:?}");
+            }
+        }
+    }
 }

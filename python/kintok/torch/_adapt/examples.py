@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 # A token that was seen this often is taken apart half of the time, and commoner ones less.
-RARE = 1.0
+RARE = 4.0
 CONTINUES = "##"
 GROUP_LENGTHS = (4, 5, 6)
 

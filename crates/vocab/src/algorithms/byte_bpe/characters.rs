@@ -29,6 +29,35 @@ impl ByteSet {
     }
 }
 
+/// Pairs of characters, by their codes. It may hold some that were never put in.
+struct PairSet(Vec<u64>);
+
+impl PairSet {
+    /// The largest vocabularies fill a twentieth of so many bits.
+    const HASH_BITS: u32 = 19;
+
+    fn new() -> Self {
+        Self(vec![0; (1 << Self::HASH_BITS) / 64])
+    }
+
+    #[inline(always)]
+    fn place(first: usize, second: usize) -> usize {
+        ((first as u64 * CODES as u64 + second as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+            >> (64 - Self::HASH_BITS)) as usize
+    }
+
+    fn insert(&mut self, first: usize, second: usize) {
+        let place = Self::place(first, second);
+        self.0[place / 64] |= 1 << (place % 64);
+    }
+
+    #[inline(always)]
+    fn may_hold(&self, first: usize, second: usize) -> bool {
+        let place = Self::place(first, second);
+        self.0[place / 64] >> (place % 64) & 1 == 1
+    }
+}
+
 struct Character {
     ids: [u32; MOST_BYTES],
     count: usize,
@@ -49,6 +78,8 @@ pub struct Seams {
     pub byte_ids: [u32; 256],
     /// For each byte, those after it that some merge joins it to.
     joined: Box<[ByteSet; 256]>,
+    /// The same for characters of several bytes. It cuts a script without spaces into short pieces.
+    joined_characters: PairSet,
     /// For a token that may be a part of a character: the rank of each merge that takes it from the left, or from the
     /// right, with the byte that touches it. The earliest come first.
     takers: FxHashMap<u32, [Vec<(u32, u8)>; 2]>,
@@ -67,14 +98,31 @@ fn first_character(bytes: &[u8]) -> Option<(usize, usize)> {
     }
 }
 
+/// The code of the character of several bytes that `bytes` end with.
+fn last_character(bytes: &[u8]) -> Option<usize> {
+    (2..=MOST_BYTES).find_map(|length| {
+        let (code, found) = first_character(&bytes[bytes.len().checked_sub(length)?..])?;
+        (found == length).then_some(code)
+    })
+}
+
 impl Seams {
     pub fn new(byte_ids: [u32; 256], spellings: &Spellings, merges: &[Merge]) -> Self {
-        let mut seams =
-            Self { byte_ids, joined: Box::new([ByteSet::default(); 256]), takers: FxHashMap::default() };
+        let mut seams = Self {
+            byte_ids,
+            joined: Box::new([ByteSet::default(); 256]),
+            joined_characters: PairSet::new(),
+            takers: FxHashMap::default(),
+        };
         for (rank, merge) in (0..).zip(merges) {
             let [left, right] = [merge.left, merge.right].map(|id| spellings.of(id));
             let (Some(&last), Some(&first)) = (left.last(), right.first()) else { continue };
             seams.joined[usize::from(last)].insert(first);
+            if let Some((after, _)) = first_character(right)
+                && let Some(before) = last_character(left)
+            {
+                seams.joined_characters.insert(before, after);
+            }
             for (side, id, bytes, touching) in [(0, merge.right, right, last), (1, merge.left, left, first)] {
                 if bytes.len() <= MOST_BYTES && !bytes[0].is_ascii() {
                     seams.takers.entry(id).or_default()[side].push((rank, touching));
@@ -130,32 +178,41 @@ impl Seams {
         let mut end = symbols.len();
         symbols.resize(end + word.len() + MOST_BYTES, 0);
         let (mut at, mut piece_start, mut may_merge) = (0, end, false);
+        // The code of the character before, if it starts as one symbol.
+        let mut whole_before = None;
         while at < word.len() {
-            let character = first_character(&word[at..]).and_then(|(code, length)| {
+            let (mut ids, mut count, mut length) = ([self.byte_ids[usize::from(word[at])]; MOST_BYTES], 1, 1);
+            let mut whole = None;
+            if let Some((code, bytes)) = first_character(&word[at..]) {
                 if met.places[code] == 0 {
-                    met.all.push(self.merge_alone(&word[at..at + length], merges));
+                    met.all.push(self.merge_alone(&word[at..at + bytes], merges));
                     met.places[code] = met.all.len() as u32;
                 }
                 let own = &met.all[met.places[code] as usize - 1];
                 let is_rival = |side: usize, at: usize| {
                     word.get(at).is_some_and(|&byte| own.rivals[side].contains(byte))
                 };
-                (!is_rival(0, at.wrapping_sub(1)) && !is_rival(1, at + length))
-                    .then_some((own.ids, own.count, length))
-            });
-            let (ids, count, length) =
-                character.unwrap_or(([self.byte_ids[usize::from(word[at])]; MOST_BYTES], 1, 1));
-            symbols[end..end + MOST_BYTES].copy_from_slice(&ids);
-            (end, at) = (end + count, at + length);
+                if !is_rival(0, at.wrapping_sub(1)) && !is_rival(1, at + bytes) {
+                    (ids, count, length) = (own.ids, own.count, bytes);
+                    whole = (count == 1).then_some(code);
+                }
+            }
 
-            if word.get(at).is_some_and(|&next| self.joined[usize::from(word[at - 1])].contains(next)) {
-                may_merge = true;
-            } else {
-                if std::mem::take(&mut may_merge) {
+            let is_joined = match whole_before.zip(whole) {
+                Some((before, own)) => self.joined_characters.may_hold(before, own),
+                None => at > 0 && self.joined[usize::from(word[at - 1])].contains(word[at]),
+            };
+            if !is_joined {
+                if may_merge {
                     pieces.push(piece_start..end);
                 }
                 piece_start = end;
             }
+            symbols[end..end + MOST_BYTES].copy_from_slice(&ids);
+            (end, at, may_merge, whole_before) = (end + count, at + length, is_joined, whole);
+        }
+        if may_merge {
+            pieces.push(piece_start..end);
         }
         symbols.truncate(end);
     }

@@ -4,6 +4,7 @@
 use std::cell::{RefCell, RefMut};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use kintok_base::cpu::widest;
 use thread_local::ThreadLocal;
 
 use super::cache::WordCache;
@@ -131,11 +132,20 @@ impl Writer<'_> {
 
     #[inline(never)]
     fn finish_run(&mut self) {
-        let Workspace { cache, run, marks, buffers } = &mut *self.own;
+        let Workspace { cache, run, buffers, .. } = &mut *self.own;
         cache.words.finish(run);
         if !cache.words.new.is_empty() {
             self.merger.learn(cache, buffers);
         }
+        widest(
+            #[inline(always)]
+            || self.write_run(),
+        );
+    }
+
+    #[inline(always)]
+    fn write_run(&mut self) {
+        let Workspace { cache, run, marks, .. } = &mut *self.own;
         let mut written = 0;
         for (words, mark) in marks.drain(..) {
             cache.append(&run[written..words], self.ids);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use kintok_base::cpu::widest;
 use rustc_hash::FxHashSet;
 
 use super::cache::WordCache;
@@ -72,7 +73,7 @@ impl Merger {
     /// Gives each of the cache's new words its ids.
     #[inline(never)]
     pub fn learn(&self, cache: &mut WordCache, buffers: &mut Buffers) {
-        pulp::Arch::new().dispatch(
+        widest(
             #[inline(always)]
             || {
                 self.sort_out(cache, buffers);

@@ -8,6 +8,7 @@ mod pattern;
 mod prose;
 mod rank_file;
 mod scanner;
+mod scripts;
 mod split;
 mod whole_words;
 

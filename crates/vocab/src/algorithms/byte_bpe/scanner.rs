@@ -1,6 +1,7 @@
 //! Finding the words of a [`Split`] without a regex engine. The tests hold it against the split's pattern.
 
-use super::prose::{self, BLOCK};
+use super::prose::{self, BLOCK, Prose};
+use super::scripts;
 use super::split::{Digits, Family, Split};
 use kintok_base::text::{CASES, Case, KINDS, Kind};
 
@@ -79,19 +80,24 @@ impl Scanner<'_> {
         let mut count = 0;
         while count + BLOCK < RUN && at < self.bytes.len() {
             // The second byte is a letter in most words of the Latin script, with a space before them or not.
-            if let Some(block) = self.bytes[at..].first_chunk::<BLOCK>()
-                && block[1].is_ascii_alphabetic()
-            {
-                let (start, mut found) = (at, prose::find_words(block, self.split.family == Family::O200k));
-                while found.ends != 0 {
-                    at = start + found.ends.trailing_zeros() as usize;
-                    ends[count] = at;
-                    count += 1;
-                    found.ends &= found.ends - 1;
+            let mut found = match self.bytes[at..].first_chunk::<BLOCK>() {
+                Some(block) if block[1].is_ascii_alphabetic() => {
+                    prose::find_words(block, self.split.family == Family::O200k)
                 }
-                if found.goes_on && at > start {
-                    continue;
+                _ if self.bytes.get(at + 1).is_some_and(|second| !second.is_ascii()) => {
+                    Prose { ends: scripts::find_ends(&self.bytes[at..], self.split), goes_on: true }
                 }
+                _ => Prose { ends: 0, goes_on: false },
+            };
+            let start = at;
+            while found.ends != 0 {
+                at = start + found.ends.trailing_zeros() as usize;
+                ends[count] = at;
+                count += 1;
+                found.ends &= found.ends - 1;
+            }
+            if found.goes_on && at > start {
+                continue;
             }
             at = word_end(self, at);
             ends[count] = at;
@@ -352,16 +358,17 @@ mod tests {
     fn the_words_are_the_matches_of_the_pattern() {
         let pieces = " | | |\n|\r|\t|\u{a0}|a|s|S|ll|re|word|WORD|Z|é|É|ǅ|ʰ|क|ि|\u{301}|\u{200d}|'|'|’|ſ|1|234|٣|/|.|“|👩";
         let prose = [" a", " the", " Az", " I", " zZ", "s", ",", ".", " of", " in", "@", "["];
+        let scripts = [" я", " Я", "я", "я", " क", "क", "ि", "中", "。", "«", ",", "/", " ", "a"];
         let (pieces, mut random) = (Vec::from_iter(pieces.split('|')), Random::new(1));
         for split in splits() {
             assert_eq!(Split::from_json(&split.to_json()).as_ref(), Some(&split));
             let pattern = fancy_regex::Regex::new(&split.pattern()).unwrap();
             for round in 0..4000 {
-                // Every fourth text is long and mostly prose, which is taken a block at a time.
-                let (length, is_prose) = if round % 4 == 0 { (60, true) } else { (12, false) };
+                // Half of the texts are long and mostly plain, and so are taken a block at a time.
+                let plain = [&prose[..], &scripts].get(round % 4).copied();
                 let mut text = String::new();
-                for _ in 0..length {
-                    let from = if is_prose && random.bits() % 8 > 0 { &prose[..] } else { &pieces };
+                for _ in 0..if plain.is_some() { 60 } else { 12 } {
+                    let from = plain.filter(|_| random.bits() % 8 > 0).unwrap_or(&pieces);
                     text += from[random.bits() as usize % from.len()];
                 }
                 let mut words = Vec::new();
