@@ -1,6 +1,6 @@
 """What `kintok adapt` gains on real tasks, beside the plain ways to do without it.
 
-    python3 benches/adapting.py TASKS SCORER vectors|names|reading|bits [--steps N] [--ways WAY...]
+    python3 benches/adapting.py TASKS SCORER vectors|names|reading [--steps N] [--ways WAY...]
 
 TASKS has a folder for each language, with `pairs.en`, `pairs.LANGUAGE` and the tasks that docs/benchmarks.md
 credits. SCORER is the program that scores a model on such a folder, and prints JSON.
@@ -30,13 +30,11 @@ MODELS = {
     "vectors": "sentence-transformers/all-MiniLM-L6-v2",
     "names": "dslim/bert-base-NER",
     "reading": "HuggingFaceTB/SmolLM2-135M",
-    "bits": "HuggingFaceTB/SmolLM2-135M",
 }
 WAYS = {
     "vectors": ("untouched", "word_by_word", "spelling", "shuffled", "trans_tokenization", "kintok"),
     "names": ("untouched", "kintok"),
-    "reading": ("untouched", "kintok"),
-    "bits": ("untouched", "text_alone", "kintok"),
+    "reading": ("untouched", "text_alone", "kintok"),
 }
 SENTENCES_FOR_BITS = 60
 # For each new token, the old tokens whose mean is its row, with their weights.
@@ -91,13 +89,14 @@ class Contest:
         self.english, self.own = (lines_of(self.tasks / f"pairs.{side}") for side in ("en", language))
 
     def score(self, model: str | Path, tasks: Path | None = None) -> dict[str, float]:
-        if self.flags.task == "bits":
-            return {"bits": bits_per_byte(model, lines_of(self.scored / "flores.txt")[:SENTENCES_FOR_BITS])}
         # In this process, which saves importing torch each time.
         arguments = ["", self.flags.task, str(tasks or self.scored), str(model), self.model]
         with mock.patch("sys.argv", arguments), contextlib.redirect_stdout(io.StringIO()) as printed:
             runpy.run_path(str(self.flags.scorer))
-        return json.loads(printed.getvalue())
+        scores = json.loads(printed.getvalue())
+        if self.flags.task == "reading":
+            scores["bits"] = bits_per_byte(model, lines_of(self.scored / "flores.txt")[:SENTENCES_FOR_BITS])
+        return scores
 
     def adapt(self, english: list[str], steps: int) -> float:
         from kintok import InMemory, adapt

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from typing import Any, NamedTuple
 
-# A token that was seen this often is taken apart half of the time, and commoner ones less.
+# A token that was seen this often is taken apart half of the time, and commoner ones less. Chosen on held-back Twi.
 RARE = 4.0
 CONTINUES = "##"
 GROUP_LENGTHS = (4, 5, 6)

@@ -72,7 +72,10 @@ def start_from_pieces(rows: NewRows, pieces: list[list[int]], leaning: float = L
 
 
 def start_outputs(rows: NewRows, pieces: list[list[int]], is_taught: list[bool]) -> None:
-    """The rows come with their meaning, if links taught them one. They must predict by their spelling."""
+    """The rows come with their meaning, if links taught them one. They must predict by their spelling.
+
+    A tied row keeps all of its meaning: a fifth of spelling in it cost a third of the gain in reading Zulu.
+    """
     meanings = rows.inputs()
     start_from_pieces(rows, pieces)
     rows.set_inputs(meanings.where(torch.tensor(is_taught, device=meanings.device)[:, None], rows.inputs()))
