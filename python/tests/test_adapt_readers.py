@@ -10,6 +10,8 @@ import pytest
 import torch
 import transformers
 from conftest import PAIRS, SAMPLE
+from kintok.torch._adapt.examples import Example
+from kintok.torch._adapt.labels import Labels
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 from test_adapt import ENGLISH, FRENCH, save_tiny
@@ -77,3 +79,16 @@ def test_a_stopped_run_keeps_the_earlier_result_and_leaves_no_hidden_folder(tmp_
     if stop == signal.SIGKILL:
         adapt(tmp_path / "old", tmp_path / "new")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "old"]
+
+
+def test_a_name_that_is_turned_around_still_begins_with_its_first_word():
+    labels = Labels({0: "O", 1: "B-LOC", 2: "I-LOC"})
+    # "in Lagos State , Accra" becomes "ni ipinle ti Eko Accra", in which "ti" has no link.
+    links = [(0, 0, 1.0), (2, 1, 1.0), (1, 3, 1.0), (4, 4, 1.0)]
+    example = Example((0,) * 5, (0,) * 5, links, [list(range(5))] * 2)
+    _, targets, _ = labels.carried(example, 10 * torch.eye(3)[[0, 1, 2, 0, 1]], 5)
+    assert targets.argmax(1).tolist() == [0, 1, 2, 2, 1]
+    _, targets, _ = Labels({0: "NOUN", 1: "VERB", 2: "ADP"}).carried(
+        example, torch.eye(3)[[2, 0, 1, 0, 0]], 5
+    )
+    assert targets.argmax(1).tolist() == [2, 1, 0, 0, 0]

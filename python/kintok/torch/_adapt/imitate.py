@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .examples import Example, Splitter, letter_groups
+from .labels import Labels
 from .task import StoredTables, Watch, load, pooling
 
 STEP_TOKENS = 1024
@@ -30,7 +31,6 @@ WARM_UP_STEPS = 5
 LINKED_WEIGHT = 1.0
 SEARCH_WEIGHT = 0.1
 ANSWER_WEIGHT = 1.0
-UNLINKED_WEIGHT = 0.3
 SHARPNESS = 20.0
 
 
@@ -188,18 +188,9 @@ def _answer_loss(answer: Tensor, wanted: Tensor) -> Tensor:
     return F.cross_entropy(answer, wanted.softmax(-1))
 
 
-def _label_loss(example: Example, answer: Tensor, wanted: Tensor) -> Tensor:
-    """A word should get the label of the word that it is most surely linked to."""
-    sources = example.word_sources(len(wanted), len(answer))
-    # A word without a link gets the label that is usual in its sentence, which is mostly none.
-    usual = wanted.argmax(-1).mode().values
-    targets = torch.cat([wanted.softmax(-1), F.one_hot(usual, wanted.shape[-1]).to(wanted)[None]])
-    weights = answer.new_tensor([1.0 if source >= 0 else UNLINKED_WEIGHT for source in sources.values()])
-    losses = F.cross_entropy(answer[list(sources)], targets[list(sources.values())], reduction="none")
-    return losses @ weights / weights.sum()
-
-
-def _loss(example: Example, reading: Reading, wanted: Reading, rivals: Tensor, kind: str) -> Tensor:
+def _loss(
+    example: Example, reading: Reading, wanted: Reading, rivals: Tensor, labels: Labels | None
+) -> Tensor:
     closeness = reading.vector @ wanted.vector
     loss = 1 - closeness
     links = [link for link in example.links if link[0] < len(wanted.states) and link[1] < len(reading.states)]
@@ -211,8 +202,8 @@ def _loss(example: Example, reading: Reading, wanted: Reading, rivals: Tensor, k
         return loss + SEARCH_WEIGHT * (
             (SHARPNESS * rivals @ reading.vector).logsumexp(0) - SHARPNESS * closeness
         )
-    if kind == "tagger":
-        return loss + ANSWER_WEIGHT * _label_loss(example, reading.answer, wanted.answer)
+    if labels is not None:
+        return loss + ANSWER_WEIGHT * labels.loss(example, reading.answer, wanted.answer)
     return loss + ANSWER_WEIGHT * _answer_loss(reading.answer, wanted.answer)
 
 
@@ -239,6 +230,7 @@ def imitate(task: dict[str, Any], watch: Watch) -> list[float] | None:
     embeddings = student.model.get_input_embeddings()
     changes = RowChanges(embeddings.weight, task["trained"], tokenizer.convert_ids_to_tokens(task["trained"]))
     splitter = Splitter(tokenizer.get_vocab(), [token["id"] for token in task["added"]], examples)
+    labels = Labels(student.model.config.id2label) if student.kind == "tagger" else None
     found_before = _found(student, teacher, held_back) if held_back else None
 
     steps = task["steps"]
@@ -254,7 +246,7 @@ def imitate(task: dict[str, Any], watch: Watch) -> list[float] | None:
             readings = student.read([list(example.new) for example in batch])
             lessons = zip(batch, readings, teacher.readings(batch), strict=True)
             # A long sentence has more to teach than a dictionary's entry.
-            losses = [_loss(*own, rivals, student.kind) * math.sqrt(len(own[0].new)) for own in lessons]
+            losses = [_loss(*own, rivals, labels) * math.sqrt(len(own[0].new)) for own in lessons]
             loss = torch.stack(losses).sum()
             if not math.isfinite(loss.item()):
                 raise ValueError(
