@@ -25,7 +25,7 @@ class Labels:
         """For the first token of each word in a name, that of the name's first word."""
         kinds = {label: kind for own in (self.begins, self.goes_on) for kind, label in enumerate(own)}
         names: dict[int, int] = {}
-        before = None
+        before = -1
         for head in dict.fromkeys(heads[: len(labels)]):
             label = labels[head]
             if before in names and label in self.goes_on and kinds[labels[before]] == kinds[label]:
