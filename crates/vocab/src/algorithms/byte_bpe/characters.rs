@@ -33,7 +33,7 @@ impl ByteSet {
 struct PairSet(Vec<u64>);
 
 impl PairSet {
-    /// The largest vocabularies fill a twentieth of so many bits.
+    /// That is 64 KiB, which stays in the processor's cache.
     const HASH_BITS: u32 = 19;
 
     fn new() -> Self {
