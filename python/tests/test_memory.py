@@ -65,4 +65,5 @@ def test_shuffling_ten_times_the_text(tok, tmp_path):
         )
         for copies in (1, 10)
     )
-    assert ten_times < once * 1.1
+    # Dealing the piles a second time takes some 3 MB. Eight bytes kept for each document would add 10 more.
+    assert ten_times - once < 8
