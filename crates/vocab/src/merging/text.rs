@@ -8,6 +8,7 @@ use std::collections::BinaryHeap;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Merge;
 use super::symbols::Symbols;
@@ -40,8 +41,8 @@ pub fn gain(count: u64, ratio: f64, length: u64) -> f64 {
 #[derive(Default)]
 struct Occurrences {
     count: u64,
-    /// Where the pair's left symbol is, or once was.
-    places: Vec<u32>,
+    /// Where the pair's left symbol is, or once was. Most pairs are so rare that they need no allocation.
+    places: SmallVec<[u32; 4]>,
 }
 
 /// The greatest is merged next. Fields compare in their order.
