@@ -40,8 +40,6 @@ pub struct Lesson {
 #[derive(Default)]
 pub struct Lessons {
     pub languages: Vec<String>,
-    /// The number of the corpus's parts, with or without pairs.
-    pub sources: usize,
     pub learned: Vec<Lesson>,
     /// Neither the vocabulary nor the aligner sees these, so that they can show how well the rows work.
     pub held_back: Vec<Lesson>,
@@ -105,7 +103,7 @@ impl Lessons {
         progress: &Progress,
     ) -> Result<Self> {
         check_pairs(corpus, &Progress::default())?;
-        let mut lessons = Self { sources: corpus.parts.len(), ..Self::default() };
+        let mut lessons = Self::default();
         let bytes: u64 =
             corpus.parts.iter().filter(|part| part.has_pairs()).flat_map(|part| &part.bytes).sum();
         let taken = (MOST_BYTES / bytes as f64).min(1.0);

@@ -162,6 +162,7 @@ impl<'a> LinkedLessons<'a> {
     /// Links the pairs by the pieces of a small vocabulary, which is learned from `text`.
     pub fn by_small_pieces(
         lessons: &'a Lessons,
+        sources: usize,
         text: &Corpus,
         old: &Tokenizer,
         progress: &Progress,
@@ -182,7 +183,7 @@ impl<'a> LinkedLessons<'a> {
                 .asked_for(asked)
                 .fitted_on(&Offered(&linked, COARSE), progress)?;
             let linker: Arc<dyn Linker> = Arc::new(linker);
-            linked.link(COARSE, &vec![Some(linker); lessons.sources], progress)?;
+            linked.link(COARSE, &vec![Some(linker); sources], progress)?;
         }
         Ok(linked)
     }

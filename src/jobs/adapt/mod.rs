@@ -104,7 +104,7 @@ pub fn run(
     // Learning the new tokens keeps one core busy, and the links that do not need them are found meanwhile.
     let ((vocabulary, mut added), mut linked) = progress.side_by_side(
         |progress| texts.extend(&model, &options.tokens, progress),
-        |progress| LinkedLessons::by_small_pieces(&lessons, &texts.new, old, progress),
+        |progress| LinkedLessons::by_small_pieces(&lessons, given.new.parts.len(), &texts.new, old, progress),
     )?;
     linked.link_new_tokens(&vocabulary, &linkers, progress)?;
 
