@@ -85,6 +85,18 @@ impl<T: Copy> Drop for Table<T> {
     }
 }
 
+/// Starts to fetch the first of these `bytes`. The processor finds the rest by itself, once they are read in order.
+#[inline(always)]
+pub fn prefetch_start(bytes: &[u8]) {
+    const CACHE_LINE: usize = 64;
+    for line in 0..8 {
+        // Asking for the last byte again costs less than a branch that depends on the length.
+        if let Some(byte) = bytes.get((line * CACHE_LINE).min(bytes.len().saturating_sub(1))) {
+            prefetch(byte);
+        }
+    }
+}
+
 /// Starts to fetch `item` into the processor's cache.
 #[inline(always)]
 pub fn prefetch<T>(item: &T) {

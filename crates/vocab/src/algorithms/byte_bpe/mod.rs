@@ -1,5 +1,6 @@
 //! BPE over bytes, inside words: GPT-2's algorithm, and kintok's default.
 
+mod block;
 mod cache;
 mod characters;
 mod encoder;
@@ -13,7 +14,7 @@ mod split;
 mod whole_words;
 
 use kintok_base::error::{Result, fail};
-use kintok_base::settings;
+use kintok_base::{memory, settings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -266,7 +267,11 @@ impl Model for Encoder {
         ends: &mut Vec<usize>,
     ) -> Result<()> {
         self.words.encode(ids, ends, |writer| {
-            for text in texts {
+            for (index, text) in texts.iter().enumerate() {
+                // Texts lie apart in memory, so the processor cannot foresee the next one.
+                if let Some(next) = texts.get(index + 1) {
+                    memory::prefetch_start(next.as_bytes());
+                }
                 self.write(tokenizer, text, recognise, writer);
                 writer.end_text();
             }

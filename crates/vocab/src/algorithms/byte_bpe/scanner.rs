@@ -1,9 +1,11 @@
 //! Finding the words of a [`Split`] without a regex engine. The tests hold it against the split's pattern.
 
-use super::prose::{self, BLOCK, Prose};
-use super::scripts;
-use super::split::{Digits, Family, Split};
+use kintok_base::cpu::widest;
 use kintok_base::text::{CASES, Case, KINDS, Kind};
+
+use super::block::{self, BLOCK, Words};
+use super::split::{Digits, Family, Split};
+use super::{prose, scripts};
 
 /// Words are handed on in runs of at most this many.
 pub const RUN: usize = 256;
@@ -27,27 +29,7 @@ impl Split {
         let mut scanner = Scanner { split: self, text, bytes: text.as_bytes(), kinds: &KINDS, number_end: 0 };
         let (mut ends, mut start) = ([0; RUN], 0);
         while start < text.len() {
-            // The family is chosen once for a run, so that each gets a loop of its own.
-            let count = match self.family {
-                Family::Gpt2 | Family::Multilingual => scanner.fill(
-                    start,
-                    &mut ends,
-                    #[inline(always)]
-                    |own, at| own.gpt2_end(at),
-                ),
-                Family::Cl100k => scanner.fill(
-                    start,
-                    &mut ends,
-                    #[inline(always)]
-                    |own, at| own.cl100k_end(at),
-                ),
-                Family::O200k => scanner.fill(
-                    start,
-                    &mut ends,
-                    #[inline(always)]
-                    |own, at| own.o200k_end(at),
-                ),
-            };
+            let count = scanner.next_run(start, &mut ends);
             visit(start, &ends[..count]);
             start = ends[count - 1];
         }
@@ -70,6 +52,34 @@ fn is_line_break(byte: u8) -> bool {
 /// What the families share.
 impl Scanner<'_> {
     /// Writes the ends of the words from `at` on, and returns how many.
+    #[inline(never)]
+    fn next_run(&mut self, at: usize, ends: &mut [usize; RUN]) -> usize {
+        // The family is chosen once for a run, so that each gets a loop of its own.
+        widest(
+            #[inline(always)]
+            || match self.split.family {
+                Family::Gpt2 | Family::Multilingual => self.fill(
+                    at,
+                    ends,
+                    #[inline(always)]
+                    |own, at| own.gpt2_end(at),
+                ),
+                Family::Cl100k => self.fill(
+                    at,
+                    ends,
+                    #[inline(always)]
+                    |own, at| own.cl100k_end(at),
+                ),
+                Family::O200k => self.fill(
+                    at,
+                    ends,
+                    #[inline(always)]
+                    |own, at| own.o200k_end(at),
+                ),
+            },
+        )
+    }
+
     #[inline(always)]
     fn fill(
         &mut self,
@@ -77,27 +87,23 @@ impl Scanner<'_> {
         ends: &mut [usize; RUN],
         word_end: impl Fn(&mut Self, usize) -> usize,
     ) -> usize {
-        let mut count = 0;
+        let (mut count, mut padded) = (0, [0; _]);
         while count + BLOCK < RUN && at < self.bytes.len() {
             // The second byte is a letter in most words of the Latin script, with a space before them or not.
-            let mut found = match self.bytes[at..].first_chunk::<BLOCK>() {
-                Some(block) if block[1].is_ascii_alphabetic() => {
-                    prose::find_words(block, self.split.family == Family::O200k)
+            let rest = &self.bytes[at..];
+            let found = match rest.get(1) {
+                Some(b'a'..=b'z' | b'A'..=b'Z') => {
+                    prose::find_words(block::window(rest, &mut padded), self.split.family == Family::O200k)
                 }
-                _ if self.bytes.get(at + 1).is_some_and(|second| !second.is_ascii()) => {
-                    Prose { ends: scripts::find_ends(&self.bytes[at..], self.split), goes_on: true }
-                }
-                _ => Prose { ends: 0, goes_on: false },
+                Some(0x80..) => scripts::find_words(block::window(rest, &mut padded), self.split),
+                _ => Words::default(),
             };
-            let start = at;
-            while found.ends != 0 {
-                at = start + found.ends.trailing_zeros() as usize;
-                ends[count] = at;
-                count += 1;
-                found.ends &= found.ends - 1;
-            }
-            if found.goes_on && at > start {
-                continue;
+            if found.ends != 0 {
+                count += found.write_ends(at, &mut ends[count..]);
+                at += found.ends.ilog2() as usize;
+                if found.goes_on {
+                    continue;
+                }
             }
             at = word_end(self, at);
             ends[count] = at;
