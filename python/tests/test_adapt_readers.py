@@ -92,3 +92,14 @@ def test_a_name_that_is_turned_around_still_begins_with_its_first_word():
         example, torch.eye(3)[[2, 0, 1, 0, 0]], 5
     )
     assert targets.argmax(1).tolist() == [2, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("marks", ["BIES", "BILU"])
+def test_a_name_ends_where_its_translation_does(marks):
+    labels = Labels(dict(enumerate(["O", *(f"{mark}-LOC" for mark in marks)])))
+    # A name of two words becomes one of three, turned around, one of one word becomes two, and one stays.
+    links = [(1, 0, 1.0), (0, 2, 1.0), (2, 3, 1.0), (2, 4, 1.0), (3, 5, 1.0)]
+    example = Example((0,) * 4, (0,) * 6, links, [list(range(4)), list(range(6))])
+    _, targets, _ = labels.carried(example, 10 * torch.eye(5)[[1, 3, 4, 4]], 6)
+    assert targets.argmax(1).tolist() == [1, 2, 3, 1, 3, 4]
+    assert torch.allclose(targets.sum(1), torch.ones(6))
