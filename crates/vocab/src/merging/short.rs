@@ -50,7 +50,7 @@ impl ShortWord {
     #[inline(always)]
     pub fn reset(&mut self, symbols: impl ExactSizeIterator<Item = u32>, rule: impl Fn(usize) -> Rule) {
         self.length = symbols.len();
-        self.turns.as_chunks_mut().0[..=self.length / BLOCK].fill([NEVER; BLOCK]);
+        self.turns = [NEVER; PLACES];
         for (at, symbol) in (1..).zip(symbols) {
             self.symbols[at] = symbol;
             if at < self.length {
@@ -71,12 +71,15 @@ impl ShortWord {
     /// Finds the merge that comes next. False if none is left.
     #[inline(always)]
     pub(crate) fn find_best(&mut self) -> bool {
-        let least = |block: &[Turn; BLOCK]| block.iter().copied().fold(NEVER, Turn::min);
-        let blocks = self.turns.as_chunks().0;
-        self.best = least(&blocks[0]);
-        for block in &blocks[1..=self.length / BLOCK] {
-            self.best = self.best.min(least(block));
+        // The blocks are first folded into one, place by place, which compiles to vector instructions.
+        let blocks = self.turns.as_chunks::<BLOCK>().0;
+        let mut least = blocks[0];
+        if self.length >= BLOCK {
+            for block in &blocks[1..] {
+                least = std::array::from_fn(|at| least[at].min(block[at]));
+            }
         }
+        self.best = least.into_iter().fold(Turn::MAX, Turn::min);
         self.best < NEVER
     }
 

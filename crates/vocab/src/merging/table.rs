@@ -11,6 +11,8 @@ pub const NO_RULE: Rule = Rule::MAX;
 const PLACES: usize = 4;
 /// The key of an unused place, whose rule is [`NO_RULE`].
 const FREE: u64 = u64::MAX;
+/// Lifts a key above every rule but [`NO_RULE`].
+const ABOVE_RULES: u64 = 1 << 63;
 
 /// One cache line. It fills from the front, and what does not fit goes to the next bucket.
 #[derive(Clone, Copy)]
@@ -77,7 +79,8 @@ impl RuleTable {
             for place in 0..PLACES {
                 rule = std::hint::select_unpredictable(bucket.keys[place] == key, bucket.rules[place], rule);
             }
-            if bucket.keys[PLACES - 1] & rule == FREE || rule != NO_RULE {
+            // "Found, or the bucket is not full" is one comparison, or the compiler would branch on each half.
+            if rule <= bucket.keys[PLACES - 1] | ABOVE_RULES {
                 return rule;
             }
             at = (at + 1) % self.buckets.len();

@@ -42,9 +42,14 @@ impl Words {
     pub fn write_ends(&self, start: usize, places: &mut [usize]) -> usize {
         let (mut left, count) = (self.ends, self.ends.count_ones() as usize);
         // Few blocks have more words than this, so their number costs no mispredicted branch.
-        for place in &mut places[..count.max(16)] {
-            *place = start + left.trailing_zeros() as usize;
-            left &= left.wrapping_sub(1);
+        for group in places.as_chunks_mut::<16>().0 {
+            for place in group {
+                *place = start + left.trailing_zeros() as usize;
+                left &= left.wrapping_sub(1);
+            }
+            if left == 0 {
+                break;
+            }
         }
         count
     }

@@ -16,7 +16,7 @@ use crate::merging::Merge;
 use crate::word_table::Lookup;
 
 /// A run ends once it has this many words, or a few more.
-const ENOUGH_WORDS: usize = 512;
+const ENOUGH_WORDS: usize = 1536;
 /// A cache starts with room for at most so many words, which is 8 MiB.
 const MOST_EXPECTED: usize = 150_000;
 
