@@ -42,6 +42,9 @@ fn answer(
             String::new(),
             format!("{{\"translation\": {{\"en\": \"part {name}\", \"fr\": \"un mot\"}}}}").into(),
         ),
+        _ if path.starts_with("/api/models/own/") => {
+            (404, "X-Error-Code: RevisionNotFound\r\n".into(), vec![])
+        }
         _ if path.starts_with("/own/gated") && !has_token => {
             (401, "X-Error-Code: GatedRepo\r\n".into(), vec![])
         }
@@ -118,6 +121,10 @@ fn datasets_and_models_download_and_failures_say_why() {
     // From now on the cache serves it, although the server would refuse.
     assert_eq!(run(&align("gated"), &[]).code, Some(0));
     assert!(scratch.path("hf/hub/models--own--gated/snapshots/abc123/config.json").exists());
+    assert_has(
+        run("adapt own/gated --pairs sample.tsv --out adapted", &[]).err,
+        &["no longer lists the cached commit", "abc123"],
+    );
 }
 
 /// A server that answers each request's text with `respond`'s bytes. An answer that ends in `...` then stalls.

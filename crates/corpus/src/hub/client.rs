@@ -39,6 +39,18 @@ fn refusal(repo: &Repo, response: &Response) -> Error {
     })
 }
 
+/// To go on with a newer commit unasked would change a model that the user may have built an index on.
+fn lost_commit(repo: &Repo) -> Error {
+    let snapshot = repo.folder().join("snapshots").join(pinned(repo));
+    Error::Hub(format!(
+        "the Hub no longer lists the cached commit of {}; name the folder {} to use what is cached, \
+         or delete {} to get the newest",
+        repo.name,
+        snapshot.display(),
+        repo.reference().display()
+    ))
+}
+
 /// The cached commit, so that all files belong together, or else the branch.
 fn pinned(repo: &Repo) -> String {
     repo.commit().unwrap_or_else(|| repo.revision.replace('/', "%2F"))
@@ -146,7 +158,10 @@ pub fn list(repo: &Repo) -> Result<Vec<String>> {
     let mut paths = Vec::new();
     for _ in 0..MAX_PAGES {
         let response = fetch(url, 0).map_err(|error| no_answer(repo, &error))?.response;
-        if response.status() == 404 && repo.is_dataset && repo.commit().is_some() {
+        if response.status() == 404 && repo.reference().exists() {
+            if !repo.is_dataset {
+                return Err(lost_commit(repo));
+            }
             // The Hub rewrites the branch of Parquet files, and the cached commit is then gone.
             std::fs::remove_file(repo.reference()).map_err(Error::io(repo.reference()))?;
             return list(repo);
