@@ -62,3 +62,14 @@ def test_packed_bounds_are_read():
     data = PackedDataset(ROOT / "tests/data/v2/packed/npy", 1, position_ids=True)
     whole = PackedDataset(ROOT / "tests/data/v2/packed/npy", len(data), position_ids=True)[0]
     assert (whole["position_ids"] == 0).sum() == 3
+
+
+def test_an_adapted_model_gives_the_same_hidden_state():
+    folder = ROOT / "tests/data/v3"
+    text = (folder / "text.txt").read_text(encoding="utf-8")
+    inputs = transformers.AutoTokenizer.from_pretrained(folder / "adapted")(text, return_tensors="pt")
+    assert inputs.input_ids[0, 1:-1].tolist() == GroupedTokenizer.from_pretrained(folder / "adapted").encode(
+        text
+    )
+    state = transformers.AutoModel.from_pretrained(folder / "adapted")(**inputs).last_hidden_state[0].mean(0)
+    assert torch.allclose(state, torch.tensor(json.loads((folder / "state.json").read_text())), atol=1e-4)

@@ -1,4 +1,4 @@
-//! What a release saved opens whole. `tests/data/v1` and `v2` hold two releases' own files.
+//! What a release saved opens whole. `tests/data/v1`, `v2` and `v3` hold three releases' own files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -24,10 +24,10 @@ fn run_among_golden_files(line: &str) -> String {
     ran.out
 }
 
-/// A scratch folder with a copy of `v2`, whose commands name `../sample.tsv`.
-fn second_release() -> Scratch {
+/// A scratch folder with a copy of one release's files, whose commands name `../sample.tsv`.
+fn copy_of(release: &str) -> Scratch {
     let scratch = Scratch::new();
-    let folder = Path::new(SAMPLE).with_file_name("v2");
+    let folder = Path::new(SAMPLE).with_file_name(release);
     for path in glob::glob(&format!("{}/**/*.*", folder.display())).unwrap().flatten() {
         scratch.write(path.strip_prefix(&folder).unwrap().to_str().unwrap(), std::fs::read(&path).unwrap());
     }
@@ -36,7 +36,7 @@ fn second_release() -> Scratch {
 
 #[test]
 fn saved_aligners_and_extended_tokenizers_answer_alike() {
-    let scratch = second_release();
+    let scratch = copy_of("v2");
     let answers: BTreeMap<String, String> = serde_json::from_str(&scratch.read("answers.json")).unwrap();
     assert_eq!(answers.len(), 5);
     for (line, expected) in answers {
@@ -46,7 +46,7 @@ fn saved_aligners_and_extended_tokenizers_answer_alike() {
 
 #[test]
 fn sharing_weights_bounds_megatron_files_and_swaps_are_the_same() {
-    let scratch = second_release();
+    let scratch = copy_of("v2");
     scratch.ok("export tok --sharing new/sharing.safetensors");
     scratch.ok("pack tok text.txt --out new/packed/npy");
     scratch.ok("pack tok text.txt --layout megatron --out new/packed/megatron");
@@ -135,6 +135,56 @@ fn a_plugin_built_with_the_released_header_runs() {
 
 #[test]
 fn a_language_that_was_saved_with_three_letters_has_two() {
-    let counts = LinkCounts::load(second_release().path("counts-lug.json")).unwrap();
+    let counts = LinkCounts::load(copy_of("v2").path("counts-lug.json")).unwrap();
     assert_eq!(counts.languages(), ["en", "lg"]);
+}
+
+/// Runs the third release's recorded commands that do, or do not, need the plugin.
+fn replay_third_release(scratch: &Scratch, with_plugin: bool) -> usize {
+    let mut answers: BTreeMap<String, String> = serde_json::from_str(&scratch.read("answers.json")).unwrap();
+    answers.retain(|line, _| line.contains("PLUGIN") == with_plugin);
+    for (line, expected) in &answers {
+        assert_eq!(
+            &scratch.ok(&line.replace("../", "").replace("PLUGIN", "libdiagonal.so")),
+            expected,
+            "{line}"
+        );
+    }
+    answers.len()
+}
+
+#[test]
+fn an_adapted_model_and_an_aligner_with_trust_answer_alike() {
+    let scratch = copy_of("v3");
+    assert_eq!(replay_third_release(&scratch, false), 4);
+    let line = "align --pairs sample.tsv:en,fr --aligner mock --link-rule joint --load-aligner trust.json";
+    assert!(!scratch.run(line).err.contains("trust in"), "the saved trust must be used, not estimated again");
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs the diagonal plugin to be built"]
+fn an_aligner_with_a_plugins_state_answers_alike() {
+    let scratch = copy_of("v3");
+    scratch.copy_built("libdiagonal.so", "libdiagonal.so");
+    assert_eq!(replay_third_release(&scratch, true), 1);
+}
+
+#[test]
+fn saved_runs_still_identify_the_pairs_that_were_counted() {
+    let scratch = copy_of("v3");
+    let counts = LinkCounts::load(scratch.path("tok/link-counts.json")).unwrap();
+    assert_eq!(counts.to_json(), scratch.read("tok/link-counts.json"));
+    scratch.ok("train --tokenizer tok --pairs sample.tsv:en,fr --limit 90 --out more");
+    assert_eq!(LinkCounts::load(scratch.path("more/link-counts.json")).unwrap().pairs(), 90);
+}
+
+#[test]
+fn an_adapted_model_can_be_adapted_again() {
+    let scratch = copy_of("v3");
+    let before = GroupedTokenizer::from_pretrained(scratch.path("adapted")).unwrap();
+    assert_eq!(before.new_tokens().unwrap().len(), 120);
+    scratch.ok("adapt adapted --pairs sample.tsv:en,de --out wider");
+    let after = GroupedTokenizer::from_pretrained(scratch.path("wider")).unwrap();
+    assert!((0..before.vocab_size() as u32).all(|id| after.id_to_token(id) == before.id_to_token(id)));
 }
