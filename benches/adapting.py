@@ -1,99 +1,90 @@
-"""What `kintok adapt` gains on real tasks, beside the plain ways to do without it.
+"""What `kintok adapt` gains on real tasks, beside the baselines.
 
-    python3 benches/adapting.py TASKS SCORER vectors|names|reading [--steps N] [--ways WAY...]
+    python3 benches/adapting.py vectors|names|reading [--steps N] [--methods METHOD...]
 
-TASKS has a folder for each language, with `pairs.en`, `pairs.LANGUAGE` and the tasks that docs/benchmarks.md
-credits. SCORER is the program that scores a model on such a folder, and prints JSON.
+The pairs and the tasks are in $KINTOK_DATA/tasks, where fetch_tasks.py puts them.
 """
 
 from __future__ import annotations
 
 import argparse
-import contextlib
-import io
 import itertools
 import json
 import random
 import re
-import runpy
 import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
-from common import ROOT, kintok, lines_of, measure, use_peers
+from common import ROOT, data_folder, kintok, lines_of, measure, use_peers
 
 MODELS = {
     "vectors": "sentence-transformers/all-MiniLM-L6-v2",
     "names": "dslim/bert-base-NER",
     "reading": "HuggingFaceTB/SmolLM2-135M",
 }
-WAYS = {
-    "vectors": ("untouched", "word_by_word", "spelling", "shuffled", "trans_tokenization", "kintok"),
+METHODS = {
+    "vectors": ("untouched", "word_by_word", "subword_mean", "shuffled", "trans_tokenization", "kintok"),
     "names": ("untouched", "kintok"),
     "reading": ("untouched", "text_alone", "kintok"),
 }
 SENTENCES_FOR_BITS = 60
-# For each new token, the old tokens whose mean is its row, with their weights.
-Mixes = dict[int, Counter[int]]
+# For each new token, the weights of the source tokens whose mean is its embedding.
+SourceWeights = dict[int, Counter[int]]
 
 
-def spelling_mixes(folder: Path) -> Mixes:
+def tasks_folder() -> Path:
+    return data_folder() / "tasks"
+
+
+def subword_weights(folder: Path) -> SourceWeights:
     added = json.loads((folder / "new-tokens.json").read_bytes())["tokens"]
     return {token["id"]: Counter(token["pieces"]) for token in added if token["pieces"]}
 
 
-def set_rows(folder: Path, original: str, mixes: Mixes) -> None:
-    """Gives the adapted model in `folder` the original's rows for old tokens, and `mixes` for new ones."""
+def set_embeddings(folder: Path, original: str, weights: SourceWeights) -> None:
+    """Gives the adapted model in `folder` the original's embeddings, and weighted means of them for new tokens."""
     import torch
     import transformers
-    from safetensors.torch import load_file
+    from safetensors.torch import load_file, save_file
 
-    old = transformers.AutoModel.from_pretrained(original).get_input_embeddings().weight.detach()
-    path = folder / "model.safetensors"
-    name, table = next(own for own in load_file(path).items() if own[0].endswith("word_embeddings.weight"))
-    table = table.clone()
-    table[: len(old)] = old
-    for token, mix in mixes.items():
-        weights = torch.tensor(list(mix.values()), dtype=old.dtype)
-        table[token] = weights @ old[list(mix)] / weights.sum()
-    # In place, since a draft's tables are found by their offsets.
-    with path.open("r+b") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        file.seek(header[name]["data_offsets"][0], io.SEEK_CUR)
-        file.write(table.numpy().tobytes())
+    source = transformers.AutoModel.from_pretrained(original).get_input_embeddings().weight.detach()
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
+    matrix = next(tensor for name, tensor in tensors.items() if name.endswith("word_embeddings.weight"))
+    matrix[: len(source)] = source
+    for token, counts in weights.items():
+        shares = torch.tensor(list(counts.values()), dtype=source.dtype)
+        matrix[token] = shares @ source[list(counts)] / shares.sum()
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
 
 
 def bits_per_byte(model: str | Path, sentences: list[str]) -> float:
     import transformers
-    from kintok.torch._adapt.reader import Reader
-    from kintok.torch._adapt.text import Encoder
+    from kintok.torch._adapt.language_model import FrozenLanguageModel
+    from kintok.torch._adapt.text import Batcher
 
     loaded = transformers.AutoModelForCausalLM.from_pretrained(model, dtype="float32")
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-    encoder = Encoder(tokenizer, False, loaded.config.max_position_embeddings)
-    return Reader(loaded).bits_per_byte(encoder, sentences)
+    batcher = Batcher(tokenizer, False, loaded.config.max_position_embeddings)
+    return FrozenLanguageModel(loaded).bits_per_byte(batcher, sentences)
 
 
-class Contest:
+class Comparison:
     """Each way returns its scores for one language."""
 
     def __init__(self, flags: argparse.Namespace, language: str, scratch: Path) -> None:
         self.flags, self.language, self.scratch = flags, language, scratch
         self.model = flags.model or MODELS[flags.task]
-        self.tasks, self.out = flags.tasks / language, scratch / "model"
-        self.scored = flags.tasks / (flags.score_on or language)
-        self.english, self.own = (lines_of(self.tasks / f"pairs.{side}") for side in ("en", language))
+        self.tasks, self.out = tasks_folder() / language, scratch / "model"
+        self.scored = tasks_folder() / (flags.score_on or language)
+        self.english, self.target = (lines_of(self.tasks / f"pairs.{side}") for side in ("en", language))
 
     def score(self, model: str | Path, tasks: Path | None = None) -> dict[str, float]:
-        # In this process, which saves importing torch each time.
-        arguments = ["", self.flags.task, str(tasks or self.scored), str(model), self.model]
-        with mock.patch("sys.argv", arguments), contextlib.redirect_stdout(io.StringIO()) as printed:
-            runpy.run_path(str(self.flags.scorer))
-        scores = json.loads(printed.getvalue())
+        from task_scores import SCORERS
+
+        scores = SCORERS[self.flags.task](tasks or self.scored, str(model), self.model)
         if self.flags.task == "reading":
             scores["bits"] = bits_per_byte(model, lines_of(self.scored / "flores.txt")[:SENTENCES_FOR_BITS])
         return scores
@@ -102,7 +93,7 @@ class Contest:
         from kintok import InMemory, adapt
 
         started = time.perf_counter()
-        pairs = InMemory(list(zip(english, self.own, strict=True)), ("en", self.language))
+        pairs = InMemory(list(zip(english, self.target, strict=True)), ("en", self.language))
         word_lists = list(self.tasks.glob("words.tsv")) if self.flags.dictionary else []
         adapt(self.model, pairs, self.out, steps=steps, dictionary=word_lists, progress=False)
         return time.perf_counter() - started
@@ -115,7 +106,7 @@ class Contest:
         return {**self.score(self.out), "seconds": seconds}
 
     def text_alone(self) -> dict[str, float]:
-        """Without the translations, the rows start from their spelling."""
+        """Without the translations, the embeddings start as the mean of their pieces."""
         from kintok import Source, adapt
 
         text = Source(self.tasks / f"pairs.{self.language}", format="text")
@@ -127,19 +118,10 @@ class Contest:
         self.adapt(random.Random(0).sample(self.english, len(self.english)), 0)
         return self.score(self.out)
 
-    def spelling(self) -> dict[str, float]:
-        """kintok's tokens and training, from rows that are the mean of their old pieces."""
-        from kintok.torch._adapt import job
-        from kintok.torch._adapt.imitate import imitate
-
-        def from_spelling(task: dict[str, Any], watch: Any) -> Any:
-            set_rows(Path(task["draft"]), self.model, spelling_mixes(Path(task["draft"])))
-            return imitate(task, watch)
-
-        with mock.patch.object(job, "imitate", from_spelling):
-            self.adapt(self.english, self.flags.steps)
-        if not self.flags.steps:
-            set_rows(self.out, self.model, spelling_mixes(self.out))
+    def subword_mean(self) -> dict[str, float]:
+        """kintok's tokens, each initialised as the mean of the source tokens that spell it."""
+        self.adapt(self.english, 0)
+        set_embeddings(self.out, self.model, subword_weights(self.out))
         return self.score(self.out)
 
     def lexicon(self, *flags: object) -> list[list[str]]:
@@ -155,8 +137,8 @@ class Contest:
         import transformers
 
         self.adapt(self.english, 0)
-        new, old = (transformers.AutoTokenizer.from_pretrained(own) for own in (self.out, self.model))
-        linked: Mixes = defaultdict(Counter)
+        new, old = (transformers.AutoTokenizer.from_pretrained(name) for name in (self.out, self.model))
+        linked: SourceWeights = defaultdict(Counter)
         for word, translation, count, *_ in self.lexicon():
             ours = new.encode(word, add_special_tokens=False)
             theirs = old.encode(translation, add_special_tokens=False)
@@ -167,8 +149,10 @@ class Contest:
                     linked[token][source] += (
                         int(count) * (1 + max(0, end - start)) * 1000 // (len(ours) * len(theirs))
                     )
-        spelled = spelling_mixes(self.out)
-        set_rows(self.out, self.model, {token: +linked[token] or mix for token, mix in spelled.items()})
+        spelled = subword_weights(self.out)
+        set_embeddings(
+            self.out, self.model, {token: +linked[token] or pieces for token, pieces in spelled.items()}
+        )
         return self.score(self.out)
 
     def word_by_word(self) -> dict[str, float]:
@@ -180,7 +164,7 @@ class Contest:
 
         folder = self.scratch / self.language
         folder.mkdir()
-        (self.scratch / "en").symlink_to((self.flags.tasks / "en").resolve())
+        (self.scratch / "en").symlink_to((tasks_folder() / "en").resolve())
         files = {"flores.txt": [translate(line) for line in lines_of(self.tasks / "flores.txt")]}
         for name in ("topics.jsonl", "intents.jsonl"):
             rows = map(json.loads, lines_of(self.tasks / name))
@@ -190,30 +174,34 @@ class Contest:
         return self.score(self.model, folder)
 
 
-def report(way: str, language: str, scores: dict[str, float]) -> None:
-    print(f"{way:20}{language:6}", *(f"{name} {value:.2f}" for name, value in scores.items()), flush=True)
+def report(method: str, language: str, scores: dict[str, float]) -> None:
+    print(f"{method:20}{language:6}", *(f"{name} {value:.2f}" for name, value in scores.items()), flush=True)
 
 
 def main(flags: argparse.Namespace) -> None:
-    for way in flags.ways or WAYS[flags.task]:
+    for method in flags.methods or METHODS[flags.task]:
         results = []
         for language in flags.languages:
             with tempfile.TemporaryDirectory() as scratch:
-                run: Callable[[], dict[str, float]] = getattr(Contest(flags, language, Path(scratch)), way)
+                run: Callable[[], dict[str, float]] = getattr(
+                    Comparison(flags, language, Path(scratch)), method
+                )
                 results.append(run())
-            report(way, language, results[-1])
-        report(way, "mean", {name: sum(own[name] for own in results) / len(results) for name in results[0]})
+            report(method, language, results[-1])
+        report(
+            method,
+            "mean",
+            {name: sum(scores[name] for scores in results) / len(results) for name in results[0]},
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tasks", type=Path)
-    parser.add_argument("scorer", type=Path)
     parser.add_argument("task", choices=MODELS)
     parser.add_argument("--model", help="another model, such as sentence-transformers/LaBSE")
     parser.add_argument("--languages", nargs="+", default=["sw", "zu", "yo", "tw"])
     parser.add_argument("--score-on", help="another language, to see what adapting costs it")
-    parser.add_argument("--ways", nargs="+", choices=sorted({*itertools.chain(*WAYS.values())}))
+    parser.add_argument("--methods", nargs="+", choices=sorted({*itertools.chain(*METHODS.values())}))
     parser.add_argument("--dictionary", action="store_true", help="also learn from a language's words.tsv")
     parser.add_argument("--steps", type=int, default=0)
     arguments = parser.parse_args()

@@ -37,6 +37,13 @@ def use_peers(*packages: str) -> None:
     os.execve(programs / "python", [str(programs / "python"), *sys.argv], variables)
 
 
+def data_folder() -> Path:
+    """The folder of corpora that KINTOK_DATA names."""
+    if "KINTOK_DATA" not in os.environ:
+        sys.exit("set KINTOK_DATA to the data's folder, which docs/benchmarks.md describes")
+    return Path(os.environ["KINTOK_DATA"])
+
+
 def kintok() -> str:
     """The binary that KINTOK names, or else a fresh release build."""
     if "KINTOK" not in os.environ:

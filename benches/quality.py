@@ -1,8 +1,8 @@
 """How good the links, the groups, the lexicon and the pairs' scores are, with eflomal's links beside ours.
 
-    python3 benches/quality.py DATA [PART...]
+    python3 benches/quality.py [PART...]
 
-DATA holds the corpora that docs/benchmarks.md credits. The parts are groups, links, models, trust, lexicon
+The corpora are in $KINTOK_DATA. The parts are groups, links, models, trust, lexicon
 and scores.
 """
 
@@ -19,7 +19,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from common import ROOT, kintok, lines_of, measure, use_peers
+from common import ROOT, data_folder, kintok, lines_of, measure, use_peers
 
 GOLD = ("enfr", "roen", "zhen")
 MBERT, XLM_R = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
@@ -103,12 +103,14 @@ def models(data: Path, _: Path) -> None:
         files = [
             ["--gold", data / f"gold/{gold}.gold", "--pairs", data / f"gold/{gold}.src-tgt"] for gold in GOLD
         ]
-        rates = [result("eval", "alignment", *own, *flags)["aer"] for own in files]
+        rates = [result("eval", "alignment", *file_flags, *flags)["aer"] for file_flags in files]
         print(f"{model} in {precision}: AER {rates}", flush=True)
 
 
 def trust(data: Path, scratch: Path) -> None:
-    """Reach after 400 pairs, with advisers that know the language and advisers that do not."""
+    """Reach after training on 400 pairs, with external aligners that know the language and ones that do
+    not.
+    """
     plugin = scratch / "cognates.so"
     measure(
         "cc",
@@ -131,8 +133,8 @@ def trust(data: Path, scratch: Path) -> None:
         prefix = data / f"tasks/{language}/pairs"
         pairs = pairs_of(prefix if prefix.parent.exists() else data / "ntrex/ntrex", language)
         few, test = (
-            write_lines(scratch / name, map(json.dumps, own))
-            for name, own in [("few", pairs[:400]), ("test", pairs[-1200:])]
+            write_lines(scratch / name, map(json.dumps, rows))
+            for name, rows in [("few", pairs[:400]), ("test", pairs[-1200:])]
         )
         reach = {}
         for name, flags in advisers.items():
@@ -167,7 +169,7 @@ def area_under_curve(good: list[float], bad: list[float]) -> float:
 
 
 def scores(data: Path, scratch: Path) -> None:
-    """Spoils a tenth of each corpus, and fits the aligner on all of it."""
+    """Corrupts a tenth of each corpus, and measures how well the pair scores detect that."""
     for language in ("sw", "zu", "yo"):
         pairs, draw = pairs_of(data / f"distant/news-{language}", language), random.Random(0)
         kinds = draw.choices(["real", "mismatched", "copied"], [90, 7, 3], k=len(pairs))
@@ -184,15 +186,16 @@ def scores(data: Path, scratch: Path) -> None:
         areas = {
             kind: round(area_under_curve(found["real"], found[kind]), 4) for kind in ("mismatched", "copied")
         }
-        kept = {kind: f"{sum(score >= 0.5 for score in own) / len(own):.1%}" for kind, own in found.items()}
+        kept = {
+            kind: f"{sum(score >= 0.5 for score in found_scores) / len(found_scores):.1%}"
+            for kind, found_scores in found.items()
+        }
         print(f"{language}: AUC {areas}; kept at 0.5: {kept}", flush=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
     use_peers("eflomal", "onnxruntime")
     parts = {part.__name__: part for part in (groups, links, models, trust, lexicon, scores)}
     with tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[2:] or parts:
-            parts[name](Path(sys.argv[1]), Path(folder))
+        for name in sys.argv[1:] or parts:
+            parts[name](data_folder(), Path(folder))

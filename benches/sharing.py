@@ -33,7 +33,7 @@ def step_seconds(model: Any, optimizer: Any, ids: Any) -> float:
 def compare_steps(plain: Any, shared: Any, ids: Any) -> None:
     import torch
 
-    optimizers = {own: torch.optim.AdamW(own.parameters(), 1e-4, fused=True) for own in (plain, shared)}
+    optimizers = {model: torch.optim.AdamW(model.parameters(), 1e-4, fused=True) for model in (plain, shared)}
 
     def added_seconds(batch: Any) -> float:
         return step_seconds(shared, optimizers[shared], batch) - step_seconds(plain, optimizers[plain], batch)

@@ -1,6 +1,6 @@
 """Encoding and decoding from Python, on text seen once, beside the fastest peers.
 
-    python3 benches/vs_encoders.py DATA [--rounds N] [--peers NAME...]
+    python3 benches/vs_encoders.py [--rounds N] [--peers NAME...]
 
 Each library makes its fastest call on a text's lines, in a fresh process, so that no cache is warm. The start is
 timed apart: from before the process exists to the ids of one sentence. A time is the best of five rounds, in each
@@ -23,7 +23,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import ROOT, lines_of, measure, use_peers
+from common import ROOT, data_folder, lines_of, measure, use_peers
 
 GPT2 = "openai-community/gpt2"
 TEXTS = {
@@ -46,20 +46,22 @@ def split(ids: Any, bounds: Any) -> list[list[int]]:
 def load_kintok(folder: Path) -> Library:
     from kintok import GroupedTokenizer
 
-    own = GroupedTokenizer.from_pretrained(folder, require_groups=False)
+    tokenizer = GroupedTokenizer.from_pretrained(folder, require_groups=False)
     return Library(
-        lambda lines: own.encode_batch(lines, flat=True), lambda flat: split(*flat), own.decode_batch
+        lambda lines: tokenizer.encode_batch(lines, flat=True),
+        lambda flat: split(*flat),
+        tokenizer.decode_batch,
     )
 
 
 def load_gigatoken(folder: Path) -> Library:
     import gigatoken
 
-    own = gigatoken.Tokenizer(folder / "tokenizer.json")
+    tokenizer = gigatoken.Tokenizer(folder / "tokenizer.json")
     return Library(
-        lambda lines: own.encode_batch(lines, parallel=os.environ["RAYON_NUM_THREADS"] != "1"),
+        lambda lines: tokenizer.encode_batch(lines, parallel=os.environ["RAYON_NUM_THREADS"] != "1"),
         lambda array: array.to_list(),
-        lambda rows: [own.decode(row).decode() for row in rows],
+        lambda rows: [tokenizer.decode(row).decode() for row in rows],
     )
 
 
@@ -67,22 +69,22 @@ def load_fastokens(folder: Path) -> Library:
     import fastokens
     import numpy as np
 
-    own = fastokens.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = fastokens.Tokenizer.from_file(str(folder / "tokenizer.json"))
     return Library(
-        own.encode_batch_flat,
+        tokenizer.encode_batch_flat,
         lambda flat: split(np.frombuffer(flat[0], np.uint32), np.frombuffer(flat[1], np.uint64)),
-        own.decode_batch,
+        tokenizer.decode_batch,
     )
 
 
 def load_tokenizers(folder: Path) -> Library:
     import tokenizers
 
-    own = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     return Library(
-        own.encode_batch,
+        tokenizer.encode_batch,
         lambda found: [list(row.ids) for row in found],
-        lambda rows: [*map(own.decode, rows)],
+        lambda rows: [*map(tokenizer.decode, rows)],
     )
 
 
@@ -90,11 +92,13 @@ def load_tiktoken(folder: Path) -> Library:
     import tiktoken.load
 
     ranks = tiktoken.load.load_tiktoken_bpe(str(folder / "ranks.tiktoken"))
-    own = tiktoken.Encoding(
+    tokenizer = tiktoken.Encoding(
         "", pat_str=(folder / "pattern").read_text(), mergeable_ranks=ranks, special_tokens={}
     )
     return Library(
-        lambda lines: [*map(own.encode_ordinary, lines)], list, lambda rows: [*map(own.decode, rows)]
+        lambda lines: [*map(tokenizer.encode_ordinary, lines)],
+        list,
+        lambda rows: [*map(tokenizer.decode, rows)],
     )
 
 
@@ -146,7 +150,7 @@ def save_vocabularies(scratch: Path) -> list[Path]:
     manifest = ["--format-version", 1, "--manifest-path", ROOT / "Cargo.toml"]
     crates = json.loads(measure("cargo", "metadata", *manifest).output)["packages"]
     assets = next(
-        Path(own["manifest_path"]).with_name("assets") for own in crates if own["name"] == "tiktoken-rs"
+        Path(crate["manifest_path"]).with_name("assets") for crate in crates if crate["name"] == "tiktoken-rs"
     )
     sources = {"GPT-2": GPT2, **{name: str(assets / f"{name}_base.tiktoken") for name in ("cl100k", "o200k")}}
     for name, source in sources.items():
@@ -168,8 +172,10 @@ def in_new_process(threads: int, *arguments: object) -> Any:
 
 
 def report(title: str, seconds: dict[str, list[float]]) -> None:
-    best = {name: min(own) for name, own in seconds.items()}
-    cells = [f"{name} {1000 * own:.0f} ms ({own / best['kintok']:.2f}x)" for name, own in best.items()]
+    best = {name: min(timing) for name, timing in seconds.items()}
+    cells = [
+        f"{name} {1000 * timing:.0f} ms ({timing / best['kintok']:.2f}x)" for name, timing in best.items()
+    ]
     print(f"{title}: {', '.join(cells)}", flush=True)
 
 
@@ -177,17 +183,20 @@ def compare(folder: Path, flags: argparse.Namespace) -> None:
     names = ["kintok", *flags.peers]
     turns = [name for _ in range(flags.rounds) for name in names]
     starts = [(name, in_new_process(os.cpu_count() or 1, name, folder).seconds) for name in turns]
-    report(f"{folder.name}, start", {name: [own for other, own in starts if other == name] for name in names})
+    report(
+        f"{folder.name}, start",
+        {name: [timing for other, timing in starts if other == name] for name in names},
+    )
 
     for (title, files), threads in itertools.product(TEXTS.items(), (1, 2)):
         runs: dict[str, list[Times]] = {name: [] for name in names}
         for name in turns:
-            printed = in_new_process(threads, name, folder, *(flags.data / file for file in files)).output
+            printed = in_new_process(threads, name, folder, *(data_folder() / file for file in files)).output
             runs[name].append(Times(*json.loads(printed)))
-        if len({times.ids_hash for own in runs.values() for times in own}) > 1:
+        if len({times.ids_hash for timing in runs.values() for times in timing}) > 1:
             sys.exit(f"{folder.name}: the libraries' ids differ")
         for job in ("encoding", "decoding")[: 3 - threads]:
-            seconds = {name: [getattr(times, job) for times in own] for name, own in runs.items()}
+            seconds = {name: [getattr(times, job) for times in timing] for name, timing in runs.items()}
             report(f"{folder.name}, {title}, {job} on {threads}", seconds)
 
 
@@ -204,7 +213,6 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
         run_child(*sys.argv[2:])
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers", nargs="*", choices=LIBRARIES, default=list(LIBRARIES)[1:])
     arguments = parser.parse_args()

@@ -1,8 +1,8 @@
-"""How new tokens' rows start: `kintok adapt` beside transformers' default, the mean of pieces and FOCUS.
+"""Initialisations of new embeddings: `kintok adapt` beside transformers' default, the mean of pieces and FOCUS.
 
     python3 benches/vs_initialisers.py MODEL TEXT TEST OLD_TEST
 
-All four get the same extended tokenizer, and then the same training of the new rows on TEXT. Scores are bits
+All four get the same extended tokenizer, and then the same training of the new embeddings on TEXT. Scores are bits
 per byte on the first passages of TEST, in the new language, and of OLD_TEST, in the old.
 """
 
@@ -22,7 +22,7 @@ class Contest:
     def __init__(self, flags: argparse.Namespace) -> None:
         import transformers
         from kintok import GroupedTokenizer, Source
-        from kintok.torch._adapt.text import Encoder, passages
+        from kintok.torch._adapt.text import Batcher, passages
 
         self.flags, self.text = flags, Source(flags.text, format="text")
         self.model = transformers.AutoModelForCausalLM.from_pretrained(flags.model, dtype="float32")
@@ -32,7 +32,7 @@ class Contest:
         base = GroupedTokenizer.from_pretrained(flags.model, require_groups=False)
         extended, self.pieces = base.extend(self.text, flags.add, keep=english, progress=False)
         self.ids = list(extended.new_ids)
-        self.before, self.after = (Encoder(own.to_hf(), False, context) for own in (base, extended))
+        self.before, self.after = (Batcher(side.to_hf(), False, context) for side in (base, extended))
         self.training = passages(lines_of(flags.text), context), english
         tests = (passages(lines_of(path), context) for path in (flags.test, flags.old_test))
         self.test, self.old_test = (self.after.take(iter(texts), flags.test_tokens) for texts in tests)
@@ -46,19 +46,19 @@ class Contest:
         return model.requires_grad_(False)
 
     def mean_of_pieces(self) -> Any:
-        from kintok.torch._adapt.rows import NewRows, start_from_pieces
+        from kintok.torch._adapt.embeddings import NewEmbeddings, start_from_pieces
 
         model = self.default()
-        start_from_pieces(NewRows(model, self.ids), self.pieces, leaning=1.0)
+        start_from_pieces(NewEmbeddings(model, self.ids), self.pieces, leaning=1.0)
         return model
 
     def focus(self) -> Any:
         from deepfocus import FOCUS
-        from kintok.torch._adapt.rows import NewRows
+        from kintok.torch._adapt.embeddings import NewEmbeddings
 
         model = self.default()
-        rows = NewRows(model, self.ids)
-        if not rows.is_tied:
+        embeddings = NewEmbeddings(model, self.ids)
+        if not embeddings.is_tied:
             raise SystemExit("this benchmark runs FOCUS on tied models only")
         with tempfile.TemporaryDirectory() as scratch:
             table = FOCUS(
@@ -72,7 +72,7 @@ class Contest:
                 processes=1,
                 verbosity="silent",
             )
-        rows.set_inputs(table[self.ids])
+        embeddings.set_inputs(table[self.ids])
         return model
 
     def kintok(self) -> Any:
@@ -83,15 +83,15 @@ class Contest:
             raise SystemExit("adapt chose other tokens than extend, as it does to keep a chat template")
         return adapted.model.float().requires_grad_(False)
 
-    def score(self, model: Any, encoder: Any, texts: list[str]) -> str:
-        from kintok.torch._adapt.reader import Reader
+    def score(self, model: Any, batcher: Any, texts: list[str]) -> str:
+        from kintok.torch._adapt.language_model import FrozenLanguageModel
 
-        return f"{Reader(model).bits_per_byte(encoder, texts):.3f}"
+        return f"{FrozenLanguageModel(model).bits_per_byte(batcher, texts):.3f}"
 
     def run(self) -> None:
-        from kintok.torch._adapt.rows import NewRows
-        from kintok.torch._adapt.task import Watch
-        from kintok.torch._adapt.train import train_rows
+        from kintok.torch._adapt.embeddings import NewEmbeddings
+        from kintok.torch._adapt.finetune import train_embeddings
+        from kintok.torch._adapt.tasks import Watch
 
         print("| Start | Old language | New language | New language, trained |\n|---|---|---|---|")
         before = [self.score(self.model, self.before, texts) for texts in (self.old_test, self.test)]
@@ -99,8 +99,12 @@ class Contest:
         for start in (self.kintok, self.focus, self.mean_of_pieces, self.default):
             model = start()
             cells = [self.score(model, self.after, texts) for texts in (self.old_test, self.test)]
-            rows, steps, tokens = NewRows(model, self.ids), self.flags.steps, self.flags.step_tokens
-            train_rows(rows, self.after, self.training, steps, Watch(), tokens)
+            embeddings, steps, tokens = (
+                NewEmbeddings(model, self.ids),
+                self.flags.steps,
+                self.flags.step_tokens,
+            )
+            train_embeddings(embeddings, self.after, self.training, steps, Watch(), tokens)
             cells.append(self.score(model, self.after, self.test))
             print(f"| {start.__name__} | {' | '.join(cells)} |", flush=True)
 

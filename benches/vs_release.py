@@ -24,8 +24,8 @@ def main(other: str, pairs: str, *flags: str) -> None:
                 ]
                 for _ in range(ROUNDS)
             ]
-            own, others = (statistics.median(seconds) for seconds in zip(*rounds, strict=True))
-            print(f"{job[0]}: {own:.2f} s against {others:.2f} s ({others / own:.2f}x)", flush=True)
+            ours, others = (statistics.median(seconds) for seconds in zip(*rounds, strict=True))
+            print(f"{job[0]}: {ours:.2f} s against {others:.2f} s ({others / ours:.2f}x)", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,18 +24,19 @@ gigabpe.train_tokenizer(files, size, out + "/tokenizer.json")
 """,
     ("byte-bpe", "tokenizers"): """
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-own = Tokenizer(models.BPE())
-own.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+tokenizer = Tokenizer(models.BPE())
+tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
 alphabet = pre_tokenizers.ByteLevel.alphabet()
-own.train(files, trainers.BpeTrainer(vocab_size=size, show_progress=False, initial_alphabet=alphabet))
-own.save(out + "/tokenizer.json")
+tokenizer.train(files, trainers.BpeTrainer(vocab_size=size, show_progress=False, initial_alphabet=alphabet))
+tokenizer.save(out + "/tokenizer.json")
 """,
     ("unigram", "tokenizers"): """
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-own = Tokenizer(models.Unigram())
-own.pre_tokenizer = pre_tokenizers.Metaspace()
-own.train(files, trainers.UnigramTrainer(vocab_size=size, show_progress=False, unk_token="<unk>", special_tokens=["<unk>"]))
-own.save(out + "/tokenizer.json")
+tokenizer = Tokenizer(models.Unigram())
+tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+trainer = trainers.UnigramTrainer(vocab_size=size, show_progress=False, unk_token="<unk>", special_tokens=["<unk>"])
+tokenizer.train(files, trainer)
+tokenizer.save(out + "/tokenizer.json")
 """,
 }
 # As lossless as kintok's, so that the counts compare.

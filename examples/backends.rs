@@ -1,7 +1,9 @@
 //! Runs a model on the lines of a file, saves its vectors, and prints the seconds that it took. `benches/gpu.py`
-//! holds the backends against each other and against PyTorch with this.
+//! uses this to compare the backends with each other and with PyTorch.
 //!
-//!     cargo run --release --example backends -- '{"model": "DIR", "backend": "candle"}' lines.txt vectors.f32
+//! ```text
+//! cargo run --release --example backends -- '{"model": "DIR", "backend": "candle"}' lines.txt vectors.f32
+//! ```
 
 use std::time::Instant;
 

@@ -18,9 +18,9 @@ import gguf
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-# llama.cpp's names for kintok's splits. It has none for `multilingual`.
+# llama.cpp's names for kintok's pre-tokenizers. It has none for `multilingual`.
 SPLITS = {"gpt2": "gpt-2", "cl100k": "dbrx", "o200k": "gpt-4o", "qwen": "qwen2"}
-# How each of them cuts this text. No other split cuts it alike.
+# A text that each of those pre-tokenizers splits differently.
 PROBE = "(We'LL 12345 camelCase l'e\u0301te"
 CUTS = {
     "gpt2": "(|We|'|LL| 12345| camelCase| l|'|e|\u0301|te",

@@ -18,6 +18,8 @@
 
 #[cfg(feature = "train")]
 pub mod aligners;
+#[cfg(feature = "train")]
+pub mod checkpoint;
 #[cfg(feature = "cli")]
 pub mod cli;
 #[cfg(feature = "train")]
@@ -35,6 +37,8 @@ pub mod linking;
 mod parallel;
 #[cfg(feature = "train")]
 pub mod registry;
+#[cfg(feature = "train")]
+mod segmenter;
 #[cfg(feature = "train")]
 mod simd;
 mod tokenizer;
@@ -57,7 +61,7 @@ pub use tokenizer::{EncodeOptions, FolderOptions, GroupedTokenizer, Snapshot};
 pub use {
     aligners::{AlignerConfig, MockAligner},
     anyhow,
-    context::{Cluster, Context, Refiner},
+    context::{Cluster, Context},
     grouping::{GroupingConfig, LinkCounts, Shard, Sharing},
     jobs::train::{Job, TokenizerConfig, Trainer},
     kintok_corpus::{self as corpus, Corpus, ReadOptions, Source},

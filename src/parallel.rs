@@ -1,10 +1,10 @@
-//! Working on a stream with all cores while its order is kept.
+//! An order-preserving parallel map over a stream.
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Condvar, Mutex};
 
-/// How many finished blocks for each thread may wait for a slower one. This bounds memory.
+/// The number of finished blocks per thread that may wait for a slower one. This bounds memory.
 const BACKLOG: usize = 4;
 
 struct Output<Done, Sink, E> {
@@ -30,11 +30,13 @@ pub(crate) fn ordered_map<Block, Done: Send, E: Send>(
             let done = catch_unwind(AssertUnwindSafe(|| block.and_then(&work)));
             let mut guard = output.lock().ok()?;
             moved_on.notify_all();
-            // A panic goes on under the lock, which poisons it and so stops the other threads.
+            // Resuming the panic while the lock is held poisons it, which stops the other threads.
             let done = done.unwrap_or_else(|panic| resume_unwind(panic));
             let Output { next, waiting, sink, outcome } = &mut *guard;
             waiting.insert(index, done);
-            while let Some(done) = waiting.remove(next).filter(|_| outcome.is_ok()) {
+            while outcome.is_ok()
+                && let Some(done) = waiting.remove(next)
+            {
                 *outcome = done.and_then(&mut *sink);
                 *next += 1;
             }

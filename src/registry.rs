@@ -1,11 +1,10 @@
-//! Configuration in, aligner on a device out.
+//! Builds the aligner that a configuration describes, choosing its backend and device.
 //!
 //! Another crate adds a backend by implementing [`Backend`] under `#[typetag::serde(name = "...")]`.
 
 use kintok_base::error::{Error, Result, fail};
 use kintok_base::progress::Progress;
-use serde::de::value::MapDeserializer;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::aligners::{AlignerConfig, Device, Precision};
@@ -13,9 +12,21 @@ use crate::traits::Aligner;
 
 pub use crate::traits::Backend;
 
-/// The backends behind cargo features: the name, and the feature that adds it.
-const OPTIONAL: [(&str, &str); 4] =
-    [("candle", "candle"), ("onnx", "onnx"), ("libtorch", "libtorch"), ("plugin", "plugins")];
+/// A backend that comes with kintok.
+struct BuiltIn {
+    name: &'static str,
+    /// The cargo feature that adds it.
+    feature: &'static str,
+    is_compiled_in: bool,
+}
+
+const BUILT_IN: [BuiltIn; 5] = [
+    BuiltIn { name: "candle", feature: "candle", is_compiled_in: cfg!(feature = "candle") },
+    BuiltIn { name: "libtorch", feature: "libtorch", is_compiled_in: cfg!(feature = "libtorch") },
+    BuiltIn { name: "mock", feature: "train", is_compiled_in: true },
+    BuiltIn { name: "onnx", feature: "onnx", is_compiled_in: cfg!(feature = "onnx") },
+    BuiltIn { name: "plugin", feature: "plugins", is_compiled_in: cfg!(feature = "plugins") },
+];
 
 /// What is known of one backend on this machine.
 #[derive(Debug, Clone, Serialize)]
@@ -29,25 +40,6 @@ pub struct BackendInfo {
     pub unavailable: Option<String>,
 }
 
-/// The names of the backends in this program, for showing them. typetag gives them only when it rejects another.
-fn registered() -> &'static [&'static str] {
-    #[derive(Debug, thiserror::Error)]
-    #[error("unknown backend")]
-    struct Names(&'static [&'static str]);
-
-    impl serde::de::Error for Names {
-        fn custom<T>(_: T) -> Self {
-            Self(&[])
-        }
-
-        fn unknown_variant(_: &str, expected: &'static [&'static str]) -> Self {
-            Self(expected)
-        }
-    }
-    <Box<dyn Backend>>::deserialize(MapDeserializer::<_, Names>::new([("backend", "")].into_iter()))
-        .map_or_else(|names| names.0, |_| &[])
-}
-
 fn configure(name: &str, config: &AlignerConfig) -> Result<Box<dyn Backend>> {
     let mut fields = Map::from_iter([("backend".to_owned(), Value::from(name))]);
     fields.extend(config.backend_keys().into_iter().filter(|(key, _)| key != "backend"));
@@ -55,28 +47,26 @@ fn configure(name: &str, config: &AlignerConfig) -> Result<Box<dyn Backend>> {
 }
 
 fn why_not_configured(name: &str, error: &serde_json::Error) -> Error {
-    if registered().contains(&name) {
-        return Error::Config(format!("the settings of the backend {name}: {error}"));
-    }
-    let present = format!("the backends present are {}", registered().join(", "));
-    match OPTIONAL.iter().find(|(own, _)| *own == name) {
-        Some((_, feature)) => {
-            let missing = Error::needs_feature(format!("the backend {name}"), feature);
-            Error::Unavailable(format!("{missing}; {present}"))
+    match BUILT_IN.iter().find(|backend| backend.name == name) {
+        Some(backend) if backend.is_compiled_in => {
+            Error::Config(format!("the settings of the backend {name}: {error}"))
         }
+        Some(backend) => Error::needs_feature(format!("the backend {name}"), backend.feature),
+        // This is another crate's backend or a typing mistake. For the latter, serde's error lists all that exist.
         None => Error::Config(format!(
-            "unknown backend {name:?}; {present}; add another with `plugin`, or by implementing kintok::registry::Backend"
+            "the backend {name}: {error}; add a backend with `plugin`, or by implementing kintok::registry::Backend"
         )),
     }
 }
 
-/// Every backend, those that are not compiled in too.
+/// Every built-in backend. Those that are not compiled in come last.
 pub fn backends(config: &AlignerConfig) -> Vec<BackendInfo> {
-    let absent = OPTIONAL.iter().map(|(name, _)| name).filter(|name| !registered().contains(name));
+    let mut built_in = BUILT_IN;
+    built_in.sort_by_key(|backend| !backend.is_compiled_in);
     let mut backends = Vec::new();
-    for &name in registered().iter().chain(absent) {
+    for BuiltIn { name, .. } in built_in {
         let devices = match configure(name, config) {
-            // It is there, and only wants settings.
+            // The backend is present, and only lacks a required setting.
             Err(Error::Config(_)) => Ok(Vec::new()),
             configured => configured.map_err(anyhow::Error::from).and_then(|backend| backend.devices()),
         };
@@ -86,16 +76,23 @@ pub fn backends(config: &AlignerConfig) -> Vec<BackendInfo> {
     backends
 }
 
-/// The backend that the configuration implies, or else the fastest one that has the device.
-fn choose(config: &AlignerConfig) -> &str {
+/// The backend that `config` names or implies, if it does.
+pub(crate) fn implied_backend(config: &AlignerConfig) -> Option<&str> {
     let model = config.model.as_deref().unwrap_or("");
     match config.backend.as_deref() {
-        Some(name) if name != "auto" => return name,
-        _ if config.plugin.is_some() => return "plugin",
-        _ if model == "mock" => return "mock",
-        _ if model.ends_with(".onnx") || config.needs_onnx() => return "onnx",
-        _ if model.ends_with(".pt") => return "libtorch",
-        _ => {}
+        Some(name) if name != "auto" => Some(name),
+        _ if config.plugin.is_some() => Some("plugin"),
+        _ if ["mock", "statistical"].contains(&model) => Some(model),
+        _ if model.ends_with(".onnx") || config.needs_onnx() => Some("onnx"),
+        _ if model.ends_with(".pt") => Some("libtorch"),
+        _ => None,
+    }
+}
+
+/// The backend that `config` implies, or else the fastest one that has the device.
+fn choose(config: &AlignerConfig) -> &str {
+    if let Some(name) = implied_backend(config) {
+        return name;
     }
     let mut first_present = None;
     for name in ["onnx", "candle", "libtorch"] {
@@ -132,9 +129,9 @@ fn choose_device(config: &AlignerConfig, name: &str, devices: &[Device]) -> Resu
     }
 }
 
-/// kintok's own errors keep their kind. Any other gets the aligner's name.
+/// Passes kintok's own errors through, and wraps any other with the aligner's name.
 fn named_error(cause: anyhow::Error, config: &AlignerConfig, backend: &str) -> Error {
-    let name = config.model.as_deref().filter(|_| backend != "plugin").unwrap_or(backend);
+    let name = if backend == "plugin" { backend } else { config.model.as_deref().unwrap_or(backend) };
     cause.downcast().unwrap_or_else(|cause| Error::Aligner { name: name.to_owned(), cause })
 }
 

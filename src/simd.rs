@@ -7,7 +7,7 @@ pub(crate) use kintok_base::cpu::widest;
 
 const LANES: usize = 16;
 
-/// Eight numbers that are computed with at once.
+/// A SIMD vector of eight floats.
 #[derive(Clone, Copy)]
 pub(crate) struct Lanes(pub [f32; Self::COUNT]);
 
@@ -26,7 +26,7 @@ impl Lanes {
         *values.first_chunk_mut().expect("there is room for eight values") = self.0;
     }
 
-    /// Each whole eight of `values`.
+    /// Iterates over `values` in chunks of eight, dropping any remainder.
     #[inline(always)]
     pub fn of(values: &[f32]) -> impl Iterator<Item = Self> {
         values.as_chunks().0.iter().map(|&block| Self(block))
@@ -50,13 +50,14 @@ impl Lanes {
 
     #[inline(always)]
     pub fn sum(self) -> f32 {
-        // Seeing the order of this sum, the compiler would split the loops before it into vectors of two.
+        // Without `black_box`, the order of this sum would make the compiler use two-lane vectors in the loops
+        // before it.
         let [a, b, c, d, e, f, g, h] = std::hint::black_box(self.0);
         ((a + e) + (c + g)) + ((b + f) + (d + h))
     }
 }
 
-/// An operator, with other lanes and with one number.
+/// Implements an arithmetic operator, both between two vectors and with a scalar.
 macro_rules! operator {
     ($name:ident, $method:ident) => {
         impl $name for Lanes {

@@ -1,1 +1,1 @@
-"""What does sharing do for a language model? `docs/benchmarks.md` has the method and the results."""
+"""An experiment on what embedding sharing does for a language model. See `docs/experiment.md`."""

@@ -1,6 +1,6 @@
 """What does sharing do for a language model that reads much English and little of another language?
 
-    python -m examples.experiment DATA --out results
+    KINTOK_DATA=data python -m examples.experiment --out results
 
 Each finished model leaves a file under `--out`, so a run that was stopped goes on where it was.
 """
@@ -19,7 +19,13 @@ from .study import COLUMNS, SIZES, table_rows
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder of the files that corpus.py names")
+    parser.add_argument(
+        "data",
+        type=Path,
+        nargs="?",
+        default=os.environ.get("KINTOK_DATA", "data"),
+        help="the corpora's folder [default: $KINTOK_DATA]",
+    )
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["small", "wide"])
     parser.add_argument("--languages", nargs="+", choices=corpus.LANGUAGES, default=list(corpus.LANGUAGES))

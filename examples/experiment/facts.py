@@ -39,7 +39,9 @@ def _words(lines: list[str]) -> list[str]:
 
 
 def choose_nouns(corpus: Corpus, data: Path) -> dict[str, str]:
-    """Common English nouns and their translations by the dictionary. kintok's links have no say."""
+    """Common English nouns with their translations. They come from a dictionary, and not from kintok's
+    links.
+    """
     dictionary = defaultdict(list)
     for line in (data / LANGUAGES[corpus.code].dictionary).read_text(encoding="utf-8").splitlines():
         word, translation = line.split(maxsplit=1)

@@ -20,8 +20,8 @@ class Size(NamedTuple):
     vocabulary: int = 8192
     english_lines: int = 27_000
     plantings: int = 150
-    rivals: int | None = 1024
-    """How many tokens training draws to estimate the softmax's sum, or None to use them all."""
+    negatives: int | None = 1024
+    """The number of negatives for the sampled softmax, or None for the full softmax."""
     device: str = "cpu"
 
 
@@ -43,7 +43,7 @@ class Block(nn.Module):
 
 
 class Candidates(NamedTuple):
-    """Sorted ids that stand for the whole vocabulary, each for `exp(log_weight)` tokens."""
+    """The sampled softmax's ids, in order. Each represents `exp(log_weight)` tokens of the vocabulary."""
 
     ids: Tensor
     log_weights: Tensor
@@ -84,24 +84,24 @@ class Model(nn.Module):
 
 
 def _draw(chances: Tensor, batch: Tensor) -> Candidates:
-    """The batch's own tokens, and others by chance, weighted so that the softmax's sum is right on average."""
+    """The batch's tokens plus random negatives, importance-weighted so that the softmax's sum is unbiased."""
     chances = chances.index_fill(0, batch.flatten(), 1)
     ids = (torch.rand_like(chances) < chances).nonzero().flatten()
     return Candidates(ids, -chances[ids].log())
 
 
 def fit(model: Model, stream: Tensor, size: Size) -> None:
-    """One pass over `stream`, in its order. Longer text makes the steps larger, and not more."""
+    """Trains for one pass over `stream`. A longer stream increases the batch size, and not the step count."""
     batches = stream.unfold(0, size.context + 1, size.context).tensor_split(size.steps)
     commonness = (stream.bincount(minlength=model.embedding.num_embeddings) + 1).sqrt()
-    chances = (commonness * (size.rivals or 0) / commonness.sum()).clamp(max=1)
+    chances = (commonness * (size.negatives or 0) / commonness.sum()).clamp(max=1)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, size.rate, (0.9, 0.95), weight_decay=0.1, fused=True)
     for step, batch in enumerate(batches):
         warming, cooling = (step + 1) / (0.05 * size.steps), 1 - step / size.steps
         optimizer.param_groups[0]["lr"] = size.rate * min(warming, cooling)
         optimizer.zero_grad()
-        model(batch, _draw(chances, batch) if size.rivals else None).mean().backward()
+        model(batch, _draw(chances, batch) if size.negatives else None).mean().backward()
         nn.utils.clip_grad_norm_(trained, 1.0)
         optimizer.step()
 

@@ -46,12 +46,13 @@ class Run(NamedTuple):
 
 
 def _shuffled_links(sharing: Sharing, code: str, chance: random.Random) -> Sharing:
-    """The small language's tokens trade places, in rows and columns alike.
+    """Permutes the low-resource language's tokens, in both the rows and the columns.
 
-    Shuffling columns alone would be no control: a word and its translation would still have theirs in common.
+    Permuting only the columns would not be a control, since a word and its translation would still share
+    entries.
     """
     language = sharing.languages.index(code)
-    tokens = [token for token, own in enumerate(sharing.token_languages) if own == language]
+    tokens = [token for token, index in enumerate(sharing.token_languages) if index == language]
     place = dict(zip(tokens, chance.sample(tokens, len(tokens)), strict=True))
     rows = {place.get(token, token): sharing.row(token) for token in range(len(sharing))}
     row_starts = [0]
@@ -106,7 +107,7 @@ def _recall(model: Model, corpus: Corpus, facts: Facts, form: str, language: str
         choices = [facts.state(fact._replace(noun=noun), language) for noun in range(len(facts.nouns["en"]))]
         encoded = corpus.tokenizer.encode_batch(choices)
         table.append(losses(model, [[corpus.tokenizer.eos_id or 0, *ids] for ids in encoded]).cpu())
-    # A noun that is common, or that suits the article, is likely after any name. That is no recall.
+    # Correct for each noun's prior: a common noun, or one that suits the article, is likely after any name.
     by_fact = torch.stack(table)
     answers = (by_fact - by_fact.mean(0)).argmin(1)
     return (answers == torch.tensor([fact.noun for fact in asked])).float().mean().item()

@@ -13,14 +13,16 @@ from .model import Size
 from .runs import Run, train_and_score
 
 SIZES = {
-    "smoke": Size(32, seeds=1, layers=1, steps=20, vocabulary=512, english_lines=500, plantings=1, rivals=64),
+    "smoke": Size(
+        32, seeds=1, layers=1, steps=20, vocabulary=512, english_lines=500, plantings=1, negatives=64
+    ),
     "small": Size(64, seeds=1),
     "wide": Size(128, seeds=3),
-    "gpu": Size(512, 3, layers=8, context=128, steps=4000, rate=1e-3, rivals=None, device="cuda"),
+    "gpu": Size(512, 3, layers=8, context=128, steps=4000, rate=1e-3, negatives=None, device="cuda"),
 }
 FIRST_REPETITIONS = 8
 MOST_REPETITIONS = 64
-# The language in which each half of the recipe is also tried alone.
+# The language for the ablation of each half of the recipe.
 TAKEN_APART_IN = "fr"
 Scores = dict[str, float]
 
@@ -57,7 +59,7 @@ class Study:
 
 
 def _cell(scores: list[Scores], key: str) -> str:
-    values = [own[key] for own in scores]
+    values = [score[key] for score in scores]
     scale, digits = (1, 3) if key.endswith("bits") else (100, 0)
     spread = f" ± {statistics.stdev(values) * scale:.{digits}f}" if len(values) > 1 else ""
     return f"{statistics.mean(values) * scale:.{digits}f}{spread}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from . import _corpus, _native
@@ -47,17 +47,10 @@ def adapt(
         "aligner": {**(linking._settings() if linking else {}), **({"device": device} if device else {})},
     }
     _native.check_adapt(model, out, to_json(options), progress)
-    kept, known = (None if own is None else _corpus.read((), own, progress) for own in (keep, old))
+    kept, known = (None if texts is None else _corpus.read((), texts, progress) for texts in (keep, old))
     new = _corpus.read(pairs, text, progress)
     return json.loads(_native.run_adapt(model, new, kept, known, out, to_json(options)))
 
 
 def has_torch() -> bool:
     return all(importlib.util.find_spec(name) for name in ("torch", "transformers"))
-
-
-def refine(task: str, check_for_stop: Callable[[], None], progress: bool) -> str:
-    """The job calls this for the steps that run the model."""
-    from .torch._adapt import refine
-
-    return json.dumps(refine(json.loads(task), check_for_stop, progress))

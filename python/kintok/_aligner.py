@@ -72,7 +72,7 @@ def _as_link(first: int, second: int, confidence: float = 1.0) -> tuple[int, int
 
 
 class Adapter:
-    """Hands a user's aligner to the Rust core."""
+    """Wraps a user's aligner for the Rust core."""
 
     def __init__(self, aligner: Aligner | Linker) -> None:
         self.gives_links = callable(getattr(aligner, "link", None))
@@ -83,7 +83,7 @@ class Adapter:
             )
         self.aligner: Any = aligner
         self.name = type(aligner).__qualname__
-        # Whether all that it has learned is in what `fit` returned.
+        # Whether all of the aligner's state is in the bytes that `fit` returned.
         self.can_be_saved = True
         self._turn = threading.Lock()
 

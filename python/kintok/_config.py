@@ -16,7 +16,11 @@ PathLike = str | os.PathLike[str]
 
 
 def _set_fields(config: Any) -> dict[str, Any]:
-    return {own.name: value for own in fields(config) if (value := getattr(config, own.name)) is not None}
+    return {
+        setting.name: value
+        for setting in fields(config)
+        if (value := getattr(config, setting.name)) is not None
+    }
 
 
 def to_json(value: object) -> str:
@@ -29,7 +33,7 @@ def to_json(value: object) -> str:
 
 
 def find_onnx_runtime() -> None:
-    """Points the ONNX backend at this interpreter's wheel, which `python3` on the PATH may not see."""
+    """Points the ONNX backend at this interpreter's wheel, which the `python3` on the PATH may not have."""
     spec = importlib.util.find_spec("onnxruntime")
     if spec and spec.origin:
         os.environ.setdefault("KINTOK_ONNX_WHEEL", str(Path(spec.origin).parent))
@@ -37,9 +41,10 @@ def find_onnx_runtime() -> None:
 
 @dataclass(frozen=True)
 class GroupingConfig:
-    """How links become groups: the most members, and the fewest links and lowest Dice score of a pair.
+    """The thresholds for forming groups: their size, and the fewest links and lowest Dice score of a pair.
 
-    What is `None` stays as an existing tokenizer has it, or else takes the default of `kintok train`.
+    A field that is `None` keeps the value of an existing tokenizer, or else has the default of `kintok
+    train`.
     """
 
     max_group_size: int | None = None
@@ -54,7 +59,7 @@ class GroupingConfig:
 
 
 class _Unnamed(str):
-    """A model's name that the user did not write."""
+    """Marks a model name as the default, as opposed to one that the user gave."""
 
 
 @dataclass(frozen=True)

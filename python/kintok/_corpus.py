@@ -33,7 +33,7 @@ Texts = Iterable[str | Source | os.PathLike[str] | InMemory] | Source | os.PathL
 
 
 def _as_pair(item: Any) -> tuple[tuple[str, str] | None, tuple[str, str]]:
-    """An item's languages, if it names them, and its two sides."""
+    """Returns an item's languages, if it names them, and its two sides."""
     languages = None
     if isinstance(item, Mapping):
         row = item["translation"] if isinstance(item.get("translation"), Mapping) else item
@@ -56,12 +56,12 @@ def _add_pairs(corpus: _native.Corpus, items: Iterator[Any]) -> None:
     languages = first[0]
 
     def sides() -> Iterator[tuple[str, str]]:
-        for own, pair in itertools.chain([first], pairs):
-            if own != languages and own and own[::-1] == languages:
+        for named, pair in itertools.chain([first], pairs):
+            if named != languages and named and named[::-1] == languages:
                 pair = pair[::-1]
-            elif own != languages and languages:
+            elif named != languages and languages:
                 raise ValueError(
-                    f"the rows' fields change from {languages} to {own}; pass plain pairs, or one Source for each"
+                    f"the rows' fields change from {languages} to {named}; pass plain pairs, or one Source for each"
                 )
             yield pair
 
@@ -87,8 +87,8 @@ def _add_pair_source(corpus: _native.Corpus, source: Source | InMemory) -> None:
 
 
 def _in_order(item: Any, languages: tuple[str, str]) -> tuple[str, str]:
-    own, pair = _as_pair(item)
-    return pair[::-1] if own == languages[::-1] else pair
+    named, pair = _as_pair(item)
+    return pair[::-1] if named == languages[::-1] else pair
 
 
 def _add_text_source(corpus: _native.Corpus, source: Source | os.PathLike[str] | InMemory) -> None:
@@ -100,7 +100,9 @@ def _add_text_source(corpus: _native.Corpus, source: Source | os.PathLike[str] |
 
 
 def _rows(pairs: Any) -> Any:
-    """A pandas or polars table as its rows. Iterating over one gives its columns."""
+    """Iterates over the rows of a pandas or polars table. Iterating over the table itself gives its
+    columns.
+    """
     if hasattr(pairs, "iter_rows"):
         return pairs.iter_rows(named=True)
     if not hasattr(pairs, "itertuples"):

@@ -83,7 +83,7 @@ def stats(
     else:
         is_one = isinstance(tokenizers, str) or not isinstance(tokenizers, Sequence)
         listed: Any = [tokenizers] if is_one else tokenizers
-        named = [(str(getattr(own, "source", None) or own), own) for own in listed]
+        named = [(str(getattr(given, "source", None) or given), given) for given in listed]
     options = {"text": as_sources(text), "pairs": as_sources(pairs)}
     opened = [(name, _opened(tokenizer)) for name, tokenizer in named]
     return json.loads(_native.stats(opened, to_json(options)))

@@ -10,7 +10,7 @@ from ._grouping import check_id
 
 @dataclass(frozen=True)
 class Sharing:
-    """How much of each translation's vector a token takes on: a sparse matrix in compressed rows.
+    """The weights by which a token's embedding includes its translations', as a sparse CSR matrix.
 
     Token `t` has the entries from `row_starts[t]` up to `row_starts[t + 1]`. `token_languages` has each
     token's index in `languages`, or -1 for one that never occurred in a pair.

@@ -27,7 +27,7 @@ def _restore(kind: type[T], snapshot: list[tuple[str, bytes]]) -> T:
 
 
 class _Tokenizer:
-    """What plain tokenizers and CoBPE share."""
+    """The methods that `GroupedTokenizer` and `CoBPETokenizer` share."""
 
     _is_cobpe: ClassVar[bool] = False
     source: PathLike | None = None
@@ -87,7 +87,7 @@ class _Tokenizer:
         return tokenizer
 
     def save_pretrained(self, path: PathLike) -> None:
-        """Saves into the folder `path` as one step."""
+        """Saves into the folder `path` atomically."""
         self._current().save(path)
 
     def _current(self) -> _native.Tokenizer:
@@ -158,9 +158,11 @@ class _Tokenizer:
         return self._native.texts(listed)
 
     def sharing(self) -> Sharing:
-        """The weights with which a model shares tokens' vectors with their translations."""
+        """The weights by which a model shares embeddings between translations."""
         row_starts, columns, weights, names, languages = _native.sharing(self._native)
-        return Sharing(row_starts, columns, weights, names, [-1 if own is None else own for own in languages])
+        return Sharing(
+            row_starts, columns, weights, names, [-1 if index is None else index for index in languages]
+        )
 
     def regroup(
         self: T,
@@ -297,7 +299,8 @@ class GroupedTokenizer(_Tokenizer):
         special: bool = False,
         flat: bool = False,
     ) -> list[list[int]] | FlatIds:
-        """The ids of each text, on all cores. `texts` may be a pyarrow array, which is read where it lies.
+        """The ids of each text, on all cores. `texts` may be a pyarrow array, which is read without a
+        copy.
 
         `flat` gives NumPy arrays, which is much faster than making lists.
         """
@@ -349,7 +352,9 @@ class GroupedTokenizer(_Tokenizer):
         The keywords are the flags of `kintok extend`. The result's `new_ids` has the new tokens' ids.
         """
         new = _corpus.read((), text, progress)
-        kept, measured = (None if own is None else _corpus.read((), own, progress) for own in (keep, old))
+        kept, measured = (
+            None if texts is None else _corpus.read((), texts, progress) for texts in (keep, old)
+        )
         options = to_json({"add": count, "replace": replace, "keep_split": keep_split})
         native = _native.extend(self._current(), new, kept, measured, options)
         return GroupedTokenizer._wrap(native), [pieces for _, pieces in native.new_tokens()]
@@ -367,7 +372,7 @@ class Position(NamedTuple):
 
 
 class CoBPETokenizer(_Tokenizer):
-    """Compositional BPE: spaces, capitals, small words and punctuation ride on a base token."""
+    """Compositional BPE: spaces, capitals, function words and punctuation attach to a base token."""
 
     _is_cobpe = True
 
@@ -378,12 +383,12 @@ class CoBPETokenizer(_Tokenizer):
 
     @property
     def slot_sizes(self) -> tuple[int, ...]:
-        """How many values each slot has, with none."""
+        """The number of values of each slot, including the empty one."""
         return tuple(self._facts["slot_sizes"])
 
     @property
     def modifier_translations(self) -> list[tuple[str, str]]:
-        """The values that translate each other, the surest first."""
+        """The modifier values that translate each other, by descending score."""
         return [(first, second) for first, second in self._facts["modifier_translations"]]
 
     def encode(

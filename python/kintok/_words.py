@@ -28,7 +28,7 @@ class Span(NamedTuple):
 
 
 class Projection(NamedTuple):
-    """The spans in a translation, and those of the first sentence that no sure link carries over."""
+    """The projected spans, and the spans of the first sentence that have no confident link."""
 
     spans: list[Span]
     lost: list[Span]
@@ -47,14 +47,14 @@ class Alignment(NamedTuple):
         return " ".join(f"{link.first}-{link.second}" for link in self.links)
 
     def project(self, spans: Iterable[tuple[int, int, Any]]) -> Projection:
-        """Carries labelled spans of the first sentence's words to the second, unbroken and without overlaps."""
+        """Projects labelled spans of the first sentence onto the second, contiguous and without overlaps."""
         given = [Span(*span) for span in spans]
         if any(min(span.start, span.end) < 0 for span in given):
             raise IndexError("a span is outside its sentence; count words from 0")
         placed = [(span.start, span.end, place) for place, span in enumerate(given)]
         found = _native.project(placed, self.links, [len(words) for words in self.words])
         return Projection(
-            *([Span(start, end, given[place].label) for start, end, place in own] for own in found)
+            *([Span(start, end, given[place].label) for start, end, place in indexed] for indexed in found)
         )
 
 

@@ -1,7 +1,7 @@
-"""Linking and packing a corpus on a Ray cluster.
+"""Links and packs a corpus on a Ray cluster.
 
-To link, the driver reads the corpus, trains the vocabulary and fits whatever the workers must share. Ray Data
-then counts shards of chunks, and the driver adds each shard's counts exactly once.
+For linking, the driver reads the corpus, trains the vocabulary and fits the aligner. Ray Data then counts
+the links in shards of chunks, and the driver adds each shard's counts exactly once.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class _Worker:
 
 
 def _with_one_precision(config: str, has_gpus: bool) -> str:
-    """Settles the precision here. Left alone, each worker would pick its own by the processor that it finds."""
+    """Fixes the precision on the driver. Otherwise each worker would choose one for its own hardware."""
     settings = json.loads(config)
     aligner = settings.get("aligner") or {}
     model = aligner.get(
@@ -60,7 +60,7 @@ def _with_one_precision(config: str, has_gpus: bool) -> str:
 
 
 class _Cluster:
-    """What the training job hands its chunks to, and gets their counts from."""
+    """The cluster interface of the training job: it takes chunks, and returns their counts."""
 
     def __init__(
         self, config: str, aligner: Aligner | Linker | None, workers: int, resources: dict[str, Any]

@@ -1,4 +1,4 @@
-//! Aligners in both directions: Python's for Rust, and Rust's for Python.
+//! Wraps Python aligners for use in Rust, and Rust aligners for use in Python.
 
 use std::sync::Arc;
 
@@ -10,28 +10,29 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::calls::{OrRaise, Watch, from_json};
 
-/// The length and dim, then the vectors as f32 and the spans as u32, in the machine's byte order.
+/// A padded batch: the sequence length, the dimension, the vectors as f32 and the spans as u32, in native byte
+/// order.
 type Padded<Bytes> = (usize, usize, Bytes, Bytes);
 
-/// A context that reports to `watch`, and lends the `Adapter` around a user's aligner.
+/// A job's context that reports to `watch` and uses the user's aligner, which Python has wrapped in an `Adapter`.
 pub fn context(py: Python<'_>, watch: &Watch, adapter: Option<Py<PyAny>>) -> PyResult<Context> {
     let mut context = Context::new(watch.progress.clone());
     let Some(adapter) = adapter else { return Ok(context) };
     let name = adapter.getattr(py, "name")?.extract(py)?;
     if adapter.getattr(py, "gives_links")?.extract(py)? {
-        context.linker = Some(Arc::new(PairLinking::new(Box::new(Lent { adapter, name }))));
+        context.linker = Some(Arc::new(PairLinking::new(Box::new(Caller { adapter, name }))));
     } else {
-        context.aligner = Some(Arc::new(Lent { adapter, name }));
+        context.aligner = Some(Arc::new(Caller { adapter, name }));
     }
     Ok(context)
 }
 
-struct Lent {
+struct Caller {
     adapter: Py<PyAny>,
     name: String,
 }
 
-impl Lent {
+impl Caller {
     fn call_with_pairs<T: for<'py> FromPyObjectOwned<'py>>(
         &self,
         method: &str,
@@ -44,7 +45,7 @@ impl Lent {
     }
 }
 
-impl PairLinker for Lent {
+impl PairLinker for Caller {
     fn link(&self, pairs: &[TokenPair<'_>]) -> anyhow::Result<Vec<Vec<Link>>> {
         let all: Vec<Vec<(usize, usize, f32)>> = self.call_with_pairs("link", pairs)?;
         let link = |(first, second, confidence)| Link::new(first, second, confidence);
@@ -64,7 +65,7 @@ impl PairLinker for Lent {
     }
 }
 
-impl Aligner for Lent {
+impl Aligner for Caller {
     fn encode(&self, texts: &[&str]) -> anyhow::Result<Encoding> {
         let (length, dim, vectors, spans): Padded<PyBackedBytes> =
             Python::attach(|py| self.adapter.call_method1(py, "encode_padded", (texts,))?.extract(py))?;

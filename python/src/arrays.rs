@@ -12,9 +12,10 @@ use pyo3::types::{PyCapsule, PyDict};
 enum Values {
     Ids(Vec<u32>),
     Bounds(Vec<i64>),
+    Floats(Vec<f32>),
 }
 
-/// Numbers that `numpy.asarray` takes as they lie. The array keeps this object alive.
+/// A buffer that `numpy.asarray` views without copying. The array keeps this object alive.
 #[pyclass(frozen)]
 pub struct Numbers(Values);
 
@@ -30,6 +31,12 @@ impl From<Vec<i64>> for Numbers {
     }
 }
 
+impl From<Vec<f32>> for Numbers {
+    fn from(floats: Vec<f32>) -> Self {
+        Self(Values::Floats(floats))
+    }
+}
+
 #[pymethods]
 impl Numbers {
     #[getter]
@@ -37,6 +44,7 @@ impl Numbers {
         let (kind, address, length) = match &self.0 {
             Values::Ids(ids) => ("u4", ids.as_ptr().expose_provenance(), ids.len()),
             Values::Bounds(bounds) => ("i8", bounds.as_ptr().expose_provenance(), bounds.len()),
+            Values::Floats(floats) => ("f4", floats.as_ptr().expose_provenance(), floats.len()),
         };
         let interface = PyDict::new(py);
         interface.set_item("version", 3)?;

@@ -8,20 +8,20 @@ use pyo3::prelude::*;
 
 use crate::calls::{OrRaise, pool};
 
-/// A batch is encoded in parts of about this size, with a look for Ctrl-C between them.
+/// A batch is encoded in parts of about this size, with a check for Ctrl-C between them.
 const WAVE_BYTES: usize = 8 << 20;
-/// A thread takes about so many at a time, which stay in its cache.
+/// The amount of text that a thread takes at a time, chosen to fit its CPU cache.
 const TASK_BYTES: usize = 48 << 10;
 
 /// The ids of several texts, one after another.
 #[derive(Default)]
 pub struct Flat {
     pub ids: Vec<u32>,
-    /// Where each text's ids end.
+    /// The end offset of each text in `ids`.
     pub ends: Vec<usize>,
 }
 
-/// Takes the tasks' results as they come, and appends them in order.
+/// Collects the tasks' results in any order, and appends them in the order of the input.
 struct Joiner<'a> {
     flat: &'a mut Flat,
     next: usize,
@@ -46,7 +46,7 @@ impl Joiner<'_> {
 
 impl Flat {
     pub fn with_room_for(texts: &[&str]) -> Self {
-        // Pages that are never touched cost nothing, while growing would copy.
+        // Reserve an upper bound: pages that are never touched cost nothing, while growing would copy.
         let bytes: usize = texts.iter().map(|text| text.len()).sum();
         Self { ids: kintok_base::memory::in_huge_pages(bytes * 3 / 4 + 64), ends: Vec::new() }
     }
@@ -80,7 +80,7 @@ impl Flat {
                 joiner.lock().expect("joining cannot panic").take(number, encoded);
             }
         };
-        // This thread works too, since it is awake already and has just read the texts.
+        // The calling thread takes tasks too, since the texts are already in its CPU cache.
         py.detach(|| {
             pool.in_place_scope(|scope| {
                 (1..pool.current_num_threads()).for_each(|_| scope.spawn(|_| work()));
@@ -90,7 +90,7 @@ impl Flat {
         joiner.into_inner().expect("joining cannot panic").outcome.or_raise()
     }
 
-    /// Where each text's ids start, and then where the last one's end.
+    /// The start offset of each text's ids, followed by the total number of ids.
     pub fn bounds(&self) -> Vec<i64> {
         [0].iter().chain(&self.ends).map(|&end| end as i64).collect()
     }
@@ -100,7 +100,7 @@ impl Flat {
     }
 }
 
-/// Stretches of `texts` that have a little over so many `bytes`.
+/// Splits `texts` into consecutive slices of a little over `bytes` each.
 fn parts<'a, 'b>(texts: &'a [&'b str], bytes: usize) -> impl Iterator<Item = &'a [&'b str]> {
     let mut held = 0;
     texts.split_inclusive(move |text| {

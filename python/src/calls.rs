@@ -1,4 +1,4 @@
-//! Crossing between Python and Rust: errors, settings, threads and Ctrl-C.
+//! The boundary between Python and Rust: errors, settings, threads and Ctrl-C.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,7 +17,7 @@ pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         // The user's own exception comes through unchanged.
-        Error::Aligner { cause, .. } | Error::Lent(cause) => {
+        Error::Aligner { cause, .. } | Error::Caller(cause) => {
             cause.downcast::<PyErr>().unwrap_or_else(|_| PyValueError::new_err(message))
         }
         Error::Io { cause, .. } => std::io::Error::new(cause.kind(), message).into(),
@@ -45,7 +45,7 @@ pub fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
     kintok_base::settings::from_json(value).or_raise()
 }
 
-/// Ids from Python, where any integer that is no id is out of range.
+/// Reads token ids from Python. An integer that does not fit a `u32` is reported as out of range.
 pub fn ids(values: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
     let id = |(position, value): (usize, PyResult<Bound<'_, PyAny>>)| {
         let value = value?;
@@ -57,7 +57,7 @@ pub fn ids(values: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
         })
     };
     match values.cast::<PyList>() {
-        // A list knows its length, and is read without an iterator's calls.
+        // A list has a known length, and indexing it is faster than iterating.
         Ok(list) => {
             let mut ids = Vec::with_capacity(list.len());
             for item in list.iter().map(Ok).enumerate() {
@@ -77,7 +77,7 @@ pub fn strings<'py>(
     Ok(items.try_iter()?.map(move |item| py.check_signals().and_then(|()| item?.extract())))
 }
 
-/// This process's threads. A forked child has none of its parent's, so it starts its own.
+/// This process's thread pool. A forked child does not inherit its parent's threads, so it starts a new pool.
 pub fn pool(_attached: Python<'_>) -> PyResult<&'static ThreadPool> {
     static POOL: Mutex<Option<(u32, &'static ThreadPool)>> = Mutex::new(None);
     let mut slot = POOL.lock().expect("starting threads did not panic");
@@ -117,7 +117,7 @@ impl Watch {
         self.stopped.load(Ordering::Relaxed)
     }
 
-    /// Runs `work` without the GIL, while this thread looks out for signals.
+    /// Runs `work` without the GIL on another thread, while this one checks for signals.
     pub fn run<T: Send>(
         &self,
         py: Python<'_>,

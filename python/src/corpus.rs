@@ -1,4 +1,4 @@
-//! Reading what Python names or holds into a corpus.
+//! Reads a corpus from the files that Python names, or from Python iterables.
 
 use kintok::corpus::Reader;
 use kintok::{ReadOptions, Source};
@@ -30,7 +30,7 @@ pub struct Corpus {
     pub watch: Watch,
 }
 
-/// Either side's error, so that one from the user's iterable keeps its type.
+/// An error from Python or from Rust. It lets an exception from the user's iterable keep its type.
 struct Raised(PyErr);
 
 impl From<kintok::Error> for Raised {

@@ -11,7 +11,7 @@ use crate::calls::{OrRaise, Watch, from_json};
 use crate::corpus::Corpus;
 use crate::tokenizer::Tokenizer;
 
-/// Each job's options with their defaults, which a test holds Python's signatures to.
+/// Each job's default options as JSON. A test checks Python's signatures against them.
 #[pyfunction]
 pub fn defaults() -> String {
     let defaults = json!({
@@ -50,8 +50,9 @@ pub fn stats(
     tokenizers: Vec<(String, PyRef<'_, Tokenizer>)>,
     options: &str,
 ) -> PyResult<String> {
-    let named =
-        Vec::from_iter(tokenizers.iter().map(|(name, own)| (name.clone(), own.inner.tokenizer().clone())));
+    let named = Vec::from_iter(
+        tokenizers.iter().map(|(name, tokenizer)| (name.clone(), tokenizer.inner.tokenizer().clone())),
+    );
     let options = from_json(options)?;
     let watch = Watch::new(false);
     let comparison = watch.run(py, || jobs::stats::run(&named, &options, &watch.progress))?;
@@ -97,8 +98,8 @@ type Lists = (Vec<u32>, Vec<u32>, Vec<f32>, Vec<String>, Vec<Option<u32>>);
 
 #[pyfunction]
 pub fn sharing(py: Python<'_>, tokenizer: &Tokenizer) -> PyResult<Lists> {
-    let own = py.detach(|| tokenizer.inner.sharing()).or_raise()?;
-    Ok((own.row_starts, own.columns, own.weights, own.languages, own.token_languages))
+    let sharing = py.detach(|| tokenizer.inner.sharing()).or_raise()?;
+    Ok((sharing.row_starts, sharing.columns, sharing.weights, sharing.languages, sharing.token_languages))
 }
 
 #[pyfunction]

@@ -8,6 +8,7 @@ mod calls;
 mod corpus;
 mod jobs;
 mod regex;
+mod runtime;
 mod tokenizer;
 mod training;
 mod words;
@@ -18,8 +19,8 @@ use pyo3::prelude::*;
 fn run_cli(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
     kintok::cli::clean_up_on_signals();
     let is_quiet = arguments.iter().any(|argument| argument == "-q" || argument == "--quiet");
-    let refiner = std::sync::Arc::new(adapt::PyTorch(calls::Watch::new(!is_quiet)));
-    py.detach(|| kintok::cli::run_with(arguments, Some(refiner)))
+    let runtime = std::sync::Arc::new(runtime::PyTorch(calls::Watch::new(!is_quiet)));
+    py.detach(|| kintok::cli::run_with(arguments, Some(runtime)))
 }
 
 #[pymodule]

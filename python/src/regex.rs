@@ -32,7 +32,7 @@ impl Regex {
         failure.map(|()| Self(tokenizer))
     }
 
-    /// The arguments that make it again.
+    /// The constructor's arguments, for pickling.
     fn parts(&self) -> (&str, Vec<&str>, String) {
         let tokens = (0..).map_while(|id| self.0.id_to_token(id)).collect();
         (self.0.pattern(), tokens, serde_json::json!(self.0.special_tokens()).to_string())

@@ -14,7 +14,7 @@ use crate::arrays::{ArrowStrings, Numbers};
 use crate::batch::{Flat, waves};
 use crate::calls::{OrRaise, Watch, from_json, ids, pool};
 
-/// Lists are decoded this many ids at a time on each thread, so that they stay in the processor's cache.
+/// The number of ids that a thread decodes at a time, chosen to fit its CPU cache.
 const IDS_A_WAVE: usize = 1 << 15;
 
 /// A batch of texts: Arrow's arrays, or Python's strings.
@@ -85,7 +85,7 @@ impl Grouping {
 #[pyclass(frozen)]
 pub struct Tokenizer {
     pub inner: GroupedTokenizer,
-    /// One Python integer for each id, so that a list of ids allocates none.
+    /// A cached Python integer for each id, so that building a list of ids allocates no integers.
     integers: PyOnceLock<Vec<Py<PyInt>>>,
 }
 
@@ -165,13 +165,13 @@ impl Tokenizer {
     }
 
     fn facts(&self) -> String {
-        let own = &self.inner;
-        let slots = own.tokenizer().modifiers().map(|modifiers| modifiers.slots());
+        let grouped = &self.inner;
+        let slots = grouped.tokenizer().modifiers().map(|modifiers| modifiers.slots());
         let facts = json!({
-            "vocab_size": own.vocab_size(), "role_ids": [own.pad_id(), own.bos_id(), own.eos_id()], "special_tokens": own.special_tokens(),
-            "additional_tokens": own.additional_tokens(), "chat_template": own.chat_template(), "model_max_length": own.model_max_length(),
+            "vocab_size": grouped.vocab_size(), "role_ids": [grouped.pad_id(), grouped.bos_id(), grouped.eos_id()], "special_tokens": grouped.special_tokens(),
+            "additional_tokens": grouped.additional_tokens(), "chat_template": grouped.chat_template(), "model_max_length": grouped.model_max_length(),
             "slots": slots, "slot_sizes": slots.map(|slots| Vec::from_iter(slots.iter().map(|slot| slot.size()))),
-            "modifier_translations": own.modifier_translations(),
+            "modifier_translations": grouped.modifier_translations(),
         });
         facts.to_string()
     }
@@ -186,7 +186,7 @@ impl Tokenizer {
 
     fn encode<'py>(&self, py: Python<'py>, text: &str, flags: Flags) -> PyResult<Bound<'py, PyList>> {
         let encode = || self.inner.encode_with(text, options(flags));
-        // For a short text, taking the GIL back would cost more than the work.
+        // A short text is encoded with the GIL held, since releasing it would cost more than the work.
         self.list(py, &if text.len() < 4096 { encode() } else { py.detach(encode) }.or_raise()?)
     }
 
@@ -275,7 +275,7 @@ impl Tokenizer {
         Ok(texts)
     }
 
-    /// `ids` holds 32-bit numbers, and `bounds` says in which of them each text starts.
+    /// Decodes a flat batch. `ids` holds 32-bit token ids, and `bounds` the offset at which each text starts.
     fn decode_flat(
         &self,
         py: Python<'_>,
@@ -285,11 +285,11 @@ impl Tokenizer {
     ) -> PyResult<Vec<String>> {
         let (numbers, pool) = (ids.as_chunks().0, pool(py)?);
         let decode = |ids: &mut Vec<u32>, ends: &[usize]| {
-            let own = numbers.get(ends[0]..ends[1]).ok_or_else(|| {
+            let encoded = numbers.get(ends[0]..ends[1]).ok_or_else(|| {
                 kintok::Error::OutOfRange(format!("the bounds {ends:?} do not lie in {} ids", numbers.len()))
             })?;
             ids.clear();
-            ids.extend(own.iter().map(|&number| u32::from_ne_bytes(number)));
+            ids.extend(encoded.iter().map(|&number| u32::from_ne_bytes(number)));
             self.text_of(ids, skip_special)
         };
         py.detach(|| {

@@ -1,4 +1,4 @@
-//! Training, here or on a cluster.
+//! Training, in this process or on a cluster.
 
 use std::sync::Arc;
 

@@ -11,10 +11,10 @@ use crate::aligner::context;
 use crate::calls::{OrRaise, Watch, from_json};
 use crate::corpus::Corpus;
 
-/// Each side's words and their characters, the links with their confidence, and the score.
+/// One aligned pair: each side's words, their character offsets, the links with their confidence, and the score.
 type Alignment = ([Vec<String>; 2], [Vec<(usize, usize)>; 2], Vec<(usize, usize, f32)>, f32);
 type Translation = (String, String, u64, f64, f64, Option<(String, String)>);
-/// Its first word, the word after its last, and its place among those given.
+/// A span as its first word, the word after its last, and its index among the given spans.
 type PlacedSpan = (usize, usize, usize);
 
 fn plain(pair: &AlignedPair) -> Alignment {
@@ -80,14 +80,14 @@ impl WordAligner {
         let mut aligner = self.inner.clone();
         aligner.scoring.min_score = min_score.or(aligner.scoring.min_score);
         let lexicon = self.watch.run(py, || jobs::lexicon::run(&corpus.inner, &aligner, &options))?;
-        let rows = lexicon.into_iter().map(|own| {
+        let rows = lexicon.into_iter().map(|entry| {
             (
-                own.source,
-                own.target,
-                own.links,
-                own.target_given_source,
-                own.source_given_target,
-                own.example.map(Into::into),
+                entry.source,
+                entry.target,
+                entry.links,
+                entry.target_given_source,
+                entry.source_given_target,
+                entry.example.map(Into::into),
             )
         });
         Ok(rows.collect())

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,20 @@ from kintok import GroupedTokenizer, TokenizerConfig
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "tests/data/sample.tsv"
 PAIRS = [tuple(line.split("\t")[:2]) for line in SAMPLE.read_text(encoding="utf-8").splitlines()[1:]]
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real corpora. A test that uses it has the mark `data`."""
+    assert "KINTOK_DATA" in os.environ, "set KINTOK_DATA, or leave these tests out with -m 'not data'"
+    return Path(os.environ["KINTOK_DATA"]).resolve()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "data" in item.fixturenames:
+            item.add_marker("data")
 
 
 def cli(*arguments):

@@ -11,6 +11,7 @@ import transformers
 from conftest import PAIRS, SAMPLE, cli
 from kintok import GroupedTokenizer, InMemory, TokenizerConfig
 from kintok.torch import adapt
+from kintok.torch._adapt import job
 from test_trainer import SIZES
 
 ENGLISH, FRENCH = ([pair[side] for pair in PAIRS] for side in (0, 1))
@@ -51,7 +52,7 @@ def adapted(folder, out=None, **keywords):
 
 @pytest.mark.parametrize("kind", ["llama", "llama-untied", "phi-untied", "gemma2", "bert"])
 @pytest.mark.parametrize("padding", [0, 8, 64])
-def test_only_the_new_rows_change(tmp_path, kind, padding):
+def test_only_the_new_embeddings_change(tmp_path, kind, padding):
     before = save_tiny(tmp_path / "old", kind, padding).state_dict()
     model, tokenizer, (new, _) = adapted(tmp_path / "old", tmp_path / "new", steps=2)
     old_tokens = len(tokenizer) - ADDED
@@ -89,6 +90,14 @@ def test_training_lowers_the_loss_and_is_repeatable(tmp_path):
     start, trained, again = (adapted(tmp_path, steps=steps) for steps in (0, 20, 20))
     assert trained.changes[0].bits_per_byte_after < start.changes[0].bits_per_byte_after
     assert torch.equal(trained.model.lm_head.weight, again.model.lm_head.weight)
+
+
+def test_fitting_the_head_lowers_the_held_out_loss(tmp_path, monkeypatch):
+    save_tiny(tmp_path, "llama-untied")
+    fitted = adapted(tmp_path, add=150, fit_tokens=4000).changes[0]
+    monkeypatch.setattr(job, "fit_outputs", lambda *_: None)
+    unfitted = adapted(tmp_path, add=150, fit_tokens=4000).changes[0]
+    assert fitted.bits_per_byte_after < 0.97 * unfitted.bits_per_byte_after
 
 
 def test_kept_text_keeps_its_ids_and_replacing_keeps_the_size(tmp_path):
@@ -133,7 +142,7 @@ def test_bad_input_is_refused_and_nothing_is_lost(tmp_path):
 def test_the_command_ends_with_a_table(tmp_path):
     save_tiny(tmp_path / "old")
     table = cli("adapt", tmp_path / "old", "--text", f"{SAMPLE}:fr", "--add", 20, "--out", tmp_path / "new")
-    assert [line[:18].strip() for line in table.splitlines()[2:]] == ["new text", "built-in English"]
+    assert [line[:18].strip() for line in table.splitlines()[2:]] == ["target text", "built-in English"]
 
 
 def save_in_place_of_llama(folder, family, **settings):
@@ -145,7 +154,7 @@ def save_in_place_of_llama(folder, family, **settings):
     return size
 
 
-def test_a_second_table_by_token_gets_rows_too(tmp_path):
+def test_per_layer_embeddings_are_extended_too(tmp_path):
     size = save_in_place_of_llama(
         tmp_path / "old", "gemma4_text", hidden_size_per_layer_input=64, global_head_dim=8
     )

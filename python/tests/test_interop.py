@@ -1,4 +1,4 @@
-"""Other tools read what kintok writes, and the other way round. These need `../shared` and the Hub."""
+"""Other tools read what kintok writes, and the other way round. These need the Hub."""
 
 import dataclasses
 import inspect
@@ -18,18 +18,17 @@ import sentencepiece
 import tokenizers
 import torch
 import transformers
-from conftest import PAIRS, ROOT, SAMPLE, Positional, cli
+from conftest import PAIRS, SAMPLE, Positional, cli
 from huggingface_hub import hf_hub_download
 from kintok import AlignerConfig, GroupedTokenizer, HFAligner, TokenizerConfig
 
-DATA = ROOT.parent / "shared/data"
 TEXTS = ["The king's <think> house ?", "Où est l’été 2024 ? 国王 👑"]
 
 
 @pytest.fixture(scope="module")
-def ntrex():
+def ntrex(data):
     lines = [
-        line for path in sorted(DATA.glob("ntrex/*")) for line in path.read_text(encoding="utf-8").split("\n")
+        line for path in sorted(data.glob("ntrex/*")) for line in path.read_text(encoding="utf-8").split("\n")
     ]
     assert len(lines) > 20_000
     return lines
@@ -71,13 +70,13 @@ def test_sentencepiece_models_are_read(model, ntrex):
 
 
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "FacebookAI/xlm-roberta-base"])
-def test_grouping_a_hub_tokenizer_keeps_its_ids(name, ntrex, tmp_path):
+def test_grouping_a_hub_tokenizer_keeps_its_ids(data, name, ntrex, tmp_path):
     cli(
         "train",
         "--tokenizer",
         name,
         "--pairs",
-        f"{DATA}/bible/bible:en,fr",
+        f"{data}/bible/bible:en,fr",
         "--sample",
         5000,
         "--out",

@@ -1,4 +1,4 @@
-//! The settings that say how links are found, and what they mean for a backend and for a linker.
+//! The aligner's settings, and the subsets of them that a backend and a linker receive.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -9,45 +9,45 @@ use kintok_base::{files, settings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{BackendOptions, DEFAULT_MODEL, Device, MockAligner, plugin};
+use super::{BackendOptions, DEFAULT_MODEL, Device, plugin};
 
 const BUILT_IN: [&str; 5] = ["auto", "statistical", "candle", "onnx", "libtorch"];
 const CLASSIC_LAYER: usize = 8;
 const SOFTMAX_THRESHOLD: f32 = 1e-3;
-/// Below this, being each other's best match is chance.
+/// A mutual best match with a lower cosine than this is likely to be chance.
 const COSINE_THRESHOLD: f32 = 0.15;
 
-/// How two sentences' vectors become links.
+/// How two sentences' embeddings are turned into links.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum LinkRule {
-    /// The softmax of the dot products passes the threshold in both directions.
+    /// Link if the softmax over dot products exceeds the threshold in both directions.
     Softmax,
-    /// Each is the other's closest by cosine, once its sentence's mean is taken off.
+    /// Link mutual nearest neighbours by cosine, after subtracting each sentence's mean vector.
     Cosine,
-    /// The cosines are the statistical aligner's prior, which adds the corpus's own words and word order.
+    /// Use the cosines as a prior for the statistical aligner, which adds corpus statistics and word order.
     Joint,
 }
 
-/// How the statistical aligner's two directions become links, under the names that other aligners use.
+/// The symmetrisation heuristic that combines the statistical aligner's two directions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Symmetrize {
-    /// The words that chose each other.
+    /// The links that both directions have.
     Intersect,
-    /// Those, their neighbours that one side chose, and choices between two words without a link.
+    /// The intersection, plus neighbouring links of either direction and links between two unlinked words.
     GrowDiagFinalAnd,
-    /// Every choice of either side.
+    /// The links that either direction has.
     Union,
-    /// Each word of the second sentence chooses at most one of the first.
+    /// Each word of the second sentence is linked to at most one of the first.
     Forward,
-    /// Each word of the first sentence chooses at most one of the second.
+    /// Each word of the first sentence is linked to at most one of the second.
     Reverse,
 }
 
-/// The numbers that a model computes with.
+/// The numeric precision that a model runs in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -80,28 +80,29 @@ impl fmt::Display for Precision {
 #[serde(default)]
 #[non_exhaustive]
 pub struct AlignerConfig {
-    /// statistical, mock, or a neural model: a Hub name, a folder, an .onnx or a TorchScript .pt file; A,B joins two [default: statistical]
+    /// statistical, mock, or a neural model: a Hub name, a folder, an .onnx or TorchScript .pt file; A,B combines
+    /// two models [default: statistical]
     #[arg(long = "aligner", value_name = "NAME")]
     pub model: Option<String>,
-    /// What runs the model; `kintok backends` lists them [default: auto]
+    /// The runtime for the model; `kintok backends` lists them [default: auto]
     #[arg(long)]
     pub backend: Option<String>,
     /// Load a plugin, by path or by name from KINTOK_PLUGIN_PATH
     #[arg(long, value_name = "PATH")]
     pub plugin: Option<String>,
-    /// The layer whose vectors are compared [default: the model's best known one]
+    /// The layer whose hidden states are compared [default: the best known layer for the model]
     #[arg(long)]
     pub layer: Option<usize>,
-    /// How vectors become links [default: joint; a plugin that links stands alone]
+    /// How embeddings are turned into links [default: joint; a plugin's links are used as they are]
     #[arg(long)]
     pub link_rule: Option<LinkRule>,
-    /// How the two directions become links [default: where both are sure enough]
+    /// How the two alignment directions are combined [default: link where both are confident]
     #[arg(long, value_name = "METHOD")]
     pub symmetrize: Option<Symmetrize>,
-    /// What a link's softmax or cosine must pass, under the rule of that name
+    /// The lowest softmax probability or cosine of a link, for those two link rules
     #[arg(long)]
     pub threshold: Option<f32>,
-    /// The word pieces of one window; a longer sentence takes several [default: 512]
+    /// The model's window in tokens; a longer sentence is encoded in overlapping windows [default: 512]
     #[arg(long, value_name = "N")]
     pub max_length: Option<usize>,
     /// The most sentences in one batch
@@ -113,16 +114,16 @@ pub struct AlignerConfig {
     /// auto, cpu, cuda, cuda:N or metal [default: auto]
     #[arg(long)]
     pub device: Option<Device>,
-    /// The numbers that the model computes with [default: f32 on the CPU, f16 on a GPU]
+    /// The numeric precision of the model [default: f32 on the CPU, f16 on a GPU]
     #[arg(long)]
     pub precision: Option<Precision>,
-    /// `false` keeps `f32` on a GPU. It is grouptok's name for that.
+    /// `false` means `precision` f32 on a GPU. grouptok has a setting of this name.
     #[arg(skip)]
     pub fp16: Option<bool>,
     /// The ONNX Runtime library to load
     #[arg(long, value_name = "PATH")]
     pub onnx_runtime: Option<PathBuf>,
-    /// Follows grouptok: its model, layer 8, and unknown pieces counted as real ones.
+    /// Reproduces grouptok: its model, layer 8, and vectors for unknown pieces too.
     #[arg(skip)]
     pub classic: bool,
     /// Any other keys, which are for a plugin or another crate's backend. In JSON they belong in an object
@@ -132,16 +133,7 @@ pub struct AlignerConfig {
     pub options: BackendOptions,
 }
 
-/// Which linker a configuration means.
-pub(crate) enum Method {
-    Statistical,
-    /// One aligner's vectors alone.
-    Vectors(Box<AlignerConfig>),
-    /// The statistical aligner, with these models' vectors as its prior.
-    Joint(Vec<AlignerConfig>),
-}
-
-/// What a built-in neural backend is told.
+/// The settings that a built-in neural backend receives.
 #[cfg_attr(not(feature = "neural"), expect(dead_code))]
 pub(crate) struct ModelSettings {
     pub name: String,
@@ -150,11 +142,11 @@ pub(crate) struct ModelSettings {
     pub device: Device,
     pub precision: Option<Precision>,
     pub default_precision: Precision,
-    /// Whether unknown pieces, lone space marks and special tokens in the text count as real pieces.
+    /// Whether `[UNK]`, a lone `▁` and special tokens in the text get vectors like any other piece.
     pub keeps_blank_pieces: bool,
 }
 
-/// What the linker over an aligner's vectors is told.
+/// The settings that an [`EmbeddingLinker`](crate::linking::EmbeddingLinker) receives.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct VectorSettings {
     pub rule: LinkRule,
@@ -193,37 +185,7 @@ impl AlignerConfig {
         self.precision == Some(Precision::Int8) || self.onnx_runtime.is_some()
     }
 
-    /// Settles which linker is meant, and refuses the settings that it cannot honour.
-    pub(crate) fn method(&self) -> Result<Method> {
-        let is_named = [&self.model, &self.backend].iter().any(|name| name.as_deref() == Some("statistical"));
-        if is_named || !(self.classic || self.names_one()) {
-            self.refuse_for_statistical(&["layer", "threshold", "link_rule", "precision", "plugin"])?;
-            if self.backend.as_deref().is_some_and(|name| !matches!(name, "auto" | "statistical")) {
-                self.refuse_for_statistical(&["backend"])?;
-            }
-            self.refuse_options()?;
-            return Ok(Method::Statistical);
-        }
-
-        let models = self.each_model();
-
-        let is_mock = self.model.as_deref() == Some(MockAligner::NAME)
-            || self.backend.as_deref() == Some(MockAligner::NAME);
-        // A threshold is for the cosine rule, which is also what makes the mock's links foreseeable.
-        let wants_cosine = is_mock || (self.has_own_options() && self.threshold.is_some());
-        if self.is_joint(!wants_cosine || models.len() > 1)? {
-            return Ok(Method::Joint(models));
-        }
-        if models.len() > 1 {
-            fail!(
-                Config,
-                "several models are joined only by `link_rule` joint; name one, or remove `classic` and `link_rule`"
-            );
-        }
-        Ok(Method::Vectors(Box::new(self.clone())))
-    }
-
-    /// Refuses any of these `settings` that is set, since only a model has a use for it.
+    /// Fails if any of `settings` is set, since they apply only to a neural model.
     pub(crate) fn refuse_for_statistical(&self, settings: &[&str]) -> Result<()> {
         let set = self.to_json();
         if let Some(name) = settings.iter().find(|name| set.contains_key(**name)) {
@@ -235,8 +197,8 @@ impl AlignerConfig {
         Ok(())
     }
 
-    /// A configuration for each of the models that commas part.
-    fn each_model(&self) -> Vec<Self> {
+    /// One configuration for each of the comma-separated models.
+    pub(crate) fn each_model(&self) -> Vec<Self> {
         match self.model.as_deref() {
             Some(names) if !Path::new(names).exists() => names
                 .split(',')
@@ -246,29 +208,8 @@ impl AlignerConfig {
         }
     }
 
-    /// Whether vectors serve as the statistical aligner's prior, which they do `by_default` if nothing says.
-    pub(crate) fn is_joint(&self, by_default: bool) -> Result<bool> {
-        let is_joint = match self.link_rule {
-            Some(rule) => rule == LinkRule::Joint,
-            None => !self.classic && (by_default || self.symmetrize.is_some()),
-        };
-        if self.symmetrize.is_some() && !is_joint {
-            fail!(
-                Config,
-                "`symmetrize` needs the statistical aligner or `link_rule` joint; remove `classic` and `link_rule`"
-            );
-        }
-        if self.threshold.is_some() && is_joint {
-            fail!(
-                Config,
-                "`threshold` does not apply to the joint rule; remove it, or set `link_rule` to softmax or cosine"
-            );
-        }
-        Ok(is_joint)
-    }
-
     /// Whether a plugin or another crate's backend runs the model.
-    fn has_own_options(&self) -> bool {
+    pub(crate) fn is_external_backend(&self) -> bool {
         self.plugin.is_some() || self.backend.as_deref().is_some_and(|name| !BUILT_IN.contains(&name))
     }
 
@@ -300,7 +241,7 @@ impl AlignerConfig {
         }
     }
 
-    /// What reports call the model or plugin.
+    /// The name of the model or plugin in reports and in saved aligners.
     pub(crate) fn name(&self) -> String {
         let plugin = self.plugin.as_deref().map(plugin::short_name);
         let backend = self.backend.clone().filter(|name| !BUILT_IN.contains(&name.as_str()));
@@ -308,7 +249,7 @@ impl AlignerConfig {
         self.layer.map_or(name.clone(), |layer| format!("{name} at layer {layer}"))
     }
 
-    /// The settings that decide the links, without those that differ from one machine to the next.
+    /// The settings that decide the links, leaving out paths and devices, which differ between machines.
     pub(crate) fn identity(&self) -> String {
         let [model, plugin] = [&self.model, &self.plugin]
             .map(|path| path.as_deref()?.rsplit(std::path::is_separator).find(|part| !part.is_empty()));
@@ -327,15 +268,15 @@ impl AlignerConfig {
         ))
     }
 
-    /// For backends that take no further keys, where one must be a typing mistake.
-    fn refuse_options(&self) -> Result<()> {
+    /// Fails if there are extra options. The built-in backends take none, so any is a typing mistake.
+    pub(crate) fn refuse_options(&self) -> Result<()> {
         match self.options.flat().keys().next() {
             Some(key) => fail!(Config, "the aligner has no setting {key:?}; correct or remove it"),
             None => Ok(()),
         }
     }
 
-    /// The one object that a backend is given: the keys that are set, and then its own options.
+    /// The JSON object that a backend is configured from: the settings that are set, and then the extra options.
     pub(crate) fn backend_keys(&self) -> Map<String, Value> {
         let mut keys = Self { options: BackendOptions::default(), ..self.clone() }.to_json();
         keys.extend(self.options.flat());
@@ -349,10 +290,10 @@ impl AlignerConfig {
         fields
     }
 
-    /// The settings of a source that has `overrides`.
+    /// These settings with one source's `overrides` applied.
     pub(crate) fn with_overrides(&self, overrides: Option<&Map<String, Value>>) -> Result<Self> {
         let Some(overrides) = overrides else { return Ok(self.clone()) };
-        // A model's settings would only be refused by the statistical aligner.
+        // The statistical aligner would refuse the run's model settings, so it does not inherit them.
         let is_statistical = overrides.get("model").is_some_and(|model| model == "statistical");
         let mut fields = if is_statistical { Map::new() } else { self.to_json() };
         fields.extend(overrides.clone());

@@ -21,10 +21,10 @@ const LEXICON: &str = "king roi könig,queen reine königin,house maison haus,wa
     river rivière fluss,tree arbre baum,sun soleil sonne,sea mer meer,letter lettre brief,morning matin morgen,\
     evening soir abend,god dieu gott,earth terre erde,people peuple volk,and et und,with avec mit,we nous wir,is est ist";
 
-/// An aligner for tests: deterministic, offline, and able to find real translations.
+/// An aligner for tests, which is deterministic, needs no model and finds some real translations.
 ///
-/// Each word is one piece. Words of one entry in its lexicon get the same vector, as do words that are
-/// spelled alike; all others are far apart.
+/// Each word is one piece. Words in the same entry of its lexicon get the same vector, as do words with the same
+/// spelling. All other vectors are nearly orthogonal.
 #[derive(Debug, Clone)]
 pub struct MockAligner {
     meanings: BTreeMap<String, u64>,
@@ -37,8 +37,6 @@ impl Default for MockAligner {
 }
 
 impl MockAligner {
-    pub(crate) const NAME: &str = "mock";
-
     /// Knows some forty common words in English, French and German.
     pub fn new() -> Self {
         Self::default()
@@ -84,7 +82,11 @@ impl Aligner for MockAligner {
     }
 
     fn name(&self) -> String {
-        Self::NAME.into()
+        "mock".into()
+    }
+
+    fn is_exact(&self) -> bool {
+        true
     }
 
     fn fingerprint(&self) -> String {

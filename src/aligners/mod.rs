@@ -15,8 +15,8 @@ mod options;
 pub mod plugin;
 
 pub use crate::traits::Device;
+pub(crate) use config::VectorSettings;
 pub use config::{AlignerConfig, Precision};
-pub(crate) use config::{Method, VectorSettings};
 #[cfg(feature = "neural")]
 pub use encoder::{families::Family, tiny::write_tiny_model};
 pub use mock::MockAligner;

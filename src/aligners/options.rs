@@ -4,7 +4,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// The key under which they cannot be taken for kintok's own settings.
+/// The key under which options are nested, so that their names cannot clash with kintok's settings.
 const KEY: &str = "options";
 
 /// The keys that are for a plugin or another crate's backend. On the command line each is an `--option`.
@@ -12,7 +12,7 @@ const KEY: &str = "options";
 pub struct BackendOptions(pub Map<String, Value>);
 
 impl BackendOptions {
-    /// Those under `options` and those beside it, as one object.
+    /// The nested options and the top-level ones, merged into one object.
     pub(super) fn flat(&self) -> Map<String, Value> {
         let mut flat = self.0.clone();
         if let Some(Value::Object(nested)) = self.0.get(KEY) {

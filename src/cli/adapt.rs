@@ -1,4 +1,4 @@
-//! The command that makes a pretrained model work in a new language.
+//! The command that adapts a pretrained model to a new language.
 
 use std::path::PathBuf;
 
@@ -10,26 +10,27 @@ use super::extend::read_texts;
 use super::output::{Output, table};
 use super::reading::SourceFlags;
 use crate::jobs;
-use crate::jobs::adapt::{AdaptOptions, AdaptTexts, Adapted, Change, HeldBack};
+use crate::jobs::adapt::{AdaptOptions, AdaptTexts, Adapted, Change, HeldOut};
 
 #[derive(Args)]
 #[command(mut_arg("add", |add| add.help("How many tokens to add [default: chosen from the text]")))]
 pub struct Adapt {
     /// A transformers or sentence-transformers model in safetensors: a folder or a Hub name
     model: PathBuf,
-    /// Pairs of the model's language and new ones, in either order: FILE, FILE:A,B, PREFIX:en,zu or hf://datasets/OWNER/NAME
+    /// Pairs of a language that the model knows and target languages, in either order: FILE, FILE:A,B,
+    /// PREFIX:en,zu or hf://datasets/OWNER/NAME
     #[arg(long, value_name = "SOURCE", num_args = 1.., required_unless_present_any = ["text", "dictionary"])]
     pairs: Vec<Source>,
-    /// More text in the new languages: one document a line, or the "text" field of any format
+    /// Monolingual text in the target language: one document per line, or the "text" field of any format
     #[arg(long, value_name = "FILE", num_args = 1..)]
     text: Vec<Source>,
     /// The folder to save in; it must be new, or hold only an earlier result
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Old text that must be encoded as before, as the pairs' old side is
+    /// More source-language text whose token ids must not change
     #[arg(long, value_name = "FILE", num_args = 1..)]
     keep: Vec<Source>,
-    /// For a model that predicts tokens: text in the language that it knows [default: the pairs' old side]
+    /// For a language model: source-language text to fit its head on [default: the pairs' source side]
     #[arg(long, value_name = "FILE", num_args = 1..)]
     old: Vec<Source>,
     #[command(flatten)]
@@ -74,24 +75,31 @@ fn summary(adapted: &Adapted) -> Vec<String> {
     let Adapted { added, moved, vocab_size, .. } = adapted;
     let mut lines = vec![format!("added {added} tokens: the vocabulary has {vocab_size}")];
     if *moved > 0 {
-        lines.push(format!("{moved} old tokens that the new language uses far more have new rows too"));
+        lines.push(format!(
+            "moved the embeddings of {moved} existing tokens that are mostly used by the target language"
+        ));
     }
-    if let Some(HeldBack {
+    if let Some(HeldOut {
         pairs,
         found_before,
         found_after,
         found_by_model,
         linked_text,
         old_language_kept,
-    }) = &adapted.held_back
+    }) = &adapted.held_out
     {
-        lines.push(format!("on {pairs} held-back pairs:"));
-        lines.push(format!("  a sentence finds its translation by its rows: {found_before:.1}% before, {found_after:.1}% after"));
+        lines.push(format!("target → source retrieval, top 1 of {pairs} held-out pairs:"));
+        lines.push(format!("  by token embeddings alone: {found_before:.1}% → {found_after:.1}%"));
         if let Some([before, after]) = found_by_model {
-            lines.push(format!("  and by the whole model: {before:.1}% before training, {after:.1}% after"));
+            lines.push(format!(
+                "  by the whole model, before and after distillation: {before:.1}% → {after:.1}%"
+            ));
         }
-        lines.push(format!("  new text in tokens with a linked row: {linked_text:.1}%"));
-        lines.push(format!("  the old language keeps a cosine of {:.3}", old_language_kept / 100.0));
+        lines.push(format!("held-out target text in tokens that have alignment links: {linked_text:.1}%"));
+        lines.push(format!(
+            "source sentences, mean cosine before and after: {:.3}",
+            old_language_kept / 100.0
+        ));
     }
     if !adapted.changes.is_empty() {
         let headings = ["", "tokens", "bits per byte"].map(String::from).into();

@@ -24,7 +24,7 @@ use crate::jobs::align::AlignOptions;
 use crate::jobs::lexicon::{LexiconOptions, Translation};
 use crate::jobs::project::{Labels, Projected};
 use crate::jobs::train::Job;
-use crate::words::{AlignedPair, WordAligner, Words, unspaced_column};
+use crate::words::{AlignedPair, Segmenter, WordAligner, unspaced_column};
 
 /// A page holds at most this many pairs, and this many words of each side.
 const PAGE_PAIRS: usize = 2000;
@@ -41,7 +41,7 @@ struct Linking {
     read: ReadFlags,
 }
 
-/// What the flags and a `--config` file ask for.
+/// The settings of an alignment run, merged from the flags and a `--config` file.
 struct Request<'a> {
     read: &'a ReadFlags,
     job: Job,
@@ -51,7 +51,7 @@ struct Request<'a> {
 impl Linking {
     fn request(&self) -> Result<Request<'_>> {
         let mut job = self.read.job_of_pairs(&self.pairs)?;
-        // A config file is written for training, and these are the settings in it that say how to align.
+        // A config file describes a training run, so only its alignment settings are taken.
         let CountOptions { classic, aligner, scoring, lists, .. } = take(&mut job.config.linking);
         let mut options = AlignOptions {
             classic,
@@ -64,7 +64,7 @@ impl Linking {
         for list in &mut options.dictionary {
             list.skip_bad |= job.options.skip_bad;
         }
-        // From these the job knows which model to try first, and which files it reads.
+        // The job uses these to check the model early, and to list the files that it reads.
         job.config.linking.aligner = options.aligner();
         job.config.linking.lists.dictionary.clone_from(&options.dictionary);
         Ok(Request { read: &self.read, job, options })
@@ -83,7 +83,8 @@ impl Request<'_> {
         self.read.corpus(&mut self.job, context)
     }
 
-    /// Pharaoh's numbers mean something only if the reader counts words as the aligner did.
+    /// Reads the corpus and fits the aligner. Pharaoh output has only word indices, so for text without spaces
+    /// the user must say how words are split.
     fn prepare(mut self, is_pharaoh: bool, output: &Output) -> Result<(Corpus, WordAligner)> {
         let context = output.context();
         let corpus = self.corpus(&context)?;
@@ -101,10 +102,11 @@ impl Request<'_> {
 
 #[derive(Args)]
 pub struct Align {
-    /// Carry the labels of this CoNLL file from the first side to the second, and print those in place of links
+    /// Project the labels of this CoNLL file from the first side onto the second, and print CoNLL instead of
+    /// links
     #[arg(long, value_name = "FILE", conflicts_with = "html")]
     project: Option<PathBuf>,
-    /// Leave out each sentence with a span that no sure link carries over
+    /// Leave out each sentence in which a span has no confident link
     #[arg(long, requires = "project")]
     drop_unsure: bool,
     #[command(flatten)]
@@ -161,9 +163,9 @@ impl Align {
         let context = output.context();
         let corpus = request.corpus(&context)?;
         let labels = Labels::read(path, &corpus)?;
-        // In running text a name must not take the comma after it along.
+        // If the text is not tokenized, split off punctuation so that a projected name does not include a comma.
         if !labels.are_tokenized {
-            request.options.scoring.words.get_or_insert(Words::Unicode);
+            request.options.scoring.words.get_or_insert(Segmenter::Unicode);
         }
         let aligner = jobs::align::run(&corpus, &request.options, &context)?;
 
@@ -214,7 +216,8 @@ impl Lexicon {
                 translation;
             let mut row =
                 format!("{source}\t{target}\t{links}\t{target_given_source:.4}\t{source_given_target:.4}");
-            // Between these marks, a spreadsheet takes no sentence for a formula or a quoted cell.
+            // Enclosing a sentence in these marks stops a spreadsheet from reading it as a formula or a quoted
+            // cell.
             for sentence in example.iter().flatten() {
                 row += &format!("\t“{}”", Vec::from_iter(sentence.split_whitespace()).join(" "));
             }

@@ -116,7 +116,7 @@ fn check(config: &AlignerConfig, output: &mut Output) -> Result<()> {
     Ok(())
 }
 
-/// Gives a built-in neural backend that has no model a generated one, which lasts as long as the folder.
+/// Gives a built-in neural backend a generated test model if it names none. The returned folder holds the model.
 fn with_tiny_model(config: &mut AlignerConfig) -> Result<tempfile::TempDir> {
     let folder = tempfile::tempdir()?;
     if config.model.is_none() && matches!(config.backend.as_deref(), Some("candle" | "onnx" | "libtorch")) {

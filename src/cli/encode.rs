@@ -35,10 +35,10 @@ pub struct Encode {
     /// Unigram: list the N likeliest segmentations with their probabilities
     #[arg(long, value_name = "N", group = "variant", conflicts_with = "input", value_parser = clap::value_parser!(u16).range(1..))]
     nbest: Option<u16>,
-    /// Unigram: draw a segmentation by its probability to the power ALPHA
+    /// Unigram: sample a segmentation in proportion to its probability to the power ALPHA
     #[arg(long, value_name = "ALPHA", group = "variant")]
     sample: Option<f64>,
-    /// BPE: skip each merge with probability P
+    /// BPE-dropout: skip each merge with probability P
     #[arg(long, value_name = "P", group = "variant")]
     dropout: Option<f64>,
     /// The seed for --sample and --dropout
@@ -106,7 +106,7 @@ impl Encode {
         output.report(&found, lines)
     }
 
-    /// The positions of the text on line `number`.
+    /// Encodes the text of line `number` into positions.
     fn positions(
         &self,
         tokenizer: &GroupedTokenizer,
@@ -114,7 +114,7 @@ impl Encode {
         number: u64,
     ) -> Result<Vec<Position>, Error> {
         let Some(draw) = self.draw() else { return tokenizer.encode_positions(text, self.options) };
-        // Each line has a seed of its own, so that threads can take them in any order.
+        // Seeding each line separately makes the result independent of the thread count.
         let seed = self.seed.wrapping_add((number - 1) << 32);
         let ids = tokenizer.tokenizer().encode_drawn(
             text,
@@ -169,7 +169,7 @@ impl Encode {
 pub struct Decode {
     /// A tokenizer: a folder or a Hub name
     dir: PathBuf,
-    /// What `encode --ids` printed
+    /// Token ids, as `encode --ids` prints them
     #[arg(value_name = "ID", required_unless_present = "input", conflicts_with = "input")]
     ids: Vec<String>,
     /// Decode each line of FILE; - is standard input

@@ -41,7 +41,7 @@ fn lines(explanation: &Explanation) -> Vec<String> {
             "  text: {}",
             Vec::from_iter(merge.words.iter().map(|word| word.join(" "))).join(" | ")
         ));
-        let is_gone = |token: &&String| !merge.words.iter().flatten().any(|own| own == *token);
+        let is_gone = |token: &&String| !merge.words.iter().flatten().any(|other| other == *token);
         let gone = Vec::from_iter(
             explanation.merges[..number].iter().map(|earlier| &earlier.token).filter(is_gone).cloned(),
         );

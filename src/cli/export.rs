@@ -15,7 +15,7 @@ use crate::tokenizer::GroupedTokenizer;
 pub struct Export {
     /// A tokenizer: a folder or a Hub name
     dir: PathBuf,
-    /// Write the weights for sharing vectors between translations, as safetensors
+    /// Write the weights by which translations share embeddings, as safetensors
     #[arg(long, value_name = "FILE", group = "what")]
     sharing: Option<PathBuf>,
     /// Write a rank file for tiktoken, and print its pattern and special tokens

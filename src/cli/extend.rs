@@ -21,17 +21,17 @@ use crate::tokenizer::GroupedTokenizer;
 pub struct Extend {
     /// A BPE, Unigram or WordPiece tokenizer: a folder or a Hub name
     dir: PathBuf,
-    /// The new text: one document a line, or the "text" field of any format
+    /// Text in the new language or domain: one document per line, or the "text" field of any format
     #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
     text: Vec<Source>,
 
-    /// The folder to save in; new-tokens.json there lists each new token's old pieces
+    /// The folder to save in; its new-tokens.json lists the old tokens that spell each new one
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Old text that must be encoded as before
+    /// Text whose token ids must not change
     #[arg(long, value_name = "FILE", num_args = 1..)]
     keep: Vec<Source>,
-    /// Old text on which to report what changed
+    /// Text in the original language, on which to report how many documents change
     #[arg(long, value_name = "FILE", num_args = 1..)]
     old: Vec<Source>,
     #[command(flatten)]

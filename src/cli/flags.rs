@@ -1,5 +1,5 @@
-//! Between a job's options and the command line: laying flags over a `--config` file, and spelling settings
-//! as flags.
+//! Connects a job's options to the command line: applies flags on top of a `--config` file, and rewrites the
+//! settings that a message names as flags.
 
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
@@ -17,7 +17,7 @@ pub struct Flags<T> {
 }
 
 impl<T: FromArgMatches> Flags<T> {
-    /// Sets in `options` what the flags give, and leaves the rest.
+    /// Overrides the fields of `options` whose flags were typed.
     pub fn lay_over(&self, options: &mut T) -> Result<()> {
         Ok(options.update_from_arg_matches(&self.typed)?)
     }
@@ -57,7 +57,7 @@ impl<T> FromArgMatches for Flags<T> {
 
 static LONG_FLAGS: OnceLock<BTreeSet<String>> = OnceLock::new();
 
-/// Tells [`respelled`] which flags there are.
+/// Records the program's flags for [`respelled`].
 pub fn learn(program: &Command) {
     LONG_FLAGS.get_or_init(|| {
         let flags = program.get_subcommands().flat_map(Command::get_arguments);
@@ -68,9 +68,12 @@ pub fn learn(program: &Command) {
 /// `message` with each setting that it names in backticks written as its flag.
 pub fn respelled(message: &str) -> String {
     let mut spelled = message.to_owned();
-    for flag in LONG_FLAGS.get().into_iter().flatten().filter(|_| message.contains('`')) {
+    if !message.contains('`') {
+        return spelled;
+    }
+    for flag in LONG_FLAGS.get().into_iter().flatten() {
         let setting = format!("`{}`", flag.replace('-', "_"));
-        // Advice is written so that it can be pasted.
+        // Phrase the advice so that it can be pasted into a command.
         spelled = spelled.replace(&format!("set {setting} to "), &format!("give --{flag} "));
         spelled = spelled.replace(&setting, &format!("--{flag}"));
     }

@@ -19,7 +19,7 @@ use crate::eval::{self, Reach};
 use crate::tokenizer::GroupedTokenizer;
 use crate::traits::Tokenize;
 
-/// Where the groups that are shown stand among all, by how often they occur, in percent.
+/// The frequency percentiles at which example groups are picked.
 const TYPICAL_PLACES: [usize; 5] = [3, 8, 16, 30, 50];
 
 fn member_with_language(tokenizer: &GroupedTokenizer, id: u32) -> String {
@@ -30,7 +30,7 @@ fn member_with_language(tokenizer: &GroupedTokenizer, id: u32) -> String {
     }
 }
 
-/// A few groups of words, from common to rare. The strongest groups would be mostly names.
+/// A few example groups, from common to rare. The highest-scoring groups would be mostly names.
 pub fn typical_groups(tokenizer: &GroupedTokenizer) -> Result<Vec<&Vec<u32>>> {
     let Some(counts) = tokenizer.counts()? else { return Ok(Vec::new()) };
     let occurrences = counts.occurrences(tokenizer.vocab_size());
@@ -49,7 +49,7 @@ pub fn reach_line(Reach { language, against, reach, pairs, .. }: &Reach, what: &
     format!("reach of {language} against {against}: {reach:.1}% ({pairs} {what})")
 }
 
-/// The sizes, and then `groups`, a line each.
+/// A line with the vocabulary's sizes, followed by one line for each of `groups`.
 pub fn summary_lines(tokenizer: &GroupedTokenizer, groups: &[&Vec<u32>]) -> Vec<String> {
     let Summary { vocab_size, num_groups, grouped_tokens, group_sizes, modifier_translations } =
         Summary::new(tokenizer);
@@ -90,8 +90,8 @@ fn evidence_lines(word: &str, group: &Group<'_>) -> Vec<String> {
     [format!("{}: [{members}]", quoted(word))].into_iter().chain(table(&rows)).collect()
 }
 
-/// Where a new token's row comes from.
-fn lesson(tokenizer: &Tokenizer, token: &NewToken) -> String {
+/// Describes which source tokens a new token's embedding was initialised from.
+fn initialisation(tokenizer: &Tokenizer, token: &NewToken) -> String {
     let text = |id| quoted(&tokenizer.token_text(id).unwrap_or_default());
     if token.taught.is_empty() {
         return format!(
@@ -100,7 +100,7 @@ fn lesson(tokenizer: &Tokenizer, token: &NewToken) -> String {
         );
     }
     let shares = token.taught.iter().map(|&(id, share)| format!("{} {:.0}%", text(id), 100.0 * share));
-    format!("taught: {}", Vec::from_iter(shares).join(", "))
+    format!("initialised from: {}", Vec::from_iter(shares).join(", "))
 }
 
 #[derive(Args)]
@@ -137,7 +137,10 @@ impl Inspect {
             let taught =
                 Vec::from_iter(tokenizer.new_tokens()?.into_iter().filter(|token| !token.taught.is_empty()));
             if !taught.is_empty() {
-                lines.push(format!("{} new tokens were taught a meaning, such as:", taught.len()));
+                lines.push(format!(
+                    "{} new tokens were initialised from aligned source tokens, such as:",
+                    taught.len()
+                ));
             }
             for token in
                 taught.iter().step_by(taught.len().div_ceil(self.limit.max(1)).max(1)).take(self.limit)
@@ -145,7 +148,7 @@ impl Inspect {
                 lines.push(format!(
                     "  {}  {}",
                     member_with_language(&tokenizer, token.id),
-                    lesson(tokenizer.tokenizer(), token)
+                    initialisation(tokenizer.tokenizer(), token)
                 ));
             }
             return output.report(&data, lines);
@@ -154,14 +157,14 @@ impl Inspect {
         let mut groups = BTreeMap::new();
         let mut lines = Vec::new();
         for word in &self.word {
-            // A word that is no token as it is written may be one inside a sentence.
+            // If the word is not a token as typed, try it with a leading space.
             let plain = tokenizer.tokenizer();
             let id = plain.find(word).or_else(|error| plain.forms(word).first().copied().ok_or(error))?;
             let group = Group::of(id, &tokenizer, assessment.as_ref());
             lines.extend(evidence_lines(word, &group));
             let mut data = json!(group);
             if let Some(token) = added.iter().find(|token| token.id == id) {
-                lines.push(format!("  {}", lesson(plain, token)));
+                lines.push(format!("  {}", initialisation(plain, token)));
                 data["taught"] = token
                     .taught
                     .iter()
@@ -208,8 +211,8 @@ impl EvalGroups {
         }
         if !self.pairs.is_empty() {
             let found = eval::reach(&tokenizer, &Corpus::read(&self.pairs, &options, &output.progress)?)?;
-            lines.extend(found.iter().map(|own| reach_line(own, "pairs")));
-            // The figures of the first pair's second language stand at the top.
+            lines.extend(found.iter().map(|reach| reach_line(reach, "pairs")));
+            // The top-level keys of the JSON hold the figures for the second language of the first pair.
             for key in ["reach", "confirmed", "by_chance"] {
                 data[key] = json!(found.first())[key].take();
             }

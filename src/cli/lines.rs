@@ -54,8 +54,8 @@ pub fn convert_lines(
     ordered_map(std::iter::from_fn(|| next_block().transpose()), work, |text| Ok(output.write(&text)?))
 }
 
-/// Each id's digits and a space, and in the last byte how many that makes. Looking an id up is much faster
-/// than formatting it.
+/// A table of each id's decimal digits and a space, with their length in the last byte. Looking an id up is much
+/// faster than formatting it.
 pub struct Numerals(Vec<[u8; 8]>);
 
 impl Numerals {

@@ -9,9 +9,9 @@ mod explain;
 mod export;
 mod extend;
 mod flags;
+mod help;
 mod inspect;
 mod lines;
-
 mod output;
 mod pack;
 mod pairs;
@@ -27,15 +27,16 @@ use std::sync::Arc;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use kintok_base::error::Error;
 
-use crate::context::Refiner;
+use crate::traits::runtime::ModelRuntime;
 use output::Output;
 
 pub use output::terminal_progress;
 
-/// A refiner runs Python on one of the threads, and that expects as much as a main thread has.
+/// The stack size of worker threads. `adapt` may run Python on one, which needs as much stack as a main thread.
 pub const STACK_BYTES: usize = 16 << 20;
 
-/// Train multilingual tokenizers whose tokens are grouped with their translations.
+/// Align the tokens of translations, to train a grouped tokenizer or to adapt a pretrained model to a new
+/// language.
 #[derive(Parser)]
 #[command(name = "kintok", version, max_term_width = 110)]
 struct Cli {
@@ -54,7 +55,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Make a pretrained model work in a new language, from sentence pairs
+    /// Adapt a pretrained model to a new language, from sentence pairs
     Adapt(Box<adapt::Adapt>),
     /// Train a tokenizer, and group the tokens that translate each other
     Train(Box<train::Train>),
@@ -64,7 +65,7 @@ enum Command {
     Encode(Box<encode::Encode>),
     /// Turn ids into text
     Decode(encode::Decode),
-    /// Print the pairs that sources hold, to check them before a long run
+    /// Print the sentence pairs that kintok reads from sources, to check or clean them
     Pairs(Box<pairs::Pairs>),
     /// Print word links in Pharaoh format, one line for each pair
     Align(Box<align::Align>),
@@ -72,13 +73,13 @@ enum Command {
     Lexicon(Box<align::Lexicon>),
     /// Count the links in one shard of a corpus
     Count(Box<train::Count>),
-    /// Make the groups anew from saved link counts
+    /// Rebuild the groups from saved link counts, with other settings
     Regroup(Box<train::Regroup>),
     /// Add tokens for a new language or domain to a tokenizer
     Extend(Box<extend::Extend>),
-    /// Write the weights for sharing, or a rank file for tiktoken
+    /// Write the embedding-sharing weights, or a rank file for tiktoken
     Export(export::Export),
-    /// Encode documents into arrays that numpy can map
+    /// Tokenize documents into memory-mappable arrays for a training run
     Pack(Box<pack::Pack>),
     /// Compare tokenizers on each language
     Stats(Box<stats::Stats>),
@@ -89,6 +90,11 @@ enum Command {
     Eval(Eval),
     /// List the backends and plugins with their devices, or check them
     Backends(Box<backends::Backends>),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
@@ -120,6 +126,11 @@ impl Command {
             Self::Eval(Eval::Groups(command)) => command.run(output),
             Self::Eval(Eval::Alignment(command)) => command.run(output),
             Self::Backends(command) => command.run(output),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "kintok", &mut script);
+                Ok(output.write(&script)?)
+            }
         }?;
         Ok(output.flush()?)
     }
@@ -131,7 +142,7 @@ pub fn run() -> ExitCode {
     ExitCode::from(run_with(std::env::args_os(), None))
 }
 
-/// Has Ctrl-C and SIGTERM remove all unfinished outputs before they end the process. [`run`] calls this.
+/// Makes Ctrl-C and SIGTERM remove all unfinished outputs before they end the process. [`run`] calls this.
 pub fn clean_up_on_signals() {
     // It fails only if the program has a handler of its own, which then stays.
     #[cfg(windows)]
@@ -150,14 +161,13 @@ pub fn clean_up_on_signals() {
     }
 }
 
-/// clap would take `-:en,fr`, standard input with its columns, for a flag.
+/// Rewrites `-:en,fr`, which means standard input with its columns, since clap would parse it as a flag.
 fn spell_out_standard_input(arguments: &mut [OsString]) {
     let takes_text =
         arguments.iter().any(|argument| ["encode", "explain"].iter().any(|command| argument == command));
     for index in 1..arguments.len() {
         let is_source = !takes_text && arguments[index - 1] != "--pattern";
-        if let Some(columns) =
-            arguments[index].to_str().and_then(|text| text.strip_prefix("-:")).filter(|_| is_source)
+        if is_source && let Some(columns) = arguments[index].to_str().and_then(|text| text.strip_prefix("-:"))
         {
             arguments[index] = format!("/dev/stdin:{columns}").into();
         }
@@ -166,7 +176,7 @@ fn spell_out_standard_input(arguments: &mut [OsString]) {
 
 fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     spell_out_standard_input(&mut arguments);
-    let mut command = Cli::command();
+    let mut command = help::with_short_help(Cli::command());
     flags::learn(&command);
     Cli::from_arg_matches(&command.try_get_matches_from_mut(arguments)?)
 }
@@ -174,7 +184,7 @@ fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
 /// Runs the command line on `arguments`, the program's name first. Returns 0, or 2 for bad usage, or 1.
 pub fn run_with(
     arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
-    refiner: Option<Arc<dyn Refiner>>,
+    runtime: Option<Arc<dyn ModelRuntime>>,
 ) -> u8 {
     let cli = match parse(arguments.into_iter().map(Into::into).collect()) {
         Ok(parsed) => parsed,
@@ -189,9 +199,9 @@ pub fn run_with(
         .build();
     let outcome = pool
         .map_err(anyhow::Error::from)
-        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet, refiner))));
+        .and_then(|pool| pool.install(|| cli.command.run(&mut Output::new(cli.json, cli.quiet, runtime))));
     let Err(error) = outcome else { return 0 };
-    // A reader such as `head` has seen all that it wanted.
+    // A closed pipe is not an error: a reader such as `head` has all that it wants.
     if error
         .downcast_ref::<std::io::Error>()
         .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)

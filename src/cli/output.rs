@@ -14,13 +14,14 @@ use serde::Serialize;
 
 use super::flags::respelled;
 use super::report::Page;
-use crate::context::{Context, Refiner};
+use crate::context::Context;
+use crate::traits::runtime::ModelRuntime;
 
 /// How often a log file gets a line of progress.
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
 pub fn to_stderr(line: &str) {
-    // With standard error closed there is nobody to tell.
+    // If standard error is closed, there is nowhere to report that.
     let _ = writeln!(io::stderr(), "{line}");
 }
 
@@ -108,23 +109,23 @@ impl Html {
 
 /// The files of the tokenizer `name`, which a command reads and must not write over.
 pub fn tokenizer_files(name: &std::path::Path) -> Vec<PathBuf> {
-    let own = ["tokenizer.json", "tokenizer_config.json", "groups.json"].map(|file| name.join(file));
-    own.into_iter().chain([name.to_owned()]).collect()
+    let files = ["tokenizer.json", "tokenizer_config.json", "groups.json"].map(|file| name.join(file));
+    files.into_iter().chain([name.to_owned()]).collect()
 }
 
 pub struct Output {
     pub json: bool,
     pub progress: Progress,
 
-    refiner: Option<Arc<dyn Refiner>>,
+    runtime: Option<Arc<dyn ModelRuntime>>,
     stdout: BufWriter<Stdout>,
 }
 
 impl Output {
-    pub fn new(json: bool, quiet: bool, refiner: Option<Arc<dyn Refiner>>) -> Self {
+    pub fn new(json: bool, quiet: bool, runtime: Option<Arc<dyn ModelRuntime>>) -> Self {
         Self {
             json,
-            refiner,
+            runtime,
             progress: Progress::new(terminal_progress(quiet)),
             stdout: BufWriter::with_capacity(1 << 16, io::stdout()),
         }
@@ -132,7 +133,7 @@ impl Output {
 
     pub fn context(&self) -> Context {
         let mut context = Context::new(self.progress.clone());
-        context.refiner.clone_from(&self.refiner);
+        context.runtime.clone_from(&self.runtime);
         context
     }
 

@@ -36,7 +36,8 @@ fn total_line(verb: &str, packed: &Packed) -> String {
 
 fn summary(packed: &Packed, options: &PackOptions) -> Vec<String> {
     let mut lines = vec![total_line("packed", packed)];
-    for source in packed.sources.iter().filter(|_| packed.sources.len() > 1 || options.switch.is_some()) {
+    let listed = if packed.sources.len() > 1 || options.switch.is_some() { &packed.sources[..] } else { &[] };
+    for source in listed {
         let share = 100.0 * source.tokens as f64 / packed.tokens.max(1) as f64;
         let mut line = format!("  {}: {} tokens, {share:.1}%", source.source, source.tokens);
         if source.tokens != source.own_tokens {

@@ -51,7 +51,8 @@ impl Printer {
 }
 
 impl Pairs {
-    /// The aligner must see all the pairs before it can score one.
+    /// Prints the pairs that reach `--min-score`. The aligner must be fitted on all pairs before it can score
+    /// one.
     fn print_sound(&self, job: &Job, printer: &mut Printer, output: &mut Output) -> Result<Vec<Report>> {
         let corpus = Corpus::read(&job.sources, &job.options, &output.progress)?;
         self.read.expect_table(&Vec::from_iter(corpus.reports().iter().map(|report| report.format)))?;

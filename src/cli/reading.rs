@@ -16,19 +16,19 @@ use crate::jobs::train::Job;
 #[derive(Args, Default, Serialize)]
 #[command(next_help_heading = "Reading")]
 pub struct SourceFlags {
-    /// The fields that hold the text, for sources without their own :A,B
+    /// The columns that hold the text, for sources that do not name them with :A,B
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     columns: Vec<String>,
-    /// The language of each column, where its name does not tell
+    /// The language of each column, if the column's name does not say
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     languages: Vec<String>,
-    /// Read the first N rows in all, source by source
+    /// Read only the first N rows, counted across all sources
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
     /// Report each broken record and go on
     #[arg(long)]
     skip_bad: bool,
-    /// The format, if the content does not tell
+    /// The format, if it cannot be detected from the content
     #[arg(long)]
     format: Option<Format>,
     /// The text encoding, such as windows-1251 or shift_jis
@@ -52,14 +52,14 @@ pub struct SourceFlags {
 }
 
 impl SourceFlags {
-    /// Sets in each source what the flags give, and refuses those that apply to none.
+    /// Applies the flags to each source, and refuses a flag that applies to none of them.
     pub fn apply(&self, sources: &mut [Source]) -> Result<()> {
         for source in sources.iter_mut() {
-            for (own, given) in
+            for (named, given) in
                 [(&mut source.columns, &self.columns), (&mut source.languages, &self.languages)]
             {
-                if own.is_empty() {
-                    own.clone_from(given);
+                if named.is_empty() {
+                    named.clone_from(given);
                 }
             }
             self.apply_to_any(source);
@@ -84,7 +84,7 @@ impl SourceFlags {
         Ok(())
     }
 
-    /// Sets what does not depend on how a source is laid out.
+    /// Applies the flags that suit any source, whatever its columns.
     pub fn apply_to_any(&self, source: &mut Source) {
         source.skip_bad |= self.skip_bad;
         source.encoding = self.encoding.clone().or(source.encoding.take());
@@ -128,12 +128,12 @@ impl ReadFlags {
     /// The `--config` file, with the sources and flags of the command line in place of its own.
     pub fn job(&self, pairs: &[Source], texts: &[Source]) -> Result<Job> {
         let mut job = self.config.as_ref().map(Job::from_file).transpose()?.unwrap_or_default();
-        for (own, given) in [(&mut job.sources, pairs), (&mut job.texts, texts)] {
+        for (configured, given) in [(&mut job.sources, pairs), (&mut job.texts, texts)] {
             if !given.is_empty() {
-                *own = given.to_vec();
+                *configured = given.to_vec();
             }
         }
-        // Pairs and documents are seldom laid out alike, so the flags describe the pairs if there are any.
+        // Pairs and documents seldom share a layout, so the flags apply to the pairs if there are any.
         self.sources.apply(if job.sources.is_empty() { &mut job.texts } else { &mut job.sources })?;
         if self.pivot.is_some() && job.sources.is_empty() {
             return Err(usage("--pivot has no effect without --pairs; remove it"));

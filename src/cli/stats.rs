@@ -69,7 +69,8 @@ impl Stats {
         }
         let rows = [HEADINGS.map(String::from).into()].into_iter().chain(comparison.rows.iter().map(cells));
         let mut lines = table(&Vec::from_iter(rows));
-        for row in comparison.rows.iter().take(tokenizers.len()).filter(|_| !self.options.pairs.is_empty()) {
+        let with_gini = if self.options.pairs.is_empty() { 0 } else { tokenizers.len() };
+        for row in comparison.rows.iter().take(with_gini) {
             lines
                 .extend(row.gini.map(|gini| {
                     format!("{}: the costs have a Gini coefficient of {gini:.3}", row.tokenizer)

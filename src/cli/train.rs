@@ -72,14 +72,17 @@ impl Train {
         }
 
         let folder = &mut job.config.folder;
-        if let Some(special) = folder.special_tokens.as_mut().filter(|_| self.flags.has("special_tokens")) {
+        if self.flags.has("special_tokens")
+            && let Some(special) = folder.special_tokens.as_mut()
+        {
             split_at_commas(special);
         }
         if self.flags.has("additional_tokens") {
             split_at_commas(&mut folder.additional_tokens);
         }
-        // The flag takes a file, or the template itself.
-        if let Some(template) = folder.chat_template.as_mut().filter(|_| self.flags.has("chat_template"))
+        // The flag's value is either a file or the template itself.
+        if self.flags.has("chat_template")
+            && let Some(template) = folder.chat_template.as_mut()
             && !template.contains("{{")
             && !template.contains("{%")
         {
@@ -109,7 +112,10 @@ fn report_saved(
     // One line for each language, against the first that it is paired with.
     let mut shown = HashSet::new();
     lines.extend(
-        reach.iter().filter(|own| shown.insert(&own.language)).map(|own| reach_line(own, "held-back pairs")),
+        reach
+            .iter()
+            .filter(|reach| shown.insert(&reach.language))
+            .map(|reach| reach_line(reach, "held-out pairs")),
     );
     output.report(&data, lines)?;
     output.flush()?;
@@ -169,7 +175,7 @@ pub struct Regroup {
     /// The folder to save in [default: DIR]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Use kintok's default rule, as --classic=no does
+    /// Use kintok's default rule; the same as --classic=no
     #[arg(long, conflicts_with = "classic")]
     no_classic: bool,
     #[command(flatten)]

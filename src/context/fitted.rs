@@ -8,27 +8,28 @@ use kintok_base::error::Result;
 use kintok_base::{files, output};
 use serde::{Deserialize, Serialize};
 
-use crate::linking::{Probe, StatisticalLinker, Weight};
+use crate::linking::{Calibration, Probe, StatisticalLinker};
 use crate::traits::Linker;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Fitted {
-    /// It names the languages even if it has learned nothing.
+    /// The statistical aligner. It records the languages even if it was not fitted.
     pub statistical: StatisticalLinker,
-    pub(super) outsiders: Outsiders,
-    /// For each choice, the pairs that its advisers are still to be weighed on.
+    pub(super) externals: ExternalState,
+    /// For each linker spec, the pairs on which its priors are still to be calibrated.
     pub(super) probes: Vec<Probe>,
-    /// The outsiders that give links, ready to do so.
+    /// The fitted external aligners that return links, by name.
     #[serde(skip)]
     pub(super) linkers: BTreeMap<String, Arc<dyn Linker>>,
 }
 
-/// What is known of each outsider, by its name.
+/// The saved state of each external aligner, by its name.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Outsiders {
-    pub weights: BTreeMap<String, Vec<Weight>>,
-    /// What each that gives links has learned, if it says.
+pub(super) struct ExternalState {
+    #[serde(rename = "weights")]
+    pub calibrations: BTreeMap<String, Vec<Calibration>>,
+    /// The serialised state of each one that returns links, if it has any.
     pub linkers: BTreeMap<String, Option<String>>,
 }
 
@@ -38,7 +39,7 @@ struct SavedAligner<'a> {
     #[serde(flatten)]
     statistical: &'a StatisticalLinker,
     #[serde(flatten)]
-    outsiders: &'a Outsiders,
+    externals: &'a ExternalState,
 }
 
 impl Fitted {
@@ -47,12 +48,12 @@ impl Fitted {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        let saved = SavedAligner { statistical: &self.statistical, outsiders: &self.outsiders };
+        let saved = SavedAligner { statistical: &self.statistical, externals: &self.externals };
         output::write(path, files::to_json(&saved))
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let (statistical, outsiders) = StatisticalLinker::load_with(path)?;
-        Ok(Self { statistical, outsiders, ..Self::default() })
+        let (statistical, externals) = StatisticalLinker::load_with(path)?;
+        Ok(Self { statistical, externals, ..Self::default() })
     }
 }

@@ -1,8 +1,8 @@
-//! What a caller lends a job besides its options, and which linker each source then gets.
+//! What a caller supplies to a job besides its options, and the linker that each source then gets.
 
-mod choice;
 mod fitted;
 mod linkers;
+mod resolve;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,14 +14,15 @@ use kintok_base::progress::Progress;
 use crate::aligners::AlignerConfig;
 use crate::linking::KeptVectors;
 use crate::registry;
+use crate::traits::runtime::ModelRuntime;
 use crate::traits::{Aligner, Linker};
 
 pub(crate) use fitted::Fitted;
 pub(crate) use linkers::{Linkers, Units};
 
-/// Machines that count chunks of a corpus. Ray is one such.
+/// A set of machines that count the links in chunks of a corpus, such as a Ray cluster.
 pub trait Cluster: Send + Sync {
-    /// Announces so many `chunks`. Each worker makes a [`Counter`](crate::counting::Counter) from the `plan`.
+    /// Starts a run of `chunks` chunks. Each worker makes a [`Counter`](crate::counting::Counter) from the `plan`.
     fn start(&self, plan: String, chunks: usize) -> anyhow::Result<()>;
 
     /// Takes the next chunk.
@@ -31,16 +32,7 @@ pub trait Cluster: Send + Sync {
     fn next_counts(&self) -> anyhow::Result<Option<String>>;
 }
 
-/// Runs a model, for the steps of `adapt` that need to. The Python package has one that uses PyTorch.
-pub trait Refiner: Send + Sync {
-    /// Whether what it needs is installed.
-    fn is_available(&self) -> bool;
-
-    /// Does the `task` and says how it went. Both are JSON, as `jobs/adapt/refine.rs` defines them.
-    fn refine(&self, task: String) -> anyhow::Result<String>;
-}
-
-/// All that a job is given and that no file of settings could hold. Clones share the models that were loaded.
+/// The inputs of a job that a config file cannot hold. Clones share the models that were loaded.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Context {
@@ -48,12 +40,12 @@ pub struct Context {
     pub progress: Progress,
     /// The caller's aligner, for every source that names none of its own.
     pub aligner: Option<Arc<dyn Aligner>>,
-    /// The caller's linker, in place of any aligner, or with `link_rule` joint as the statistical one's adviser.
+    /// The caller's linker, in place of any aligner, or with `link_rule` joint as the statistical aligner's prior.
     pub linker: Option<Arc<dyn Linker>>,
     /// Where links are counted, if not in this process.
     pub cluster: Option<Arc<dyn Cluster>>,
-    /// What runs a model for `adapt`.
-    pub refiner: Option<Arc<dyn Refiner>>,
+    /// The runtime for the stages of `adapt` that run or train the model.
+    pub runtime: Option<Arc<dyn ModelRuntime>>,
     /// Whether every source gets the statistical aligner, whatever its own settings.
     is_statistical: bool,
     models: Arc<Mutex<HashMap<String, Arc<dyn Aligner>>>>,
@@ -61,12 +53,12 @@ pub struct Context {
 }
 
 impl Context {
-    /// Reports to `progress`, and lends nothing else.
+    /// A context that only reports to `progress`.
     pub fn new(progress: Progress) -> Self {
         Self { progress, ..Self::default() }
     }
 
-    /// The same, for a job that links by statistics alone.
+    /// A context for a job that uses only the statistical aligner.
     pub(crate) fn statistical(progress: Progress) -> Self {
         Self { is_statistical: true, ..Self::new(progress) }
     }

@@ -1,7 +1,7 @@
-//! The counts so far, saved so that a stopped run can go on.
+//! Checkpoints of the link counts, from which an interrupted run resumes.
 //!
-//! The vocabulary and the statistical model are not saved: both are deterministic and take a bounded
-//! time, and the fingerprint proves that the resumed run learned the same.
+//! The vocabulary and the statistical aligner are not saved. Both are deterministic and take bounded time, so the
+//! resumed run learns them again, and a fingerprint proves that it learned the same.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use kintok_base::{files, output};
 
 use crate::grouping::LinkCounts;
 
-/// Saving takes at most one part in this many of the time.
+/// The time between checkpoints is at least this many times the time that saving one takes.
 const COST_RATIO: u32 = 20;
 const EVERY: Duration = Duration::from_secs(5);
 
@@ -34,8 +34,8 @@ fn seconds(text: &str) -> anyhow::Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
-/// A job removes its checkpoint when its result is saved. If it fails after the linking, dropping this saves
-/// the finished counts, so that the next run need not link again.
+/// The checkpoint file of one job, which removes it once the result is saved. If the job fails after linking,
+/// dropping this value saves the finished counts, so that the next run need not link again.
 #[derive(Default)]
 pub(crate) struct Checkpoint {
     /// `None` for a job that saves nothing, and once saving has failed.
@@ -43,7 +43,7 @@ pub(crate) struct Checkpoint {
     every: Duration,
     fingerprint: String,
     due: Option<Instant>,
-    /// The number of chunks, and the counts of them all.
+    /// Once linking has finished: the number of chunks and their summed counts.
     finished: Option<(usize, Arc<LinkCounts>)>,
     progress: Progress,
 }
@@ -61,7 +61,7 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    /// How many of the `chunks` a run with this `fingerprint` has done, and their counts.
+    /// The number of chunks that an earlier run with this `fingerprint` finished, and their counts.
     pub(super) fn resume(&mut self, fingerprint: String, chunks: usize) -> Option<(usize, LinkCounts)> {
         self.fingerprint = fingerprint;
         self.due = Instant::now().checked_add(self.every);
@@ -106,7 +106,7 @@ impl Checkpoint {
 
     pub fn remove(mut self) {
         if let Some(path) = self.path.take() {
-            // A short run never wrote one.
+            // The file may not exist, since a short run never writes one.
             let _ = fs::remove_file(path);
         }
     }

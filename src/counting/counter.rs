@@ -18,7 +18,7 @@ use crate::traits::{Batch, Linked, Linker};
 /// Counts the links in chunks of one corpus.
 pub struct Counter {
     pub(super) plan: Plan,
-    /// The linker of each part that has pairs.
+    /// The linker for each source of the corpus, or `None` for a monolingual source.
     pub(super) linkers: Vec<Option<Arc<dyn Linker>>>,
 }
 
@@ -56,10 +56,11 @@ impl Counter {
         }
     }
 
-    /// Differs between any two runs whose links could differ. A run with a corrected `always` still resumes.
+    /// A hash of everything that decides the links. The user's `always` and `never` lists are left out, so a run
+    /// still resumes after they are corrected.
     fn fingerprint(&self, shard: Shard) -> String {
         let linkers: Vec<String> = self.linkers.iter().flatten().map(|linker| linker.fingerprint()).collect();
-        let super::plan::Shared { parts, columns, corpus, draw, known, .. } = &self.plan.shared;
+        let super::plan::Shared { parts, columns, corpus, draw, counted_before, .. } = &self.plan.shared;
         let run = (
             env!("CARGO_PKG_VERSION"),
             self.plan.tokenizer.to_json(),
@@ -67,7 +68,7 @@ impl Counter {
             columns,
             corpus,
             draw,
-            known,
+            counted_before,
             linkers,
             shard,
         );
@@ -96,7 +97,7 @@ impl Counter {
                 counts.add(&more?)?;
             }
             done += wave.len();
-            // A run that is told to stop saves first.
+            // If the user has cancelled the run, save a checkpoint before returning.
             let advanced = step.advance(corpus.pairs_in(wave));
             if checkpoint.is_due() || advanced.is_err() {
                 checkpoint.save(done, &counts);
@@ -121,15 +122,15 @@ impl Plan {
     ) -> Result<LinkCounts> {
         let chunks = corpus.pair_chunks();
         let step = progress.step("linking", "pairs", Some(corpus.pairs_in(&chunks)));
-        cluster.start(self.to_message(), chunks.len()).map_err(Error::Lent)?;
+        cluster.start(self.to_message(), chunks.len()).map_err(Error::Caller)?;
         for index in chunks {
-            cluster.submit(corpus.chunk(index)?.encode_to_vec()).map_err(Error::Lent)?;
-            // This is where a request to stop is seen.
+            cluster.submit(corpus.chunk(index)?.encode_to_vec()).map_err(Error::Caller)?;
+            // Reporting progress is also how a cancellation is noticed.
             step.advance(0)?;
         }
 
         let mut counts = self.empty_counts(Shard::ALL);
-        while let Some(json) = cluster.next_counts().map_err(Error::Lent)? {
+        while let Some(json) = cluster.next_counts().map_err(Error::Caller)? {
             let more = LinkCounts::from_json(&json)?;
             counts.add(&more)?;
             step.advance(more.pairs())?;

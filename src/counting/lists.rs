@@ -33,12 +33,12 @@ pub struct ListOptions {
 }
 
 impl ListOptions {
-    /// Every list.
+    /// The sources of all the lists.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.dictionary.iter().chain(&self.always).chain(&self.never)
     }
 
-    /// Every list, to say how it is read.
+    /// The sources of all the lists, so that reading options can be applied to them.
     pub fn sources_mut(&mut self) -> impl Iterator<Item = &mut Source> {
         self.dictionary.iter_mut().chain(&mut self.always).chain(&mut self.never)
     }
@@ -53,14 +53,14 @@ impl ListOptions {
     }
 }
 
-/// The lists as words, read before the long work starts.
+/// The word lists as text. They are read first, so that an error in one is found before training starts.
 pub(crate) struct Lists {
     dictionaries: Vec<PairList>,
     always: PairList,
     never: PairList,
 }
 
-/// The tokens that each side of `entry` can mean, the likeliest first.
+/// For each side of `entry`, the ids of the tokens that the word may refer to, the likeliest first.
 fn forms_of(entry: &Entry, list: &PairList, tokenizer: &Tokenizer) -> Result<[Vec<u32>; 2]> {
     let forms = entry.words.each_ref().map(|word| tokenizer.forms(word));
     if let Some(side) = forms.iter().position(Vec::is_empty) {
@@ -107,7 +107,7 @@ impl Lists {
         self.dictionaries.is_empty() && self.always.entries.is_empty()
     }
 
-    /// The dictionaries as a linker is offered them.
+    /// The dictionaries in the form that a linker is fitted on.
     pub fn dictionaries(&self) -> Vec<Dictionary> {
         let mut dictionaries = Vec::new();
         for list in &self.dictionaries {
@@ -129,7 +129,7 @@ impl Lists {
                 Err(fault) => faults.push(fault),
             }
         }
-        // All at once, so that one run is enough to repair the list.
+        // Report all bad entries together, so that the list can be repaired in one go.
         if !faults.is_empty() {
             let first = faults.remove(0);
             let Error::Input { file, line, message } = first else { return Err(first) };
@@ -138,11 +138,11 @@ impl Lists {
         }
         for entry in &self.never.entries {
             match forms_of(entry, &self.never, tokenizer) {
-                // To keep two words apart is to keep all their forms apart.
+                // A forbidden pair covers both words with and without a leading space.
                 Ok([first, second]) => {
                     knowledge.never.extend(first.iter().flat_map(|&a| second.iter().map(move |&b| [a, b])))
                 }
-                // What is no token is in no group, so the wish is met anyway.
+                // A word that is not a token is in no group, so the constraint already holds.
                 Err(error) => progress.note(error.to_string()),
             }
         }

@@ -3,8 +3,8 @@
 
 mod checkpoint;
 mod counter;
-mod held_back;
-mod known;
+mod deduplicate;
+mod held_out;
 mod lists;
 mod plan;
 
@@ -24,7 +24,7 @@ use crate::words::ScoreOptions;
 pub(crate) use checkpoint::Checkpoint;
 pub use checkpoint::Destination;
 pub use counter::Counter;
-pub(crate) use known::Known;
+pub(crate) use deduplicate::AlreadyCounted;
 pub use lists::ListOptions;
 
 pub(crate) use plan::Plan;
@@ -35,22 +35,22 @@ pub(crate) use plan::Plan;
 #[serde(default)]
 #[non_exhaustive]
 pub struct CountOptions {
-    /// Do as grouptok does: its split, default model, scores and rule
+    /// Reproduce grouptok: its pre-tokenizer, default model, scores and grouping rule
     #[arg(long)]
     pub classic: bool,
-    /// Take Pharaoh word links from FILE in place of an aligner
+    /// Read word links in Pharaoh format from FILE instead of running an aligner
     #[arg(long, value_name = "FILE")]
     pub links: Option<PathBuf>,
     /// Link only N rows, drawn at random; the vocabulary still sees all
     #[arg(long, value_name = "N")]
     pub sample: Option<u64>,
-    /// The seed of that draw
+    /// The seed for --sample
     #[arg(long, default_value_t)]
     pub seed: u64,
     /// How links are found.
     #[command(flatten)]
     pub aligner: AlignerConfig,
-    /// Which pairs are dropped first.
+    /// The filter that drops low-scoring pairs before counting.
     #[command(flatten)]
     #[serde(flatten)]
     pub scoring: ScoreOptions,
@@ -77,12 +77,12 @@ impl CountOptions {
         Ok(())
     }
 
-    /// The aligner's settings, with the preset applied.
+    /// The aligner's settings, with the `classic` preset applied.
     pub(crate) fn aligner(&self) -> AlignerConfig {
         AlignerConfig { classic: self.classic || self.aligner.classic, ..self.aligner.clone() }
     }
 
-    /// Settles each source's linker, and loads the models that this process will run.
+    /// Resolves each source's linker, and loads the models that this process will run.
     pub(crate) fn linkers(&self, corpus: &Corpus, context: &Context) -> Result<Linkers> {
         let mut context = context.clone();
         if let Some(path) = &self.links {
@@ -92,7 +92,7 @@ impl CountOptions {
             context.linker = Some(Arc::new(ImportedLinker::read(path, corpus)?));
         }
         let linkers = Linkers::choose(self.aligner(), &corpus.parts, Units::Tokens, &context)?;
-        // A cluster's driver may lack the workers' device.
+        // A cluster's driver may lack the workers' GPU, so only the workers load models.
         if context.cluster.is_none() {
             linkers.load()?;
         }

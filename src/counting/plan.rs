@@ -1,4 +1,5 @@
-//! What is learned from a bounded, seeded sample before any pair is counted.
+//! The counting plan: the languages and the fitted aligner, learned from a bounded, seeded sample before any pair
+//! is counted.
 
 use indexmap::IndexSet;
 use kintok_base::error::{Error, Result};
@@ -12,16 +13,16 @@ use kintok_vocab::Tokenizer;
 use serde::{Deserialize, Serialize};
 
 use super::lists::Lists;
-use super::{CountOptions, Known};
+use super::{AlreadyCounted, CountOptions};
 use crate::context::{Context, Fitted, Linkers, Units};
 use crate::grouping::{Knowledge, LinkCounts, Portion, Shard};
 use crate::linking::{Batched, Batcher, CorpusSample, FIT_BYTES, Languages, check_pairs, tokenize_rows};
 use crate::traits::{Sample, Sentence, Token};
 
-/// The bytes of pairs that unnamed languages are found from.
+/// The size in bytes of the sample from which unnamed languages are discovered.
 const DISCOVERY_BYTES: f64 = (2 << 20) as f64;
 
-/// All that workers share, so that each links a chunk as any other would.
+/// Everything that workers must share so that a chunk gets the same links on any of them.
 pub(crate) struct Plan {
     pub(super) tokenizer: Tokenizer,
     pub(super) shared: Shared,
@@ -31,19 +32,19 @@ pub(crate) struct Plan {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Shared {
     pub parts: Vec<Part>,
-    /// The language of each column of each part, unless it must be identified.
+    /// For each source, the language of each column. `None` means that each pair's languages are identified.
     pub columns: Vec<Option<Vec<usize>>>,
     pub languages: Languages,
     pub corpus: String,
     vocab_hash: String,
     pub knowledge: Knowledge,
     pub draw: RowDraw,
-    pub known: Known,
+    pub counted_before: AlreadyCounted,
     /// A hash of the linkers' settings and the draw, which all shards of a corpus must share.
     linking: String,
 }
 
-/// Which rows are linked: `taken` of `all`.
+/// The random sample of rows to link: `taken` rows out of `all`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct RowDraw {
     pub taken: u64,
@@ -51,30 +52,31 @@ pub(super) struct RowDraw {
     seed: u64,
 }
 
-/// The tokens that tell a language. Punctuation, numbers and fragments of words are much alike in many.
+/// The ids of a sentence's whole-word tokens, which identify its language. Punctuation, numbers and word
+/// fragments are left out because many languages share them.
 fn word_ids<'a>(Sentence { text, tokens, .. }: &'a Sentence<'_>) -> impl Iterator<Item = u32> + 'a {
     let words = tokens.iter().filter(|token| {
         text.get(token.span.clone())
-            .is_none_or(|own| own.contains(char::is_alphabetic) && !is_fragment(text, &token.span))
+            .is_none_or(|word| word.contains(char::is_alphabetic) && !is_fragment(text, &token.span))
     });
     words.map(|token| token.id)
 }
 
-/// Each column's index in `names`, or `None` for a part that names no language and may mix several.
+/// Each column's index in `names`, or `None` for a source that names no language and may mix several.
 fn name_columns(number: usize, part: &Part, names: &mut IndexSet<String>) -> Option<Vec<usize>> {
     if part.is_unnamed() {
         return None;
     }
-    let own = (1..)
+    let column_names = (1..)
         .zip(&part.languages)
         .map(|(column, name)| name.clone().unwrap_or_else(|| format!("und-{number}.{column}")));
-    let own: Vec<String> = own.collect();
-    // The order of the pairs puts a pivot first.
-    names.extend(part.pairs.iter().flatten().map(|&column| own[column].clone()));
-    Some(own.iter().filter_map(|name| names.get_index_of(name)).collect())
+    let column_names: Vec<String> = column_names.collect();
+    // Languages are numbered in the order of the column pairs, which puts a pivot language first.
+    names.extend(part.pairs.iter().flatten().map(|&column| column_names[column].clone()));
+    Some(column_names.iter().filter_map(|name| names.get_index_of(name)).collect())
 }
 
-/// Sees every row before any language is known: a sentence's language is its column.
+/// A batcher for use before the languages are known. It labels each sentence with its column index.
 struct ByColumn<'a>(&'a Plan);
 
 impl Batcher for ByColumn<'_> {
@@ -127,7 +129,7 @@ impl Plan {
         options: &CountOptions,
         linkers: &Linkers,
         lists: &Lists,
-        known: Known,
+        counted_before: AlreadyCounted,
         progress: &Progress,
     ) -> Result<Self> {
         check_pairs(corpus, progress)?;
@@ -147,7 +149,7 @@ impl Plan {
             knowledge: lists.resolve(tokenizer, progress)?,
             linking: files::hash(files::to_json(&(linkers.identity(), (draw.taken < all).then_some(draw)))),
             draw,
-            known,
+            counted_before,
         };
         let mut plan = Self { tokenizer: tokenizer.clone(), shared, fitted: Fitted::default() };
         plan.shared.languages.names = names.into_iter().collect();
@@ -156,7 +158,8 @@ impl Plan {
         }
 
         if linkers.needs_fitting() {
-            // Only the drawn rows reach the sample, so it is taken from that many more.
+            // With the `sample` option most rows are filtered out, so the byte budget is scaled up to make up for
+            // it.
             let bytes = FIT_BYTES * all as f64 / draw.taken.max(1) as f64;
             let dictionaries = lists.dictionaries();
             plan.fitted = linkers.fit(&CorpusSample::new(corpus, &plan, bytes, &dictionaries))?;
@@ -199,11 +202,11 @@ impl Plan {
         wants: &dyn Fn(u64) -> bool,
     ) -> Result<Batched<'a>> {
         let mut batched = self.batch(chunk, wants)?;
-        batched.batch.pairs.retain(|pair| !self.shared.known.skips(pair.number));
+        batched.batch.pairs.retain(|pair| !self.shared.counted_before.skips(pair.number));
         Ok(batched)
     }
 
-    /// The counts that those of a shard's chunks are added to.
+    /// Empty counts for `shard`, with its provenance filled in, to which its chunks' counts are added.
     pub fn empty_counts(&self, shard: Shard) -> LinkCounts {
         let linking = (shard != Shard::ALL).then(|| self.shared.linking.clone());
         let mut counts = self.blank_counts();
@@ -211,7 +214,7 @@ impl Plan {
             corpus: self.shared.corpus.clone(),
             shard,
             linking,
-            runs: self.shared.known.runs.clone(),
+            runs: self.shared.counted_before.runs.clone(),
         });
         counts.knowledge = self.shared.knowledge.clone();
         counts

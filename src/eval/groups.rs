@@ -31,7 +31,7 @@ pub struct GroupScore {
 fn words_by_group(tokenizer: &GroupedTokenizer) -> Vec<Vec<String>> {
     let ids = 0..tokenizer.vocab_size() as u32;
     let mut texts = ids.clone().filter_map(|id| tokenizer.unit_text(id));
-    // CoBPE and regex tokenizers keep spaces apart, so there a word has none.
+    // CoBPE and regex tokenizers do not attach spaces to words, so their word tokens have none.
     let marks_words = texts.any(|text| text.trim_matches(' ') != text && text.contains(is_letter))
         && tokenizer.tokenizer().modifiers().is_none();
     let mut groups = vec![Vec::new(); tokenizer.grouping().num_groups()];
@@ -73,7 +73,7 @@ pub fn score_groups(
     let targets: FxHashSet<&String> = translations.values().flatten().collect();
     let words: FxHashSet<&String> = groups.iter().flatten().collect();
 
-    // Only two words that the dictionary knows, one on each side, can be judged.
+    // A grouped pair of words is judged only if the dictionary has both, one on each side.
     let mut pairs = FxHashSet::default();
     for group in &groups {
         for source in group.iter().filter(|&word| translations.contains_key(word)) {

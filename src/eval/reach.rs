@@ -1,12 +1,17 @@
-//! Reach: how much of a language's running text the groups tie to its translation. It needs no dictionary.
+//! Reach: the share of a language's running text that the groups connect to its translation. It needs no
+//! dictionary.
 //!
-//! A token is confirmed if another member of its group stands in the translation. Reach is the share of the
-//! letters that lie in confirmed tokens, less the same share against unrelated sentences. So neither wrong
-//! groups, nor huge ones, nor smaller tokens raise it.
+//! A token is "confirmed" if another member of its group occurs in the translation.
+//!
+//! ```text
+//! reach = share of letters in confirmed tokens − the same share against an unrelated sentence
+//! ```
+//!
+//! The subtraction means that wrong groups, huge groups and shorter tokens do not raise it.
 
 use indexmap::IndexMap;
 use kintok_base::error::{Result, fail};
-use kintok_base::text::{Kind, kind};
+use kintok_base::text::{CharClass, kind};
 use kintok_corpus::Corpus;
 use serde::Serialize;
 
@@ -23,11 +28,11 @@ pub struct Reach {
     pub language: String,
     /// The language of its translations.
     pub against: String,
-    /// `confirmed` less `by_chance`.
+    /// `confirmed` minus `by_chance`.
     pub reach: f64,
-    /// The letters in tokens whose group has another member in the translation.
+    /// The share of letters in tokens whose group has another member in the translation.
     pub confirmed: f64,
-    /// The same against an unrelated sentence.
+    /// The same share, measured against an unrelated sentence.
     pub by_chance: f64,
     /// The pairs that it was measured on.
     pub pairs: usize,
@@ -40,13 +45,14 @@ type Lettered = Vec<(u32, usize)>;
 #[derive(Default)]
 pub(crate) struct ReachSample(IndexMap<[String; 2], Vec<[Lettered; 2]>>);
 
-/// A letter that is cut into bytes counts for its first token.
+/// Counts each token's letters. A letter that is split across byte tokens counts for the first.
 fn lettered(text: &str, tokens: &[Token]) -> Lettered {
     let (mut counted, mut start) = (Vec::new(), 0);
     for Token { id, span } in tokens {
         let end = text.ceil_char_boundary(span.end).max(start);
-        let own = &text[start.max(text.floor_char_boundary(span.start)).min(end)..end];
-        counted.push((*id, own.chars().filter(|&character| kind(character) == Kind::Letter).count()));
+        let covered = &text[start.max(text.floor_char_boundary(span.start)).min(end)..end];
+        counted
+            .push((*id, covered.chars().filter(|&character| kind(character) == CharClass::Letter).count()));
         start = end;
     }
     counted
@@ -82,7 +88,7 @@ impl ReachSample {
                         pairs
                             .iter()
                             .zip(sources)
-                            .map(|(own, other)| confirmed_letters(&own[side], &other[1 - side], grouping))
+                            .map(|(pair, other)| confirmed_letters(&pair[side], &other[1 - side], grouping))
                             .sum(),
                         letters,
                     )

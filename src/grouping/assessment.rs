@@ -1,11 +1,11 @@
-//! What a rule made of the counts, and why.
+//! The result of applying a grouping rule to link counts, with the reason for each decision.
 
 use kintok_base::error::{Result, fail};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::counts::{LinkCounts, add_to};
-use super::evidence::Findings;
+use super::evidence::RuleInput;
 use super::map::Grouping;
 use super::rules::{Edge, Outcome, Refusal, Rule};
 use super::{GroupingConfig, Limits};
@@ -13,7 +13,7 @@ use crate::traits::Tokenize;
 
 const LEFT_OUT_SHOWN: usize = 5;
 
-/// A token's strongest link to a group, or to a word that it was not grouped with.
+/// One token's links with a group: as a member, or as a candidate that was left out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Candidate {
@@ -34,17 +34,17 @@ pub struct Candidate {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Joined {
-    /// Its word is linked to the other's. The figures pool each word's cases.
+    /// It and the other token are linked as words. The link count and score pool all cases of each word.
     Linked,
-    /// It is another case of the other token.
+    /// It differs from the other token only in letter case or in a leading space.
     Form,
-    /// Most of its own links go to the other's word, for which it needs fewer.
+    /// Most of its links go to the other token's word. This is the fourth round, which needs fewer links.
     OwnLinks,
-    /// The other token joined it in that way.
+    /// The other token joined this one in the fourth round.
     Host,
 }
 
-/// Why a token's group is as it is.
+/// The links that explain a token's group.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Evidence {
@@ -59,9 +59,9 @@ pub struct Assessment {
     limits: Limits,
     grouping: Grouping,
     token_language: Vec<Option<String>>,
-    /// The token that stands for each unit's word.
+    /// For each unit, the head token of its word. See `evidence/words.rs`.
     heads: Vec<u32>,
-    /// Strongest first.
+    /// Every linked pair of words, by descending score.
     edges: Vec<Edge>,
     edges_of: FxHashMap<u32, Vec<usize>>,
     self_links: FxHashMap<u32, u64>,
@@ -84,18 +84,17 @@ impl Assessment {
             );
         }
         let limits = config.limits(counts, rule);
-        let findings = Findings::gather(counts, tokenizer, &limits);
-        let Outcome { grouping, heads, edges } = rule.apply(&findings)?;
+        let input = RuleInput::gather(counts, tokenizer, &limits);
+        let Outcome { grouping, heads, edges } = rule.apply(&input)?;
         let mut edges_of: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
         for (index, edge) in edges.iter().enumerate() {
             for end in edge.ends {
                 edges_of.entry(end).or_default().push(index);
             }
         }
-        let languages = findings.languages[..tokenizer.vocab_size()].iter();
-        let token_language = languages
-            .map(|language| language.map(|index| findings.counts.languages[index].clone()))
-            .collect();
+        let languages = input.languages[..tokenizer.vocab_size()].iter();
+        let token_language =
+            languages.map(|language| language.map(|index| input.counts.languages[index].clone())).collect();
         let mut self_links = FxHashMap::default();
         for ([first, second], &links) in counts.sections.values().flat_map(|section| &section.links) {
             if first.token() == second.token() {
@@ -105,12 +104,12 @@ impl Assessment {
         Ok(Self { limits: limits.clone(), grouping, token_language, heads, edges, edges_of, self_links })
     }
 
-    /// With the same groups under the numbers of `grouping`.
+    /// Replaces the groups with `grouping`, which must have the same groups under other numbers.
     pub(crate) fn numbered_as(self, grouping: Grouping) -> Self {
         Self { grouping, ..self }
     }
 
-    /// The settings that the rule had.
+    /// The settings that the rule was applied with.
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
@@ -134,14 +133,14 @@ impl Assessment {
 
     fn member(&self, id: u32, group: &[u32]) -> Candidate {
         let inside = Vec::from_iter(self.partners(id).filter(|(partner, _)| group.contains(partner)));
-        // In groups that an earlier rule made, a member may have joined by a claim that is now refused.
+        // Groups that were saved by an earlier rule may have a member whose claim the current rule refuses.
         let claims = inside.iter().filter(|(_, edge)| edge.claimant == Some(id));
-        let own = claims.min_by_key(|(_, edge)| edge.refusal.is_some());
+        let claim = claims.min_by_key(|(_, edge)| edge.refusal.is_some());
         let joining = inside.iter().find(|(_, edge)| edge.refusal.is_none());
-        let best = own.or(joining).or(inside.first());
+        let best = claim.or(joining).or(inside.first());
         let head = self.heads[id as usize];
         let joined = match best {
-            Some(&(host, _)) if own.is_some() => Some((Joined::OwnLinks, host)),
+            Some(&(host, _)) if claim.is_some() => Some((Joined::OwnLinks, host)),
             _ if head != id && group.contains(&head) => Some((Joined::Form, head)),
             Some(&(partner, edge)) => {
                 Some(edge.claimant.map_or((Joined::Linked, partner), |claimant| (Joined::Host, claimant)))
@@ -152,7 +151,7 @@ impl Assessment {
         Candidate { id, links, score, reason: None, joined }
     }
 
-    /// Whether the token is often linked to itself, as a name is.
+    /// Whether the token is often linked to itself in the other language, as names are.
     pub fn is_own_translation(&self, id: u32) -> bool {
         self.self_links.get(&id).is_some_and(|&links| links >= self.limits.min_link_count)
     }
@@ -166,7 +165,7 @@ impl Assessment {
         }
         let mut left_out: Vec<Candidate> = Vec::new();
         for (other, edge) in self.partners(id) {
-            // Two words can be linked in several language pairs, and the strongest comes first.
+            // Two words may be linked in several language pairs. Only the strongest is listed.
             let is_listed = group.contains(&other) || left_out.iter().any(|earlier| earlier.id == other);
             if !is_listed && (other as usize) < self.grouping.vocab_size() && left_out.len() < LEFT_OUT_SHOWN
             {
@@ -183,13 +182,13 @@ impl Assessment {
         Some(Evidence { members, left_out })
     }
 
-    /// The token that the word of `id` is linked to most strongly, with their score.
+    /// The token with the highest Dice score for the word of `id`, and that score.
     pub fn best_match(&self, id: u32) -> Option<(u32, f64)> {
         self.heads.get(id as usize)?;
         self.partners(id).next().map(|(partner, edge)| (partner, edge.score))
     }
 
-    /// The units past the vocabulary, such as CoBPE's modifiers, that are each other's best match.
+    /// The pairs of CoBPE modifiers that are each other's best match. Their ids lie beyond the vocabulary.
     pub fn modifier_pairs(&self) -> Vec<([u32; 2], f64)> {
         let found = self.edges.iter().filter(|edge| edge.refusal == Some(Refusal::MatchingModifiers));
         found.map(|edge| (edge.ends, edge.score)).collect()

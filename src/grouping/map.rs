@@ -28,7 +28,7 @@ pub struct Grouping {
     groups: Vec<Vec<u32>>,
 }
 
-/// `groups.json`. Only the two lists are needed.
+/// The content of `groups.json`. Only the two lists are required.
 #[derive(Deserialize)]
 pub(crate) struct GroupsFile {
     token_group: Vec<u32>,
@@ -45,7 +45,7 @@ impl GroupsFile {
         Ok((grouping.map_err(|cause| files::damaged(path, cause))?, file.rest))
     }
 
-    /// One key a line, which is easy to read and small.
+    /// Writes one key per line, which is readable without being large.
     pub fn to_json(grouping: &Grouping, extra: Map<String, Value>) -> String {
         let mut fields = Map::new();
         fields.insert("format_version".into(), FORMAT_VERSION.into());
@@ -62,7 +62,8 @@ impl GroupsFile {
 }
 
 impl Grouping {
-    /// From each token's group and member. `max_group_size` defaults to the least that fits.
+    /// Builds the map from each token's group and member. `max_group_size` defaults to the size of the largest
+    /// group.
     pub fn new(token_group: Vec<u32>, token_member: Vec<u32>, max_group_size: Option<usize>) -> Result<Self> {
         if token_group.len() != token_member.len() {
             fail!(
@@ -108,7 +109,7 @@ impl Grouping {
         }
     }
 
-    /// From each group's ids in member order. Together they must hold every id once.
+    /// Builds the map from each group's token ids, in member order. Every id must occur exactly once.
     pub fn from_groups(groups: &[Vec<u32>], max_group_size: Option<usize>) -> Result<Self> {
         let mut pairs = vec![None; groups.iter().map(Vec::len).sum()];
         for (group, members) in (0..).zip(groups) {
@@ -166,7 +167,7 @@ impl Grouping {
         self.groups.len()
     }
 
-    /// The bound on member numbers: the size of a model's member table.
+    /// The bound on member numbers, and so the size of a model's member embedding matrix.
     pub fn max_group_size(&self) -> usize {
         self.max_group_size
     }

@@ -1,5 +1,5 @@
-//! Link counts in, groups out: what was seen (`counts`), how strong it is (`evidence`), and who joins whom
-//! (`rules`). Nothing here touches a model or a corpus.
+//! Turns link counts into groups: `counts` stores them, `evidence` scores them, and `rules` forms the groups.
+//! Nothing here depends on a model or a corpus.
 
 #[cfg(feature = "train")]
 mod assessment;

@@ -1,4 +1,4 @@
-//! New groups under the old numbers, so that a model's rows keep their meaning.
+//! Renumbers new groups to match old ones, so that a trained model's group and member embeddings stay valid.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,8 +11,8 @@ use super::map::Grouping;
 impl Grouping {
     /// The same groups, numbered so that as many tokens as possible keep their (group, member) pair in `old`.
     ///
-    /// Groups are numbered without gaps. So if there are fewer now, those with the highest numbers move too,
-    /// into the places that became free.
+    /// Group numbers have no gaps. So if there are fewer groups than before, those with the highest numbers are
+    /// moved to the numbers that became free.
     pub fn numbered_like(&self, old: &Self) -> Result<Self> {
         if self.vocab_size() != old.vocab_size() {
             fail!(Invalid, "the groupings have {} and {} tokens", self.vocab_size(), old.vocab_size());
@@ -44,7 +44,7 @@ impl Grouping {
             && self.groups().iter().all(is_one_there)
     }
 
-    /// With further tokens up to `vocab_size`, each a group of its own.
+    /// Appends tokens up to `vocab_size`, each in a group of its own.
     pub(crate) fn extended(&self, vocab_size: usize) -> Result<Self> {
         let added = vocab_size - self.vocab_size();
         let mut token_group = self.token_group().to_vec();
@@ -54,7 +54,7 @@ impl Grouping {
         Self::new(token_group, token_member, Some(self.max_group_size()))
     }
 
-    /// The same groups under the same numbers, except that each of `ids` is alone.
+    /// Takes each of `ids` out of its group, and keeps the other numbers as they are.
     pub(crate) fn setting_apart(self, ids: &FxHashSet<u32>) -> Result<Self> {
         if self
             .groups()
@@ -72,18 +72,18 @@ impl Grouping {
         Self::from_groups(&groups, Some(self.max_group_size()))?.numbered_like(&self)
     }
 
-    /// Each group takes the number of the old one that it shares most tokens with, or else a free one.
+    /// Gives each group the number of the old group with which it shares the most tokens, or else a free number.
     fn group_numbers(&self, old: &Self) -> Vec<u32> {
         let mut shared: BTreeMap<(u32, u32), usize> = BTreeMap::new();
-        for (&own, &earlier) in self.token_group().iter().zip(old.token_group()) {
-            *shared.entry((own, earlier)).or_default() += 1;
+        for (&group, &earlier) in self.token_group().iter().zip(old.token_group()) {
+            *shared.entry((group, earlier)).or_default() += 1;
         }
         let mut claims = Vec::from_iter(shared);
         claims.sort_by_key(|&((_, earlier), tokens)| (Reverse(tokens), earlier));
         let (mut numbers, mut is_taken) = (vec![None; self.num_groups()], vec![false; self.num_groups()]);
-        for ((own, earlier), _) in claims {
-            if numbers[own as usize].is_none() && is_taken.get(earlier as usize) == Some(&false) {
-                numbers[own as usize] = Some(earlier);
+        for ((group, earlier), _) in claims {
+            if numbers[group as usize].is_none() && is_taken.get(earlier as usize) == Some(&false) {
+                numbers[group as usize] = Some(earlier);
                 is_taken[earlier as usize] = true;
             }
         }

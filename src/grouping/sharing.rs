@@ -1,4 +1,4 @@
-//! How much of each translation's vector a token takes on.
+//! The weights by which a token's embedding includes those of its translations.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,21 +11,24 @@ use safetensors::tensor::TensorView;
 
 use super::Limits;
 use super::counts::{LinkCounts, add_to};
-use super::evidence::Findings;
+use super::evidence::RuleInput;
 use crate::traits::Tokenize;
 
-/// Smaller weights are mostly stray links. Leaving them out also bounds a row's length.
+/// Smaller weights are mostly alignment errors. Dropping them also bounds the number of entries per token.
 const LEAST_WEIGHT: f64 = 0.01;
 const FORMAT_VERSION: u32 = 1;
 
-/// A token's weights, by the ids of the others.
+/// One token's weights, keyed by the other token's id.
 type Row = BTreeMap<u32, f64>;
 
-/// A sparse token-by-token matrix, in compressed rows, and each token's language.
+/// A sparse token-by-token matrix W in CSR form, with each token's language.
 ///
-/// A token's weight for another is the share of its occurrences that are linked to it, plus what reaches that
-/// one in two such steps. The second step ties a word to its other forms, and two languages to each other that
-/// were each paired with a third. A model adds to a token's vector those of the others, by these weights.
+/// ```text
+/// A[t,u] = links(t,u) / occurrences(t)        W = A + A²        embedding(t) = e(t) + Σ_u W[t,u] e(u)
+/// ```
+///
+/// The A² term connects a word to its other forms, and connects two languages that were each paired only with a
+/// third.
 ///
 /// ```
 /// use kintok::{GroupedTokenizer, TokenizerConfig};
@@ -38,7 +41,7 @@ type Row = BTreeMap<u32, f64>;
 /// ```
 #[derive(Debug, Clone, PartialEq)]
 pub struct Sharing {
-    /// Where each token's entries start, and then where the last one's end.
+    /// The index of each token's first entry, followed by the total number of entries.
     pub row_starts: Vec<u32>,
     /// Each entry's other token.
     pub columns: Vec<u32>,
@@ -46,11 +49,11 @@ pub struct Sharing {
     pub weights: Vec<f32>,
     /// The languages' names.
     pub languages: Vec<String>,
-    /// Each token's main language among those, unless it never occurred in a pair.
+    /// Each token's main language as an index into `languages`, or `None` if it never occurred in a pair.
     pub token_languages: Vec<Option<u32>>,
 }
 
-/// For each token, the share of its occurrences that are linked to each other one.
+/// The matrix A: for each token, the share of its occurrences that are linked to each other token.
 fn link_shares(counts: &LinkCounts, tokenizer: &dyn Tokenize) -> Vec<Row> {
     let size = tokenizer.vocab_size();
     let mut links = FxHashMap::default();
@@ -67,7 +70,7 @@ fn link_shares(counts: &LinkCounts, tokenizer: &dyn Tokenize) -> Vec<Row> {
             rows[token as usize].extend((share >= LEAST_WEIGHT).then_some((other, share)));
         }
     }
-    // The user's word on a pair outweighs the corpus's.
+    // A pair in the user's `always` list gets full weight, whatever the corpus says.
     for &[first, second] in counts.knowledge.always.iter().filter(|pair| pair.iter().all(|&id| can_share(id)))
     {
         rows[first as usize].insert(second, 1.0);
@@ -93,7 +96,7 @@ impl Sharing {
                 "the link counts name tokens that the vocabulary lacks; count again".into(),
             ));
         }
-        let Findings { counts, languages, .. } = Findings::gather(counts, tokenizer, config);
+        let RuleInput { counts, languages, .. } = RuleInput::gather(counts, tokenizer, config);
         let mut sharing = Self {
             row_starts: vec![0],
             columns: Vec::new(),
@@ -134,8 +137,9 @@ impl Sharing {
     /// metadata's one key, `kintok`, holds the languages' names as JSON.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let integers = |values: &[u32]| Vec::from_iter(values.iter().flat_map(|value| value.to_le_bytes()));
-        let languages =
-            Vec::from_iter(self.token_languages.iter().map(|own| own.unwrap_or((-1i32).cast_unsigned())));
+        let languages = Vec::from_iter(
+            self.token_languages.iter().map(|language| language.unwrap_or((-1i32).cast_unsigned())),
+        );
         let tensors = [
             ("row_starts", Dtype::I32, integers(&self.row_starts)),
             ("columns", Dtype::I32, integers(&self.columns)),
@@ -148,7 +152,7 @@ impl Sharing {
                 TensorView::new(*kind, vec![bytes.len() / 4], bytes).expect("the shape is that of the bytes"),
             )
         });
-        // Several keys would be written in an order that changes from run to run.
+        // One key only, since the library writes several keys in an order that varies between runs.
         let facts = serde_json::json!({"format_version": FORMAT_VERSION, "languages": self.languages});
         let metadata = [("kintok".to_owned(), files::to_json(&facts))].into();
         let bytes =

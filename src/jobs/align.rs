@@ -1,4 +1,4 @@
-//! Getting ready to link whole words: fitting an aligner on a corpus, or loading a saved one.
+//! Prepares a word aligner, by fitting one on a corpus or by loading a saved one.
 
 use std::path::PathBuf;
 
@@ -20,16 +20,16 @@ pub struct AlignOptions {
     /// Save the fitted statistical aligner to FILE
     #[arg(long, value_name = "FILE")]
     pub save_aligner: Option<PathBuf>,
-    /// Use a saved statistical aligner, and fit none
+    /// Use a saved aligner instead of fitting one
     #[arg(long, value_name = "FILE", conflicts_with = "save_aligner")]
     pub load_aligner: Option<PathBuf>,
     /// Word lists for the aligner to learn from; FILE:en,fr names the languages
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "load_aligner")]
     pub dictionary: Vec<Source>,
-    /// Do as grouptok does: its default model, layer and rule
+    /// Reproduce grouptok: its default model, layer and link rule
     #[arg(long)]
     pub classic: bool,
-    /// What a word is, and which pairs are dropped.
+    /// How sentences are split into words, and which pairs are dropped.
     #[command(flatten)]
     #[serde(flatten)]
     pub scoring: ScoreOptions,
@@ -45,7 +45,7 @@ impl AlignOptions {
     }
 }
 
-/// An aligner that links the words of `corpus`, and those of any other pairs in its languages.
+/// Returns an aligner for the words of `corpus`, and of any other pairs in the same languages.
 ///
 /// ```
 /// use kintok::jobs::align::{self, AlignOptions};
@@ -65,7 +65,7 @@ pub fn run(corpus: &Corpus, options: &AlignOptions, context: &Context) -> Result
         Some(_) if !options.dictionary.is_empty() => {
             fail!(Config, "a saved aligner learns nothing more from a `dictionary`")
         }
-        Some(path) => aligner.load(path)?,
+        Some(path) => aligner.load(path, corpus)?,
         None => aligner.fit(corpus, &lists.read(&context.progress)?.dictionaries())?,
     }
     if let Some(path) = &options.save_aligner {

@@ -7,7 +7,7 @@ use kintok_corpus::Corpus;
 use kintok_vocab::Tokenizer;
 
 use crate::context::Context;
-use crate::counting::{Checkpoint, CountOptions, Counter, Destination, Known, Plan};
+use crate::counting::{AlreadyCounted, Checkpoint, CountOptions, Counter, Destination, Plan};
 use crate::grouping::{LinkCounts, Shard};
 
 /// Links and counts `shard`, and saves the counts if there is a `destination`.
@@ -23,11 +23,11 @@ pub fn run(
     options.validate()?;
     let lists = options.lists.read(progress)?;
     let linkers = options.linkers(corpus, context)?;
-    let known = Known::nothing(corpus)?;
+    let counted_before = AlreadyCounted::nothing(corpus)?;
     let filtered = options.scoring.filtered(corpus, progress)?;
     let corpus = filtered.as_ref().unwrap_or(corpus);
 
-    let plan = Plan::fit(corpus, tokenizer, options, &linkers, &lists, known, progress)?;
+    let plan = Plan::fit(corpus, tokenizer, options, &linkers, &lists, counted_before, progress)?;
     let mut checkpoint = Checkpoint::beside(destination, progress)?;
     let counts = Counter::new(plan, &linkers)?.count_shard(corpus, shard, &mut checkpoint, progress)?;
 

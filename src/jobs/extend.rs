@@ -10,29 +10,29 @@ use crate::tokenizer::GroupedTokenizer;
 
 pub use kintok_vocab::{ExtendOptions, ExtendTexts};
 
-/// What adding tokens did.
+/// The report of an `extend` run.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Extension {
     /// The new tokens, in the order that they were learned.
     pub tokens: Vec<NewToken>,
-    /// What changed for the text that they were learned from.
+    /// The effect on the text that the new tokens were learned from.
     pub new_text: TextChange,
-    /// What changed for the old text, if any was given.
+    /// The effect on the text in the original language, if any was given.
     pub old_text: Option<TextChange>,
 }
 
-/// One text under the old tokenizer and the new.
+/// How one text is encoded before and after tokens were added.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct TextChange {
-    /// Its documents.
+    /// The number of documents in the text.
     pub documents: u64,
-    /// Those whose ids are not what they were.
+    /// The number of documents whose ids changed.
     pub changed: u64,
-    /// Its tokens under the old tokenizer.
+    /// The number of tokens under the old tokenizer.
     pub tokens_before: u64,
-    /// Its tokens under the new one.
+    /// The number of tokens under the new tokenizer.
     pub tokens_after: u64,
 }
 
@@ -56,7 +56,7 @@ impl TextChange {
     }
 }
 
-/// A copy of `tokenizer` with tokens that are learned from the new text, and what those changed.
+/// Returns a copy of `tokenizer` with tokens learned from the new text, and a report of their effect.
 pub fn run(
     tokenizer: &GroupedTokenizer,
     texts: ExtendTexts<'_>,

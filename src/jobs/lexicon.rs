@@ -1,4 +1,4 @@
-//! A bilingual dictionary of whole words, from their links.
+//! Bilingual lexicon induction: a dictionary of whole words, from their alignment links.
 
 use std::cmp::Reverse;
 use std::num::NonZeroUsize;
@@ -17,13 +17,14 @@ use serde::{Deserialize, Serialize};
 use crate::words::spelling::{Casing, is_in_word, with_edge_marks};
 use crate::words::{AlignedPair, WordAligner};
 
-/// A part of a word is a clitic if it is joined to this many words that also stand alone.
+/// An affix such as `l'` is treated as a clitic if it attaches to this many words that also occur alone.
 const CLITIC_HOSTS: usize = 10;
-/// A mark at the edge of a word belongs to it if the word has it this many times as often as not, and at least twice.
+/// A mark at the edge of a word is part of its spelling if the word occurs with it this many times as often as
+/// without it, and at least twice.
 const NEARLY_ALWAYS: u64 = 3;
-/// How much a translation's rank owes to its target's preference for the source.
+/// The exponent of P(source | target) when a word's translations are ranked.
 const SPECIFICITY: f64 = 0.3;
-/// The best example has a link this sure, and this many words in its first sentence.
+/// An example should have a link of this confidence, and about `EXAMPLE_WORDS` words in its first sentence.
 const EXAMPLE_CONFIDENCE: f32 = 0.8;
 const EXAMPLE_WORDS: usize = 7;
 
@@ -41,18 +42,19 @@ pub struct Translation {
     pub target_given_source: f64,
     /// The share of the target's links that go to the source.
     pub source_given_target: f64,
-    /// If `examples` are asked for: a short pair of sentences in which the two are surely linked.
+    /// With the `examples` option, a short sentence pair in which the two words are confidently linked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub example: Option<[String; 2]>,
 }
 
 impl Translation {
-    /// The geometric mean of the two shares.
+    /// The geometric mean of the two conditional probabilities.
     pub fn confidence(&self) -> f64 {
         (self.target_given_source * self.source_given_target).sqrt()
     }
 
-    /// A word such as `le` is linked to many sources now and then, and is the best translation of few.
+    /// The score that ranks a word's translations. It penalises a word such as `le`, which is occasionally linked
+    /// to very many sources.
     fn merit(&self) -> f64 {
         self.target_given_source * self.source_given_target.powf(SPECIFICITY)
     }
@@ -66,10 +68,10 @@ pub struct LexiconOptions {
     /// Leave out translations with fewer links
     #[arg(long, value_name = "N", default_value_t = Self::default().min_links)]
     pub min_links: u64,
-    /// Leave out translations whose two shares have a lower geometric mean
+    /// Leave out translations for which sqrt(P(target|source) * P(source|target)) is lower
     #[arg(long, value_name = "SHARE", default_value_t = Self::default().min_confidence)]
     pub min_confidence: f64,
-    /// Add a pair of sentences that shows each entry
+    /// Add an example sentence pair for each entry
     #[arg(long)]
     pub examples: bool,
     /// At most this many translations for each word [default: all]
@@ -83,8 +85,8 @@ impl Default for LexiconOptions {
     }
 }
 
-/// The words of `corpus` that translate each other: the commonest first, and for each its best translation first.
-/// Words that are their own best translation, as names are, come last.
+/// Returns the translations found in `corpus`, by descending frequency of the source word and then by rank. Words
+/// whose best translation is the word itself, such as names, come last.
 pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> Result<Vec<Translation>> {
     settings::check_share("min_confidence", Some(options.min_confidence))?;
     let mut counts = WordCounts { keeps_examples: options.examples, ..WordCounts::default() };
@@ -113,11 +115,11 @@ pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> 
     });
     let most = options.top.map_or(usize::MAX, usize::from);
     let mut words = Vec::from_iter(lexicon.chunk_by(|a, b| a.source == b.source));
-    words.sort_by_key(|own| own[0].source == own[0].target);
-    Ok(words.into_iter().flat_map(|own| own.iter().take(most).cloned()).collect())
+    words.sort_by_key(|translations| translations[0].source == translations[0].target);
+    Ok(words.into_iter().flat_map(|translations| translations.iter().take(most).cloned()).collect())
 }
 
-/// A pair of sentences that shows a link. The least is the best.
+/// A candidate example for an entry. Better examples compare as smaller.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Example {
     is_doubtful: bool,
@@ -178,7 +180,7 @@ impl WordCounts {
         }
     }
 
-    /// The word that each form of one side counts for.
+    /// For each word form of one side, the headword that it is counted under.
     fn headwords(&self, side: usize) -> Vec<&str> {
         without_clitics(&without_stray_marks(&self.words[side]))
     }
@@ -211,7 +213,7 @@ impl WordCounts {
                 source_given_target,
                 example: example.map(|example| Rc::unwrap_or_clone(example.texts)),
             };
-            // Merits are never negative, so they order as their bits do.
+            // Non-negative floats sort in the same order as their bit patterns.
             let rank =
                 (Reverse(occurrences.get(source)), source, Reverse(translation.merit().to_bits()), target);
             ranked.push((rank, translation));
@@ -221,8 +223,8 @@ impl WordCounts {
     }
 }
 
-/// The forms without the marks at their edges, except where the corpus shows those to be letters: the mark stands
-/// inside words too, or is an apostrophe, and the word nearly always has it, as Uzbek's `tog'` does.
+/// Strips the marks at the edges of word forms, except where the corpus shows a mark to be a letter. That is so
+/// if the word nearly always has it, and it is an apostrophe or also occurs inside words, as in Uzbek `tog'`.
 fn without_stray_marks(forms: &IndexMap<String, u64>) -> Vec<&str> {
     let inner =
         forms.keys().flat_map(|form| bare(form).chars()).filter(|&mark| !is_in_word(mark) && mark != '-');
@@ -255,7 +257,7 @@ fn without_clitics<'a>(forms: &[&'a str]) -> Vec<&'a str> {
     forms.iter().map(|&word| host_of(word).unwrap_or(word)).collect()
 }
 
-/// What may be a clitic, with its apostrophe or hyphen, and the word that it is joined to.
+/// Splits a word into a possible clitic, with its apostrophe or hyphen, and its host.
 fn cut_clitic(word: &str) -> Option<(&str, &str)> {
     let before = word.find('\'').filter(|&at| at > 0).map(|at| word.split_at(at + 1));
     let after = word.rfind('-').map(|at| (&word[at..], &word[..at]));

@@ -1,4 +1,4 @@
-//! What users ask for. Each job has one struct of options and one `run`, which the command, Python and Ray
+//! The jobs that users run. Each has one struct of options and one `run`, which the command line, Python and Ray
 //! all call.
 
 pub mod adapt;

@@ -1,4 +1,4 @@
-//! Making the groups anew from saved counts, without linking again.
+//! Rebuilds the groups from saved link counts, without linking again.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use crate::counting::ListOptions;
 use crate::grouping::{GroupingConfig, LinkCounts, Rule};
 use crate::tokenizer::GroupedTokenizer;
 
-/// Shares of a corpus are sums of fractions, so a whole one may fall a little short of 1.
+/// The coverage from which a corpus counts as complete. It is a sum of fractions, so it may fall just short of 1.
 const WHOLE: f64 = 1.0 - 1e-9;
 
 /// How to regroup. What is unset stays as it was.
@@ -20,7 +20,7 @@ const WHOLE: f64 = 1.0 - 1e-9;
 #[serde(default)]
 #[non_exhaustive]
 pub struct RegroupOptions {
-    /// Add up these counts files, in place of the tokenizer's own
+    /// Sum these count files and use them instead of the tokenizer's counts
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub counts: Vec<PathBuf>,
     /// Go on even if shards of a corpus are missing

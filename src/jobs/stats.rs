@@ -1,4 +1,4 @@
-//! What each tokenizer makes of each language.
+//! Tokenizer statistics for each language: fertility, compression and fairness.
 
 use clap::Args;
 use kintok_base::error::{Result, fail};
@@ -13,7 +13,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 const BLOCK_ROWS: usize = 4096;
 const SAMPLE_DOCUMENTS: usize = 12;
 const SAMPLE_BYTES: usize = 600;
-/// Two files are taken for parallel if the lengths of their first lines go together this well.
+/// Two files count as parallel if the lengths of their leading lines have this correlation.
 const LEAST_CORRELATION: f64 = 0.5;
 const LENGTHS_COMPARED: usize = 10_000;
 
@@ -25,53 +25,53 @@ pub struct LanguageStats {
     pub tokenizer: String,
     /// The file's language, or its path.
     pub language: String,
-    /// The documents in the file.
+    /// The number of documents in the file.
     pub documents: u64,
-    /// Its bytes, without line ends.
+    /// The file's size in bytes, without line ends.
     pub bytes: u64,
-    /// Its words, between white space.
+    /// The number of space-separated words.
     pub words: u64,
-    /// Whether it has spaces between its words. Without them, counts of words mean nothing.
+    /// Whether the language separates words with spaces. If not, the word counts are meaningless.
     pub has_spaces: bool,
-    /// Its tokens.
+    /// The number of tokens.
     pub tokens: u64,
     /// `bytes / tokens`.
     pub bytes_per_token: f64,
     /// `tokens / words`.
     pub tokens_per_word: f64,
-    /// The share of tokens that are the unknown one.
+    /// The share of tokens that are `[UNK]`.
     pub unknown_rate: f64,
     /// The share of tokens that are only a part of a character.
     pub fragment_rate: f64,
     /// The share of the vocabulary that occurs.
     pub vocabulary_used: f64,
-    /// The tokens against those of the translation: a source's first column, or the first file if the two
-    /// are parallel.
+    /// The number of tokens relative to the same text in the reference language. That is a source's first column,
+    /// or the first file if the two are parallel.
     pub cost: Option<f64>,
-    /// How unequal this tokenizer's costs are over all the languages that have one: 0 if they are equal.
+    /// The Gini coefficient of this tokenizer's costs over all languages. It is 0 if they are equal.
     pub gini: Option<f64>,
 }
 
 /// The start of one of a file's first documents.
 pub struct Excerpt {
-    /// Its text.
+    /// The excerpt's text.
     pub text: String,
-    /// Whether the document goes on.
+    /// Whether the document was truncated.
     pub is_cut: bool,
 }
 
 /// Tokenizers, each with its name.
 type Named = [(String, Tokenizer)];
 
-/// What the tokenizers made of the texts.
+/// The statistics of several tokenizers on several texts.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Comparison {
-    /// Text by text, and in each tokenizer by tokenizer.
+    /// One row for each text and tokenizer, ordered by text.
     pub rows: Vec<LanguageStats>,
-    /// Of each text. They are kept while it is read, since a pipe cannot be read twice.
+    /// Excerpts of each text. They are collected while reading, since a pipe cannot be read twice.
     pub samples: Vec<Vec<Excerpt>>,
-    /// Whether all the texts say the same.
+    /// Whether all the texts are translations of each other.
     pub is_parallel: bool,
 }
 
@@ -80,10 +80,10 @@ pub struct Comparison {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StatsOptions {
-    /// One file for each language. Those that are parallel to the first get a cost against it
+    /// One file per language; files that are parallel to the first get a token cost relative to it
     #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "pairs")]
     pub text: Vec<Source>,
-    /// Sentence pairs. Each column gets a cost against its source's first
+    /// Sentence pairs; each column gets a token cost relative to the first column
     #[arg(long, value_name = "SOURCE", num_args = 1..)]
     pub pairs: Vec<Source>,
     /// How they are read. Each source gets the whole limit, so that parallel files stay parallel.
@@ -135,7 +135,7 @@ fn base_ids(tokenizer: &Tokenizer, text: &str) -> Result<Vec<u32>> {
 }
 
 impl LanguageStats {
-    /// The row of a tokenizer that used each of its ids so often on this file.
+    /// Completes this file's row for a tokenizer, given how often it used each id.
     fn of(&self, name: &str, tokenizer: &Tokenizer, uses: &[u64]) -> Self {
         let (tokens, mut unknown, mut fragments) = (uses.iter().sum(), 0, 0);
         for (id, &count) in (0..).zip(uses) {
@@ -159,7 +159,7 @@ impl LanguageStats {
     }
 }
 
-/// One language's text, as far as it has been read.
+/// The running counts for one language's text.
 struct Tally {
     facts: LanguageStats,
     sample: Vec<Excerpt>,
@@ -206,7 +206,7 @@ impl Tally {
         Ok(())
     }
 
-    /// Whether the two have as many lines, and long ones in the same places.
+    /// Whether the two texts have the same number of lines, with correlated lengths.
     fn is_parallel_to(&self, other: &Self) -> bool {
         self.facts.documents == other.facts.documents
             && (self.lengths == other.lengths
@@ -214,7 +214,7 @@ impl Tally {
     }
 }
 
-/// Pearson's, which is NaN if one list does not vary.
+/// Pearson's correlation coefficient, which is NaN if either list is constant.
 fn correlation(first: &[f64], second: &[f64]) -> f64 {
     let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     let covariance = |a: &[f64], b: &[f64]| {
@@ -224,7 +224,7 @@ fn correlation(first: &[f64], second: &[f64]) -> f64 {
     covariance(first, second) / (covariance(first, first) * covariance(second, second)).sqrt()
 }
 
-/// Half the mean difference between two values, over their mean.
+/// The Gini coefficient: the mean absolute difference between two values, divided by twice their mean.
 fn gini(values: &[f64]) -> f64 {
     let differences: f64 = values.iter().flat_map(|a| values.iter().map(move |b| (a - b).abs())).sum();
     differences / (2.0 * values.len() as f64 * values.iter().sum::<f64>())

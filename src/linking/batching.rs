@@ -1,4 +1,4 @@
-//! From a corpus's chunks to the batches that a linker takes.
+//! Tokenizes the chunks of a corpus into the batches that a linker takes.
 
 use std::sync::Arc;
 
@@ -11,10 +11,10 @@ use kintok_corpus::{Chunk, Corpus};
 use super::{MAX_LINKED_BYTES, MAX_LINKED_TOKENS};
 use crate::traits::{Batch, Linked, Linker, Pair, Sentence, Token};
 
-/// Chunks for each thread that are linked before their results are used.
+/// The number of chunks per thread that are linked before their results are collected. It bounds memory.
 const WAVE: usize = 8;
 const FEWEST_ROWS: u64 = 100;
-/// So many chunks from all over a source show what it is like.
+/// The number of chunks, spread over a source, that [`check_pairs`] inspects.
 const CHUNKS_CHECKED: usize = 8;
 
 pub(crate) struct Batched<'a> {
@@ -23,7 +23,7 @@ pub(crate) struct Batched<'a> {
     pub too_long: u64,
 }
 
-/// A job's way of seeing a corpus: as tokens when training, and as words when aligning.
+/// Splits a corpus into the units that a job links: tokens for `train`, and words for `align`.
 pub(crate) trait Batcher: Sync {
     /// The names of the languages that the batches' sentences index.
     fn languages(&self) -> &[String];
@@ -43,7 +43,7 @@ pub(crate) fn tokenize_rows<'a>(
 ) -> Result<Batched<'a>> {
     let mut batched = Batched { batch: Batch::default(), too_long: 0 };
     let rows = (0u64..).zip(chunk.texts.chunks(part.languages.len()));
-    // Rows are numbered among those that hold a pair, and pairs among all.
+    // Row numbers count only the rows that hold a pair. Pair numbers count every row, even an empty one.
     for (row_number, (index, row)) in (chunk.first_row..).zip(rows.filter(|(_, row)| part.holds_pair(row))) {
         if wants(row_number) {
             batched.add_row(batcher, row, part, chunk.first_pair + index * part.pairs.len() as u64)?;
@@ -80,7 +80,7 @@ impl<'a> Batched<'a> {
         Ok(())
     }
 
-    /// Turns each sentence's column into that column's language.
+    /// Replaces each sentence's column index with the index of that column's language.
     pub fn name_columns(&mut self, languages: &[usize]) {
         for sentence in &mut self.batch.sentences {
             sentence.language = languages[sentence.language];
@@ -102,7 +102,7 @@ pub(crate) fn link_checked(linker: &dyn Linker, batch: &Batch<'_>) -> Result<Lin
     Ok(linked)
 }
 
-/// How many chunks all of the parts' `linkers` can take at once.
+/// The number of chunks to link in parallel, within the limits of every one of `linkers`.
 pub(crate) fn wave_size(linkers: &[Option<Arc<dyn Linker>>]) -> usize {
     let fewest = linkers.iter().flatten().map(|linker| linker.concurrency()).min();
     fewest.unwrap_or(1).clamp(1, WAVE * rayon::current_num_threads())
@@ -117,7 +117,7 @@ pub(crate) fn warn_of_long_pairs(count: u64, progress: &Progress) {
     }
 }
 
-/// Refuses pairs that cannot be translations, and warns of those that can teach little.
+/// Refuses a source whose two sides are the same text, and warns of one that is tiny or in a single language.
 pub(crate) fn check_pairs(corpus: &Corpus, progress: &Progress) -> Result<()> {
     if (1..FEWEST_ROWS).contains(&corpus.rows()) {
         progress.warn(format!(
@@ -129,7 +129,7 @@ pub(crate) fn check_pairs(corpus: &Corpus, progress: &Progress) -> Result<()> {
         let texts = corpus.spread_texts(number, CHUNKS_CHECKED)?;
         for &[first, second] in &part.pairs {
             let rows = Vec::from_iter(texts.chunks(part.languages.len()).filter(|row| has_text(&row[first])));
-            // A catalogue that is half translated still teaches something.
+            // Some copies are allowed, since a half-translated message catalogue is still useful.
             let copies = rows.iter().filter(|row| row[first] == row[second]).count();
             if copies * 10 > rows.len() * 9 {
                 return Err(Error::in_file(&part.name, "the two sides are the same text; check the columns"));

@@ -11,10 +11,10 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::traits::{Batch, Link, Linked, Linker, Sentence};
 
 const BLOCK_LINES: u64 = 256;
-/// Two words with more pairs of tokens than this say nothing about any one of them.
+/// A word link is ignored if it expands to more token links than this, since none of them would be reliable.
 const MAX_TOKEN_PAIRS: usize = 64;
 
-/// `3-4`, or for a link that is only possible, `3p4` or `3?4`.
+/// A link in Pharaoh format: `3-4` is sure, and `3p4` or `3?4` is possible.
 pub(crate) struct WordLink {
     pub ends: [usize; 2],
     pub is_sure: bool,
@@ -33,7 +33,7 @@ impl FromStr for WordLink {
 
 pub(crate) struct ImportedLinker {
     path: PathBuf,
-    /// The file's lines, so that those of any chunk can be found again.
+    /// The file's lines in blocks of `BLOCK_LINES`, for random access by pair number.
     blocks: Spool,
     hash: u128,
 }
@@ -64,7 +64,7 @@ impl ImportedLinker {
         Ok(Self { path: path.to_owned(), blocks, hash: hash.digest128() })
     }
 
-    /// The links between tokens that the `line` of the pair `number` gives between words.
+    /// Expands the word links in `line`, which belongs to pair `number`, into links between the words' tokens.
     fn token_links(
         &self,
         line: &str,

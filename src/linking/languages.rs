@@ -1,7 +1,8 @@
-//! Finding the languages in pairs that name none.
+//! Unsupervised language identification for pairs that name no languages.
 //!
-//! Sentences are dealt into many clusters by the tokens that they use. Clusters that use much the same
-//! tokens are then joined, unless they translate each other.
+//! Sentences are clustered with a mixture of unigram models over their tokens, fitted by annealed Gibbs sampling.
+//! There are more clusters than languages. Clusters with similar token distributions are then merged, unless
+//! their sentences are paired with each other. A new pair is identified by naive Bayes.
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,22 +12,23 @@ use kintok_base::random::Random;
 
 const MAX_CLUSTERS_A_SIDE: usize = 16;
 const TOKENS_A_CLUSTER: usize = 1000;
-/// A small sample gets more rounds, up to about this many visits of tokens.
+/// The number of sampling rounds is chosen to process about this many tokens in all, within `ROUNDS`.
 const VISITS: usize = 4_000_000;
 const ROUNDS: std::ops::RangeInclusive<usize> = 12..=150;
 const SMOOTHING: f32 = 0.05;
-/// Topics within a language overlap well above this (the Bhattacharyya coefficient), and languages below.
+/// Two clusters are one language if their Bhattacharyya coefficient, Σ_t √(p(t) q(t)), is above this. Topics
+/// within a language are well above it, and different languages below.
 const SAME_LANGUAGE: f64 = 0.45;
-/// Two clusters translate each other if pairs between them hold this share of the smaller.
+/// Two clusters are never merged if this share of the smaller one's sentences is paired with the other.
 const TRANSLATED_SHARE: f64 = 0.05;
-/// A smaller cluster is noise, unless the whole sample is small.
+/// A cluster with fewer sentences is ignored as noise, unless the whole sample is small.
 const MIN_SENTENCES: usize = 25;
 
-/// The languages of a run, and how to tell those of an unnamed pair.
+/// The languages of a run, with a classifier for pairs that do not name theirs.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Languages {
     pub names: Vec<String>,
-    /// The language pairs that unnamed pairs come in, with the log of each one's count.
+    /// The language pairs that were found among the unnamed pairs, each with its log count as a prior.
     pairs: Vec<([usize; 2], f32)>,
     /// Each token's log-probability in each language.
     scores: FxHashMap<u32, Vec<f32>>,
@@ -57,7 +59,7 @@ impl Cluster {
         self.sentences += other.sentences;
     }
 
-    /// `spread` is the smoothing of all tokens together.
+    /// Additive smoothing, in which `spread` is `SMOOTHING` times the number of distinct tokens.
     fn log_probability(&self, token: u32, spread: f32) -> f32 {
         let count = self.tokens.get(&token).map_or(0.0, |&count| count as f32);
         ((count + SMOOTHING) / (self.total as f32 + spread)).ln()
@@ -74,12 +76,12 @@ impl Cluster {
     }
 }
 
-/// How often each token occurs in each cluster, while sentences are being dealt.
+/// The Gibbs sampler's state: how often each token occurs in each cluster.
 struct Tally {
-    /// By token, then by cluster.
+    /// Indexed by `token * clusters + cluster`.
     counts: Vec<u32>,
     totals: Vec<usize>,
-    /// The log of each count, smoothed.
+    /// A look-up table of ln(count + `SMOOTHING`).
     logs: Vec<f32>,
     spread: f32,
 }
@@ -111,66 +113,68 @@ impl Tally {
     }
 
     /// The sentence's log-probability in each cluster.
-    fn fits(&self, sentence: &[u32]) -> Vec<f32> {
-        let mut fits: Vec<f32> = self
+    fn log_likelihoods(&self, sentence: &[u32]) -> Vec<f32> {
+        let mut log_likelihoods: Vec<f32> = self
             .totals
             .iter()
             .map(|&total| -(total as f32 + self.spread).ln() * sentence.len() as f32)
             .collect();
         for &token in sentence {
-            for (fit, &count) in fits.iter_mut().zip(&self.counts[token as usize * self.totals.len()..]) {
-                *fit += self.logs[count as usize];
+            for (log_likelihood, &count) in
+                log_likelihoods.iter_mut().zip(&self.counts[token as usize * self.totals.len()..])
+            {
+                *log_likelihood += self.logs[count as usize];
             }
         }
-        fits
+        log_likelihoods
     }
 }
 
-/// Moves each sentence to a cluster that explains it well, leaving its own tokens out. Noise that fades
-/// over the rounds (Gibbs sampling, annealed) keeps short sentences from settling in mixed clusters.
-fn deal(all: &[&[u32]]) -> Vec<usize> {
-    // A repeated sentence would hold its copy in place.
+/// Assigns each sentence a cluster by collapsed Gibbs sampling. The temperature falls to 0 over the rounds, which
+/// keeps short sentences from settling early in clusters of mixed languages.
+fn sample_clusters(all: &[&[u32]]) -> Vec<usize> {
+    // Deduplicate first, since copies of a sentence would keep each other in their cluster.
     let mut sentences = IndexSet::new();
     let places: Vec<usize> = all.iter().map(|&sentence| sentences.insert_full(sentence).0).collect();
     let token_count: usize = sentences.iter().map(|sentence| sentence.len()).sum();
     let clusters_a_side = (token_count / TOKENS_A_CLUSTER / 2).clamp(2, MAX_CLUSTERS_A_SIDE);
 
     // First sides start in the even clusters and second sides in the odd, which is often right already.
-    let (mut homes, mut random) = (vec![0; sentences.len()], Random::new(0));
+    let (mut assignments, mut random) = (vec![0; sentences.len()], Random::new(0));
     for (index, &place) in places.iter().enumerate() {
-        homes[place] = random.bits() as usize % clusters_a_side * 2 + index % 2;
+        assignments[place] = random.bits() as usize % clusters_a_side * 2 + index % 2;
     }
     let mut tally = Tally::new(&sentences, token_count, 2 * clusters_a_side);
-    for (sentence, &home) in sentences.iter().zip(&homes) {
-        tally.add(sentence, home);
+    for (sentence, &assigned) in sentences.iter().zip(&assignments) {
+        tally.add(sentence, assigned);
     }
 
-    // The best fit under Gumbel noise is a draw in proportion to the probabilities.
+    // The Gumbel-max trick: the best score after adding Gumbel noise is a draw from the softmax.
     let noise: Vec<f32> = (0..4096).map(|_| -(-random.unit().ln()).ln() as f32).collect();
     let rounds = (VISITS / token_count.max(1)).clamp(*ROUNDS.start(), *ROUNDS.end());
     for round in 1..=rounds {
-        let heat = 2.0 * (rounds - round) as f32 / rounds as f32;
-        for (sentence, home) in sentences.iter().zip(&mut homes) {
-            tally.remove(sentence, *home);
-            let mut fits = tally.fits(sentence);
-            for fit in &mut fits {
-                *fit += heat * noise[random.bits() as usize % noise.len()];
+        let temperature = 2.0 * (rounds - round) as f32 / rounds as f32;
+        for (sentence, assigned) in sentences.iter().zip(&mut assignments) {
+            tally.remove(sentence, *assigned);
+            let mut log_likelihoods = tally.log_likelihoods(sentence);
+            for log_likelihood in &mut log_likelihoods {
+                *log_likelihood += temperature * noise[random.bits() as usize % noise.len()];
             }
             for (other, &total) in tally.totals.iter().enumerate() {
-                if total > 0 && fits[other] > fits[*home] {
-                    *home = other;
+                if total > 0 && log_likelihoods[other] > log_likelihoods[*assigned] {
+                    *assigned = other;
                 }
             }
-            tally.add(sentence, *home);
+            tally.add(sentence, *assigned);
         }
     }
-    places.into_iter().map(|place| homes[place]).collect()
+    places.into_iter().map(|place| assignments[place]).collect()
 }
 
-/// The two clusters that are most surely one language.
-fn closest(clusters: &[Cluster], homes: &[usize]) -> Option<(usize, usize)> {
+/// The two most similar clusters that may be merged, if any.
+fn closest(clusters: &[Cluster], assignments: &[usize]) -> Option<(usize, usize)> {
     let mut pairs_between = vec![vec![0; clusters.len()]; clusters.len()];
-    for pair in homes.chunks(2) {
+    for pair in assignments.chunks(2) {
         pairs_between[pair[0].min(pair[1])][pair[0].max(pair[1])] += 1;
     }
     let (mut best, mut best_overlap) = (None, SAME_LANGUAGE.next_up());
@@ -190,7 +194,8 @@ fn closest(clusters: &[Cluster], homes: &[usize]) -> Option<(usize, usize)> {
     best
 }
 
-/// Returns the clusters, of which the first `named_count` are the named languages, and each sentence's.
+/// Returns the clusters and each sentence's cluster index. The first `named_count` clusters are the named
+/// languages.
 fn cluster(
     named_count: usize,
     named: &[(usize, Vec<u32>)],
@@ -201,38 +206,39 @@ fn cluster(
     for (language, sentence) in named {
         clusters[*language].add(sentence);
     }
-    let mut homes: Vec<usize> = deal(sentences).into_iter().map(|home| named_count + home).collect();
-    for (sentence, &home) in sentences.iter().zip(&homes) {
-        clusters[home].add(sentence);
+    let mut assignments: Vec<usize> =
+        sample_clusters(sentences).into_iter().map(|assigned| named_count + assigned).collect();
+    for (sentence, &assigned) in sentences.iter().zip(&assignments) {
+        clusters[assigned].add(sentence);
     }
-    while let Some((kept, gone)) = closest(&clusters, &homes) {
+    while let Some((kept, gone)) = closest(&clusters, &assignments) {
         let absorbed = std::mem::take(&mut clusters[gone]);
         clusters[kept].absorb(absorbed);
-        for home in homes.iter_mut().filter(|home| **home == gone) {
-            *home = kept;
+        for assigned in assignments.iter_mut().filter(|assigned| **assigned == gone) {
+            *assigned = kept;
         }
     }
-    (clusters, homes)
+    (clusters, assignments)
 }
 
 impl Languages {
-    /// Learns from the word tokens of some `unnamed` pairs. `named` sentences, each with its index in
-    /// `names`, let what is found take a name.
+    /// Discovers the languages of `unnamed` pairs from their word tokens. `named` sentences come with an index
+    /// into `names`, and a cluster that resembles them gets that name.
     pub fn discover(mut names: Vec<String>, named: &[(usize, Vec<u32>)], unnamed: &[[Vec<u32>; 2]]) -> Self {
         let sentences: Vec<&[u32]> = unnamed.iter().flatten().map(Vec::as_slice).collect();
         let (named_count, fewest) = (names.len(), MIN_SENTENCES.min(sentences.len() / 4));
-        let (clusters, homes) = cluster(named_count, named, &sentences);
+        let (clusters, assignments) = cluster(named_count, named, &sentences);
 
-        // The cluster of each language, which are numbered in the order met.
+        // The cluster of each language. Languages are numbered in order of first appearance.
         let mut sources: IndexSet<usize> = (0..named_count).collect();
         let mut pair_counts: IndexMap<[usize; 2], f32> = IndexMap::new();
-        for pair in homes.as_chunks::<2>().0 {
-            if pair[0] != pair[1] && pair.iter().all(|&home| clusters[home].sentences >= fewest) {
-                *pair_counts.entry(pair.map(|home| sources.insert_full(home).0)).or_default() += 1.0;
+        for pair in assignments.as_chunks::<2>().0 {
+            if pair[0] != pair[1] && pair.iter().all(|&assigned| clusters[assigned].sentences >= fewest) {
+                *pair_counts.entry(pair.map(|assigned| sources.insert_full(assigned).0)).or_default() += 1.0;
             }
         }
         if pair_counts.is_empty() {
-            // With too little to go on, each side is taken for one language.
+            // If no two clusters are large enough, assume that each side is one language.
             names.extend(["und-1".into(), "und-2".into()]);
             return Self {
                 names,
@@ -259,14 +265,14 @@ impl Languages {
     }
 
     /// A sentence's log-probability in each language.
-    fn fits(&self, tokens: impl Iterator<Item = u32>) -> Vec<f32> {
-        let mut fits = vec![0.0; self.names.len()];
+    fn log_likelihoods(&self, tokens: impl Iterator<Item = u32>) -> Vec<f32> {
+        let mut log_likelihoods = vec![0.0; self.names.len()];
         for scores in tokens.filter_map(|token| self.scores.get(&token)) {
-            for (fit, score) in fits.iter_mut().zip(scores) {
-                *fit += score;
+            for (log_likelihood, score) in log_likelihoods.iter_mut().zip(scores) {
+                *log_likelihood += score;
             }
         }
-        fits
+        log_likelihoods
     }
 
     /// The likeliest languages of a pair's two sides.
@@ -274,7 +280,7 @@ impl Languages {
         if let [(only, _)] = self.pairs[..] {
             return only;
         }
-        let [first, second] = sides.map(|tokens| self.fits(tokens));
+        let [first, second] = sides.map(|tokens| self.log_likelihoods(tokens));
         let scored = self.pairs.iter().map(|&([a, b], prior)| ([a, b], prior + first[a] + second[b]));
         scored.max_by(|a, b| a.1.total_cmp(&b.1)).map_or([0, 0], |(languages, _)| languages)
     }

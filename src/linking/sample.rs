@@ -8,7 +8,7 @@ use kintok_corpus::Corpus;
 use super::batching::Batcher;
 use crate::traits::{Batch, Glossary, Sample, Sentence};
 
-/// The bytes of pairs that a linker is offered.
+/// The size in bytes of the sample that a linker is fitted on.
 pub(crate) const FIT_BYTES: f64 = (64 << 20) as f64;
 
 /// A user's word list, with a space before each word, as it would stand in a sentence.
@@ -22,17 +22,18 @@ pub(crate) struct CorpusSample<'a> {
     batcher: &'a dyn Batcher,
     dictionaries: &'a [Dictionary],
     chunks: Vec<usize>,
-    /// The share of each part's rows that is taken.
+    /// The sampling rate of each source's rows.
     shares: Vec<f64>,
 }
 
-/// Gives each part as equal a share of `budget` bytes as it can use, so that a small source is not drowned.
+/// Each source's sampling rate when `budget` bytes are divided equally, so that a large source does not crowd out
+/// a small one.
 fn shares(parts: &[Part], budget: f64) -> Vec<f64> {
     let sizes: Vec<f64> = parts
         .iter()
         .map(|part| part.pairs.iter().flatten().map(|&column| part.bytes[column] as f64).sum())
         .collect();
-    // The smallest go first, and leave what they cannot use to the others.
+    // Go from the smallest source up, and pass on the budget that each cannot use.
     let mut order: Vec<usize> = (0..parts.len()).collect();
     order.sort_by(|&a, &b| sizes[a].total_cmp(&sizes[b]));
     let (mut shares, mut left) = (vec![0.0; parts.len()], budget);
@@ -66,7 +67,7 @@ impl<'a> CorpusSample<'a> {
 
     fn indices(&self, [first, second]: &[String; 2]) -> Option<[usize; 2]> {
         let names = self.languages();
-        Some([names.iter().position(|own| own == first)?, names.iter().position(|own| own == second)?])
+        Some([names.iter().position(|name| name == first)?, names.iter().position(|name| name == second)?])
     }
 }
 
@@ -85,7 +86,7 @@ impl Sample for CorpusSample<'_> {
 
     fn visit_batch(&self, index: usize, visit: &mut dyn FnMut(&Batch<'_>)) -> Result<()> {
         let (chunk, share) = (self.corpus.chunk(self.chunks[index])?, self.shares[self.part_of(index)]);
-        // Each row decides by its own number, so every shard draws the same ones.
+        // The draw is seeded by the row number, so that every shard takes the same rows.
         visit(&self.batcher.batch(&chunk, &|row| Random::new(row).unit() < share)?.batch);
         Ok(())
     }

@@ -17,10 +17,10 @@ pub struct EncodeOptions {
     /// End with the eos token
     #[cfg_attr(feature = "train", arg(long))]
     pub eos: bool,
-    /// Take reserved tokens in the text for plain text
+    /// Encode special tokens in the text as plain text
     #[cfg_attr(feature = "train", arg(long))]
     pub ordinary: bool,
-    /// Give special tokens in the text their own ids
+    /// Encode special tokens in the text as their own ids
     #[cfg_attr(feature = "train", arg(long, conflicts_with = "ordinary"))]
     pub special: bool,
 }
@@ -48,8 +48,9 @@ impl EncodeOptions {
 }
 
 impl GroupedTokenizer {
-    /// Other people's tokenizers add plain words, such as runs of spaces, which their models expect whole.
-    /// The tokens that a user reserved here are markers, which a text must not be able to forge.
+    /// Which added tokens are still recognised in ordinary text. Published tokenizers add plain strings, such as
+    /// runs of spaces, that their models expect as one token. Tokens reserved with kintok are control tokens,
+    /// which text must not be able to inject.
     pub(super) fn recognised_as_ordinary(&self) -> Recognise {
         let added = self.tokenizer.added_tokens().iter();
         let mut words =
@@ -105,7 +106,8 @@ impl GroupedTokenizer {
         Ok(())
     }
 
-    /// Appends the ids of several texts, and to `ends` where each one's end. That is faster than one at a time.
+    /// Encodes several texts. Token ids go to `ids`, and each text's end offset to `ends`. This is faster than
+    /// encoding them one by one.
     pub fn encode_all_into(
         &self,
         texts: &[&str],

@@ -12,21 +12,23 @@ use super::saved::COUNTS_FILE;
 use crate::grouping::{Assessment, Grouping, GroupingConfig, LinkCounts, Rule, Sharing};
 use crate::traits::Tokenize;
 
-/// The saved settings say under these keys, as true or false, which rule made the groups. With neither, it was
+/// The keys of the saved settings that record which rule made the groups. If neither is true, it was
 /// [`Rule::Mutual`].
 const RULE_KEYS: [(&str, Rule); 2] = [("classic", Rule::Classic), ("held_out", Rule::Stems)];
-/// True if the last round had the test of an earlier release. Its groups are explained by the links that they rest on.
+/// The key for groups whose fourth round used an older test. They are explained by their links, without rerunning
+/// that test.
 const EARLIER_STEMS: &str = "stems";
-/// True if nobody chose the size of the groups, so that it grows with further languages.
+/// The key that is true if `max_group_size` was left at its default, which then grows with the number of
+/// languages.
 const FITS_LANGUAGES: &str = "fits_languages";
 
 impl GroupedTokenizer {
-    /// Notes the settings of a run, for people to read and for `regroup` to start from.
+    /// Records a run's settings, for people to read and as the defaults of `regroup`.
     pub(crate) fn record_settings(&mut self, settings: Value) {
         self.settings = settings;
     }
 
-    /// Makes the groups anew from `counts`, which are then saved with the tokenizer.
+    /// Rebuilds the groups from `counts`, which are then saved with the tokenizer.
     pub(crate) fn group_by(
         &mut self,
         counts: &LinkCounts,
@@ -53,7 +55,7 @@ impl GroupedTokenizer {
         Ok(())
     }
 
-    /// Makes the groups anew from `counts`, with the settings and numbers that they have.
+    /// Rebuilds the groups from `counts`, keeping the current settings and group numbers.
     pub(crate) fn regroup_by(&mut self, counts: &LinkCounts) -> Result<()> {
         let old = self.grouping.clone();
         let (config, rule) = self.grouped_with();
@@ -95,7 +97,7 @@ impl GroupedTokenizer {
         Ok(Some(counts))
     }
 
-    /// The weights with which a model shares tokens' vectors with their translations.
+    /// The weights by which a model shares embeddings between translations.
     pub fn sharing(&self) -> Result<Sharing> {
         let Some(counts) = self.counts()? else {
             fail!(
@@ -139,6 +141,6 @@ impl Tokenize for GroupedTokenizer {
     /// An existing tokenizer's plain tokens may have been reserved here.
     fn unit_text(&self, id: u32) -> Option<&str> {
         let is_reserved = self.reserved().any(|token| Some(token.as_str()) == self.id_to_token(id));
-        self.tokenizer.unit_text(id).filter(|_| !is_reserved)
+        if is_reserved { None } else { self.tokenizer.unit_text(id) }
     }
 }

@@ -1,4 +1,5 @@
-//! Taking on a vocabulary with more tokens, while the groups and the folder's other files stay true.
+//! Replaces a grouped tokenizer's vocabulary with an extended one, and updates its groups, counts and files to
+//! match.
 
 use std::path::Path;
 
@@ -27,8 +28,8 @@ impl GroupedTokenizer {
         Ok(file.tokens)
     }
 
-    /// A copy over `tokenizer`, which is this one with the `added` tokens. One that took an old token's id leaves
-    /// that one's group, and its links are dropped.
+    /// A copy that uses `tokenizer`, which is this one plus the `added` tokens. If a new token reuses an old id,
+    /// that id leaves its group and loses its links.
     pub(crate) fn extended(&self, tokenizer: Tokenizer, added: &[NewToken]) -> Result<Self> {
         let new_ids: FxHashSet<u32> = added.iter().map(|token| token.id).collect();
         let mut extended = Self { tokenizer, ..self.clone() };
@@ -37,7 +38,7 @@ impl GroupedTokenizer {
             language.take_if(|_| new_ids.contains(&id));
         }
 
-        // The other ids mean what they did, so their counts hold for the new vocabulary too.
+        // The other ids keep their meaning, so their counts stay valid.
         if let Some(mut counts) = self.counts()? {
             counts.forget(&new_ids);
             counts.vocab_hash = Some(extended.tokenizer.vocab_hash());

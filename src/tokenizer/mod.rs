@@ -21,7 +21,7 @@ use transformers::TransformersFiles;
 pub use encode::EncodeOptions;
 pub use saved::Snapshot;
 
-/// What a tokenizer's folder says besides the vocabulary and the groups. What is unset stays as it is.
+/// The settings in a tokenizer's folder other than the vocabulary and the groups. An unset field keeps its value.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "train", derive(clap::Args))]
 #[serde(default)]
@@ -36,7 +36,7 @@ pub struct FolderOptions {
     /// A Jinja chat template; the flag also takes a file that holds one
     #[cfg_attr(feature = "train", arg(long, value_name = "FILE"))]
     pub chat_template: Option<String>,
-    /// The longest sequence, as told to transformers [default: 131072]
+    /// The model_max_length that is saved for transformers [default: 131072]
     #[cfg_attr(feature = "train", arg(long, value_name = "N"))]
     pub model_max_length: Option<u64>,
 }
@@ -63,14 +63,14 @@ pub struct GroupedTokenizer {
     /// The pad, bos and eos tokens, or none.
     special_tokens: Vec<String>,
     additional_tokens: Vec<String>,
-    /// What is still recognised in a text that is encoded as ordinary.
+    /// The added tokens that are recognised even in ordinary text.
     ordinary: Recognise,
     transformers: TransformersFiles,
     /// The text of `new-tokens.json`, if the vocabulary was extended.
     new_tokens: Option<Arc<String>>,
     token_language: Vec<Option<String>>,
     modifier_translations: Vec<[String; 2]>,
-    /// How it was trained.
+    /// The settings that it was trained with.
     settings: Value,
     /// The text of `link-counts.json`. Encoding does not need it, so it is parsed only when it is wanted.
     counts: Option<Arc<String>>,
@@ -96,14 +96,14 @@ impl GroupedTokenizer {
         self.transformers.set_chat_template(template);
     }
 
-    /// Replaces the longest sequence that transformers is told of.
+    /// Sets the `model_max_length` that is saved for transformers.
     pub fn set_model_max_length(&mut self, length: u64) {
         if length != self.model_max_length() {
             self.transformers.set_max_length(length);
         }
     }
 
-    /// A tokenizer in which each token is a group of its own, and none has a role.
+    /// Wraps `tokenizer` with one group per token, and no pad, bos or eos token.
     pub fn new(tokenizer: Tokenizer) -> Self {
         Self {
             grouping: Grouping::flat(tokenizer.vocab_size()),
@@ -120,7 +120,7 @@ impl GroupedTokenizer {
         }
     }
 
-    /// Takes over what `options` sets. The tokenizer must have the reserved tokens already.
+    /// Applies the fields of `options` that are set. The tokenizer must already have the reserved tokens.
     pub fn configure(&mut self, options: &FolderOptions) -> Result<()> {
         let special = options.special_tokens.as_deref().unwrap_or_default();
         Reserved::new(Algorithm::default(), Some(special), &[])?;
@@ -182,7 +182,7 @@ impl GroupedTokenizer {
         self.transformers.chat_template()
     }
 
-    /// The longest sequence, as told to transformers.
+    /// The `model_max_length` that is saved for transformers.
     pub fn model_max_length(&self) -> u64 {
         self.transformers.max_length()
     }
@@ -198,7 +198,7 @@ impl GroupedTokenizer {
 
     /// The id of the token that starts a sequence. Some models have none.
     pub fn bos_id(&self) -> Option<u32> {
-        self.role_id(1).filter(|_| self.transformers.has_bos(&self.special_tokens))
+        if self.transformers.has_bos(&self.special_tokens) { self.role_id(1) } else { None }
     }
 
     /// The id of the token that ends a sequence.
@@ -221,7 +221,7 @@ impl GroupedTokenizer {
         self.token_language.get(id as usize)?.as_deref()
     }
 
-    /// CoBPE: the modifier values that translate each other, the surest first.
+    /// CoBPE: the modifier values that translate each other, by descending score.
     pub fn modifier_translations(&self) -> &[[String; 2]] {
         &self.modifier_translations
     }

@@ -17,7 +17,8 @@ use crate::grouping::{GROUPS_FILE, GroupsFile};
 const TOKENIZER_FILE: &str = "tokenizer.json";
 pub(super) const COUNTS_FILE: &str = "link-counts.json";
 pub(super) const NEW_TOKENS_FILE: &str = "new-tokens.json";
-/// What only some kinds of tokenizer write. One that an earlier save lists is removed once it is stale.
+/// The files that only some kinds of tokenizer write. A save removes any that the previous save listed and that
+/// it does not write again.
 const OWN_FILES: [&str; 6] =
     [COUNTS_FILE, "vocab.txt", "tokenizer.model", "modifiers.json", "regex_pattern.txt", NEW_TOKENS_FILE];
 
@@ -44,8 +45,8 @@ fn find_folder(name: &Path, progress: &Progress) -> Result<Box<dyn Folder>> {
     }
 }
 
-/// Whether `name` stands for all of a folder. The files beside a lone `.model` or `vocab.txt` may belong to
-/// something else.
+/// Whether `name` refers to a whole folder. The files beside a lone `.model` or `vocab.txt` may be unrelated to
+/// it.
 fn is_whole(name: &Path) -> bool {
     !name.is_file() || name.ends_with(TOKENIZER_FILE)
 }
@@ -60,7 +61,7 @@ impl GroupedTokenizer {
     pub fn from_pretrained(name: impl AsRef<Path>) -> Result<Self> {
         let name = name.as_ref();
         let progress = Progress::default();
-        // No model on the Hub that lacks an owner has groups, so such a name is a mistyped folder.
+        // No Hub model without an owner has groups, so such a name must be a mistyped folder.
         let is_unowned = name.components().count() == 1 && !name.exists();
         if is_unowned || find_folder(name, &progress)?.optional(GROUPS_FILE)?.is_none() {
             return Err(Error::missing(
@@ -97,7 +98,7 @@ impl GroupedTokenizer {
         Ok(grouped)
     }
 
-    /// `tokenizer` without groups, and with what the folder of `name` tells transformers.
+    /// Wraps `tokenizer` without groups, taking the transformers settings from the folder of `name`.
     pub fn with_settings_of(tokenizer: Tokenizer, name: &Path, progress: &Progress) -> Result<Self> {
         let folder = find_folder(name, progress)?;
         let mut grouped = Self::new(tokenizer);
@@ -158,10 +159,10 @@ impl GroupedTokenizer {
         self.settings = fields.take::<Map<_, _>>("settings")?.map_or(Value::Null, Value::Object);
         self.ordinary = self.recognised_as_ordinary();
 
-        // A file that this save does not list is left over from another.
+        // A file that `groups.json` does not list is left over from an earlier save, and is ignored.
         let listed: Vec<String> = fields.take("files")?.unwrap_or_default();
         for (name, text) in [(COUNTS_FILE, &mut self.counts), (NEW_TOKENS_FILE, &mut self.new_tokens)] {
-            if listed.iter().any(|own| own == name)
+            if listed.iter().any(|listed| listed == name)
                 && let Some(path) = folder.optional(name)?
             {
                 *text = Some(files::read_text(&path)?.into());
@@ -239,7 +240,7 @@ impl GroupedTokenizer {
         let listed = earlier["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let mut stale: Vec<&str> =
             listed.filter(|name| OWN_FILES.contains(name) || CARRIED_FILES.contains(name)).collect();
-        stale.retain(|name| saved.iter().all(|(own, _)| own != name));
+        stale.retain(|name| saved.iter().all(|(written, _)| written != name));
 
         output::save_together(folder, &saved, &stale)
     }

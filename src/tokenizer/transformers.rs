@@ -1,5 +1,5 @@
-//! What a tokenizer's folder tells transformers. Another's tokenizer must mean the same there after kintok
-//! has saved it.
+//! The files by which transformers configures a tokenizer. A published tokenizer must behave the same in
+//! transformers after kintok has saved it.
 
 use kintok_base::error::Result;
 use kintok_base::files;
@@ -12,13 +12,14 @@ pub(super) const CONFIG_FILE: &str = "tokenizer_config.json";
 const ROLES_FILE: &str = "special_tokens_map.json";
 const TEMPLATE_FILE: &str = "chat_template.jinja";
 const VOCABULARY_FILES: [&str; 2] = ["vocab.json", "merges.txt"];
-/// What an existing tokenizer brings along unchanged.
+/// The files of an existing tokenizer that are copied unchanged.
 pub(super) const CARRIED_FILES: [&str; 4] =
     [ROLES_FILE, TEMPLATE_FILE, VOCABULARY_FILES[0], VOCABULARY_FILES[1]];
 const ROLES: [&str; 3] = ["pad_token", "bos_token", "eos_token"];
 
-/// Older models name no tokenizer class. transformers then picks it by the `model_type` in `config.json`,
-/// which a tokenizer's folder lacks, and the class knows the special tokens and the model's inputs.
+/// The tokenizer class for each `model_type`. Older models name no class, and transformers then looks at
+/// `config.json`, which a tokenizer's folder lacks. The class determines the special tokens and the model's
+/// inputs.
 const CLASSES: [(&str, &[&str]); 10] = [
     ("AlbertTokenizer", &["albert"]),
     ("BertTokenizer", &["bert", "electra"]),
@@ -32,7 +33,8 @@ const CLASSES: [(&str, &[&str]); 10] = [
     ("XLNetTokenizer", &["xlnet"]),
 ];
 
-/// The roles that a tokenizer without settings gives by custom, beyond pad, bos and eos.
+/// The conventional spellings of special tokens other than pad, bos and eos, for a tokenizer whose config names
+/// none.
 const CUSTOMARY_ROLES: [(&str, &[&str]); 4] = [
     ("unk_token", &["<unk>", "[UNK]"]),
     ("mask_token", &["<mask>", "[MASK]"]),
@@ -46,7 +48,7 @@ pub(super) struct TransformersFiles {
     carried: Vec<(String, String)>,
 }
 
-/// A role's token is written as a string, or as an object that holds it.
+/// Reads a special token, which the config gives as a string or as an `AddedToken` object.
 fn content(token: &Value) -> Option<&str> {
     token.as_str().or(token["content"].as_str())
 }
@@ -76,7 +78,8 @@ impl TransformersFiles {
                 read.carried.push((name.to_owned(), files::read_text(&path)?));
             }
         }
-        // transformers reads the file of roles only until the config lists the added tokens, as a saved one does.
+        // transformers reads `special_tokens_map.json` only if the config has no `added_tokens_decoder`, and a
+        // saved config has one.
         if !read.config.contains_key("added_tokens_decoder") {
             let roles =
                 read.carried(ROLES_FILE).and_then(|text| serde_json::from_str::<Map<_, _>>(text).ok());
@@ -95,7 +98,7 @@ impl TransformersFiles {
     }
 
     fn carried(&self, name: &str) -> Option<&str> {
-        self.carried.iter().find(|(own, _)| own == name).map(|(_, text)| text.as_str())
+        self.carried.iter().find(|(file, _)| file == name).map(|(_, text)| text.as_str())
     }
 
     /// The pad, bos and eos tokens, or none. The eos token stands in for one that is missing.
@@ -103,7 +106,7 @@ impl TransformersFiles {
         let named = ROLES.map(|role| {
             content(self.config.get(role)?).filter(|token| tokenizer.token_to_id(token).is_some())
         });
-        // Older models leave their special tokens to their class, but name them by custom.
+        // Older models leave their special tokens to the class, so fall back on the conventional spellings.
         let customary = [
             first_reserved(tokenizer, &["<pad>", "[PAD]", "<|endoftext|>"]),
             first_reserved(tokenizer, &["<s>", "[CLS]", "<|im_start|>", "<|begin_of_text|>"]),
@@ -152,14 +155,15 @@ impl TransformersFiles {
         self.config.insert("model_max_length".into(), length.into());
     }
 
-    /// For a vocabulary that has grown, which those files would no longer describe.
+    /// Drops files such as `vocab.txt`, which are out of date once the vocabulary has grown.
     #[cfg(feature = "train")]
     pub fn drop_vocabulary_files(&mut self) {
         self.carried.retain(|(name, _)| !VOCABULARY_FILES.contains(&name.as_str()));
     }
 
-    /// For a split that has changed. A model's own class would build the old one again, whatever the file says,
-    /// so the plain class takes over, and is told the roles that the other knew by custom.
+    /// Switches to the generic tokenizer class, after the pre-tokenizer has changed. A model's own class would
+    /// rebuild the old pre-tokenizer whatever `tokenizer.json` says. The special tokens that the class implied
+    /// are written out.
     #[cfg(feature = "train")]
     pub fn drop_class(&mut self, tokenizer: &Tokenizer, special: &[String]) {
         self.config.insert("tokenizer_class".into(), "PreTrainedTokenizerFast".into());
@@ -181,7 +185,7 @@ impl TransformersFiles {
     pub fn config_file(&self, tokenizer: &Tokenizer, special: &[String]) -> (String, Vec<u8>) {
         let mut config = self.config.clone();
         let mut defaults = Vec::new();
-        // With a class, the roles are settled already, also those that it leaves empty.
+        // A tokenizer class defines its special tokens itself, including which ones it lacks.
         if !config.contains_key("tokenizer_class") {
             defaults.push(("tokenizer_class", json!("PreTrainedTokenizerFast")));
             defaults.push(("clean_up_tokenization_spaces", json!(false)));

@@ -1,12 +1,13 @@
-//! The seam that users implement. The plugin kit compiles this file too, so it uses only `kintok_base`.
+//! The trait for aligners that return vectors. The plugin kit also compiles this file, so it may use only
+//! `kintok_base`.
 
 use std::ops::Range;
 
 use kintok_base::error::{Result, excerpt, fail};
 
-/// Turns sentences into vectors of word pieces, such that pieces which translate each other lie close.
+/// Encodes sentences into one vector for each subword piece, such that translations have similar vectors.
 ///
-/// An aligner covers the whole of each text, however long.
+/// An aligner must cover the whole of each text, however long.
 ///
 /// ```
 /// use kintok::{Aligner, Encoding, anyhow};
@@ -46,19 +47,26 @@ pub trait Aligner: Send + Sync {
         self.name()
     }
 
+    /// Whether the vectors are exact, as a mock's are. Such an aligner links by cosine alone by default, so that its
+    /// links are predictable. Any other serves as a prior for the statistical aligner.
+    fn is_exact(&self) -> bool {
+        false
+    }
+
     /// How [`encode`](Self::encode) prefers to be called.
     fn batch_limits(&self) -> BatchLimits {
         BatchLimits::default()
     }
 }
 
-/// Upper bounds on one call of [`Aligner::encode`]. A text that passes them alone goes alone.
+/// Upper bounds on one call of [`Aligner::encode`]. A text that exceeds them by itself is sent in a call of its
+/// own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BatchLimits {
     /// The number of texts.
     pub texts: usize,
-    /// The number of texts times the tokens of the longest.
+    /// The padded size of the batch: the number of texts times the tokens of the longest.
     pub tokens: usize,
     /// Whether several calls may run at once.
     pub concurrent: bool,
@@ -79,7 +87,7 @@ pub struct Encoding {
     dim: usize,
     vectors: Vec<f32>,
     spans: Vec<[u32; 2]>,
-    /// Where each text's pieces start, and where the last one's end.
+    /// The index of each text's first piece, followed by the total number of pieces.
     starts: Vec<usize>,
 }
 

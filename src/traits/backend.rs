@@ -1,4 +1,4 @@
-//! The seam through which a program gives kintok's command line an aligner of its own.
+//! The trait by which another crate adds an aligner to kintok's command line.
 
 use std::fmt;
 use std::str::FromStr;

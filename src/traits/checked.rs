@@ -1,4 +1,4 @@
-//! Calling an aligner that anyone may have written.
+//! Calls aligners that users wrote, and validates what they return.
 
 use kintok_base::error::{Error, Result, excerpt};
 
@@ -10,7 +10,7 @@ pub(crate) fn encode_checked(aligner: &dyn Aligner, texts: &[&str]) -> Result<En
     encoding.map_err(|cause| Error::Aligner { name: aligner.name(), cause })
 }
 
-/// An encoding's constructor checked it against some texts, which need not have been these.
+/// Checks the spans against `texts` again, since the aligner may have built its encoding for other texts.
 fn check_texts(encoding: Encoding, texts: &[&str]) -> anyhow::Result<Encoding> {
     let (rows, count) = (encoding.len(), texts.len());
     anyhow::ensure!(rows == count, "wrong shape: {rows} rows for {count} texts");
@@ -21,7 +21,7 @@ fn check_texts(encoding: Encoding, texts: &[&str]) -> anyhow::Result<Encoding> {
     Ok(encoding)
 }
 
-/// Calls the linker, and names it in any error. Each pair's links come in order, and each only once.
+/// Calls the linker, and names it in any error. Each pair's links are returned sorted and without duplicates.
 pub(crate) fn link_pairs_checked(linker: &dyn PairLinker, pairs: &[TokenPair<'_>]) -> Result<Vec<Vec<Link>>> {
     let links = linker.link(pairs).and_then(|links| check_links(links, pairs));
     links.map_err(|cause| Error::Aligner { name: linker.name(), cause })
@@ -51,7 +51,7 @@ fn check_links(mut all: Vec<Vec<Link>>, pairs: &[TokenPair<'_>]) -> anyhow::Resu
 }
 
 impl Link {
-    /// Puts `links` in order, and keeps only the surest of those between the same two tokens.
+    /// Sorts `links`, and keeps only the most confident link between any two tokens.
     pub(crate) fn tidy(links: &mut Vec<Self>) {
         links.retain(|link| link.confidence > 0.0);
         links.sort_by(|a, b| {

@@ -34,7 +34,7 @@ use super::{Link, Token};
 /// # Ok::<(), kintok::Error>(())
 /// ```
 pub trait Linker: Send + Sync {
-    /// The links of the batch's pairs. They may depend on nothing but the batch.
+    /// The links of the batch's pairs. They must depend only on the batch, so that shards give the same result.
     fn link(&self, batch: &Batch<'_>) -> Result<Linked>;
 
     /// What errors and reports call it.
@@ -58,18 +58,19 @@ pub trait Linker: Send + Sync {
         Ok(None)
     }
 
-    /// What a fitted linker has learned, as text for [`with_learned`](Self::with_learned).
+    /// The state of a fitted linker, serialised for [`with_learned`](Self::with_learned).
     fn learned(&self) -> Option<String> {
         None
     }
 
-    /// The linker that [`fit`](Self::fit) gave on another machine, from what it [`learned`](Self::learned).
+    /// Restores a fitted linker from the state that [`learned`](Self::learned) returned, perhaps on another
+    /// machine.
     fn with_learned(&self, _learned: &str) -> Result<Arc<dyn Linker>> {
         fail!(Invalid, "the linker {} cannot take over what another has learned", self.name())
     }
 }
 
-/// A bounded, seeded part of a corpus. Its batches are tokenized only when a linker asks for them.
+/// A bounded, seeded sample of a corpus. Its batches are tokenized only when a linker asks for them.
 pub trait Sample: Sync {
     /// The names of the languages that [`Sentence::language`] indexes.
     fn languages(&self) -> &[String];
@@ -77,10 +78,10 @@ pub trait Sample: Sync {
     /// The number of batches.
     fn batch_count(&self) -> usize;
 
-    /// The number of the source that the batch at `index` comes from.
+    /// The index of the source that the batch at `index` comes from.
     fn part_of(&self, index: usize) -> usize;
 
-    /// Hands the batch at `index` to `visit`. Several threads may ask at once.
+    /// Calls `visit` with the batch at `index`. Several threads may call this at once.
     fn visit_batch(&self, index: usize, visit: &mut dyn FnMut(&Batch<'_>)) -> Result<()>;
 
     /// The user's dictionaries.
@@ -93,11 +94,12 @@ pub trait Sample: Sync {
 pub struct Glossary<'a> {
     /// The languages of its two sides, if the user named them.
     pub languages: Option<[usize; 2]>,
-    /// The entries. Their sentences' own languages mean nothing.
+    /// The entries. The `language` fields of their sentences are not set.
     pub entries: Vec<[Sentence<'a>; 2]>,
 }
 
-/// Tokenized sentences and the pairs that they form. A row of three languages has three of each.
+/// Tokenized sentences and the pairs that they form. A row in three languages gives three sentences and three
+/// pairs.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Batch<'a> {
@@ -142,10 +144,11 @@ pub struct Pair {
 pub struct Linked {
     /// The links of each pair, in order.
     pub links: Vec<Vec<Link>>,
-    /// The tokens that could not take part, as a sentence's index and a position. They are not counted.
+    /// The tokens for which the linker had no vector, as (sentence index, position). Their occurrences are not
+    /// counted.
     pub unseen: std::collections::BTreeSet<(usize, usize)>,
-    /// For each pair, if the linker can tell: the logarithm of how much likelier a word is given the other
-    /// sentence than alone, on average.
+    /// Each pair's score, if the linker has one: the mean over its words of ln(p(word | other sentence) /
+    /// p(word)).
     pub evidence: Vec<Option<f32>>,
 }
 

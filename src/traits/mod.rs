@@ -1,10 +1,12 @@
-//! The seams: [`Aligner`] with its [`Backend`], [`PairLinker`], [`Linker`] and [`Tokenize`].
+//! The traits that users can implement: [`Aligner`] with its [`Backend`], [`PairLinker`], [`Linker`] and
+//! [`Tokenize`].
 
 mod aligner;
 mod backend;
 mod checked;
 mod linker;
 mod pair_linker;
+pub mod runtime;
 mod tokenize;
 
 pub use aligner::{Aligner, BatchLimits, Encoding};

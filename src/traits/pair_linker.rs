@@ -1,4 +1,4 @@
-//! The seam for aligners that return links. The plugin kit compiles this file too.
+//! The trait for aligners that return links. The plugin kit also compiles this file.
 
 /// Links the tokens of sentence pairs, as word aligners such as fast_align do.
 ///
@@ -21,7 +21,7 @@
 /// # Ok::<(), kintok::Error>(())
 /// ```
 pub trait PairLinker: Send + Sync {
-    /// The links of each pair. They may not depend on the other pairs.
+    /// The links of each pair. A pair's links must not depend on the other pairs in the call.
     fn link(&self, pairs: &[TokenPair<'_>]) -> anyhow::Result<Vec<Vec<Link>>>;
 
     /// Learns from `pairs`, and returns what it learned, for [`load`](Self::load) in another process. The same
@@ -30,7 +30,7 @@ pub trait PairLinker: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Takes over what [`fit`](Self::fit) returned.
+    /// Restores the state that [`fit`](Self::fit) returned.
     fn load(&mut self, learned: &[u8]) -> anyhow::Result<()> {
         anyhow::ensure!(learned.is_empty(), "it has `fit` but no `load`");
         Ok(())
@@ -53,9 +53,10 @@ pub type TokenPair<'a> = [Side<'a>; 2];
 /// One sentence of a [`TokenPair`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Side<'a> {
-    /// Such as `en`, or `und-1` if nothing names it.
+    /// A language code such as `en`, or `und-1` if the source names none.
     pub language: &'a str,
-    /// Its words, or a tokenizer's tokens with any space before them. A part of a character is written as `\xe2`.
+    /// The sentence's words, or its tokens with their leading spaces. A byte of a split character is escaped, as
+    /// in `\xe2`.
     pub tokens: Vec<&'a str>,
 }
 

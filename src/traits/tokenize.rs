@@ -1,12 +1,13 @@
 use kintok_base::error::Result;
 use kintok_vocab::{Token, Tokenizer};
 
-/// All that linking and grouping see of a tokenizer, which is why every kind can be grouped.
+/// The interface through which linking and grouping use a tokenizer, whatever its algorithm.
 pub trait Tokenize: Send + Sync {
-    /// The units of `text` that can be linked. Reserved tokens in it are plain text.
+    /// Splits `text` into the units that can be linked, which are normally its tokens. Special tokens are read as
+    /// plain text.
     fn units(&self, text: &str) -> Result<Vec<Token>>;
 
-    /// The number of tokens. Units from here on, such as CoBPE's modifiers, are linked but not grouped.
+    /// The number of tokens. Units with higher ids, such as CoBPE's modifiers, are linked but not grouped.
     fn vocab_size(&self) -> usize;
 
     /// The number of units, tokens included.
@@ -14,10 +15,11 @@ pub trait Tokenize: Send + Sync {
         self.vocab_size()
     }
 
-    /// What a unit spells, or `None` if it is reserved or not whole UTF-8.
+    /// The text of a unit, or `None` if it is a special token or is not valid UTF-8.
     fn unit_text(&self, id: u32) -> Option<&str>;
 
-    /// Whether the token has some letters, and also a part of a character, as many of byte-level BPE's do.
+    /// Whether the token has whole letters and also an incomplete UTF-8 character, as is common in byte-level
+    /// BPE.
     fn splits_a_character(&self, _id: u32) -> bool {
         false
     }
@@ -42,7 +44,7 @@ impl Tokenize for Tokenizer {
 
     fn splits_a_character(&self, id: u32) -> bool {
         let stretches = || self.token_bytes(id).unwrap_or_default().utf8_chunks();
-        stretches().any(|own| !own.invalid().is_empty())
-            && stretches().any(|own| own.valid().contains(char::is_alphabetic))
+        stretches().any(|chunk| !chunk.invalid().is_empty())
+            && stretches().any(|chunk| chunk.valid().contains(char::is_alphabetic))
     }
 }

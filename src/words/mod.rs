@@ -1,4 +1,4 @@
-//! Linking whole words, and scoring pairs by their links.
+//! Word-level alignment, and scoring of sentence pairs by their links.
 
 mod pair;
 mod project;
@@ -13,7 +13,7 @@ use kintok_base::error::{Error, Result};
 use kintok_corpus::Corpus;
 use rayon::prelude::*;
 
-use crate::aligners::{AlignerConfig, Method, plugin};
+use crate::aligners::AlignerConfig;
 use crate::context::{Context, Fitted, Linkers, Units};
 use crate::linking::{
     Batched, Batcher, CorpusSample, Dictionary, FIT_BYTES, check_pairs, link_checked, warn_of_long_pairs,
@@ -22,26 +22,26 @@ use crate::linking::{
 use crate::traits::Linker;
 use crate::words::view::WordView;
 
+pub use crate::segmenter::Segmenter;
 pub use pair::AlignedPair;
 pub use project::{Projection, Span};
 pub use scoring::ScoreOptions;
-pub use view::Words;
 #[cfg(feature = "cli")]
 pub(crate) use view::unspaced_column;
 
 /// Links the words of sentence pairs. [`jobs::align::run`](crate::jobs::align::run) makes one.
 #[derive(Clone)]
 pub struct WordAligner {
-    /// What a word is, and the score below which a pair gets no links.
+    /// How sentences are split into words, and the score below which a pair gets no links.
     pub scoring: ScoreOptions,
     config: AlignerConfig,
     context: Context,
-    /// Unless a model's vectors alone make the links.
+    /// What the linkers have learned. It is `None` if a neural model links on its own.
     fitted: Option<Fitted>,
 }
 
-/// One corpus, as it is being aligned.
-struct Pass<'a> {
+/// The state needed to align one corpus.
+struct CorpusAlignment<'a> {
     view: WordView<'a>,
     /// The linker of each part.
     linkers: Vec<Option<Arc<dyn Linker>>>,
@@ -54,7 +54,7 @@ impl WordAligner {
     }
 
     fn linkers(&self, corpus: &Corpus) -> Result<Linkers> {
-        let units = if self.scoring.min_score.is_some() { Units::JudgedWords } else { Units::Words };
+        let units = if self.scoring.min_score.is_some() { Units::FilteredWords } else { Units::Words };
         Linkers::choose(self.config.clone(), &corpus.parts, units, &self.context)
     }
 
@@ -72,8 +72,8 @@ impl WordAligner {
         Ok(())
     }
 
-    pub(crate) fn load(&mut self, path: &Path) -> Result<()> {
-        if matches!(self.config.method()?, Method::Vectors(_)) && !plugin::gives_links(&self.config) {
+    pub(crate) fn load(&mut self, path: &Path, corpus: &Corpus) -> Result<()> {
+        if !self.linkers(corpus)?.needs_fitting() {
             return Err(needs_statistics("load_aligner"));
         }
         self.fitted = Some(Fitted::load(path)?);
@@ -92,12 +92,13 @@ impl WordAligner {
         mut visit: impl FnMut(AlignedPair) -> Result<(), E>,
     ) -> Result<(), E> {
         let progress = &self.context.progress;
-        let pass = self.start(corpus)?;
+        let alignment = self.start(corpus)?;
         let least = self.scoring.min_score.unwrap_or(0.0);
         let step = progress.step("aligning", "pairs", Some(corpus.pair_slots));
         let mut too_long = 0;
-        for wave in corpus.pair_chunks().chunks(wave_size(&pass.linkers)) {
-            let results: Vec<_> = wave.par_iter().with_max_len(1).map(|&index| pass.align(index)).collect();
+        for wave in corpus.pair_chunks().chunks(wave_size(&alignment.linkers)) {
+            let results: Vec<_> =
+                wave.par_iter().with_max_len(1).map(|&index| alignment.align(index)).collect();
             for result in results {
                 let (pairs, skipped) = result?;
                 too_long += skipped;
@@ -113,23 +114,23 @@ impl WordAligner {
         Ok(())
     }
 
-    /// The languages that the pairs of `corpus` number their sides by.
+    /// The language names that the pairs of `corpus` refer to by index.
     pub(crate) fn languages(&self, corpus: &Corpus) -> Result<Vec<String>> {
         let known = self.fitted.as_ref().map_or(&[][..], Fitted::languages);
         Ok(WordView::new(corpus, self.scoring.words, known)?.languages().to_vec())
     }
 
-    fn start<'a>(&self, corpus: &'a Corpus) -> Result<Pass<'a>> {
+    fn start<'a>(&self, corpus: &'a Corpus) -> Result<CorpusAlignment<'a>> {
         let mut fitted = self.fitted.clone().unwrap_or_default();
         let mut view = WordView::new(corpus, self.scoring.words, fitted.languages())?;
         if self.fitted.is_some() {
             view.match_up(&fitted.statistical, &self.context.progress)?;
         }
         let linkers = self.linkers(corpus)?;
-        // A saved aligner may be joined by a model that it has not met.
+        // A saved aligner may be combined with a model whose trust it has not estimated yet.
         linkers.draw_probes(&CorpusSample::new(corpus, &view, FIT_BYTES, &[]), &mut fitted)?;
         linkers.make_ready(&mut fitted)?;
-        Ok(Pass { view, linkers: linkers.for_parts(&fitted)? })
+        Ok(CorpusAlignment { view, linkers: linkers.for_parts(&fitted)? })
     }
 }
 
@@ -139,7 +140,7 @@ fn needs_statistics(setting: &str) -> Error {
     ))
 }
 
-impl Pass<'_> {
+impl CorpusAlignment<'_> {
     /// The pairs of one chunk, and how many of them were too long to link.
     fn align(&self, index: usize) -> Result<(Vec<AlignedPair>, u64)> {
         let chunk = self.view.corpus.chunk(index)?;

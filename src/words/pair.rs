@@ -1,4 +1,4 @@
-//! One pair with its word links, and how far it can be trusted.
+//! A sentence pair with its word links and its score.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use super::spelling::Casing;
 use crate::traits::Link;
 use kintok_base::text::{bare, char_spans};
 
-/// How fast the score rises with the evidence, and the evidence that scores a half.
+/// The slope and midpoint of the logistic function that maps the log-likelihood ratio to a score.
 const STEEPNESS: f32 = 4.0;
 const MIDDLE: f32 = -0.4;
 
@@ -17,7 +17,7 @@ const MIDDLE: f32 = -0.4;
 pub struct AlignedPair {
     /// The two sentences.
     pub texts: [String; 2],
-    /// The bytes of each sentence's words.
+    /// The byte range of each word in each sentence.
     pub spans: [Vec<Range<usize>>; 2],
     /// The links, by words counted from 0.
     pub links: Vec<Link>,
@@ -38,7 +38,7 @@ impl AlignedPair {
         [0, 1].map(|side| self.spans[side].iter().map(|span| &self.texts[side][span.clone()]).collect())
     }
 
-    /// The characters of each sentence's words.
+    /// The character range of each word in each sentence.
     pub fn offsets(&self) -> [Vec<Range<usize>>; 2] {
         [0, 1].map(|side| char_spans(&self.texts[side], self.spans[side].iter().cloned()))
     }
@@ -57,7 +57,7 @@ impl AlignedPair {
         }
     }
 
-    /// The share of the words with letters that stand on both sides, in the side where it is smaller.
+    /// The share of words that occur on both sides, in whichever side has the lower share.
     fn copied_share(&self) -> f32 {
         let words = self.words().map(|words| {
             HashSet::<String>::from_iter(
@@ -70,13 +70,15 @@ impl AlignedPair {
         words[0].intersection(&words[1]).count() as f32 / words[0].len().max(words[1].len()).max(1) as f32
     }
 
-    /// The score, from the linker's `evidence`, or without any from how many words are linked how surely.
+    /// Computes the score from the linker's log-likelihood ratio, or else from the links' coverage and
+    /// confidence.
     pub(super) fn judge(&self, evidence: Option<f32>) -> f32 {
         let linked = 2.0 * self.links.iter().map(|link| link.confidence).sum::<f32>()
             / (self.spans[0].len() + self.spans[1].len()).max(1) as f32;
         let belief = evidence
             .map_or(linked.min(1.0), |evidence| 1.0 / (1.0 + (STEEPNESS * (MIDDLE - evidence)).exp()));
-        // Every word of a copy is well explained, but it is no translation. A few shared names cost little.
+        // An untranslated copy aligns perfectly, so it is penalised. The cube makes a few shared names cost
+        // little.
         belief * (1.0 - self.copied_share().powi(3))
     }
 }

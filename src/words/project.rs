@@ -1,4 +1,7 @@
-//! Carrying a sentence's labelled spans over the links to its translation.
+//! Annotation projection: maps a sentence's labelled spans through the links onto its translation.
+//!
+//! Each word of the translation gains the confidence of its link into the span, or else pays a cost. The
+//! projected span is the contiguous range with the highest sum, found by Kadane's algorithm.
 
 use std::ops::Range;
 
@@ -8,34 +11,33 @@ use serde::Serialize;
 use super::AlignedPair;
 use crate::traits::Link;
 
-/// A span is carried over only if one of its links is this sure.
+/// A span is projected only if one of its links has this confidence.
 const SURE: f32 = 0.5;
-/// What it costs to take in a word that has no link, and one that is linked only outside the span. A word that is
-/// linked into the span gains its link's confidence.
+/// The cost of including an unlinked word. `FOREIGN_COST` is that of a word linked only outside the span.
 const UNLINKED_COST: f32 = 0.3;
 const FOREIGN_COST: f32 = 0.6;
 
-/// Some words in a row, and their label.
+/// A contiguous range of words, with its label.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Span<Label = String> {
-    /// Counted from 0.
+    /// The indices of the words, from 0.
     #[serde(flatten)]
     pub words: Range<usize>,
-    /// Such as `PER`.
+    /// The label, such as `PER`.
     pub label: Label,
 }
 
-/// What became of a sentence's spans.
+/// The result of projecting a sentence's spans.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Projection<Label = String> {
-    /// In the translation, in order and without overlaps.
+    /// The spans in the translation, in order and without overlaps.
     pub spans: Vec<Span<Label>>,
-    /// Those of the first sentence that no sure link carries over.
+    /// The spans of the first sentence that have no confident link.
     pub lost: Vec<Span<Label>>,
 }
 
-/// The stretch of the translation that is tied most closely to `words`, if it holds a sure link, and its worth.
+/// The highest-scoring range of the translation for `words` that has a confident link, with its score.
 fn best_stretch(words: &Range<usize>, links: &[Link], is_taken: &[bool]) -> Option<(f32, Range<usize>)> {
     let mut gains = vec![-UNLINKED_COST; is_taken.len()];
     for link in links {
@@ -62,7 +64,7 @@ fn best_stretch(words: &Range<usize>, links: &[Link], is_taken: &[bool]) -> Opti
 }
 
 impl<Label: Clone> Projection<Label> {
-    /// Carries `spans` over the `links` between two sentences of these `lengths`.
+    /// Projects `spans` through the `links` between two sentences of these `lengths`.
     pub fn new(spans: &[Span<Label>], links: &[Link], lengths: [usize; 2]) -> Result<Self> {
         if let Some(Span { words, .. }) =
             spans.iter().find(|span| span.words.is_empty() || span.words.end > lengths[0])
@@ -77,7 +79,7 @@ impl<Label: Clone> Projection<Label> {
             fail!(OutOfRange, "a link lies outside its sentences");
         }
 
-        // Where two spans want the same words, the one that is tied to them more closely chooses first.
+        // If two spans compete for the same words, the one with the higher score is placed first.
         let mut is_taken = vec![false; lengths[1]];
         let worth =
             |span: &Span<Label>| best_stretch(&span.words, links, &is_taken).map_or(0.0, |(worth, _)| worth);
@@ -101,7 +103,7 @@ impl<Label: Clone> Projection<Label> {
 }
 
 impl AlignedPair {
-    /// Carries labelled `spans` of the first sentence's words to the second. Each becomes one unbroken span.
+    /// Projects labelled `spans` of the first sentence's words onto the second. Each becomes one contiguous span.
     pub fn project<Label: Clone>(&self, spans: &[Span<Label>]) -> Result<Projection<Label>> {
         Projection::new(spans, &self.links, self.spans.each_ref().map(Vec::len))
     }

@@ -1,4 +1,4 @@
-//! Dropping the pairs that are no translations.
+//! Filters out pairs that are not translations.
 
 use std::path::Path;
 
@@ -9,20 +9,21 @@ use kintok_base::settings;
 use kintok_corpus::Corpus;
 use serde::{Deserialize, Serialize};
 
-use super::{AlignedPair, WordAligner, Words};
+use super::{AlignedPair, Segmenter, WordAligner};
 use crate::aligners::AlignerConfig;
 use crate::context::Context;
 
-/// What a word is, and which pairs are dropped.
+/// How sentences are split into words, and which pairs are dropped.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
 #[command(next_help_heading = "Words and scores")]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ScoreOptions {
-    /// How sentences are cut into words [default: at white space, and by Unicode's rules where a text has none]
+    /// How sentences are split into words [default: at white space, or by Unicode's rules for text without
+    /// spaces]
     #[arg(long)]
-    pub words: Option<Words>,
-    /// Drop the pairs that score less, from 0 to 1: mismatched ones, slipped ones and untranslated copies
+    pub words: Option<Segmenter>,
+    /// Drop pairs whose alignment score (0 to 1) is lower: mismatched or shifted lines, and untranslated copies
     #[arg(long, value_name = "SCORE")]
     pub min_score: Option<f32>,
 }
@@ -32,7 +33,7 @@ impl ScoreOptions {
         settings::check_share("min_score", self.min_score)
     }
 
-    /// For a job that looks at words only to score pairs.
+    /// Validates the options for a job that uses words only to filter pairs.
     pub fn validate_for_filtering(&self) -> Result<()> {
         if self.words.is_some() && self.min_score.is_none() {
             fail!(Config, "`words` has no effect without `min_score`; remove it");
@@ -40,8 +41,8 @@ impl ScoreOptions {
         self.validate()
     }
 
-    /// With a `min_score`, the corpus without the pairs that score less. Of a row in several languages it drops
-    /// the sentences that are in no pair that stays. Rows keep their places.
+    /// Returns the corpus without the pairs below `min_score`, if that is set. In a multilingual row, a sentence
+    /// is blanked if none of its pairs remains. Row numbers do not change.
     pub fn filtered(&self, corpus: &Corpus, progress: &Progress) -> Result<Option<Corpus>> {
         if self.min_score.is_none() {
             return Ok(None);
@@ -54,8 +55,8 @@ impl ScoreOptions {
         corpus.keeping(&is_kept).map(Some)
     }
 
-    /// Visits each pair with its score. That is the statistical aligner's, whichever links the pairs afterwards:
-    /// one that was `saved`, or else one fitted on these pairs.
+    /// Visits each pair with its score. Scores always come from the statistical aligner, either a `saved` one or
+    /// one fitted on these pairs, whichever aligner links them afterwards.
     pub fn judge<E: From<Error>>(
         &self,
         corpus: &Corpus,
@@ -66,7 +67,7 @@ impl ScoreOptions {
         let context = Context::statistical(progress.clone());
         let mut aligner = WordAligner::new(AlignerConfig::default(), self.clone(), &context)?;
         match saved {
-            Some(path) => aligner.load(path)?,
+            Some(path) => aligner.load(path, corpus)?,
             None => aligner.fit(corpus, &[])?,
         }
 

@@ -1,13 +1,12 @@
-//! Where a word ends, and which spellings are one word.
+//! Normalises the spelling of words: letter case, Unicode normal form, apostrophes and punctuation at their
+//! edges.
 
 use std::ops::Range;
 
-use icu_segmenter::WordSegmenter;
-use kintok_base::text::{composed, has_text, is_letter};
+use kintok_base::text::{composed, is_letter};
 
-/// Ge'ez script may put this between its words, and no space.
-pub const WORD_DOTS: char = '\u{1361}';
-/// These part words and sentences in any language. Another mark may be a letter, as `+` is in some of Uganda's.
+/// Characters that are punctuation in every language. Other symbols may be letters, as `+` is in some Ugandan
+/// orthographies.
 const PUNCTUATION: &str = ".,;:!?…–—/\\|\"“”„«»‹›()[]{}<>*_،؛؟።፡፣、。，";
 
 pub fn is_apostrophe(mark: char) -> bool {
@@ -34,7 +33,7 @@ impl Casing {
         Self { has_dotless_i: matches!(language, Some("tr" | "az" | "crh" | "gag")) }
     }
 
-    /// The one spelling that stands for a word in any case, normal form and style of apostrophe.
+    /// The canonical spelling of a word, whatever its case, normal form and style of apostrophe.
     pub fn fold(self, word: &str) -> String {
         if word.is_ascii() && !self.has_dotless_i {
             return word.to_ascii_lowercase();
@@ -44,7 +43,7 @@ impl Casing {
     }
 
     pub fn capitalised(self, word: &str) -> String {
-        let Some((at, first)) = word.char_indices().find(|&(_, own)| is_in_word(own)) else {
+        let Some((at, first)) = word.char_indices().find(|&(_, character)| is_in_word(character)) else {
             return word.into();
         };
         let capital =
@@ -53,20 +52,13 @@ impl Casing {
     }
 }
 
-/// The words and marks of `text` by Unicode's rules, which also find those of scripts without spaces.
-pub fn unicode_spans(text: &str) -> Vec<Range<usize>> {
-    let bounds: Vec<usize> = WordSegmenter::new_auto(Default::default()).segment_str(text).collect();
-    let spans = bounds.array_windows().map(|&[start, end]| start..end);
-    spans.filter(|span| has_text(text[span.clone()].trim_matches(WORD_DOTS))).collect()
-}
-
 /// `core` with the mark just before it and the one just after it, where those may be letters.
 pub fn with_edge_marks(text: &str, core: &Range<usize>) -> Range<usize> {
     let mut before = text[..core.start].chars().rev();
     let mut after = text[core.end..].chars();
     let mark = |side: &mut dyn Iterator<Item = char>| {
         let mark = side.next().filter(|&mark| may_be_letter(mark));
-        mark.filter(|_| !side.next().is_some_and(is_in_word)).map_or(0, char::len_utf8)
+        if side.next().is_some_and(is_in_word) { 0 } else { mark.map_or(0, char::len_utf8) }
     };
     let [opening, closing] = [mark(&mut before), mark(&mut after)];
     let wide = core.start - opening..core.end + closing;

@@ -1,54 +1,45 @@
-//! What counts as a word, and a corpus as words.
+//! Presents a corpus to a linker as words.
 
 use std::ops::Range;
 
 use indexmap::IndexSet;
 use kintok_base::error::{Result, fail};
 use kintok_base::progress::Progress;
-use kintok_base::text::{is_letter, lacks_spaces, word_spans};
+use kintok_base::text::{is_letter, lacks_spaces};
 use kintok_base::texts::Part;
 use kintok_corpus::{Chunk, Corpus};
-use serde::{Deserialize, Serialize};
 
-use super::spelling::{WORD_DOTS, unicode_spans};
 use crate::linking::{Batched, Batcher, StatisticalLinker, tokenize_rows};
+use crate::segmenter::{Segmenter, WORD_DOTS};
 use crate::traits::Token;
 
-/// Unnamed columns are taken to be in the other order if a saved aligner then knows this many times the words.
+/// Unnamed columns are treated as swapped if a saved aligner knows this many times as many words in the other
+/// order.
 const SURELY_SWAPPED: f64 = 1.5;
-/// Longer runs than this, in characters, are no words of Chinese, Japanese or Thai.
+/// Chinese, Japanese or Thai text counts as unsegmented if its space-separated strings average more characters
+/// than this.
 const LONGEST_MEAN_WORD: usize = 6;
 
-/// Text that has spaces uses the dots of Ge'ez script less often than this, as a comma.
+/// Ge'ez text counts as dot-separated if it has more than one word separator for this many space-separated
+/// strings.
 const WORDS_FOR_A_DOT: usize = 4;
 
-/// How a sentence is cut into words.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Words {
-    /// At white space, as other aligners do.
-    Whitespace,
-    /// By Unicode's rules, which set punctuation apart and find the words of Chinese, Japanese and Thai.
-    Unicode,
-}
-
-/// The first column whose words have no spaces between them, as a message names it.
+/// Describes, for an error message, the first column whose words are not separated by spaces.
 pub(crate) fn unspaced_column(corpus: &Corpus) -> Result<Option<String>> {
     for (number, part) in corpus.parts.iter().enumerate().filter(|(_, part)| part.has_pairs()) {
         let texts = corpus.first_texts(number)?;
         for column in 0..part.languages.len() {
-            let own = texts.iter().skip(column).step_by(part.languages.len());
-            // Someone may have put spaces between its words already.
-            let words = own.clone().flat_map(|text| text.split_whitespace()).count();
-            let characters = own.clone().flat_map(|text| text.chars()).count();
-            let dots = own
+            let sentences = texts.iter().skip(column).step_by(part.languages.len());
+            // The text may have been segmented into words already.
+            let words = sentences.clone().flat_map(|text| text.split_whitespace()).count();
+            let characters = sentences.clone().flat_map(|text| text.chars()).count();
+            let dots = sentences
                 .clone()
                 .flat_map(|text| text.split(WORD_DOTS).skip(1))
                 .filter(|rest| rest.starts_with(is_letter));
             if WORDS_FOR_A_DOT * dots.count() > words
-                || lacks_spaces(own.clone())
-                    && (characters > LONGEST_MEAN_WORD * words || words <= own.count())
+                || lacks_spaces(sentences.clone())
+                    && (characters > LONGEST_MEAN_WORD * words || words <= sentences.count())
             {
                 return Ok(Some(format!("{}: column {}", part.name, column + 1)));
             }
@@ -60,34 +51,34 @@ pub(crate) fn unspaced_column(corpus: &Corpus) -> Result<Option<String>> {
 /// Sees a corpus as words.
 pub struct WordView<'a> {
     pub corpus: &'a Corpus,
-    words: Words,
+    words: Segmenter,
     languages: Vec<String>,
     /// The language of each column of each part.
     pub columns: Vec<Vec<usize>>,
 }
 
-/// Each column's index in `names`. A column without a language, or one in a model that knows none, goes by
-/// its position, so that `a ||| b` lines and named files of the same languages can be mixed.
+/// Each column's index in `names`. If the column or the saved aligner names no language, its position is used, so
+/// that `a ||| b` lines can be mixed with named files of the same languages.
 fn column_languages(part: &Part, names: &mut IndexSet<String>) -> Vec<usize> {
     if part.languages.len() == 2 && names.len() == 2 && (part.is_unnamed() || names[0] == "und-1") {
         return vec![0, 1];
     }
-    let own = (1..)
+    let columns = (1..)
         .zip(&part.languages)
         .map(|(column, name)| name.clone().unwrap_or_else(|| format!("und-{column}")));
-    own.map(|name| names.insert_full(name).0).collect()
+    columns.map(|name| names.insert_full(name).0).collect()
 }
 
 impl<'a> WordView<'a> {
-    pub fn new(corpus: &'a Corpus, words: Option<Words>, known: &[String]) -> Result<Self> {
+    pub fn new(corpus: &'a Corpus, words: Option<Segmenter>, known: &[String]) -> Result<Self> {
         let words = match words {
             Some(asked) => asked,
-            None if unspaced_column(corpus)?.is_some() => Words::Unicode,
-            None => Words::Whitespace,
+            None if unspaced_column(corpus)?.is_some() => Segmenter::Unicode,
+            None => Segmenter::Whitespace,
         };
         let mut names = IndexSet::from_iter(known.iter().cloned());
         let mut columns = vec![Vec::new(); corpus.parts.len()];
-        // Parts that name their languages go first, so that the others can take those.
+        // Sources that name their languages go first, so that unnamed ones can adopt those names.
         let mut order: Vec<usize> = (0..corpus.parts.len()).collect();
         order.sort_by_key(|&part| corpus.parts[part].languages.contains(&None));
         for part in order {
@@ -98,13 +89,10 @@ impl<'a> WordView<'a> {
 
     /// The bytes of each word of `text`.
     pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        match self.words {
-            Words::Whitespace => word_spans(text).collect(),
-            Words::Unicode => unicode_spans(text),
-        }
+        self.words.spans(text)
     }
 
-    /// Checks that a saved linker knows each part's languages, and finds the order of columns that go by position.
+    /// Checks that a saved linker knows each source's languages, and detects unnamed columns that are swapped.
     pub fn match_up(&mut self, saved: &StatisticalLinker, progress: &Progress) -> Result<()> {
         for (index, part) in self.corpus.parts.iter().enumerate().filter(|(_, part)| part.rows > 0) {
             let known = saved.languages();
@@ -120,7 +108,7 @@ impl<'a> WordView<'a> {
                     part.name
                 );
             }
-            let Some(first_chunk) = self.corpus.chunk_parts.iter().position(|&own| own == index) else {
+            let Some(first_chunk) = self.corpus.chunk_parts.iter().position(|&part| part == index) else {
                 continue;
             };
             if self.columns[index] == [0, 1] && (part.is_unnamed() || known[0] == "und-1") {

@@ -71,7 +71,7 @@ fn a_new_token_gets_the_row_of_its_translation() {
         let (scratch, _) = with_model(algorithm);
         let report = scratch.json(ADAPT);
         assert!(cosine(&row(&scratch, " roi"), &row(&scratch, " king")) > 0.9, "{algorithm}");
-        assert_has(scratch.ok("inspect out --word roi"), &["taught: ' king'"]);
+        assert_has(scratch.ok("inspect out --word roi"), &["initialised from: ' king'"]);
         let held_back = &report["held_back"];
         assert!(held_back["found_after"].as_f64() > held_back["found_before"].as_f64(), "{report}");
 
@@ -196,7 +196,7 @@ fn bad_input_is_refused_and_nothing_is_lost() {
         (json!({"architectures": ["LlamaForCausalLM"]}), "PyTorch"),
         (json!({"quantization_config": {"quant_method": "gptq"}}), "is quantised"),
         (json!({"vocab_size": size - 50}), "its tokenizer has"),
-        (json!({"vocab_size": size + 1}), "has no table"),
+        (json!({"vocab_size": size + 1}), "has no embedding matrix"),
     ] {
         configure(&scratch, config);
         scratch.fails(ADAPT, 1, &["model", cause]);

@@ -94,3 +94,23 @@ fn nothing_to_score_against_is_an_error() {
 fn inspect_finds_a_bare_word() {
     assert_has(Scratch::trained().ok("inspect tok --word water"), &["'water': [' water'"]);
 }
+
+#[test]
+fn short_help_fits_a_screen_and_has_an_example() {
+    let scratch = Scratch::new();
+    let overview = scratch.ok("-h");
+    let listed =
+        overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names =
+        listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    let commands = Vec::from_iter(names.filter(|name| !["help", "eval"].contains(name)));
+    assert!(commands.len() > 15 && overview.lines().count() <= 50, "{overview}");
+    for command in commands.into_iter().chain(["eval groups", "eval alignment"]) {
+        let help = scratch.ok(&format!("{command} -h"));
+        assert!(help.lines().count() <= 50, "{help}");
+        assert_has(help, &[&format!("Example:\n  kintok {command}")]);
+    }
+    assert!(!scratch.ok("train -h").contains("--onnx-runtime"));
+    assert_has(scratch.ok("train --help"), &["--onnx-runtime"]);
+    assert_has(scratch.ok("completions bash"), &["--vocab-size"]);
+}

@@ -1,7 +1,6 @@
 //! The integration tests, in one program so that they link once.
 
 mod adapting;
-mod advisers;
 mod aligners;
 mod cobpe;
 mod commands;
@@ -31,5 +30,6 @@ mod structure;
 mod support;
 #[cfg(feature = "libtorch")]
 mod transformers;
+mod trust;
 mod vocab;
 mod words;

@@ -1,4 +1,4 @@
-//! Against the shared corpora and grouptok's outputs, which lie beside the repository in `../shared`.
+//! Tests on the real corpora in `KINTOK_DATA`, and on the sample inputs and grouptok's outputs beside that folder.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,19 @@ use serde_json::Value;
 
 use crate::support::*;
 
-fn with_shared() -> Scratch {
+fn with_data() -> Scratch {
     let scratch = Scratch::new();
-    let shared = std::fs::canonicalize(concat!(env!("CARGO_MANIFEST_DIR"), "/../shared"))
-        .expect("../shared is needed");
-    ["data", "inputs", "reference"]
-        .iter()
-        .for_each(|name| std::os::unix::fs::symlink(shared.join(name), scratch.path(name)).unwrap());
+    let data = data_folder();
+    for (name, folder) in [
+        ("inputs", data.with_file_name("inputs")),
+        ("reference", data.with_file_name("reference")),
+        ("data", data),
+    ] {
+        #[cfg(unix)]
+        std::os::unix::fs::symlink(folder, scratch.path(name)).unwrap();
+        #[cfg(windows)]
+        std::os::windows::fs::symlink_dir(folder, scratch.path(name)).unwrap();
+    }
     scratch
 }
 
@@ -24,9 +30,9 @@ fn f1(scratch: &Scratch, folder: &str, language: &str) -> f64 {
 }
 
 #[test]
-#[ignore = "needs the shared data"]
+#[ignore = "needs KINTOK_DATA"]
 fn each_saved_form_reads_the_same_or_is_refused() {
-    let scratch = with_shared();
+    let scratch = with_data();
     for (source, result) in
         scratch.read("inputs/cases.tsv").lines().skip(1).map(|line| line.split_once('\t').unwrap())
     {
@@ -42,9 +48,9 @@ fn each_saved_form_reads_the_same_or_is_refused() {
 }
 
 #[test]
-#[ignore = "needs the shared data and mBERT"]
+#[ignore = "needs KINTOK_DATA and mBERT"]
 fn classic_gives_what_grouptok_gives() {
-    let scratch = with_shared();
+    let scratch = with_data();
     let expected = Grouping::load(scratch.path("reference/grouptok-0.5.0")).unwrap();
     for version in ["0.1.1", "0.5.0"] {
         let loaded =
@@ -77,9 +83,9 @@ fn classic_gives_what_grouptok_gives() {
 }
 
 #[test]
-#[ignore = "needs the shared data and mBERT"]
+#[ignore = "needs KINTOK_DATA and mBERT"]
 fn mbert_aligns_the_gold_sets() {
-    let scratch = with_shared();
+    let scratch = with_data();
     for (name, bound) in [("enfr", 5.9), ("roen", 27.0), ("zhen", 18.2)] {
         let score = scratch.json(&format!(
             "eval alignment --gold data/gold/{name}.gold --pairs data/gold/{name}.src-tgt --aligner {MBERT}"
@@ -89,9 +95,9 @@ fn mbert_aligns_the_gold_sets() {
 }
 
 #[test]
-#[ignore = "needs the shared data"]
+#[ignore = "needs KINTOK_DATA"]
 fn the_default_rule_beats_the_classic_one() {
-    let scratch = with_shared();
+    let scratch = with_data();
     for (source, language, least) in
         [("bible/bible", "fr", 76.0), ("bible/bible", "de", 71.0), ("tatoeba/tatoeba", "fr", 83.0)]
     {
@@ -105,9 +111,9 @@ fn the_default_rule_beats_the_classic_one() {
 }
 
 #[test]
-#[ignore = "needs the shared data"]
+#[ignore = "needs KINTOK_DATA"]
 fn twelve_languages_all_get_groups() {
-    let (scratch, languages) = (with_shared(), "en,fr,ar,de,es,hi,id,ja,ru,sw,th,zh");
+    let (scratch, languages) = (with_data(), "en,fr,ar,de,es,hi,id,ja,ru,sw,th,zh");
     scratch.ok(&format!(
         "train --pairs data/ntrex/ntrex:{languages} --vocab-size 32000 --max-group-size 16 --out all"
     ));
@@ -131,9 +137,9 @@ fn twelve_languages_all_get_groups() {
 }
 
 #[test]
-#[ignore = "needs the shared data"]
+#[ignore = "needs KINTOK_DATA"]
 fn cobpe_saves_positions_and_restores_every_file() {
-    let scratch = with_shared();
+    let scratch = with_data();
     for (language, modifiers, least) in [
         ("en", "en", 0.295),
         ("en", "auto", 0.35),
@@ -163,9 +169,9 @@ fn cobpe_saves_positions_and_restores_every_file() {
 }
 
 #[test]
-#[ignore = "needs the shared data"]
+#[ignore = "needs KINTOK_DATA"]
 fn groups_reach_languages_with_many_forms() {
-    let scratch = with_shared();
+    let scratch = with_data();
     for (language, least) in [("zu", 22.0), ("yo", 17.0)] {
         let data = format!("data/distant/news-{language}");
         scratch.ok(&format!("train --pairs {data}:en,{language} --out t"));

@@ -1,7 +1,6 @@
 //! Today's splits, rank files, normal forms and fair vocabularies, each against an outside oracle if there is one.
 
 use std::fmt::Write;
-use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kintok::{Algorithm, Tokenizer};
@@ -56,16 +55,16 @@ fn the_ids_are_the_oracles_on_any_text() {
     });
 }
 
-fn shared_lines(folder: &str) -> Vec<String> {
-    let files = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(folder));
+fn data_lines(folder: &str) -> Vec<String> {
+    let files = std::fs::read_dir(crate::support::data_folder().join(folder));
     let texts = files.unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
     texts.flat_map(|text| Vec::from_iter(text.lines().map(String::from))).collect()
 }
 
 #[test]
-#[ignore = "needs ../shared/data and SmolLM2's tokenizer"]
+#[ignore = "needs KINTOK_DATA and SmolLM2's tokenizer"]
 fn the_ids_are_the_oracles_on_real_text_and_on_every_character() {
-    let mut texts = [shared_lines("mono"), shared_lines("ntrex")].concat();
+    let mut texts = [data_lines("mono"), data_lines("ntrex")].concat();
     // Planes 4 to 13 are unassigned, and the last two are private.
     let characters = Vec::from_iter(('\0'..'\u{40000}').chain('\u{e0000}'..'\u{e1000}'));
     texts.extend(

@@ -104,3 +104,13 @@ fn a_program_that_only_encodes_gets_no_reader_hub_or_backend() {
     }
     assert!(!code_of(&root().join("src/lib.rs")).contains("dead_code"));
 }
+
+#[test]
+fn the_corpus_formats_use_the_layout_and_not_the_reverse() {
+    for path in glob::glob(&format!("{}/crates/corpus/src/layout/*.rs", root().display())).unwrap().flatten()
+    {
+        let code = code_of(&path);
+        let mut used = code.split("crate::").skip(1).flat_map(roots);
+        assert!(!used.any(|module| ["formats", "rows"].contains(&module)), "{}", path.display());
+    }
+}

@@ -11,6 +11,12 @@ pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/sample
 
 pub const MBERT: &str = "google-bert/bert-base-multilingual-cased";
 
+/// The folder of corpora that `KINTOK_DATA` names. `docs/benchmarks.md` lists its files.
+pub fn data_folder() -> PathBuf {
+    let folder = std::env::var_os("KINTOK_DATA").expect("set KINTOK_DATA to the folder of the data");
+    std::fs::canonicalize(folder).expect("KINTOK_DATA must name a folder")
+}
+
 pub fn cosine(a: &[f32], b: &[f32]) -> f32 {
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()

@@ -1,9 +1,10 @@
-//! Using the instructions that this processor has, in a program that was built for any.
+//! Run-time CPU feature detection, so that a portable binary uses the widest SIMD instructions available.
 
-/// Runs `work` compiled for the widest vectors that this processor has. It must be `#[inline(always)]`, and so must
-/// what it calls.
+/// Runs `work` compiled for the widest SIMD instructions of this CPU. `work` must be `#[inline(always)]`, and so
+/// must everything that it calls.
 ///
-/// Handed to pulp directly, a closure that could run twice is called through a shim, which gets no such instructions.
+/// It is wrapped because pulp calls a closure that could run twice through a shim, which would not get those
+/// instructions.
 #[inline(always)]
 pub fn widest<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)

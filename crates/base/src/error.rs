@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A setting is out of range or does not go with another.
+    /// A setting is out of range, or conflicts with another.
     #[error("{0}")]
     Config(String),
     /// A file could not be read or written.
@@ -20,7 +20,7 @@ pub enum Error {
     Io {
         /// The file or folder.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
         cause: std::io::Error,
     },
     /// A file's content is not what it should be.
@@ -28,7 +28,7 @@ pub enum Error {
     Input {
         /// The file, as the user named it.
         file: String,
-        /// The line, counted from 1, if the fault has one.
+        /// The line number, counted from 1, if the error is on one line.
         line: Option<u64>,
         /// The cause and the fix.
         message: String,
@@ -44,9 +44,9 @@ pub enum Error {
         /// The aligner's own error, unchanged.
         cause: anyhow::Error,
     },
-    /// Something else that the caller lent to a job failed. This is its own error, unchanged.
+    /// A component that the caller supplied, such as a cluster, failed. This is its own error, unchanged.
     #[error("{0:#}")]
-    Lent(anyhow::Error),
+    Caller(anyhow::Error),
     /// A backend, device, runtime or feature is not present.
     #[error("{0}")]
     Unavailable(String),
@@ -65,7 +65,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Names `path` in what the system said.
+    /// Returns a function that adds `path` to an I/O error, for use with `map_err`.
     pub fn io(path: impl AsRef<Path>) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| Self::Io { path: path.as_ref().to_owned(), cause }
     }
@@ -75,18 +75,18 @@ impl Error {
         Self::io(path)(std::io::Error::new(std::io::ErrorKind::NotFound, message.to_string()))
     }
 
-    /// A fault of a whole file.
+    /// An error about a whole file.
     pub fn in_file(file: impl AsRef<Path>, message: impl ToString) -> Self {
         Self::Input { file: file.as_ref().display().to_string(), line: None, message: message.to_string() }
     }
 
-    /// A fault on one line.
+    /// An error about one line of a file.
     pub fn at_line(file: impl AsRef<Path>, line: u64, message: impl ToString) -> Self {
         let file = file.as_ref().display().to_string();
         Self::Input { file, line: Some(line), message: message.to_string() }
     }
 
-    /// Something that a cargo feature would add.
+    /// The error for a capability whose cargo feature is not compiled in.
     pub fn needs_feature(what: impl std::fmt::Display, feature: &str) -> Self {
         Self::Unavailable(format!("{what} is not in this build; install kintok with `--features {feature}`"))
     }

@@ -9,7 +9,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, Result};
 
-/// A whole file as text: UTF-8, or what its byte-order mark says.
+/// Reads a whole file as UTF-8, or in the encoding that its byte-order mark gives.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).map_err(Error::io(path))?;
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -31,7 +31,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> Result<T>
     serde_json::from_str(&json).map_err(|error| damaged(path, error))
 }
 
-/// Looks at the version alone, because a later format may have any shape.
+/// Parses only the format version and checks it, because a later format may have any shape.
 pub fn check_version_of(json: &str, known: u32) -> Result<(), String> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -51,12 +51,12 @@ pub fn check_version(version: u32, known: u32) -> Result<(), String> {
     Ok(())
 }
 
-/// The error for a saved file that makes no sense.
+/// The error for a saved file that cannot be parsed or is inconsistent.
 pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::in_file(path, format!("cannot be loaded ({cause}); restore the file or make it again"))
 }
 
-/// `value` on one line.
+/// Serialises `value` as compact JSON.
 pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("kintok's types have string keys")
 }
@@ -66,7 +66,7 @@ pub fn hash(bytes: impl AsRef<[u8]>) -> String {
     format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes.as_ref()))
 }
 
-/// Changes when the file does, without reading it.
+/// A fingerprint of a file's metadata, which changes when the file does.
 pub fn stamp(path: &Path) -> String {
     let metadata = fs::metadata(path).ok().map(|metadata| (metadata.len(), metadata.modified().ok()));
     format!("{:?} {metadata:?}", fs::canonicalize(path).ok())

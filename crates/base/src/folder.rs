@@ -10,10 +10,10 @@ use crate::{files, output};
 
 /// A folder on this machine, or one that fetches its files when they are asked for.
 pub trait Folder: fmt::Display + Send + Sync {
-    /// A file that is on this machine already.
+    /// The path of a file, if it is available without a download.
     fn local(&self, name: &str) -> Option<PathBuf>;
 
-    /// A file, or `None` if there surely is none.
+    /// The path of a file, downloaded if need be, or `None` if the folder certainly has no such file.
     fn optional(&self, name: &str) -> Result<Option<PathBuf>>;
 
     /// The paths of all its files, at any depth and in order. Hidden ones are left out.

@@ -1,4 +1,4 @@
-//! The plumbing that kintok's other crates share. Programs use it through `kintok`.
+//! Utilities that kintok's other crates share. Programs use them through `kintok`.
 
 pub mod cpu;
 pub mod error;

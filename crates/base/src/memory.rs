@@ -1,5 +1,5 @@
-//! Waiting less for memory. Pages of 2 MiB spare most page faults and misses in the address cache, and a prefetch
-//! starts a read early. Asking for either needs `unsafe`, and changes nothing that a program can see.
+//! Huge pages and prefetching, which hide memory latency. Pages of 2 MiB avoid most page faults and TLB misses.
+//! Both need `unsafe`, and neither changes a program's results.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -30,19 +30,19 @@ pub fn in_huge_pages<T>(capacity: usize) -> Vec<T> {
     vector
 }
 
-/// An array that is read at random. A large one starts and ends with a huge page, which a vector cannot ask for.
-pub struct Table<T: Copy> {
+/// A fixed-size array for random access. A large one is aligned to huge pages, which a `Vec` cannot request.
+pub struct HugeArray<T: Copy> {
     items: NonNull<[T]>,
     layout: Layout,
 }
 
 // SAFETY: it owns its items, as a box does.
-unsafe impl<T: Copy + Send> Send for Table<T> {}
+unsafe impl<T: Copy + Send> Send for HugeArray<T> {}
 // SAFETY: as above.
-unsafe impl<T: Copy + Sync> Sync for Table<T> {}
+unsafe impl<T: Copy + Sync> Sync for HugeArray<T> {}
 
-impl<T: Copy> Table<T> {
-    /// Holds `value` so many times.
+impl<T: Copy> HugeArray<T> {
+    /// An array of `count` copies of `value`.
     pub fn filled(value: T, count: usize) -> Self {
         let exact = Layout::array::<T>(count).expect("the table fits in memory");
         let (size, align) =
@@ -60,7 +60,7 @@ impl<T: Copy> Table<T> {
     }
 }
 
-impl<T: Copy> Deref for Table<T> {
+impl<T: Copy> Deref for HugeArray<T> {
     type Target = [T];
 
     #[inline(always)]
@@ -70,7 +70,7 @@ impl<T: Copy> Deref for Table<T> {
     }
 }
 
-impl<T: Copy> DerefMut for Table<T> {
+impl<T: Copy> DerefMut for HugeArray<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as above, and nothing else points to them.
@@ -78,19 +78,19 @@ impl<T: Copy> DerefMut for Table<T> {
     }
 }
 
-impl<T: Copy> Drop for Table<T> {
+impl<T: Copy> Drop for HugeArray<T> {
     fn drop(&mut self) {
         // SAFETY: it was allocated with this layout, and items that are `Copy` need no dropping.
         unsafe { alloc::dealloc(self.items.as_ptr().cast(), self.layout) };
     }
 }
 
-/// Starts to fetch the first of these `bytes`. The processor finds the rest by itself, once they are read in order.
+/// Prefetches the first cache lines of `bytes`. The hardware prefetcher takes over once they are read in order.
 #[inline(always)]
 pub fn prefetch_start(bytes: &[u8]) {
     const CACHE_LINE: usize = 64;
     for line in 0..8 {
-        // Asking for the last byte again costs less than a branch that depends on the length.
+        // Prefetching the last byte repeatedly is cheaper than a branch on the length.
         if let Some(byte) = bytes.get((line * CACHE_LINE).min(bytes.len().saturating_sub(1))) {
             prefetch(byte);
         }

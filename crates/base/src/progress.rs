@@ -1,4 +1,4 @@
-//! The library prints nothing. It reports through a callback, which can also stop the work.
+//! Progress reporting. The library prints nothing: it calls a callback, which can also cancel the work.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,13 +13,13 @@ pub enum Event<'a> {
     /// A step has started or moved on.
     #[non_exhaustive]
     Advanced {
-        /// What is being done.
+        /// The name of the step.
         step: &'a str,
-        /// What is counted, in the plural.
+        /// The unit of `done` and `total`, in the plural.
         unit: &'a str,
-        /// How many are done.
+        /// The number of units that are done.
         done: u64,
-        /// How many there are, if that is known.
+        /// The total number of units, if it is known.
         total: Option<u64>,
     },
     /// The named step is over.
@@ -59,8 +59,8 @@ impl Progress {
         step
     }
 
-    /// Runs two jobs at once. One step is shown at a time, so those of `second` show only once `first` is done.
-    /// If `first` fails, `second` is asked to stop.
+    /// Runs two jobs concurrently. Only one step is shown at a time, so those of `second` appear once `first` is
+    /// done. If `first` fails, `second` is cancelled.
     pub fn side_by_side<A, B: Send>(
         &self,
         first: impl FnOnce(&Self) -> Result<A>,
@@ -99,7 +99,7 @@ pub struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// Fails if the callback asks to stop.
+    /// Adds `by` to the count. Fails if the callback asks to stop.
     pub fn advance(&self, by: u64) -> Result<()> {
         let done = self.done.fetch_add(by, Ordering::Relaxed) + by;
         let event = Event::Advanced { step: &self.name, unit: self.unit, done, total: self.total };

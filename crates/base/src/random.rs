@@ -1,7 +1,7 @@
-//! Seeded randomness. It is spelled out here (SplitMix64) so that no dependency's update can change
-//! what a seed gives.
+//! A seeded random number generator (SplitMix64). It is implemented here so that no dependency's update can
+//! change what a seed gives.
 
-/// A stream of numbers.
+/// A stream of pseudo-random numbers.
 pub struct Random(u64);
 
 impl Random {
@@ -10,12 +10,13 @@ impl Random {
         Self(seed)
     }
 
-    /// A stream of its own for the item with these `numbers`, so that threads can take items in any order.
+    /// An independent stream for the item identified by `numbers`, so that threads can process items in any
+    /// order.
     pub fn for_item(seed: u64, numbers: &[u64]) -> Self {
         Self(numbers.iter().fold(Self(seed).bits(), |state, number| Self(state ^ number).bits()))
     }
 
-    /// Any 64 bits.
+    /// The next 64 random bits.
     pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
@@ -29,13 +30,14 @@ impl Random {
     }
 }
 
-/// Whether `item` is among `wanted` of `0..total` drawn at random. Each item decides alone, so shards
-/// agree without talking, and exactly `wanted` are drawn.
+/// Whether `item` is in a random sample of exactly `wanted` items from `0..total`. The answer depends only on the
+/// arguments, so shards agree without communicating.
 pub fn is_drawn(item: u64, wanted: u64, total: u64, seed: u64) -> bool {
     if wanted >= total {
         return true;
     }
-    // A Feistel network permutes a power of four; walking its cycle brings the result below `total`.
+    // A Feistel network permutes a range whose size is a power of four. Cycle walking restricts that to
+    // `0..total`.
     let half = (u64::BITS - total.leading_zeros()).div_ceil(2);
     let mask = (1 << half) - 1;
     let key = Random::new(seed).bits();

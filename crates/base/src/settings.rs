@@ -1,5 +1,5 @@
-//! Reading and checking a job's options. Each setting is declared once, as a field, so these work from the
-//! fields' own names and defaults.
+//! Parses and validates a job's options. Each setting is declared once, as a struct field, so these functions
+//! work from the fields' names and defaults.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,8 +12,8 @@ pub fn from_json<T: DeserializeOwned>(json: Value) -> Result<T> {
     serde_path_to_error::deserialize(json).map_err(|error| Error::Config(error.to_string()))
 }
 
-/// Reads options that are put together with `#[serde(flatten)]`, where serde would pass over a misspelled key
-/// and could not say which value is wrong.
+/// Deserialises options that use `#[serde(flatten)]`. Serde alone would ignore a misspelled key there, and could
+/// not say which value is wrong.
 pub fn from_fields<T: Default + Serialize + DeserializeOwned>(given: Map<String, Value>) -> Result<T> {
     let known = fields(&T::default());
     for (key, value) in &given {
@@ -45,7 +45,7 @@ pub fn changed<T: Default + Serialize>(options: &T) -> Map<String, Value> {
     fields
 }
 
-/// Refuses any setting in `options`, since none has an effect `when` this is called.
+/// Fails if any setting of `options` differs from its default. `when` says in which situation it has no effect.
 pub fn refuse_changed<T: Default + Serialize>(options: &T, when: &str) -> Result<()> {
     match changed(options).keys().next() {
         Some(name) => fail!(Config, "`{name}` has no effect {when}; remove it"),

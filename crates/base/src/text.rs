@@ -1,4 +1,4 @@
-//! Facts about characters and words that several stages share.
+//! Character classes and text helpers that several stages share.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use regex_syntax::hir::{Class, HirKind};
 use unicode_normalization::char::decompose_canonical;
 
-/// The classes that split patterns tell apart.
+/// The character classes that pre-tokenizer patterns distinguish.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum CharClass {
     /// Any other character.
     Symbol,
     /// `\p{L}`
@@ -21,7 +21,7 @@ pub enum Kind {
     Space,
 }
 
-/// The classes that o200k's pattern tells letters apart by.
+/// The letter cases that o200k's pattern distinguishes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Case {
     /// Neither a letter nor a mark.
@@ -34,7 +34,8 @@ pub enum Case {
     Either,
 }
 
-/// A value for every character, from the regex engine's own tables so that the two cannot disagree.
+/// Builds a table with a value for every character. It uses the regex engine's own classes, so that the scanner
+/// and the patterns cannot disagree.
 fn by_class<T: Copy>(rest: T, classes: &[(&str, T)]) -> Vec<T> {
     let mut table = vec![rest; char::MAX as usize + 1];
     for &(class, value) in classes {
@@ -47,32 +48,32 @@ fn by_class<T: Copy>(rest: T, classes: &[(&str, T)]) -> Vec<T> {
     table
 }
 
-/// The kind of each character, by its code.
-pub static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+/// The class of each character, indexed by code point.
+pub static KINDS: LazyLock<Vec<CharClass>> = LazyLock::new(|| {
     let classes = [
-        (r"\p{L}", Kind::Letter),
-        (r"[\p{M}\x{200C}\x{200D}]", Kind::Mark),
-        (r"\p{N}", Kind::Number),
-        (r"\s", Kind::Space),
+        (r"\p{L}", CharClass::Letter),
+        (r"[\p{M}\x{200C}\x{200D}]", CharClass::Mark),
+        (r"\p{N}", CharClass::Number),
+        (r"\s", CharClass::Space),
     ];
-    by_class(Kind::Symbol, &classes)
+    by_class(CharClass::Symbol, &classes)
 });
 
-/// The case of each character, by its code.
+/// The case of each character, indexed by code point.
 pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
     let classes =
         [(r"[\p{Lu}\p{Lt}]", Case::Upper), (r"\p{Ll}", Case::Lower), (r"[\p{Lm}\p{Lo}\p{M}]", Case::Either)];
     by_class(Case::NoLetter, &classes)
 });
 
-/// The kind of one character.
-pub fn kind(character: char) -> Kind {
+/// The class of one character.
+pub fn kind(character: char) -> CharClass {
     KINDS[character as usize]
 }
 
-/// Whether it is a letter, or a mark that belongs to one.
+/// Whether the character is a letter or a combining mark.
 pub fn is_letter(character: char) -> bool {
-    matches!(kind(character), Kind::Letter | Kind::Mark)
+    matches!(kind(character), CharClass::Letter | CharClass::Mark)
 }
 
 /// Whether the character's script is written without spaces between words.
@@ -90,7 +91,7 @@ pub fn bare(word: &str) -> &str {
     word.trim_matches(|character: char| !character.is_alphanumeric() && !is_letter(character))
 }
 
-/// Whether most of the first letters of `texts` are of a script without spaces.
+/// Whether `texts` are mostly in a script without spaces, judging by their first 10,000 letters.
 pub fn lacks_spaces<'a>(texts: impl IntoIterator<Item = &'a String>) -> bool {
     let letters = texts.into_iter().flat_map(|text| text.chars()).filter(|&character| is_letter(character));
     let letters = Vec::from_iter(letters.take(10_000));
@@ -113,7 +114,7 @@ pub fn trimmed(text: &str, span: &Range<usize>) -> Range<usize> {
     start..start + rest.trim_end().len()
 }
 
-/// Whether the token at `span` is only a part of a word. Without spaces no token can be called one.
+/// Whether the token at `span` is only part of a word. In a script without spaces this is never so.
 pub fn is_fragment(text: &str, span: &Range<usize>) -> bool {
     let span = trimmed(text, span);
     let is_inside_word = |at: usize| {
@@ -158,12 +159,13 @@ pub fn composed(text: &str) -> String {
     unicode_normalization::UnicodeNormalization::nfc(text).collect()
 }
 
-/// Whether it is one of the marks that Latin, Greek and Cyrillic letters take.
+/// Whether the character is a combining diacritic of the kind that Latin, Greek and Cyrillic letters take.
 pub fn is_accent(character: char) -> bool {
     matches!(character, '\u{300}'..='\u{36F}')
 }
 
-/// Appends `text` in lower case, with its marks apart from their letters, and without those that `is_dropped`.
+/// Appends `text` to `plain` in lower case and decomposed (NFD), leaving out the characters that `is_dropped`
+/// accepts.
 pub fn push_plain(text: &str, is_dropped: impl Fn(char) -> bool, plain: &mut String) {
     if text.is_ascii() {
         let start = plain.len();

@@ -1,4 +1,4 @@
-//! All that learning a vocabulary sees of a corpus, so that it needs none of the readers.
+//! The view of a corpus that vocabulary trainers use. It keeps them independent of the file readers.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::progress::Progress;
 use crate::text::has_text;
 
-/// What one source gave. Monolingual text has one column and no pairs.
+/// The part of a corpus that came from one source. Monolingual text has one column and no pairs.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Part {
     /// The source's path.
@@ -18,7 +18,7 @@ pub struct Part {
     pub pairs: Vec<[usize; 2]>,
     /// The aligner's settings that differ for this source.
     pub aligner: Option<Map<String, Value>>,
-    /// The rows that hold a pair.
+    /// The number of rows that hold a pair.
     pub rows: u64,
     /// The bytes of each column.
     pub bytes: Vec<u64>,
@@ -30,7 +30,7 @@ impl Part {
         !self.pairs.is_empty()
     }
 
-    /// Whether these are pairs that name no language, and so may be in several.
+    /// Whether these are pairs that name no language, and so may mix several.
     pub fn is_unnamed(&self) -> bool {
         self.languages == [None, None]
     }
@@ -41,21 +41,22 @@ impl Part {
     }
 }
 
-/// Takes a row of texts, after the index of its part.
+/// A callback that takes the index of a part and one row of its texts.
 pub type RowVisitor<'a> = &'a mut dyn FnMut(usize, &[String]) -> Result<()>;
 
-/// Rows of text that can be gone through several times.
+/// Rows of text that can be iterated over several times.
 pub trait Texts: Sync {
-    /// What each source gave.
+    /// One part for each source.
     fn parts(&self) -> &[Part];
 
     /// The number of blocks that the rows are kept in.
     fn block_count(&self) -> usize;
 
-    /// Visits each document of one block, and each row of it that holds a pair. Several threads may ask at once.
+    /// Visits the documents of one block, and those of its rows that hold a pair. Several threads may call this
+    /// at once.
     fn visit_block(&self, index: usize, visit: RowVisitor<'_>) -> Result<()>;
 
-    /// The same for all blocks, in order.
+    /// Visits the rows of all blocks, in order.
     fn for_each_row(&self, progress: &Progress, visit: RowVisitor<'_>) -> Result<()> {
         let step = progress.step("scanning the text", "chunks", Some(self.block_count() as u64));
         (0..self.block_count())

@@ -1,4 +1,4 @@
-//! Bytes to UTF-8. `chardetng` names the encoding and `encoding_rs_io` converts it.
+//! Decodes bytes to UTF-8. `chardetng` detects the encoding and `encoding_rs_io` converts it.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
@@ -7,7 +7,7 @@ use kintok_base::error::{Error, Result};
 
 use crate::input::Input;
 
-/// A stream meant to be UTF-8, without a byte-order mark.
+/// A stream converted to UTF-8, without a byte-order mark. It has not been validated yet.
 pub struct Text {
     /// The bytes, once converted.
     pub input: Input,
@@ -22,7 +22,7 @@ impl Text {
         let encoding = marked.or(stated).unwrap_or_else(|| guess(&input.head));
         let name = input.name.clone();
         let decoder = DecodeReaderBytesBuilder::new()
-            // UTF-8 passes unchanged, so that a bad byte is found with its line.
+            // UTF-8 is not converted, so that an invalid byte can be reported with its line.
             .encoding((encoding != UTF_8).then_some(encoding))
             .utf8_passthru(true)
             .strip_bom(true)

@@ -3,7 +3,8 @@
 use kintok_base::error::{Error, Result, fail};
 use kintok_base::progress::Progress;
 
-use crate::rows::{Report, Row, Rows, in_turn};
+use crate::record::Row;
+use crate::rows::{Report, Rows, in_turn};
 use crate::source::{ReadOptions, Source};
 use crate::{View, language};
 

@@ -10,16 +10,16 @@ use kintok_base::error::{Error, Result};
 
 use crate::limits;
 
-/// Formats and encodings are told from this many bytes.
+/// Formats and encodings are detected from this many leading bytes.
 const HEAD_BYTES: u64 = 256 << 10;
 const MAX_LAYERS: usize = 3;
 pub(super) const COMPRESSED_SUFFIXES: [&str; 5] = [".gz", ".zst", ".zstd", ".xz", ".bz2"];
 
 pub(super) type Bytes = Box<dyn Read + Send>;
 
-/// A stream of decompressed bytes whose start can be looked at.
+/// A stream of decompressed bytes whose start can be inspected.
 pub struct Input {
-    /// What errors call the file.
+    /// The file's name in error messages.
     pub name: String,
     pub(super) head: Vec<u8>,
     rest: Bytes,
@@ -65,7 +65,7 @@ impl Input {
         Ok(Self { name, head, rest, file })
     }
 
-    /// The lower-case suffix of the name, past any that stands for compression.
+    /// The file's extension in lower case, ignoring a compression suffix such as `.gz`.
     pub(super) fn suffix(&self) -> String {
         let name = self.name.to_lowercase();
         let name = COMPRESSED_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
@@ -77,7 +77,7 @@ impl Input {
         BufReader::with_capacity(1 << 16, Cursor::new(self.head).chain(self.rest))
     }
 
-    /// For formats that keep their index at the end. A stream is copied to a temporary file.
+    /// Returns a seekable file, for formats with an index at the end. A stream is copied to a temporary file.
     #[cfg_attr(not(any(feature = "parquet", feature = "compression")), expect(dead_code))]
     pub(super) fn into_file(self) -> Result<File> {
         let name = self.name.clone();
@@ -132,7 +132,7 @@ impl Read for Counted {
     }
 }
 
-/// Explains a decompressor's failures, and stops one that expands without bound.
+/// Wraps a decompressor to explain its errors, and to stop a decompression bomb.
 struct Unpacked {
     bytes: Bytes,
     packed: Arc<AtomicU64>,

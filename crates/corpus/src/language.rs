@@ -1,11 +1,11 @@
-//! Telling which language a column's name, a file's suffix or a tag stands for.
+//! Recognises language names and codes in column names, file suffixes and tags.
 
 use std::sync::LazyLock;
 
 use isolang::Language;
 use rustc_hash::FxHashMap;
 
-/// What headers call a language besides its codes and names in ISO 639.
+/// Other names that headers use for a language, besides its ISO 639 codes and names.
 const ALIASES: &str = "ar arb,bh,de ger allemand alemán,el greek,en anglais englisch inglés inglese,es espagnol spanisch,\
     fa pes farsi,fr fre francais französisch francés,it italien,iw,ms malay,ne nepali,no norsk,pa punjabi,sw swh swahili,zh cmn 中文";
 
@@ -23,7 +23,7 @@ static CODES: LazyLock<FxHashMap<String, &str>> = LazyLock::new(|| {
     codes
 });
 
-/// Words that say a column holds one side of a pair, the first side's before the second's.
+/// Column names that mark the first side of a pair, and those that mark the second.
 pub(super) const SIDE_NAMES: [&[&str]; 2] = [
     &["src", "source", "original", "input", "msgid"],
     &["tgt", "trg", "target", "translation", "translated", "output", "ref", "reference", "msgstr"],
@@ -32,9 +32,9 @@ pub(super) const TEXT_NAMES: [&str; 5] = ["text", "sentence", "sent", "segment",
 
 /// The lower-case words of a column's own name: `translation.EN-us` gives `en` and `us`.
 pub(super) fn words(name: &str) -> Vec<String> {
-    let own = name.rsplit('.').next().unwrap_or(name).to_lowercase();
+    let last_part = name.rsplit('.').next().unwrap_or(name).to_lowercase();
     let is_separator = |c: char| c.is_ascii() && !c.is_ascii_alphabetic();
-    own.split(is_separator).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    last_part.split(is_separator).filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
 fn is_role(word: &str) -> bool {
@@ -49,15 +49,16 @@ fn language_word(name: &str) -> Option<String> {
         .skip(1)
         .all(|word| matches!(word.len(), 2 | 4) && !["id", "lang", "name", "code"].contains(&word.as_str()));
     let is_tag = words.len() == 1 || (!name.trim().contains(' ') || name.contains('(')) && are_subtags;
-    words.into_iter().next().filter(|_| is_tag)
+    if is_tag { words.into_iter().next() } else { None }
 }
 
-/// The code of the language that `name` surely stands for: `en-US`, `English`, `text_en`, `eng_Latn`.
+/// The language code, if `name` unambiguously names a language: `en-US`, `English`, `text_en`, `eng_Latn`.
 pub(super) fn known(name: &str) -> Option<&'static str> {
     CODES.get(&language_word(name)?).copied()
 }
 
-/// The code of the language that `name` may stand for. Thousands of short words are some language's code.
+/// The language code, if `name` could be one. This is weak evidence, since thousands of short words are ISO 639-3
+/// codes.
 pub(super) fn possible(name: &str) -> Option<&'static str> {
     known(name).or_else(|| Language::from_639_3(&language_word(name)?).map(|language| language.to_639_3()))
 }
@@ -81,7 +82,7 @@ pub(super) fn of_column(name: &str) -> Option<String> {
     known(name).map(String::from).or(as_written.cloned())
 }
 
-/// The one spelling of a language that the user named.
+/// The canonical code of a language that the user named.
 pub(super) fn normalized(name: &str) -> String {
     of_column(name).unwrap_or_else(|| name.to_owned())
 }
@@ -101,8 +102,8 @@ pub(super) fn of_file(path: &str) -> Option<String> {
     path.rsplit(['/', '\\']).next()?.rsplit('.').find(|part| known(part).is_some()).and_then(of_column)
 }
 
-/// Gives the languages that a saved file holds the codes that the readers give them. Some were saved with three
-/// letters. One whose two letters the file has as well stays as it is.
+/// Updates the language codes of a saved file to the two-letter codes that the readers use. A three-letter code
+/// stays if the file also has its two-letter form.
 pub fn respell_saved(names: &mut [String]) {
     for index in 0..names.len() {
         if let Some(code) = known(&names[index])

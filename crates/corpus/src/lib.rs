@@ -22,6 +22,7 @@ pub mod limits;
 mod lines;
 mod pair_list;
 mod reader;
+mod record;
 mod rows;
 mod slip;
 mod source;
@@ -31,9 +32,8 @@ mod store;
 pub use decode::Text;
 pub use documents::Documents;
 pub use input::Input;
-pub use layout::LEXICON_COLUMNS;
 pub use lines::Lines;
-pub use pair_list::{Entry, PairList};
+pub use pair_list::{Entry, LEXICON_COLUMNS, PairList};
 pub use reader::Reader;
 pub use rows::Report;
 pub use source::{Format, ReadOptions, Source};
@@ -46,4 +46,11 @@ enum View {
     Pairs,
     Documents,
     Words,
+}
+
+impl View {
+    /// The table that a source of this kind may be, whose layout then needs no guessing.
+    fn known_table(self) -> Option<&'static layout::KnownTable> {
+        (self == Self::Words).then_some(&pair_list::LEXICON)
+    }
 }

@@ -1,20 +1,20 @@
 //! What the readers refuse, so that memory and time stay bounded.
 
-/// The bytes of one line or record.
+/// The most bytes in one line or record.
 pub const LINE_BYTES: usize = 64 << 20;
-/// The bytes of one side of a pair.
+/// The most bytes in one side of a pair.
 pub const SENTENCE_BYTES: usize = 8 << 20;
-/// The fields of one record.
+/// The most fields in one record.
 pub const FIELDS: usize = 16_384;
-/// The values of one JSON record, which may be a whole table.
+/// The most values in one JSON record, which may be a whole table.
 pub const JSON_VALUES: usize = 2 << 20;
-/// Levels of JSON or XML.
+/// The deepest nesting of JSON or XML.
 pub const NESTING: usize = 128;
-/// How many times its size a compressed file may expand to, once past [`FREE_EXPANSION_BYTES`].
+/// The highest compression ratio that is accepted once the output exceeds [`FREE_EXPANSION_BYTES`].
 pub const EXPANSION: u64 = 900;
-/// What any compressed file may expand to.
+/// The size to which any compressed file may expand, whatever its ratio.
 pub const FREE_EXPANSION_BYTES: u64 = 256 << 20;
-/// The unpacked bytes of a spreadsheet or of one Parquet row group, which cannot stream.
+/// The most decompressed bytes in a spreadsheet or a Parquet row group, which cannot be streamed.
 pub const UNSTREAMED_BYTES: u64 = 2 << 30;
 
 /// The message for a line over [`LINE_BYTES`].

@@ -10,12 +10,12 @@ use crate::decode::Text;
 use crate::input::Input;
 use crate::limits;
 
-/// A line, or why its bytes are no text.
+/// A decoded line, or the reason why its bytes are not text.
 pub(super) type Line = Result<String, String>;
 
 /// Reads a file line by line.
 pub struct Lines {
-    /// What errors call the file.
+    /// The file's name in error messages.
     pub name: String,
     /// The number of the line last read, from 1.
     pub number: u64,
@@ -47,7 +47,7 @@ impl Lines {
         }
     }
 
-    /// The next line, where one that is no text is an error.
+    /// The next line. A line that is not valid text is an error.
     pub fn next_text(&mut self) -> Result<Option<String>> {
         self.next_line()?.transpose().map_err(|cause| self.error(cause))
     }
@@ -76,7 +76,7 @@ impl Lines {
         if !line.trim_ascii_start().is_empty() {
             self.last_filled = self.number;
         }
-        // A legacy encoding has no U+FFFD of its own, so the decoder put it there.
+        // Legacy encodings cannot express U+FFFD, so if one appears, the decoder replaced an invalid byte.
         let is_legacy = self.encoding.output_encoding() != UTF_8;
         Ok(Some(match simdutf8::basic::from_utf8(line) {
             Ok(text) if !(is_legacy && text.contains('\u{fffd}')) => Ok(text.to_owned()),
@@ -84,13 +84,13 @@ impl Lines {
         }))
     }
 
-    /// A fault on the line last read.
+    /// An error about the line that was read last.
     pub fn error(&self, message: impl ToString) -> Error {
         Error::at_line(&self.name, self.number, message)
     }
 }
 
-/// CR if the file has it and no LF but, perhaps, a last one that an editor added.
+/// The file's line terminator: CR if it has no LF, other than a final one that an editor added, and otherwise LF.
 pub(super) fn line_end(head: &[u8]) -> u8 {
     let body = head.trim_ascii_end();
     let returns = memchr::memchr_iter(b'\r', body).count();

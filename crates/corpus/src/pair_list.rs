@@ -4,16 +4,32 @@ use kintok_base::error::{Result, fail};
 use kintok_base::progress::Progress;
 
 use crate::View;
-use crate::rows::{Row, Rows};
+use crate::layout::KnownTable;
+use crate::record::Row;
+use crate::rows::Rows;
 use crate::source::{ReadOptions, Source};
+
+/// The names of the first columns that `kintok lexicon` prints.
+pub const LEXICON_COLUMNS: [&str; 5] =
+    ["source", "target", "links", "target_given_source", "source_given_target"];
+
+/// The output of `kintok lexicon`. Each word is read with the conditional probability of the other.
+pub(crate) static LEXICON: KnownTable =
+    KnownTable { header: &LEXICON_COLUMNS, is_row: is_lexicon_row, extra_columns: [3, 4] };
+
+fn is_lexicon_row(row: &[String]) -> bool {
+    let is_probability = |cell: &String| cell.parse().is_ok_and(|value: f32| (0.0..=1.0).contains(&value));
+    matches!(row, [_, _, links, forward, backward, ..]
+        if links.parse::<u64>().is_ok() && is_probability(forward) && is_probability(backward))
+}
 
 /// One row of a list.
 pub struct Entry {
     /// A word and its translation.
     pub words: [String; 2],
-    /// If kintok learned the entry: the share of each word's links that go to the other.
+    /// For an entry of `kintok lexicon`, the conditional probability of each word given the other.
     pub shares: Option<[f32; 2]>,
-    /// The line that they are on.
+    /// The entry's line number.
     pub line: u64,
 }
 
@@ -28,7 +44,7 @@ pub struct PairList {
     pub entries: Vec<Entry>,
 }
 
-/// A space before a word is a part of its token. One after it is a slip of the hand.
+/// Trims the end only. A leading space is part of a token, while a trailing one is a typing mistake.
 fn without_trailing_spaces(word: &str) -> String {
     let trimmed = word.trim_end_matches([' ', '\u{a0}']);
     if trimmed.ends_with(kintok_base::text::is_letter) { trimmed } else { word }.to_owned()

@@ -4,7 +4,8 @@ use kintok_base::error::{Error, Result, fail};
 use kintok_base::progress::Progress;
 use kintok_base::text::has_text;
 
-use crate::rows::{Report, Row, Rows, in_turn};
+use crate::record::Row;
+use crate::rows::{Report, Rows, in_turn};
 use crate::slip::SlipDetector;
 use crate::source::{Format, ReadOptions, Source};
 use crate::store::column_pairs;
@@ -12,8 +13,8 @@ use crate::{View, limits};
 
 const EMPTY_LINES_SHOWN: usize = 3;
 
-/// Streams the rows of a source. A row has one text for each column, empty where it is missing, and rows
-/// without a pair are kept so that none shifts.
+/// Streams the rows of a source. A row has one text for each column, which is empty where it is missing. Rows
+/// without a pair are kept, so that row numbers match the file.
 pub struct Reader {
     rows: Rows,
     pairs: Vec<[usize; 2]>,
@@ -35,7 +36,7 @@ impl Reader {
         Ok(Self { rows, pairs, slip: SlipDetector::default() })
     }
 
-    /// Hands each source's reader to `read`, sharing out `options.limit`, and reports on each.
+    /// Passes each source's reader to `read`, with `options.limit` shared between them, and reports on each.
     pub fn for_each<E: From<Error>>(
         sources: &[Source],
         options: &ReadOptions,

@@ -1,4 +1,5 @@
-//! The one reader: the wanted fields of each record of a source, shard by shard, with a report.
+//! The reader behind pairs, documents and word lists. It yields the chosen fields of each record, file by file,
+//! and keeps a report.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
@@ -8,8 +9,9 @@ use kintok_base::progress::Progress;
 use serde::Serialize;
 
 use crate::View;
-use crate::formats::{self, Fields, Record, Records};
+use crate::formats::{self, Records};
 use crate::layout::Layout;
+use crate::record::{Fields, Record, Row};
 use crate::source::{Format, ReadOptions, Source};
 
 /// The layout is chosen from at most this many records and bytes.
@@ -105,15 +107,6 @@ fn read_head(records: &mut dyn Records, format: Format) -> Result<VecDeque<Recor
     Ok(head)
 }
 
-/// The wanted texts of a record.
-pub(super) enum Row {
-    /// One for each column, empty where it is missing. Those of a lexicon's entry are followed by its two shares.
-    Texts(Vec<String>),
-    /// A line of plain text, which needs no list around it.
-    Line(String),
-    Skipped(&'static str),
-}
-
 pub(super) struct Rows {
     shard: Shard,
     later_shards: VecDeque<Source>,
@@ -133,7 +126,7 @@ impl Rows {
             source.shards().iter().map(|path| Source { path: path.display().to_string(), ..source.clone() }),
         );
         let name = (!shards.is_empty()).then(|| source.path.clone());
-        // A job that wrote shards may have had nothing for some of them.
+        // Sharded datasets often include empty files.
         shards.retain(|shard| std::fs::metadata(&shard.path).is_ok_and(|file| file.len() > 0));
         let shard = Shard::open(&shards.pop_front().unwrap_or_else(|| source.clone()), view, progress)?;
         // The later shards may have the same columns in another order.
@@ -197,7 +190,7 @@ impl Rows {
         row.or_else(|cause| self.broken(&cause)).map(Some)
     }
 
-    /// What becomes of the last row, which cannot be used: an error, or with `--skip-bad` a warning.
+    /// Handles a row that cannot be used: an error, or a warning with `--skip-bad`.
     pub fn broken(&self, cause: &str) -> Result<Row> {
         if !self.skip_bad {
             return Err(Error::at_line(
@@ -222,7 +215,7 @@ impl Rows {
     }
 }
 
-/// Has `read` read each source, sharing out `options.limit`, and reports on each.
+/// Passes each source to `read`, with `options.limit` shared between them, and reports on each.
 pub(super) fn in_turn<E: From<Error>>(
     sources: &[Source],
     options: &ReadOptions,

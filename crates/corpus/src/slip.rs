@@ -1,16 +1,17 @@
-//! Noticing that two sides have slipped: their lengths then agree better at an offset than in place.
+//! Detects parallel files whose lines have shifted. Their sentence lengths then correlate better at an offset
+//! than line by line.
 
 const WINDOW: usize = 100;
 const MIN_ROWS: usize = 30;
 const MAX_OFFSET: usize = 5;
-/// How much better the lengths must correlate at an offset. Chance stays well below this.
+/// How much higher the correlation must be at an offset. Chance stays well below this.
 const MARGIN: f64 = 0.45;
 
 #[derive(Default)]
 pub struct SlipDetector {
     first_line: u64,
     lengths: [Vec<f64>; 2],
-    /// The line near which the first slip starts, and by how many rows the second side is late.
+    /// The line near which the first shift starts, and the second side's offset in rows.
     pub found: Option<(u64, isize)>,
 }
 

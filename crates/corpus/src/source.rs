@@ -1,4 +1,4 @@
-//! Naming what to read.
+//! [`Source`]: which file to read, and how.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -55,7 +55,7 @@ pub struct Source {
     /// A file, a folder or pattern of shards, the prefix of Moses files,
     /// `hf://datasets/OWNER/NAME`, or `-` for standard input.
     pub path: String,
-    /// The fields that hold the sentences, by name or by number from 1. Dots reach into objects.
+    /// The fields that hold the sentences, by name or by number from 1. A dotted name selects a nested field.
     pub columns: Vec<String>,
     /// The language of each column, where its name does not tell.
     pub languages: Vec<String>,
@@ -73,7 +73,7 @@ pub struct Source {
     pub header: Option<bool>,
     /// Whether a table's quotes enclose fields, as in CSV, or are part of the text.
     pub quoted: Option<bool>,
-    /// What stands between a table's fields.
+    /// The delimiter between a table's fields.
     pub delimiter: Option<char>,
     /// Pairs every column with this language only.
     pub pivot: Option<String>,
@@ -137,14 +137,14 @@ impl Source {
         moses.chain(self.shards()).chain([PathBuf::from(&self.path)]).collect()
     }
 
-    /// Whether a look at the start costs nothing: it drains no pipe and downloads nothing.
+    /// Whether the source can be opened twice cheaply, without draining a pipe or downloading anything.
     pub fn can_be_reopened(&self) -> bool {
         let is_stream = self.files().iter().any(|path| path.exists() && !path.is_file() && !path.is_dir());
         !(is_stream || self.path == "-" || self.path.starts_with("hf://"))
     }
 }
 
-/// Whether a file in a folder or an archive holds text, and is not there to describe the others.
+/// Whether a file in a folder or archive holds data, and is not a README, licence or the like.
 pub(super) fn is_data(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or("").to_lowercase();
     let stem = name.trim_end_matches(".txt").trim_end_matches(".md");

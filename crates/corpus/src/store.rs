@@ -1,4 +1,4 @@
-//! A corpus that has been read and checked once, and is kept in fixed chunks for the passes over it.
+//! A corpus that has been read and validated once, and is stored in fixed chunks for later passes.
 
 use kintok_base::error::{Error, Result, fail};
 use kintok_base::progress::Progress;
@@ -15,7 +15,8 @@ use crate::source::{ReadOptions, Source};
 use crate::spool::Spool;
 use crate::{language, limits};
 
-/// A chunk ends at either bound. They depend on the text alone, so every run batches alike.
+/// A chunk ends at this many rows or at `CHUNK_BYTES`. Its boundaries depend only on the text, so every run forms
+/// the same batches.
 const CHUNK_ROWS: usize = 256;
 const CHUNK_BYTES: usize = 96 << 10;
 
@@ -61,15 +62,15 @@ pub struct Chunk {
 /// temporary file, so a source is read only once and memory does not grow with it.
 #[derive(Default)]
 pub struct Corpus {
-    /// What each source gave.
+    /// One part for each source.
     pub parts: Vec<Part>,
     /// The part of each chunk.
     pub chunk_parts: Vec<usize>,
-    /// The pairs of each chunk, counting those that are skipped.
+    /// The number of pairs in each chunk, including skipped ones.
     chunk_pairs: Vec<u64>,
-    /// All pairs, counting those that are skipped.
+    /// The total number of pairs, including skipped ones.
     pub pair_slots: u64,
-    /// The same, without the blank rows at the end.
+    /// `pair_slots` without the blank rows at the end.
     pub filled_slots: u64,
     /// Whether a limit may have left rows unread.
     pub is_cut: bool,
@@ -124,8 +125,8 @@ impl Corpus {
         Ok(())
     }
 
-    /// Starts a list of pairs that the caller supplies one at a time. Names that are no language, such as
-    /// `source`, count as none.
+    /// Starts a source whose pairs the caller pushes one at a time. A name that is not a language, such as
+    /// `source`, is ignored.
     pub fn pair_writer(&mut self, languages: Option<[&str; 2]>) -> PairWriter<'_> {
         let languages =
             (0..2).map(|side| languages.and_then(|names| language::of_column(names[side]))).collect();
@@ -177,7 +178,7 @@ impl Corpus {
         self.parts.iter().map(|part| part.rows).sum()
     }
 
-    /// Identifies the pairs, whatever files they came from.
+    /// A hash of the pairs, which does not depend on the files that they came from.
     pub fn fingerprint(&self) -> String {
         format!("{:032x}", self.hash.digest128())
     }
@@ -187,7 +188,7 @@ impl Corpus {
         self.parts.iter().any(Part::has_pairs)
     }
 
-    /// The pairs in these chunks, counting those that are skipped.
+    /// The number of pairs in these chunks, including skipped ones.
     pub fn pairs_in(&self, chunks: &[usize]) -> u64 {
         chunks.iter().map(|&index| self.chunk_pairs[index]).sum()
     }
@@ -202,36 +203,40 @@ impl Corpus {
         Ok(Chunk::decode(self.spool.get(index)?.as_slice()).expect("the spool returns what it was given"))
     }
 
-    /// The first rows of a part, one after another.
+    /// The texts of a part's first chunk, row by row.
     pub fn first_texts(&self, part: usize) -> Result<Vec<String>> {
-        let first = self.chunk_parts.iter().position(|&own| own == part);
+        let first = self.chunk_parts.iter().position(|&index| index == part);
         first.map_or(Ok(Vec::new()), |index| Ok(self.chunk(index)?.texts))
     }
 
     /// The texts of up to `chunks` chunks from all over a part.
     pub fn spread_texts(&self, part: usize, chunks: usize) -> Result<Vec<String>> {
-        let own = Vec::from_iter((0..self.spool.len()).filter(|&index| self.chunk_parts[index] == part));
+        let indices = Vec::from_iter((0..self.spool.len()).filter(|&index| self.chunk_parts[index] == part));
         let mut texts = Vec::new();
-        for &index in own.iter().step_by(own.len().div_ceil(chunks).max(1)) {
+        for &index in indices.iter().step_by(indices.len().div_ceil(chunks).max(1)) {
             texts.extend(self.chunk(index)?.texts);
         }
         Ok(texts)
     }
 
-    /// Texts from all over the corpus, of about so many `bytes` in all, or else every text.
+    /// A sample of about `bytes` bytes of texts from all over the corpus. A smaller corpus is returned whole.
     pub fn sample_texts(&self, bytes: u64) -> Result<Vec<String>> {
         let total: u64 = self.parts.iter().flat_map(|part| &part.bytes).sum();
         let share = bytes as f64 / total as f64;
         let mut random = Random::new(0);
         let mut sample = Vec::new();
         self.for_each_row(&Progress::default(), &mut |_, row| {
-            sample.extend(row.iter().filter(|_| random.unit() < share).cloned());
+            for text in row {
+                if random.unit() < share {
+                    sample.push(text.clone());
+                }
+            }
             Ok(())
         })?;
         Ok(sample)
     }
 
-    /// A copy in which each sentence is emptied unless one of its pairs `is_kept`, which has an item for each.
+    /// A copy in which a sentence is blanked unless it is in a kept pair. `is_kept` has one item for each pair.
     pub fn keeping(&self, is_kept: &[bool]) -> Result<Self> {
         let (mut kept, mut verdicts) =
             (Self { is_cut: self.is_cut, reports: self.reports.clone(), ..Self::default() }, is_kept.iter());
@@ -239,12 +244,16 @@ impl Corpus {
             let mut writer = kept.writer(Part { rows: 0, ..part.clone() });
             for index in (0..self.spool.len()).filter(|&index| self.chunk_parts[index] == number) {
                 for row in self.chunk(index)?.texts.chunks(part.languages.len()) {
-                    let mut own =
+                    let mut kept_row =
                         if part.has_pairs() { vec![String::new(); row.len()] } else { row.to_vec() };
-                    for &column in part.pairs.iter().filter(|_| verdicts.next() == Some(&true)).flatten() {
-                        own[column].clone_from(&row[column]);
+                    for pair in &part.pairs {
+                        if verdicts.next() == Some(&true) {
+                            for &column in pair {
+                                kept_row[column].clone_from(&row[column]);
+                            }
+                        }
                     }
-                    writer.push_row(own)?;
+                    writer.push_row(kept_row)?;
                 }
             }
             writer.finish()?;
@@ -301,7 +310,7 @@ impl PairWriter<'_> {
         self.push_row(vec![first.to_owned(), second.to_owned()]).map(drop)
     }
 
-    /// Stores what is left.
+    /// Stores the last, incomplete chunk.
     pub fn finish(mut self) -> Result<()> {
         if self.chunk.texts.is_empty() { Ok(()) } else { self.store() }
     }

@@ -24,18 +24,18 @@ const MAX_TEXT_BYTES: usize = 8 << 10;
 pub struct Explanation {
     pub algorithm: Algorithm,
     pub text: String,
-    /// Each distinct word, as the algorithm splits them.
+    /// The distinct words of the text, as the algorithm's pre-tokenizer splits them.
     pub words: Vec<TracedWord>,
     pub merges: Vec<MergeStep>,
     pub rounds: Vec<Round>,
     /// Why training ended.
     pub stop: &'static str,
-    /// The text under the finished tokenizer.
+    /// The text, encoded with the finished tokenizer.
     pub result: Vec<Shown>,
-    /// For SentencePiece style: the text under the same algorithm with words split first.
+    /// For SentencePiece style, a comparison: the text encoded by the same algorithm with word pre-tokenization.
     pub split_first: Option<Vec<Shown>>,
     pub replay: Option<Replay>,
-    /// For byte-level tokens that are stored unreadably: the text, with a part of a character in hexadecimal.
+    /// For byte-level tokens, the readable text of each, with incomplete characters in hexadecimal.
     pub readable: BTreeMap<String, String>,
 }
 
@@ -69,7 +69,7 @@ pub struct ExplainOptions {
     /// Replay the rules on an unseen word, down to ids
     #[cfg_attr(feature = "cli", arg(long, value_name = "WORD"))]
     pub encode: Option<String>,
-    /// The number of tokens, reserved ones included [default: one at which there is something to see]
+    /// The number of tokens, including reserved ones [default: a size that shows some merges or pruning]
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub vocab_size: Option<usize>,
     #[cfg_attr(feature = "cli", command(flatten))]

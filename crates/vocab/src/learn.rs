@@ -63,7 +63,7 @@ impl Learner {
         Ok(Self { method, size, reserved, balance, normal_form })
     }
 
-    /// Whether it could normalise its text, and was not asked to.
+    /// Whether the algorithm supports Unicode normalisation but was not asked for it.
     pub fn could_normalize(&self) -> bool {
         self.normal_form.is_none() && self.method.can_normalize()
     }

@@ -37,7 +37,7 @@ fn main_file(folder: &dyn Folder) -> Result<PathBuf> {
 }
 
 impl Tokenizer {
-    /// Whether it cuts words by the split of this name, such as `qwen`.
+    /// Whether the tokenizer has the pre-tokenizer of this name, such as `qwen`.
     pub fn has_split(&self, name: &str) -> bool {
         byte_bpe::is_split(&self.file().pre_tokenizer, name)
     }
@@ -54,7 +54,7 @@ impl Tokenizer {
             // Mistral puts a version after the suffix.
             _ if [path.as_path(), &path.with_extension("")]
                 .iter()
-                .any(|own| own.extension().is_some_and(|suffix| suffix == "model"))
+                .any(|candidate| candidate.extension().is_some_and(|suffix| suffix == "model"))
                 && path.extension().is_none_or(|suffix| suffix != "json") =>
             {
                 model_file_json(&path, (!name.is_file()).then_some(folder))?
@@ -65,8 +65,8 @@ impl Tokenizer {
     }
 }
 
-/// The `tokenizer.json` of a `.model`. Alone it means what `sentencepiece` makes of it, and in its `folder` what
-/// transformers does.
+/// Converts a SentencePiece `.model` to `tokenizer.json`. Alone it behaves as in `sentencepiece`, and with its
+/// `folder` as in transformers.
 fn model_file_json(path: &Path, folder: Option<&dyn Folder>) -> Result<String> {
     let bytes = std::fs::read(path).map_err(Error::io(path))?;
     if byte_bpe::is_rank_file(&bytes) {
@@ -82,8 +82,8 @@ fn model_file_json(path: &Path, folder: Option<&dyn Folder>) -> Result<String> {
     }
 }
 
-/// `json` with the tokens that the `settings` put around a text. Beside a `tokenizer.json`, transformers no longer
-/// reads those settings.
+/// Adds a post-processor for the bos and eos tokens that `settings` ask for. transformers ignores those settings
+/// once there is a `tokenizer.json`.
 fn with_ends(json: String, settings: &Value) -> serde_json::Result<String> {
     let [start, end] = [("bos_token", "<s>"), ("eos_token", "</s>")].map(|(role, customary)| {
         let token = settings[role].as_str().or(settings[role]["content"].as_str()).unwrap_or(customary);
@@ -144,7 +144,8 @@ fn gpt2_files_json(path: &Path, folder: &dyn Folder) -> Result<String> {
     let merges = files::read_text(&folder.require(&["merges.txt"])?)?;
     let merges = merges.lines().filter(|line| !line.is_empty() && !line.starts_with("#version"));
 
-    // Newer folders list their added tokens. Older ones leave them to their class, but name them by custom.
+    // Newer folders list their added tokens. Older ones leave them to the class, so the conventional spellings
+    // are used.
     let settings = folder.json(CONFIG_FILE)?;
     let mut added = Vec::new();
     for (id, token) in settings["added_tokens_decoder"].as_object().into_iter().flatten() {
@@ -163,11 +164,11 @@ fn gpt2_files_json(path: &Path, folder: &dyn Folder) -> Result<String> {
     model["merges"] = merges.collect();
     let mut pipeline = byte_bpe::gpt2_pipeline();
     pipeline.pre_tokenizer["add_prefix_space"] = (settings["add_prefix_space"] == true).into();
-    // These two files do not hold the split, and Qwen's is not GPT-2's.
+    // These two files do not store the pre-tokenizer, and Qwen's differs from GPT-2's.
     if settings["tokenizer_class"].as_str().is_some_and(|class| class.starts_with("Qwen")) {
         return Err(Error::in_file(
             path,
-            "needs its class's own split; save it as tokenizer.json with transformers",
+            "needs its class's own pre-tokenizer; save it as tokenizer.json with transformers",
         ));
     }
     Ok(pipeline.to_json(&added, &model))

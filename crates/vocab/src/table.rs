@@ -13,7 +13,7 @@ use crate::algorithms::regex::{Regex, RegexSettings};
 use crate::algorithms::sentencepiece::{SpBpe, SpBpeSettings, SpUnigram};
 use crate::algorithms::unigram::{Unigram, UnigramSettings};
 use crate::algorithms::wordpiece::{WordPiece, WordPieceSettings};
-use crate::tokenizer::{Model, Saved, Tokenizer};
+use crate::tokenizer::{Saved, Tokenizer, TokenizerModel};
 use crate::training::{CommonSettings, Method};
 
 /// A kind of tokenizer.
@@ -102,7 +102,7 @@ impl VocabOptions {
         self
     }
 
-    /// Takes the algorithm out, with the settings that it follows.
+    /// Builds the algorithm, consuming the settings that it uses.
     pub(crate) fn take_method(&mut self) -> Result<Box<dyn Method>> {
         let common = &mut self.common;
         Ok(match take(&mut self.algorithm) {
@@ -120,8 +120,8 @@ impl VocabOptions {
     }
 }
 
-/// One of kintok's own encoders, if any claims the file.
-fn own_model(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+/// One of kintok's fast encoders, if any supports the file.
+fn own_model(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
     let loaders = [
         ByteBpe::load,
         ClassicBpe::load,

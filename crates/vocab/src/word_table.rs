@@ -1,17 +1,19 @@
-//! A hash table of words, made for looking up very many. Encoding and counting both spend most of their time here.
+//! An open-addressing hash table of words, optimised for batches of look-ups. Encoding and counting both spend
+//! most of their time here.
 //!
-//! A look-up has two steps, so that the slots of a whole run of words come from memory side by side.
+//! A look-up has two steps. The first hashes the word and prefetches its slot, and the second reads it. So the
+//! cache misses of a whole batch overlap.
 
 use std::ops::Range;
 
 use kintok_base::memory;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A word this short is its own key, with its length in the sixteenth byte.
+/// A word up to this length is stored inline as its own key, with its length in the sixteenth byte.
 const SHORT_BYTES: usize = 15;
-/// The key of a longer one has this bit, and then its length, its place among the long words, and its hash.
+/// The key of a longer word has this bit, followed by its length, its offset among the long words, and its hash.
 const LONG: u128 = 1 << 127;
-/// A long word's key has this bit too while it is looked up, and its place is then among the waiting words.
+/// Set in a long word's key between the two steps of a look-up. Its offset then points into `waiting`.
 const WAITING: u128 = 1 << 126;
 const MIN_SLOTS: usize = 1 << 10;
 
@@ -30,28 +32,28 @@ impl<Value> Slot<Value> {
     }
 }
 
-/// A look-up that was started. It holds until the table next makes room.
+/// A look-up in progress. It is valid until the table is next resized.
 #[derive(Clone, Copy)]
 pub struct Lookup {
     key: u128,
-    /// Where the search goes on, and once it is finished, the word's slot.
+    /// The slot at which probing continues, and after the second step the word's slot.
     pub slot: usize,
 }
 
 pub struct WordTable<Value: Copy> {
-    slots: memory::Table<Slot<Value>>,
+    slots: memory::HugeArray<Slot<Value>>,
     filled: usize,
     long_words: Vec<u8>,
     /// The long words whose look-ups are not finished.
     waiting: Vec<u8>,
-    /// The slots that were taken since this was last cleared. They start with the default value.
+    /// The slots that were filled since this list was last cleared. They hold the default value.
     pub new: Vec<usize>,
 }
 
 /// The key of the short word at `span`, which is not empty.
 #[inline(always)]
 fn short_key(text: &[u8], span: Range<usize>) -> u128 {
-    /// For each length: the bits of the word, and the length in its place.
+    /// For each length, the mask of the word's bytes, and the length shifted to the last byte.
     static FORMS: [[u128; 2]; 16] = {
         let (mut forms, mut length) = ([[0; 2]; 16], 0);
         while length < 16 {
@@ -61,7 +63,7 @@ fn short_key(text: &[u8], span: Range<usize>) -> u128 {
         forms
     };
     let [mask, length] = FORMS[(span.end - span.start) % 16];
-    // Reading on past the word spares a copy of varying length.
+    // Reading 16 bytes, past the end of the word, avoids a variable-length copy.
     let bytes = match text[span.start..].first_chunk() {
         Some(block) => u128::from_le_bytes(*block),
         None => padded(&text[span]),
@@ -105,7 +107,7 @@ impl<Value: Copy + Default> Default for WordTable<Value> {
 impl<Value: Copy + Default> WordTable<Value> {
     fn with_slots(count: usize) -> Self {
         Self {
-            slots: memory::Table::filled(Slot::default(), count),
+            slots: memory::HugeArray::filled(Slot::default(), count),
             filled: 0,
             long_words: Vec::new(),
             waiting: Vec::new(),
@@ -122,13 +124,14 @@ impl<Value: Copy + Default> WordTable<Value> {
         self.long_words.len()
     }
 
-    /// Must come before so many `words` are looked up, and not between a look-up's two steps.
+    /// Reserves room for `words` more words. Call it before they are looked up, and never between a look-up's two
+    /// steps.
     pub fn make_room(&mut self, words: usize) {
         let needed = (self.filled + words) * 8 / 5 + 1;
         if needed <= self.slots.len() {
             return;
         }
-        // While it is small, copying costs more than empty slots do.
+        // Grow by a factor of four while the table is small, since rehashing then costs more than empty slots do.
         let size = needed.next_power_of_two().max((self.slots.len() * 4).min(1 << 18));
         let mut slots = Self::with_slots(size).slots;
         for slot in self.slots.iter().filter(|slot| slot.key() != 0) {
@@ -141,7 +144,7 @@ impl<Value: Copy + Default> WordTable<Value> {
         self.slots = slots;
     }
 
-    /// Forgets all words, and keeps the room.
+    /// Removes all words, and keeps the capacity.
     pub fn clear(&mut self) {
         self.slots.fill(Slot::default());
         self.long_words.clear();
@@ -203,7 +206,7 @@ impl<Value: Copy + Default> WordTable<Value> {
         })
     }
 
-    /// The slot from `hash` on that `is_it`, or else the first free one.
+    /// Probes from `hash`. Returns the slot that `is_it` accepts, or as an error the first free slot.
     #[inline(always)]
     fn find(&self, hash: usize, is_it: impl Fn(usize, u128) -> bool) -> Result<usize, usize> {
         let mask = self.slots.len() - 1;
@@ -217,7 +220,7 @@ impl<Value: Copy + Default> WordTable<Value> {
         }
     }
 
-    /// Asks for the memory that [`get_from`](Self::get_from) will read.
+    /// Prefetches the slots that [`get_from`](Self::get_from) will read.
     #[inline(always)]
     pub fn prefetch_from<Other: Copy>(&self, other: &WordTable<Other>, slot: usize) {
         // The search for a word that is missing often runs on into the next cache line.
@@ -257,7 +260,7 @@ impl<Value: Copy + Default> WordTable<Value> {
         &mut self.slots[slot].value
     }
 
-    /// Every word with its value, in no order that means anything.
+    /// Every word with its value, in arbitrary order.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Value)> {
         let filled = (0..self.slots.len()).filter(|&slot| self.slots[slot].key() != 0);
         filled.map(|slot| (self.word(slot), self.value(slot)))

@@ -1,6 +1,6 @@
 //! The aligner of "A Simple, Fast, and Effective Reparameterization of IBM Model 2" (Dyer, Chahuneau and Smith,
-//! 2013), which is known as fast_align. Each word picks a word of the other sentence, and prefers those near the
-//! diagonal. The strength of that preference is an option here, and is not learned.
+//! 2013), known as fast_align. Each word is aligned to one word of the other sentence, with a prior that favours
+//! the diagonal. The prior's tension is an option here, and is not learned.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,17 +8,17 @@ use kintok_plugin::anyhow::{Result, ensure};
 use kintok_plugin::{Link, PairLinker, Side, TokenPair, export_linker, serde_json};
 use serde::{Deserialize, Serialize};
 
-/// The probability that a word has no translation.
-const UNLINKED: f64 = 0.08;
-/// The Dirichlet prior on a word's translations, which makes them few.
+/// The probability that a word is aligned to NULL.
+const NULL_PRIOR: f64 = 0.08;
+/// The Dirichlet prior on a word's translations, which makes the table sparse.
 const PRIOR: f64 = 0.01;
-/// The probability of a translation that was never seen, and the least that is kept.
+/// The probability of an unseen translation. Entries below it are pruned.
 const FLOOR: f64 = 1e-9;
 const LEAST_KEPT: f64 = 1e-6;
-/// The geometric mean of the two directions' posteriors that makes a link.
+/// Two words are linked if the geometric mean of their two posteriors is above this.
 const THRESHOLD: f64 = 0.3;
-/// What an unlinked word is taken to translate, and what stands for a word that fitting never saw.
-const NOTHING: u32 = 0;
+/// The index of NULL, which is also used for words that were not seen in training.
+const NULL: u32 = 0;
 const UNSEEN: u32 = u32::MAX;
 
 #[derive(Deserialize)]
@@ -34,14 +34,14 @@ impl Default for Options {
     }
 }
 
-/// For a given word and one that it produces, the probability of that. Before fitting all are alike.
-type Table = HashMap<u32, HashMap<u32, f64>>;
+/// The translation table t(produced | given). It is uniform before training.
+type TranslationTable = HashMap<u32, HashMap<u32, f64>>;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Learned {
     words: HashMap<String, u32>,
-    /// By the given language and the one that is produced.
-    tables: BTreeMap<String, Table>,
+    /// One table for each ordered pair of languages.
+    tables: BTreeMap<String, TranslationTable>,
 }
 
 struct Diagonal {
@@ -73,32 +73,32 @@ impl Diagonal {
             .collect()
     }
 
-    /// For each `produced` word, the posterior of each `given` word, and last that of none.
-    fn posteriors(&self, table: &Table, given: &[u32], produced: &[u32]) -> Vec<Vec<f64>> {
-        let rows = Vec::from_iter(given.iter().chain(&[NOTHING]).map(|word| table.get(word)));
+    /// For each `produced` word, the posterior of each `given` word, followed by that of NULL.
+    fn posteriors(&self, table: &TranslationTable, given: &[u32], produced: &[u32]) -> Vec<Vec<f64>> {
+        let rows = Vec::from_iter(given.iter().chain(&[NULL]).map(|word| table.get(word)));
         let all = produced.iter().enumerate().map(|(position, word)| {
             let place = (position + 1) as f64 / produced.len() as f64;
             let distances = (1..=given.len()).map(|other| (other as f64 / given.len() as f64 - place).abs());
             let leanings = Vec::from_iter(distances.map(|distance| (-self.options.tension * distance).exp()));
-            let scale = (1.0 - UNLINKED) / leanings.iter().sum::<f64>();
+            let scale = (1.0 - NULL_PRIOR) / leanings.iter().sum::<f64>();
 
-            let priors = leanings.iter().map(|leaning| leaning * scale).chain([UNLINKED]);
+            let priors = leanings.iter().map(|leaning| leaning * scale).chain([NULL_PRIOR]);
             let joint = priors
                 .zip(&rows)
                 .map(|(prior, row)| prior * row.and_then(|row| row.get(word)).unwrap_or(&FLOOR));
             let joint = Vec::from_iter(joint);
             let total: f64 = joint.iter().sum();
-            joint.into_iter().map(|own| own / total).collect()
+            joint.into_iter().map(|probability| probability / total).collect()
         });
         all.collect()
     }
 
     /// One step of variational EM.
-    fn improve(&self, table: &Table, pairs: &[[Vec<u32>; 2]]) -> Table {
-        let (mut counts, mut totals) = (Table::new(), HashMap::<u32, f64>::new());
+    fn improve(&self, table: &TranslationTable, pairs: &[[Vec<u32>; 2]]) -> TranslationTable {
+        let (mut counts, mut totals) = (TranslationTable::new(), HashMap::<u32, f64>::new());
         for [given, produced] in pairs {
             for (&word, posteriors) in produced.iter().zip(self.posteriors(table, given, produced)) {
-                for (&source, posterior) in given.iter().chain(&[NOTHING]).zip(posteriors) {
+                for (&source, posterior) in given.iter().chain(&[NULL]).zip(posteriors) {
                     *counts.entry(source).or_default().entry(word).or_default() += posterior;
                     *totals.entry(source).or_default() += posterior;
                 }
@@ -121,9 +121,9 @@ impl Diagonal {
             return Vec::new();
         };
         let mut links = Vec::new();
-        for (row, own) in of_first.iter().enumerate() {
+        for (row, posteriors) in of_first.iter().enumerate() {
             for (column, other) in of_second.iter().enumerate() {
-                let confidence = (own[column] * other[row]).sqrt();
+                let confidence = (posteriors[column] * other[row]).sqrt();
                 links.extend((confidence > THRESHOLD).then(|| Link::new(row, column, confidence as f32)));
             }
         }
@@ -150,11 +150,11 @@ impl PairLinker for Diagonal {
                 .push([given, produced].map(|side| self.numbers(side)));
         }
         for (name, pairs) in directions {
-            let table =
-                (0..self.options.iterations).fold(Table::new(), |table, _| self.improve(&table, &pairs));
+            let table = (0..self.options.iterations)
+                .fold(TranslationTable::new(), |table, _| self.improve(&table, &pairs));
             self.learned.tables.insert(name, table);
         }
-        // In order of their keys, the same tables are the same bytes.
+        // Sort the keys, so that equal tables serialise to equal bytes.
         let mut learned = serde_json::to_value(&self.learned)?;
         learned.sort_all_objects();
         Ok(serde_json::to_vec(&learned)?)

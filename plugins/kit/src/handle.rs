@@ -1,4 +1,4 @@
-//! What both kinds of plugin share: starting, ending, and failing.
+//! What both kinds of plugin share: creation, destruction and error reporting.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,7 +18,8 @@ pub fn make_with<Options: serde::de::DeserializeOwned, Made>(
     make(options)
 }
 
-/// What the host holds. The aligner is asked about itself once, while a panic can still be reported.
+/// The object behind the host's pointer. The aligner's fingerprint and limits are read once at creation, when a
+/// panic can still be reported.
 pub struct Handle<Held> {
     pub(crate) held: Held,
     pub(crate) fingerprint: CString,

@@ -11,7 +11,7 @@ pub mod handle;
 #[doc(hidden)]
 pub mod linking;
 
-// These files are all that a plugin needs of the library, which would take minutes to build.
+// A plugin needs only these files of the library. Including them avoids building all of kintok.
 #[path = "../../../src/aligners/plugin/abi.rs"]
 pub mod abi;
 #[path = "../../../src/traits/aligner.rs"]
@@ -25,8 +25,8 @@ pub use kintok_base::error::{Error, Result};
 pub use pair_linker::{Link, PairLinker, Side, TokenPair};
 pub use serde_json;
 
-/// Exports the [`Aligner`] that a function makes from the user's options. The function's one argument is any
-/// type that serde can read from a JSON object, and it returns an `anyhow::Result`.
+/// Exports an [`Aligner`] as a plugin. The macro takes a function from the user's options, as any type that serde
+/// can read from a JSON object, to an `anyhow::Result` of the aligner.
 #[macro_export]
 macro_rules! export_aligner {
     ($make:expr) => {
@@ -34,7 +34,7 @@ macro_rules! export_aligner {
     };
 }
 
-/// The same for a [`PairLinker`].
+/// Exports a [`PairLinker`] as a plugin. It takes the same kind of function as [`export_aligner!`].
 #[macro_export]
 macro_rules! export_linker {
     ($make:expr) => {

@@ -9,14 +9,14 @@ use kintok_plugin::anyhow::{Context, Result, ensure};
 use kintok_plugin::{Aligner, Encoding, export_aligner};
 use serde::Deserialize;
 
-/// Vectors get this length, at which the softmax rule tells them apart as it does a neural model's.
+/// Vectors are scaled to this norm, which gives dot products a range that suits the softmax rule.
 const LENGTH: f32 = 6.0;
 
 #[derive(Deserialize)]
 struct Options {
-    /// The files, with commas between.
+    /// The `.vec` files, separated by commas.
     vectors: String,
-    /// How many words to take from each.
+    /// The number of words to read from each file.
     max_words: Option<usize>,
 }
 
@@ -50,7 +50,7 @@ impl WordVectors {
         let vector: Vec<f32> =
             fields.map(str::parse).collect::<Result<_, _>>().context("write a word and then its numbers")?;
         if number == 1 && vector.len() == 1 {
-            // The header: how many words, and how many numbers for each.
+            // This is the header line, which gives the number of words and the dimension.
             return Ok(());
         }
         if self.dim == 0 {
@@ -62,7 +62,7 @@ impl WordVectors {
             vector.len(),
             self.dim
         );
-        // The files list frequent words first, so a spelling goes to the language that uses it most.
+        // The files list frequent words first, so a spelling in both is taken from the one that ranks it higher.
         let word = word.to_lowercase();
         if self.words.get(&word).is_none_or(|(_, earlier)| number < *earlier) {
             self.words.insert(word, (vector, number));
@@ -70,7 +70,7 @@ impl WordVectors {
         Ok(())
     }
 
-    /// An unknown word gets a vector from its spelling, so names still find themselves.
+    /// An unknown word gets a vector hashed from its spelling, so that identical names are still linked.
     fn vector(&self, word: &str) -> Vec<f32> {
         let from_spelling = |index: usize| {
             let mut hasher = DefaultHasher::new();

@@ -1,4 +1,4 @@
-"""For PyTorch models: sharing vectors between translations, adding tokens, and layers for groups and CoBPE."""
+"""For PyTorch models: embedding sharing, `adapt`, and the layers for groups and CoBPE."""
 
 import contextlib
 
@@ -7,7 +7,8 @@ from ._data import PackedDataset
 from ._grouped import GroupedEmbedding, GroupedHead
 from ._sharing import fold, share
 
-# The layers need no transformers. If it is there, this also teaches its Auto classes to load a saved model.
+# The layers do not need transformers. If it is installed, this import registers our model with its Auto
+# classes.
 with contextlib.suppress(ImportError):
     from ._adapt import Adapted, adapt
     from ._causal import KintokForCausalLM

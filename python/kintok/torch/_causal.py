@@ -57,7 +57,7 @@ def _grouped_part(layer: Any) -> Any:
 
 
 def _layer_settings(model: Any, grouping: Grouping, slot_sizes: Any, members: str) -> dict[str, Any]:
-    """What the new embedding and head must know, and keep of those that they replace."""
+    """The settings of the new embedding and head, including those taken from the layers that they replace."""
     cap = getattr(model.config, "final_logit_softcapping", None)
     embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
     return {
@@ -80,7 +80,9 @@ def _layer_settings(model: Any, grouping: Grouping, slot_sizes: Any, members: st
 def _check_pretrained(
     model: Any, tokenizer: GroupedTokenizer | CoBPETokenizer, grouping: Grouping
 ) -> list[list[int]]:
-    """Says what taking over the model's embeddings costs, and gives the pieces of the tokens that it lacks."""
+    """Warns of the cost of reusing the model's embeddings, and returns the pieces of the tokens that it
+    lacks.
+    """
     rows = model.get_input_embeddings().num_embeddings
     ends = getattr(model.config, "eos_token_id", None)
     ends_alike = ends is None or tokenizer.eos_id in (ends if isinstance(ends, list) else [ends])
@@ -105,9 +107,9 @@ def _check_pretrained(
 
 
 def _with_new_rows(table: Tensor, pieces: list[list[int]]) -> Tensor:
-    """`table` on the CPU, and after it the mean of each list of pieces. With no pieces, that of all rows."""
+    """Appends to the matrix the mean embedding of each list of pieces, or of all tokens for an empty list."""
     table = table.detach().cpu()
-    return torch.cat([table, *((table[own] if own else table).mean(0, keepdim=True) for own in pieces)])
+    return torch.cat([table, *((table[ids] if ids else table).mean(0, keepdim=True) for ids in pieces)])
 
 
 class KintokForCausalLM(PreTrainedModel, GenerationMixin):
@@ -143,7 +145,7 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
             base = "base." if self.is_cobpe else ""
             shared = {"group": "group", "own": "member"} if members == "token" else {"group": "group"}
             self._tied_weights_keys = {
-                f"head.{base}{own}$": f"embedding.{base}{source}$" for own, source in shared.items()
+                f"head.{base}{tied}$": f"embedding.{base}{source}$" for tied, source in shared.items()
             }
         self.post_init()
 
@@ -190,9 +192,9 @@ class KintokForCausalLM(PreTrainedModel, GenerationMixin):
         }
         decoder_config = {**model.config.to_dict(), **ids, "vocab_size": grouping.vocab_size}
         wrapped = cls(KintokConfig(decoder_config, layers, **ids))
-        own = wrapped.decoder.state_dict()
+        wanted = wrapped.decoder.state_dict()
         wrapped.decoder.load_state_dict(
-            {name: value for name, value in model.base_model.state_dict().items() if name in own}
+            {name: value for name, value in model.base_model.state_dict().items() if name in wanted}
         )
         if pretrained_embeddings:
             head = model.get_output_embeddings()

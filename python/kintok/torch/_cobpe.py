@@ -20,7 +20,9 @@ def _rms_norm(vectors: Tensor) -> Tensor:
 
 
 class CoBPEEmbedding(nn.Module):
-    """A position's vector is its base's plus one for each slot's value. `bases` is a grouping or a size."""
+    """A position's embedding is its base's plus one for each slot's value. `bases` is a grouping or a
+    size.
+    """
 
     def __init__(
         self, bases: Grouping | int, slot_sizes: Sequence[int], dim: int, members: str = "token"
@@ -38,7 +40,7 @@ class CoBPEEmbedding(nn.Module):
 
 
 class ModifierHead(nn.Module):
-    """Scores every slot's values from the hidden state and the chosen base's row, as the paper does."""
+    """Scores every slot's values from the hidden state and the chosen base's embedding, as the paper does."""
 
     def __init__(self, slot_sizes: Sequence[int], dim: int) -> None:
         super().__init__()

@@ -18,7 +18,9 @@ IGNORED = -100
 
 
 class _No(Tensor):
-    """False, also once it is stacked into a batch, where a plain tensor has no truth value."""
+    """A scalar False that keeps its truth value after collation, which a batch of plain tensors does not
+    have.
+    """
 
     def __bool__(self) -> bool:
         return False
@@ -53,7 +55,7 @@ class PackedDataset(Dataset):
             raise ValueError(f"{self.path} does not belong with its arrays; pack again")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A worker maps the files again, and gets no copy of them.
+        # A DataLoader worker memory-maps the files again, instead of receiving a copy.
         return type(self), (self.path.with_suffix(""), self.length, self.bounds is not None)
 
     def __len__(self) -> int:

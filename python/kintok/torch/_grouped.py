@@ -22,7 +22,7 @@ def draw(logits: Tensor, temperature: float, generator: torch.Generator | None) 
 
 
 class _Grouped(nn.Module):
-    """Holds a grouping as buffers, which move and are saved with the weights."""
+    """Holds a grouping as buffers, so that it is moved between devices and saved with the weights."""
 
     def __init__(self, grouping: Grouping, members: str) -> None:
         super().__init__()
@@ -31,7 +31,8 @@ class _Grouped(nn.Module):
         self.is_shared = members == "shared"
         self.vocab_size, self.num_groups = grouping.vocab_size, grouping.num_groups
         groups = grouping.groups()
-        # Each token that shares its group has a row of its own. All the others have row 0, which stays zero.
+        # Each token in a group of several has a member embedding. All other tokens use index 0, which stays
+        # zero.
         shared = [token for members in groups if len(members) > 1 for token in members]
         rows = dict(zip(shared, range(1, len(shared) + 1), strict=True))
         width = max(map(len, groups))
@@ -46,7 +47,7 @@ class _Grouped(nn.Module):
         )
 
     def _split(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        """Each group's mean of a `[vocab_size, dim]` matrix, and what each row then adds to it."""
+        """Decomposes a `[vocab_size, dim]` matrix into each group's mean and each token's residual."""
         weight = weight.detach().float()[: self.vocab_size]
         sums = weight.new_zeros(self.num_groups, weight.shape[1]).index_add_(0, self.token_group, weight)
         means = sums / torch.bincount(self.token_group).unsqueeze(1)
@@ -57,9 +58,9 @@ class _Grouped(nn.Module):
 
 
 class GroupedEmbedding(_Grouped):
-    """A token's vector is its group's plus its member's.
+    """A token's embedding is the sum of a group embedding and a member embedding.
 
-    With `members="token"` each grouped token has a member vector of its own. With `members="shared"` there
+    With `members="token"` each grouped token has its own member embedding. With `members="shared"` there
     is one for each member number, which saves parameters.
     """
 
@@ -77,22 +78,24 @@ class GroupedEmbedding(_Grouped):
         return group + F.embedding(self.token_row[ids], self.member, padding_idx=0)
 
     def start_from(self, weight: Tensor) -> None:
-        """Takes over a flat embedding matrix: exactly with `members="token"`, else as its groups' means."""
+        """Initialises from a flat embedding matrix: exactly with `members="token"`, else by its groups'
+        means.
+        """
         means, rows = self._split(weight)
         self.group.data.copy_(means)
         self.member.data.copy_(torch.zeros_like(self.member) if self.is_shared else rows)
 
 
 class GroupedHead(_Grouped):
-    """Predicts the group, then the member given the group. Members that do not exist are masked.
+    """A two-level hierarchical softmax: p(token) = p(group) p(member | group). Absent members are masked.
 
-    A member's score is the hidden state times a vector for its member number, which can learn the language,
-    plus, with `members="token"`, a vector of the token's own. With `"shared"` it adds the group's vector,
-    gated by the member number.
+    A member's logit is the hidden state times the sum of two vectors. One belongs to the member number,
+    and can learn the language. With `members="token"` the other belongs to the token, and with `"shared"`
+    it is the group's vector, gated by the member number.
     """
 
     cap: float | None = None
-    """Bounds the groups' logits softly, as Gemma 2 does."""
+    """Soft-caps the groups' logits, as Gemma 2 does."""
 
     def __init__(self, grouping: Grouping, dim: int, members: str = "token", *, bias: bool = False) -> None:
         super().__init__(grouping, members)
@@ -113,7 +116,8 @@ class GroupedHead(_Grouped):
 
     def _group_logits(self, hidden: Tensor) -> Tensor:
         if self.num_rows == 1 and self.training:
-            # With no member to predict their parameters are unused, which would stop distributed training.
+            # If no member is predicted these parameters get no gradient, which DistributedDataParallel
+            # refuses.
             unused = [self.member, self.gate if self.is_shared else self.own, self.member_bias]
             hidden = hidden + sum(0 * part.sum() for part in unused if part is not None)
         logits = F.linear(hidden, self.group, self.group_bias)
@@ -168,13 +172,15 @@ class GroupedHead(_Grouped):
         return self.group_tokens[group, draw(self.member_logits(hidden, group), temperature, generator)]
 
     def vectors(self, ids: Tensor) -> Tensor:
-        """Each id's row in the head: its group's, plus its member's."""
+        """Each id's output embedding: its group's plus its member's."""
         group = self.token_group[ids]
         members = F.one_hot(self._member_of(ids), self.member.shape[0]).to(self.group.dtype).unsqueeze(-1)
         return F.embedding(group, self.group) + (self._member_vectors(group) * members).sum(-2)
 
     def start_from(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        """Starts from a flat head. A group's row is its members' mean, so its probability is only near their sum."""
+        """Initialises from a flat head. A group gets its members' mean, which only approximates their
+        probability.
+        """
         if bias is not None and self.group_bias is not None and self.member_bias is not None:
             means, rows = self._split(bias.unsqueeze(1))
             self.group_bias.data.copy_(means[:, 0])

@@ -1,6 +1,6 @@
-"""What training adds to a shared table:
+"""The trainable part of a shared embedding matrix.
 
-vector = weight[token] + own[token] + sum(share * own[translation]) + language[token's language]
+embedding[t] = frozen[t] + delta[t] + sum(weight[t, u] * delta[u] for u in translations) + language[t]
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from .._sharing import Sharing
 
 
 class SparseRows(nn.Module):
-    """A sparse matrix that multiplies dense ones. It is no part of a checkpoint, since the tokenizer has it."""
+    """A sparse matrix that multiplies dense ones. It is not saved in checkpoints, since the tokenizer has
+    it.
+    """
 
     def __init__(self, rows: Tensor, columns: Tensor, weights: Tensor, height: int) -> None:
         super().__init__()
@@ -31,7 +33,9 @@ class SparseRows(nn.Module):
 
 
 class _Sum(torch.autograd.Function):
-    """The shared table. Going back through the transposed matrix is faster than scattering, and deterministic."""
+    """Computes the shared matrix. Its backward pass uses the transpose, which is deterministic, unlike a
+    scatter.
+    """
 
     @staticmethod
     def forward(context: Any, table: Tensor, vectors: Tensor, sharing: SharedVectors) -> Tensor:
@@ -40,13 +44,16 @@ class _Sum(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        # An optimizer's step follows, and not every kind leaves a trace in the versions.
+        # Drop the cache: an optimizer step follows, and fused optimizers do not bump the tensors' version
+        # counters.
         context.sharing.kept = None
         return gradient, context.sharing.transposed(gradient.to(context.dtype).contiguous()), None
 
 
 class SharedVectors(nn.Module):
-    """What training has added to one table. `vectors` has a row for each token, then for each language."""
+    """The trained deltas of one embedding matrix. `vectors` has one for each token, then for each
+    language.
+    """
 
     def __init__(self, table: Tensor, sharing: Sharing) -> None:
         super().__init__()
@@ -67,11 +74,14 @@ class SharedVectors(nn.Module):
         return _Sum.apply(table, self.vectors, self)
 
     def current(self, table: Tensor) -> Tensor:
-        """The sum, which is kept until it or its parts change. `generate` asks for it at every token, and
-        transformers and PEFT know tied layers by their having the same storage."""
+        """The shared matrix, cached until it or its parts change.
+
+        `generate` asks for it at every token, and transformers and PEFT recognise tied layers by their
+        storage.
+        """
 
         def state(result: Tensor) -> list[tuple[int, int]]:
-            return [(own.data_ptr(), own._version) for own in (table, self.vectors, result)]
+            return [(tensor.data_ptr(), tensor._version) for tensor in (table, self.vectors, result)]
 
         if self.kept is None or self.kept[0] != state(self.kept[1]):
             # A tensor that is made in inference mode has no version.
@@ -82,7 +92,7 @@ class SharedVectors(nn.Module):
 
 
 def _entries(sharing: Sharing, height: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The rows, columns and weights that mix tokens' own vectors, their translations' and their languages'."""
+    """The sparse entries that sum each token's delta, its translations' deltas and its language's vector."""
     tokens = torch.arange(height)
     linked = torch.arange(len(sharing)).repeat_interleave(torch.tensor(sharing.row_starts).diff())
     language = torch.tensor(sharing.token_languages)

@@ -1,7 +1,7 @@
-"""Soft sharing: while a model trains, each token's vector moves with those of its translations.
+"""Soft sharing: during training, each token's embedding moves with those of its translations.
 
-A shared layer keeps its table frozen, and trains `SharedVectors` beside it. Its `weight` is their sum, for whoever
-reads or saves it. That is an ordinary table again, so folding it in leaves the plain model.
+A shared layer keeps its embedding matrix frozen, and trains `SharedVectors` beside it. Its `weight` is
+their sum, for any code that reads or saves it. That is an ordinary matrix, so `fold` leaves a plain model.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ Model = TypeVar("Model", bound=nn.Module)
 
 @dataclass
 class _Link:
-    """Of the layers that are tied to one table, only the `owner` holds the trained vectors, as `sharing`."""
+    """Connects tied layers to their trained vectors, which only the `owner` registers, as `sharing`."""
 
     owner: Any
     was_frozen: bool
@@ -32,7 +32,7 @@ class _Link:
 
 
 class _SharedLayer(nn.Module):
-    """Goes before a layer's own class. The frozen table stays its registered parameter, and stays tied."""
+    """A mixin for an embedding or output layer. The frozen matrix stays its registered, tied parameter."""
 
     plain_class: type
     link: _Link
@@ -99,13 +99,13 @@ def _folded(layer: _SharedLayer) -> Tensor:
 
 
 def _save_folded(layer: _SharedLayer, state: dict[str, Tensor], prefix: str, _metadata: object) -> None:
-    """Saves the folded table under the usual name, so that any checkpoint also loads as the plain model."""
+    """Saves the folded matrix under the usual name, so that any checkpoint also loads as the plain model."""
     state[f"{prefix}weight"] = _folded(layer)
 
 
 @torch.no_grad()
 def _load_folded(layer: _SharedLayer, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Takes the trained vectors out of a folded table again. A plain model's checkpoint has none."""
+    """Subtracts the trained vectors from a checkpoint's folded matrix. A plain checkpoint has none."""
     sharing = layer.link.owner.sharing
     if f"{prefix}weight" in state and isinstance(sharing, SharedVectors):
         sharing.kept = None
@@ -117,35 +117,37 @@ def _load_folded(layer: _SharedLayer, state: dict[str, Tensor], prefix: str, *_:
 
 
 def _tables(model: nn.Module, tokens: int) -> list[Tensor]:
-    """The input table, and the output table if there is another."""
+    """The input embedding matrix, and the output matrix if it is not tied."""
     # A `SentenceTransformer` holds its transformers model inside.
-    inner: Any = next((own for own in model.modules() if hasattr(own, "get_output_embeddings")), None)
+    inner: Any = next((part for part in model.modules() if hasattr(part, "get_output_embeddings")), None)
     if inner is None:
         raise TypeError(
             f"share takes a transformers model, or one that holds one, not a {type(model).__name__}"
         )
-    layers = [own for own in (inner.get_input_embeddings(), inner.get_output_embeddings()) if own is not None]
+    layers = [
+        part for part in (inner.get_input_embeddings(), inner.get_output_embeddings()) if part is not None
+    ]
     if any(hasattr(layer, "base_layer") for layer in layers):
         raise ValueError("share trains the embeddings and the head itself; take them out of target_modules")
 
     tables: list[Any] = [getattr(layer, "weight", None) for layer in layers]
     if not all(
-        isinstance(own, nn.Parameter) and own.is_floating_point() and not own.is_meta for own in tables
+        isinstance(part, nn.Parameter) and part.is_floating_point() and not part.is_meta for part in tables
     ):
         raise ValueError("share needs plain embeddings; load them unquantised, and onto one device")
     if any(isinstance(table, DTensor) for table in tables):
         raise ValueError("the model is sharded already; call share before fully_shard")
     if len(tables[0]) < tokens:
         raise ValueError(
-            f"the model has {len(tables[0])} rows for {tokens} tokens; "
+            f"the model has {len(tables[0])} embeddings for {tokens} tokens; "
             f"call model.resize_token_embeddings({tokens}) first, or use the model's own tokenizer"
         )
-    # DeBERTa names a dense layer as its output, and predicts by the input table.
+    # DeBERTa reports a dense layer as its output embeddings, and predicts with the input matrix.
     return [table for table in dict.fromkeys(tables) if len(table) >= tokens]
 
 
 def _save_tables_with_adapter(model: Any) -> None:
-    """PEFT saves an adapter alone, unless it is told that the tables have changed too."""
+    """PEFT saves only the adapter, unless it is told that the embeddings have changed too."""
     if getattr(model, "_hf_peft_config_loaded", False):
         raise ValueError(
             "saving would drop the shared tables; use peft.get_peft_model in place of add_adapter"
@@ -155,10 +157,10 @@ def _save_tables_with_adapter(model: Any) -> None:
 
 
 def share(model: Model, tokenizer: GroupedTokenizer | Sharing) -> Model:
-    """Has each token's vector train together with its translations', at the input and at the output.
+    """Makes each token's input and output embeddings train together with those of its translations.
 
-    It changes `model` in place, and leaves its class and its outputs as they are. Call it before making the
-    optimizer, and `fold` when training is done.
+    It changes `model` in place, and leaves its class and its outputs as they are. Call it before making
+    the optimizer, and call `fold` when training is done.
     """
     if _shared_layers(model):
         raise ValueError("the model is shared already; to share by other weights, call fold(model) first")
@@ -167,7 +169,7 @@ def share(model: Model, tokenizer: GroupedTokenizer | Sharing) -> Model:
     _save_tables_with_adapter(model)
 
     for table in tables:
-        # An encoder and a decoder can each have a layer of their own for one table.
+        # An encoder and a decoder can have separate layers for one embedding matrix.
         layers: list[Any] = [layer for layer in model.modules() if layer._parameters.get("weight") is table]
         layers[0].sharing = SharedVectors(table, sharing).train(layers[0].training)
         for layer in layers:
@@ -183,7 +185,7 @@ def share(model: Model, tokenizer: GroupedTokenizer | Sharing) -> Model:
 
 @torch.no_grad()
 def fold(model: Model) -> Model:
-    """Adds what sharing has learned into the tables, in place. What is left is the plain model."""
+    """Adds what sharing has learned into the embedding matrices, in place, which leaves the plain model."""
     layers = _shared_layers(model)
     if not layers:
         raise ValueError("the model is not shared, so there is nothing to fold; call share(model, tok) first")

@@ -1,14 +1,14 @@
-//! The forward pass on a CPU, in f32.
+//! The encoder's forward pass on a CPU, in f32.
 //!
-//! It calls Candle's matrix product (`gemm`) directly, because a Candle tensor must own its values and
-//! these stay mapped. GELU, softmax and layer norm are vectorised and fused. Each batch has one core to
-//! itself, so no thread waits for another.
+//! It calls `gemm`, Candle's matrix product, directly, because a Candle tensor must own its data and these
+//! weights stay memory-mapped. GELU, softmax and layer norm are vectorised and fused. Each batch runs on a single
+//! core, so threads never wait for each other.
 
 use anyhow::Result;
 
 use super::product::{Matrix, add_product};
 use crate::aligners::encoder::{
-    Access, Affine, Block, Embeddings, Model, Network, Ops, Rotation, Scope, Shape, Tensor, forward,
+    Access, Affine, Block, Embeddings, EncoderModel, Network, Ops, Rotation, Scope, Shape, Tensor, forward,
 };
 use crate::simd::{gelu, layer_norm, softmax, widest};
 
@@ -19,7 +19,7 @@ pub struct CpuNetwork {
 }
 
 impl CpuNetwork {
-    pub fn load(model: &Model) -> Result<Self> {
+    pub fn load(model: &EncoderModel) -> Result<Self> {
         Ok(Self {
             embeddings: model.embeddings()?,
             blocks: model.blocks(Access::Map, Ok)?,
@@ -31,17 +31,17 @@ impl CpuNetwork {
 impl Network for CpuNetwork {
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
         forward(
-            &mut Pass { shape: self.shape, sequences, spare: Vec::new() },
+            &mut ForwardPass { shape: self.shape, sequences, spare: Vec::new() },
             &self.blocks,
             self.embeddings.look_up(sequences)?,
         )
     }
 }
 
-struct Pass<'a> {
+struct ForwardPass<'a> {
     shape: Shape,
     sequences: &'a [&'a [u32]],
-    /// Buffers to use again, since fresh ones cost a page fault for every 4 KiB.
+    /// A pool of buffers for reuse, since a fresh one costs a page fault for every 4 KiB.
     spare: Vec<Vec<f32>>,
 }
 
@@ -58,7 +58,7 @@ fn add_linear(out: &mut [f32], input: &[f32], weight: &Tensor) {
     );
 }
 
-/// Makes `scores` rows of `step` zeros, with what a piece must not see so low that it comes to nothing.
+/// Initialises `scores` with the additive attention mask, in rows of `step` values.
 fn start_scores(scores: &mut Vec<f32>, length: usize, step: usize, reach: Option<usize>) {
     scores.clear();
     scores.resize(length * step, -1e30);
@@ -68,7 +68,7 @@ fn start_scores(scores: &mut Vec<f32>, length: usize, step: usize, reach: Option
     }
 }
 
-impl Pass<'_> {
+impl ForwardPass<'_> {
     fn buffer(&mut self) -> Vec<f32> {
         let mut buffer = self.spare.pop().unwrap_or_default();
         buffer.clear();
@@ -85,7 +85,7 @@ impl Pass<'_> {
     }
 
     fn rotate(&self, base: f32, mut both: [&mut Vec<f32>; 2]) {
-        // Every head turns alike, so one head's rotation serves all.
+        // The rotary embedding is the same for every head, so it is computed for one.
         let size = self.shape.width / self.shape.heads;
         let speeds = Rotation::new(base, size, 1).speeds.split_off(size / 2);
         let places = self.sequences.iter().flat_map(|ids| 0..ids.len());
@@ -105,7 +105,7 @@ impl Pass<'_> {
     }
 }
 
-impl Ops for Pass<'_> {
+impl Ops for ForwardPass<'_> {
     type Weight = Tensor;
     type Value = Vec<f32>;
 
@@ -127,7 +127,7 @@ impl Ops for Pass<'_> {
         let (mut context, mut scores, mut start) = (self.buffer(), Vec::new(), 0);
         context.resize(input.len(), 0.0);
         for length in self.sequences.iter().map(|ids| ids.len()) {
-            // Rows are padded to whole vectors.
+            // Rows are padded to a multiple of the SIMD width.
             let step = length.next_multiple_of(16);
             for head in (start..start + width).step_by(size) {
                 let [queries, keys, values] =

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Device;
 use super::config::{AlignerConfig, Precision};
-use super::encoder::{Encoder, Model};
+use super::encoder::{EncoderModel, NeuralAligner};
 use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]
@@ -28,12 +28,12 @@ fn open(device: Device) -> candle_core::Result<candle_core::Device> {
 #[typetag::serde(name = "candle")]
 impl Backend for CandleBackend {
     fn build(&self, progress: &Progress) -> Result<Box<dyn Aligner>> {
-        let model = Model::find(&self.0.model_settings()?, None, progress)?;
+        let model = EncoderModel::find(&self.0.model_settings()?, None, progress)?;
         if model.device == Device::Cpu && model.precision == Precision::F16 {
             let message = "on a CPU, Candle is many times slower in f16 than in f32; leave out `precision`";
             return Err(kintok_base::error::Error::Config(message.into()).into());
         }
-        Encoder::load(&model, "candle", || match model.device {
+        NeuralAligner::load(&model, "candle", || match model.device {
             Device::Cpu => Ok(Box::new(cpu::CpuNetwork::load(&model)?)),
             _ => Ok(Box::new(tensors::TensorNetwork::load(&model, open(model.device)?)?)),
         })
@@ -65,9 +65,9 @@ mod tests {
 
             for precision in [Precision::F32, Precision::F16] {
                 config.precision = Some(precision);
-                let model =
-                    Model::find(&config.model_settings().unwrap(), None, &Progress::default()).unwrap();
-                let encoder = Encoder::load(&model, "candle", || {
+                let model = EncoderModel::find(&config.model_settings().unwrap(), None, &Progress::default())
+                    .unwrap();
+                let encoder = NeuralAligner::load(&model, "candle", || {
                     Ok(Box::new(tensors::TensorNetwork::load(&model, candle_core::Device::Cpu)?))
                 });
                 let found = encoder.unwrap().encode(&texts).unwrap();

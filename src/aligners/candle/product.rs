@@ -9,7 +9,7 @@ pub struct Matrix<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    /// Rows that start `step` values apart.
+    /// A row-major view with a row stride of `step`.
     pub fn rows(values: &'a [f32], step: usize) -> Self {
         Self { values, row_step: step, column_step: 1 }
     }
@@ -23,7 +23,7 @@ impl<'a> Matrix<'a> {
     }
 }
 
-/// Adds `scale * left * right` to `out`, whose rows lie `out_step` apart.
+/// Adds `scale * left * right` to `out`, which has a row stride of `out_step`.
 #[allow(unsafe_code)]
 pub fn add_product(
     out: &mut [f32],

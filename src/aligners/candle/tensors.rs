@@ -5,7 +5,7 @@ use candle_core::{DType, Device, Tensor};
 
 use crate::aligners::config::Precision;
 use crate::aligners::encoder::{
-    Access, Affine, Block, Embeddings, Model, Network, Ops, Padding, Rotation, Scope, Shape, forward,
+    Access, Affine, Block, Embeddings, EncoderModel, Network, Ops, Padding, Rotation, Scope, Shape, forward,
 };
 
 pub struct TensorNetwork {
@@ -17,7 +17,7 @@ pub struct TensorNetwork {
 }
 
 impl TensorNetwork {
-    pub fn load(model: &Model, device: Device) -> Result<Self> {
+    pub fn load(model: &EncoderModel, device: Device) -> Result<Self> {
         let dtype = if model.precision == Precision::F16 { DType::F16 } else { DType::F32 };
         let blocks = model.blocks(Access::Read, |values| {
             Ok(Tensor::from_slice(&values, values.shape.clone(), &device)?.to_dtype(dtype)?)
@@ -33,7 +33,7 @@ impl Network for TensorNetwork {
         let input =
             Tensor::from_vec(self.embeddings.look_up(sequences)?, (pieces, self.shape.width), device)?;
         let mask: Vec<f32> = padding.mask.iter().map(|&real| if real == 1 { 0.0 } else { HIDDEN }).collect();
-        let mut pass = Pass {
+        let mut pass = ForwardPass {
             shape: self.shape,
             spread: Tensor::new(padding.spread.as_slice(), device)?,
             gather: Tensor::new(padding.gather.as_slice(), device)?,
@@ -45,10 +45,10 @@ impl Network for TensorNetwork {
     }
 }
 
-/// Added to the score of what a piece must not see.
+/// The additive attention mask's value for a position that must not be attended to.
 const HIDDEN: f32 = -1e4;
 
-struct Pass {
+struct ForwardPass {
     shape: Shape,
     padding: Padding,
     spread: Tensor,
@@ -60,7 +60,7 @@ fn linear(input: &Tensor, map: &Affine<Tensor>) -> candle_core::Result<Tensor> {
     input.matmul(&map.weight.t()?)?.broadcast_add(&map.bias)
 }
 
-impl Pass {
+impl ForwardPass {
     fn rotated(&self, values: Tensor, scope: Scope) -> Result<Tensor> {
         let Some(base) = scope.rotary_base else { return Ok(values) };
         let (device, dtype) = (values.device(), values.dtype());
@@ -72,7 +72,7 @@ impl Pass {
         Ok(((&values * angles.cos()?.to_dtype(dtype)?)? + (partners * angles.sin()?.to_dtype(dtype)?)?)?)
     }
 
-    /// `[batch, heads, length, size]`.
+    /// Pads the packed pieces and reshapes them to `[batch, heads, length, head size]`.
     fn by_head(&self, packed: &Tensor) -> Result<Tensor> {
         let (Shape { width, heads, .. }, Padding { batch, length, .. }) = (self.shape, &self.padding);
         let padded =
@@ -81,7 +81,7 @@ impl Pass {
     }
 }
 
-impl Ops for Pass {
+impl Ops for ForwardPass {
     type Weight = Tensor;
     type Value = Tensor;
 

@@ -18,7 +18,7 @@ fn pair([first, second]: [&str; 2]) -> TokenPair<'_> {
         .map(|(language, text)| Side { language, tokens: text.split_whitespace().collect() })
 }
 
-/// Runs every check on linkers that `start` makes anew. They conform if none has a failure.
+/// Runs every check, each on a fresh linker from `start`. The linker conforms if no check fails.
 pub fn check_linker(start: &dyn Fn() -> Result<Box<dyn PairLinker>>) -> Vec<Check> {
     let pairs = PAIRS.map(pair);
     let sample = Vec::from_iter(pairs.iter().cycle().take(50).cloned());

@@ -1,4 +1,4 @@
-//! Checks that an [`Aligner`] or a [`PairLinker`](crate::traits::PairLinker) keeps its trait's promises.
+//! Conformance checks for implementations of [`Aligner`] and [`PairLinker`](crate::traits::PairLinker).
 
 mod links;
 
@@ -32,7 +32,7 @@ impl Check {
     }
 }
 
-/// The least cosine between a piece's vectors in two different batches.
+/// The lowest cosine allowed between a piece's vectors when its text is in two different batches.
 pub fn tolerance(precision: Precision) -> f32 {
     match precision {
         Precision::F32 => 0.9999,
@@ -101,7 +101,7 @@ fn ignores_the_batch(aligner: &dyn Aligner, precision: Precision) -> Result<()> 
     Ok(())
 }
 
-/// Spans in bytes or UTF-16 units, or a text cut short, show at its last word.
+/// Checks the span of the text's last word. That catches truncation, and spans counted in bytes or UTF-16 units.
 fn covers_last_word(aligner: &dyn Aligner, text: &str) -> Result<()> {
     let spans = first_spans(aligner, &[text])?;
     let end = text.chars().count();

@@ -1,4 +1,4 @@
-//! What a family says about a model: its sizes, and the names of its tensors.
+//! The description of a model's architecture: its sizes and the names of its tensors.
 
 use std::ops::Range;
 use std::path::Path;
@@ -10,17 +10,17 @@ use serde_json::Value;
 use super::families::FAMILIES;
 use super::layers::{Affine, Block};
 
-/// A damaged file must not make us list millions of layers.
+/// A bound on the number of layers, in case `config.json` is damaged.
 const MAX_DEPTH: usize = 1024;
 
-/// A family's row in the table.
+/// One family of encoders, as listed in `families/mod.rs`.
 pub struct Description {
     /// The values of `model_type` that it serves.
     pub model_types: &'static [&'static str],
-    /// What the tensors' names start with in a model that has a head.
+    /// The prefix of the tensors' names in a checkpoint that has a task head, such as `bert.`.
     pub prefix: &'static str,
     pub read: fn(&Config<'_>) -> Result<Architecture>,
-    /// What a tiny model's `config.json` needs beside the usual sizes.
+    /// The extra keys that the `config.json` of a generated test model needs.
     pub tiny_settings: &'static [(&'static str, usize)],
 }
 
@@ -31,7 +31,7 @@ pub struct Config<'a> {
 }
 
 impl Config<'_> {
-    /// The size that the first of `keys` gives.
+    /// The value of the first of `keys` that is present.
     pub fn size(&self, keys: &[&str]) -> Result<usize> {
         match keys.iter().find_map(|&key| self.json[key].as_u64()) {
             Some(size @ 1..0x10_0000) => Ok(size as usize),
@@ -39,7 +39,7 @@ impl Config<'_> {
         }
     }
 
-    /// Refuses a variant of the family: one whose `key` is set to anything but `expected`.
+    /// Refuses an unsupported variant of the family, in which `key` is set to anything but `expected`.
     pub fn require(&self, key: &str, expected: &str) -> Result<()> {
         let value = self.json[key].as_str().unwrap_or(expected);
         ensure!(
@@ -72,7 +72,7 @@ impl Config<'_> {
         Ok(())
     }
 
-    /// The model's family, and what that makes of it.
+    /// Finds the model's family, and has it describe the architecture.
     pub fn read(&self) -> Result<(&'static Description, Architecture)> {
         let model_type = self.json["model_type"].as_str().unwrap_or("bert");
         let Some(family) = FAMILIES.iter().find(|family| family.model_types.contains(&model_type)) else {
@@ -89,15 +89,15 @@ pub struct Shape {
     pub width: usize,
     pub inner: usize,
     pub heads: usize,
-    /// The most pieces in a sequence.
+    /// The maximum sequence length.
     pub longest: usize,
     pub epsilon: f32,
     pub pad_id: u32,
-    /// Whether the family's activations are uneven enough that int8 must take a slower, more careful way.
+    /// Whether the activations have outliers, so that int8 needs a scale for each token and not for each batch.
     pub has_outliers: bool,
 }
 
-/// Some rows of a stored tensor.
+/// A range of rows of a stored tensor.
 #[derive(Clone)]
 pub struct Part {
     /// `None` for zeros, which stand in for a bias that the model lacks.
@@ -117,7 +117,7 @@ impl Part {
 }
 
 impl Affine<Part> {
-    /// `NAME.weight` of this `shape`, and `NAME.bias`.
+    /// The tensors `NAME.weight`, which has this `shape`, and `NAME.bias`.
     pub fn named(name: String, shape: &[usize]) -> Self {
         Self {
             weight: Part::whole(format!("{name}.weight"), shape),
@@ -130,7 +130,7 @@ impl Affine<Part> {
         self
     }
 
-    /// The `N` maps that are stored one above the other in this one.
+    /// Splits a fused linear layer, such as a combined QKV projection, into `N` equal parts.
     pub fn split<const N: usize>(self) -> [Self; N] {
         let size = self.weight.rows.len() / N;
         std::array::from_fn(|index| {
@@ -143,12 +143,12 @@ impl Affine<Part> {
     }
 }
 
-/// What makes the first layer's input: `norm(word + position + token type 0)`.
+/// The tensors of the embedding layer: `norm(word + position + token type 0)`.
 pub struct EmbeddingParts {
-    /// The name of the table of word pieces.
+    /// The name of the word embedding matrix.
     pub words: &'static str,
     pub positions: Option<Part>,
-    /// The name of the table of token types.
+    /// The name of the token type embedding matrix.
     pub token_types: Option<&'static str>,
     pub norm: Affine<Part>,
 }

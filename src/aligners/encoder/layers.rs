@@ -1,26 +1,26 @@
-//! A network as data, and the one forward pass over it. A family lists the blocks, and a backend supplies the
-//! operations, so that neither knows the other.
+//! A transformer encoder as a list of blocks, and the forward pass that all backends share. A family supplies the
+//! blocks and a backend the tensor operations, so neither depends on the other.
 
 use anyhow::Result;
 
-/// A linear map's `[outputs, inputs]` weights, or a layer norm's scale, with the bias.
+/// The weight and bias of a linear layer, as `[outputs, inputs]`, or of a layer norm.
 pub struct Affine<W> {
     pub weight: W,
     pub bias: W,
 }
 
-/// How attention takes the places of pieces into account. By default it does not.
+/// The position-dependent parts of attention. The default has none.
 #[derive(Clone, Copy, Default)]
 pub struct Scope {
     /// The base of the rotary embedding of queries and keys.
     pub rotary_base: Option<f32>,
-    /// How far apart two pieces may be to see each other.
+    /// For sliding-window attention, the largest distance between two positions that attend to each other.
     pub reach: Option<usize>,
 }
 
-/// What a block does with its input.
+/// The inner operation of a block.
 pub enum Mix<W> {
-    /// The maps give the query, the key and the value.
+    /// Self-attention, with its query, key and value projections.
     Attention([Affine<W>; 3], Scope),
     /// `gelu(map(x))`.
     Gelu(Affine<W>),
@@ -66,7 +66,8 @@ impl<W> Block<W> {
     }
 }
 
-/// Operations on `[pieces, width]` values, in which sequences follow each other without padding.
+/// Tensor operations on packed `[pieces, width]` activations, in which sequences are concatenated without
+/// padding.
 pub trait Ops {
     type Weight;
     type Value;
@@ -113,10 +114,10 @@ pub fn forward<O: Ops>(ops: &mut O, blocks: &[Block<O::Weight>], mut hidden: O::
     Ok(hidden)
 }
 
-/// A rotary embedding turns each value together with the one half a head away:
-/// `x[i] * cos(place * speeds[i]) + x[partners[i]] * sin(place * speeds[i])`.
+/// A rotary position embedding (RoPE), which rotates each value with the one half a head away: `x[i] *
+/// cos(position * speeds[i]) + x[partners[i]] * sin(position * speeds[i])`.
 pub struct Rotation {
-    /// Negative in the first half of each head, which gives the sine its sign there.
+    /// The frequencies. They are negated in the first half of each head, to give the sine its sign there.
     pub speeds: Vec<f32>,
     pub partners: Vec<i64>,
 }

@@ -1,5 +1,5 @@
-//! What the neural backends share, which is all but the forward pass: finding a model, its weights and
-//! its word pieces, and cutting texts into windows and batches.
+//! Everything that the neural backends share: finding a model, loading its weights and tokenizer, and splitting
+//! texts into windows and batches.
 #![cfg_attr(not(all(feature = "candle", feature = "onnx")), allow(dead_code, unused_imports))]
 
 mod architecture;
@@ -7,7 +7,6 @@ pub mod families;
 mod layers;
 mod model;
 mod padding;
-mod pickle;
 mod pieces;
 pub mod tiny;
 mod weights;
@@ -23,11 +22,11 @@ use pieces::Pieces;
 
 pub use architecture::Shape;
 pub use layers::{Affine, Block, Ops, Rotation, Scope, forward};
-pub use model::{Embeddings, Model};
+pub use model::{Embeddings, EncoderModel};
 pub use padding::Padding;
 pub use weights::{Access, Tensor};
 
-/// Pieces in one forward pass. On a CPU, more would leave the cache; a GPU wants all that it can get.
+/// The number of pieces in one forward pass. A CPU is fastest when they fit its cache, and a GPU with many more.
 const CPU_BATCH: usize = 1024;
 const GPU_BATCH: usize = 16_384;
 
@@ -43,21 +42,21 @@ pub trait Network: Send + Sync {
 }
 
 /// An [`Aligner`] over any [`Network`].
-pub struct Encoder {
+pub struct NeuralAligner {
     pieces: Pieces,
     network: Box<dyn Network>,
     name: String,
     stamp: String,
     on_cpu: bool,
     is_half: bool,
-    /// Halved for good when a batch does not fit in memory.
+    /// The current batch size in pieces. It is halved for the rest of the run if a batch runs out of memory.
     batch_pieces: AtomicUsize,
 }
 
-impl Encoder {
-    /// Loads the word pieces while `network` loads the weights.
+impl NeuralAligner {
+    /// Loads the tokenizer while `network` loads the weights on another thread.
     pub fn load(
-        model: &Model,
+        model: &EncoderModel,
         backend: &str,
         network: impl FnOnce() -> Result<Box<dyn Network>>,
     ) -> Result<Box<dyn Aligner>> {
@@ -70,7 +69,7 @@ impl Encoder {
             let network = network();
             (pieces.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), network)
         });
-        let Model { name, layer, device, precision, .. } = model;
+        let EncoderModel { name, layer, device, precision, .. } = model;
         let (network, on_cpu) = (network?, *device == Device::Cpu);
         Ok(Box::new(Self {
             pieces: pieces?,
@@ -94,7 +93,7 @@ fn run_batches(network: &dyn Network, mut sequences: &[&[u32]], limit: &AtomicUs
     let mut vectors = Vec::new();
     while let Some(longest) = sequences.first() {
         let most = (limit.load(Ordering::Relaxed) / longest.len()).max(1);
-        // Even batches, so that the last is not a small and slow one.
+        // Make the batches equal in size, so that the last is not small and inefficient.
         let count = sequences.len().div_ceil(sequences.len().div_ceil(most));
         match network.forward(&sequences[..count]) {
             Ok(mut batch) => {
@@ -110,7 +109,7 @@ fn run_batches(network: &dyn Network, mut sequences: &[&[u32]], limit: &AtomicUs
     Ok(vectors)
 }
 
-impl Aligner for Encoder {
+impl Aligner for NeuralAligner {
     fn encode(&self, texts: &[&str]) -> Result<Encoding> {
         let mut windows = Vec::new();
         for (row, text) in texts.iter().enumerate() {

@@ -1,9 +1,8 @@
 //! Finding a model, and checking the settings against it before its weights are fetched.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use kintok_base::error::Error;
 use kintok_base::files;
 use kintok_base::folder::{Folder, LocalFolder};
@@ -15,6 +14,7 @@ use super::layers::{Affine, Block};
 use super::weights::{Access, Tensor, Weights};
 use crate::aligners::Device;
 use crate::aligners::config::{ModelSettings, Precision};
+use crate::checkpoint::tensors;
 use crate::simd::layer_norm;
 
 /// The layers that align best, by the last part of a model's name.
@@ -26,7 +26,7 @@ const BEST_LAYERS: [(&str, usize); 6] = [
     ("paraphrase-multilingual-MiniLM-L12-v2", 6),
     ("distilbert-base-multilingual-cased", 4),
 ];
-/// The weights, or the list of the shards that hold them.
+/// The files that hold the weights or the shard index, in order of preference.
 const WEIGHT_FILES: [&str; 4] = [
     "model.safetensors",
     "model.safetensors.index.json",
@@ -36,7 +36,7 @@ const WEIGHT_FILES: [&str; 4] = [
 const ONNX_FILES: [&str; 2] = ["onnx/model.onnx", "model.onnx"];
 const WINDOW: usize = 512;
 
-pub struct Model {
+pub struct EncoderModel {
     pub name: String,
     pub shape: Shape,
     pub layer: usize,
@@ -44,7 +44,7 @@ pub struct Model {
     pub device: Device,
     pub precision: Precision,
     pub keeps_blank_pieces: bool,
-    /// The weights or their index, or the whole network if `is_exported`.
+    /// The weights, their shard index, or an exported graph if `is_exported`.
     pub weights_path: PathBuf,
     pub is_exported: bool,
     architecture: Architecture,
@@ -63,7 +63,7 @@ fn best_layer(name: &str, depth: usize) -> usize {
     // In a Hub cache the folder's name ends in `--NAME`.
     let mut known = BEST_LAYERS
         .iter()
-        .filter(|(own, _)| name.split('/').any(|part| part.rsplit("--").next() == Some(own)));
+        .filter(|(known_name, _)| name.split('/').any(|part| part.rsplit("--").next() == Some(known_name)));
     known.find(|(_, layer)| *layer <= depth).map_or((2 * depth).div_ceil(3), |&(_, layer)| layer)
 }
 
@@ -78,8 +78,8 @@ fn check_settings(settings: &ModelSettings, Shape { depth, longest, .. }: Shape)
     Ok(())
 }
 
-impl Model {
-    /// `export_suffix` is that of the whole networks which the backend can run.
+impl EncoderModel {
+    /// Finds the model. `export_suffix` is the file extension of the exported graphs that the backend can run.
     pub fn find(settings: &ModelSettings, export_suffix: Option<&str>, progress: &Progress) -> Result<Self> {
         let export = Some(PathBuf::from(&settings.name)).filter(|path| path.is_file());
         let folder = match &export {
@@ -130,20 +130,11 @@ impl Model {
             return Ok(vec![self.weights_path.clone()]);
         }
         let index: Value = files::read_json(&self.weights_path)?;
-        let shards =
-            index["weight_map"].as_object().into_iter().flatten().filter_map(|(_, shard)| shard.as_str());
-        let mut paths = Vec::new();
-        for shard in BTreeSet::from_iter(shards) {
-            ensure!(
-                !shard.contains(['/', '\\']),
-                files::damaged(&self.weights_path, "it names another folder")
-            );
-            paths.push(self.folder.require(&[shard])?);
-        }
-        Ok(paths)
+        let shards = tensors::shard_names(&index, &self.weights_path)?;
+        shards.into_iter().map(|shard| Ok(self.folder.require(&[shard])?)).collect()
     }
 
-    /// Changes when the weights do.
+    /// A fingerprint of the weight files.
     pub fn stamp(&self) -> Result<String> {
         Ok(self.weight_files()?.iter().map(|path| files::stamp(path)).collect())
     }
@@ -181,19 +172,21 @@ impl Model {
     }
 }
 
-/// The input of the first layer. The table of word pieces is most of a multilingual model, so it stays on disk.
+/// The embedding layer. The word embedding matrix is most of a multilingual model, so its rows are read from disk
+/// on demand.
 pub struct Embeddings {
     weights: Weights,
     table: &'static str,
     rows: usize,
-    /// What each position adds.
+    /// For each position, the sum of its position embedding and the token type embedding.
     offsets: Vec<f32>,
     norm: Affine<Tensor>,
     shape: Shape,
 }
 
 impl Embeddings {
-    /// A tokenizer may have a few added tokens past the table. Many more mean that it is another model's.
+    /// A tokenizer may have this many added tokens beyond the embedding matrix. More mean that it belongs to
+    /// another model.
     const SPARE_IDS: usize = 16;
 
     pub fn look_up(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {

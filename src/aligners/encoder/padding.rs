@@ -1,12 +1,12 @@
-//! Between packed pieces and the padded `[batch, length]` that attention kernels want.
+//! Converts between packed sequences and the padded `[batch, length]` layout that attention kernels need.
 
 pub struct Padding {
     pub batch: usize,
     pub length: usize,
-    /// For each padded place, a packed piece, and 1 if that is really its own.
+    /// For each padded position, the index of a packed piece. `mask` has 1 where that piece is real.
     pub spread: Vec<i64>,
     pub mask: Vec<i64>,
-    /// For each packed piece, its padded place.
+    /// For each packed piece, its index in the padded layout.
     pub gather: Vec<i64>,
 }
 
@@ -27,19 +27,19 @@ impl Padding {
         Self { batch: sequences.len(), length, spread, mask, gather }
     }
 
-    /// Each packed piece's place in its sequence.
+    /// Each packed piece's position in its sequence.
     pub fn places(&self) -> Vec<f32> {
         self.gather.iter().map(|&padded| (padded as usize % self.length) as f32).collect()
     }
 
-    /// `[length, length]`: how far each place is from each other.
+    /// The `[length, length]` matrix of distances between positions.
     pub fn distances(&self) -> Vec<f32> {
         (0..self.length * self.length)
             .map(|at| (at / self.length).abs_diff(at % self.length) as f32)
             .collect()
     }
 
-    /// The padded ids, for a whole model that a user exported.
+    /// The padded `input_ids`, for a model that the user exported.
     pub fn ids(&self, sequences: &[&[u32]], pad_id: u32) -> Vec<i64> {
         let mut padded = Vec::new();
         for (row, ids) in sequences.iter().enumerate() {
@@ -49,7 +49,7 @@ impl Padding {
         padded
     }
 
-    /// The packed vectors of such a model's `[batch, length, dim]` output.
+    /// Removes the padding from an exported model's `[batch, length, dim]` output.
     pub fn pack(&self, padded: &[f32]) -> Vec<f32> {
         let rows = padded.chunks((padded.len() / self.mask.len()).max(1)).zip(&self.mask);
         rows.filter(|(_, mask)| **mask == 1).flat_map(|(row, _)| row).copied().collect()

@@ -1,4 +1,4 @@
-//! A model's word pieces, in windows that it can take.
+//! Tokenizes text with a model's own tokenizer, into windows that fit its maximum length.
 
 use std::ops::Range;
 
@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use kintok_base::files;
 use kintok_base::text::char_spans;
 
-use super::model::Model;
+use super::model::EncoderModel;
 
 pub struct Window {
     pub ids: Vec<u32>,
-    /// Empty for the pieces that stand for no text.
+    /// Each piece's span in the text. It is empty for special tokens and other pieces that get no vector.
     pub spans: Vec<Range<usize>>,
 }
 
@@ -18,14 +18,14 @@ pub struct Pieces {
     tokenizer: tokenizers::Tokenizer,
     start_id: u32,
     end_id: u32,
-    /// The unknown piece and the lone space mark, whose vectors say nothing about a word.
+    /// The ids of `[UNK]` and of a lone `▁`, whose vectors say nothing about a word.
     blanks: Vec<u32>,
     max_length: usize,
     pub dim: usize,
 }
 
 impl Pieces {
-    pub fn load(model: &Model) -> Result<Self> {
+    pub fn load(model: &EncoderModel) -> Result<Self> {
         let path = model.folder.require(&["tokenizer.json", "vocab.txt"])?;
         let json = if path.ends_with("vocab.txt") {
             kintok_vocab::vocab_txt_json(&path, model.folder.as_ref())?
@@ -42,11 +42,8 @@ impl Pieces {
                 .with_context(|| format!("{} has no {}", path.display(), names[0]))
         };
         let (start_id, end_id) = (id(["[CLS]", "<s>", "<bos>"])?, id(["[SEP]", "</s>", "<eos>"])?);
-        let blanks = ["[UNK]", "<unk>", "▁"]
-            .iter()
-            .filter(|_| !model.keeps_blank_pieces)
-            .filter_map(|name| tokenizer.token_to_id(name))
-            .collect();
+        let blank_names = if model.keeps_blank_pieces { &[][..] } else { &["[UNK]", "<unk>", "▁"] };
+        let blanks = blank_names.iter().filter_map(|name| tokenizer.token_to_id(name)).collect();
         Ok(Self { tokenizer, start_id, end_id, blanks, max_length: model.max_length, dim: model.shape.width })
     }
 
@@ -62,7 +59,7 @@ impl Pieces {
         let (size, overlap) = (self.max_length - 2, self.max_length / 4);
         let mut windows = Vec::new();
         for start in (0..ids.len()).step_by(size - overlap) {
-            // The window before has covered a rest that lies within the overlap.
+            // If the remainder lies within the overlap, the previous window has covered it.
             if start > 0 && start + overlap >= ids.len() {
                 break;
             }

@@ -36,7 +36,7 @@ fn tensor_shapes(
 fn random_weights(shapes: &BTreeMap<String, Vec<usize>>) -> Vec<u8> {
     let (mut random, mut values) = (Random::new(1), Vec::new());
     for (name, shape) in shapes {
-        // A layer norm's scale lies around 1.
+        // A layer norm's weight is initialised around 1.
         let centre = if shape.len() == 1 && name.ends_with("weight") { 1.0 } else { 0.0 };
         let numbers = (0..shape.iter().product()).map(|_: usize| centre + (random.unit() as f32 - 0.5) * 0.5);
         values.push(Vec::from_iter(numbers.flat_map(f32::to_le_bytes)));

@@ -1,4 +1,4 @@
-//! A model's tensors, mapped or read from its file.
+//! Access to a model's tensors, by memory-mapping or by reading.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -8,22 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-use half::{bf16, f16};
 use kintok_base::error::Error;
-use kintok_base::files;
 use memmap2::Mmap;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::Dtype;
 
 use super::architecture::Part;
-
-/// Where a tensor lies in its file.
-pub struct Stored {
-    pub dtype: Dtype,
-    pub shape: Vec<usize>,
-    pub bytes: Range<usize>,
-    /// Whether a matrix lies column by column, as PyTorch saves a transposed view.
-    pub is_transposed: bool,
-}
+use crate::checkpoint::tensors::{self, Stored};
 
 /// One file of weights.
 struct Shard {
@@ -40,9 +30,9 @@ pub struct Weights {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
-    /// For tensors that are used where they lie.
+    /// Memory-map the tensor, for a backend that uses it in place.
     Map,
-    /// For tensors that a backend copies. Mapped pages would stay in memory beside the copy.
+    /// Read the tensor, for a backend that copies it. Mapped pages would stay resident beside the copy.
     Read,
 }
 
@@ -73,30 +63,9 @@ fn map(file: &File) -> std::io::Result<Mmap> {
     unsafe { Mmap::map(file) }
 }
 
-/// Without the model's own prefix, and with the old names of a layer norm's parts renewed.
+/// Strips the model's prefix from a tensor name, and renames the legacy `gamma` and `beta` of a layer norm.
 fn plain_name(name: &str, prefix: &str) -> String {
     name.strip_prefix(prefix).unwrap_or(name).replace(".gamma", ".weight").replace(".beta", ".bias")
-}
-
-fn convert(dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>> {
-    Ok(match dtype {
-        Dtype::F16 => bytes.as_chunks().0.iter().map(|bytes| f16::from_le_bytes(*bytes).to_f32()).collect(),
-        Dtype::BF16 => bytes.as_chunks().0.iter().map(|bytes| bf16::from_le_bytes(*bytes).to_f32()).collect(),
-        Dtype::F32 => bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect(),
-        _ => anyhow::bail!("weights of the type {dtype} are not supported; use a model in f32, f16 or bf16"),
-    })
-}
-
-fn list_safetensors(bytes: &[u8]) -> Result<Vec<(String, Stored)>> {
-    let (header, metadata) = SafeTensors::read_metadata(bytes)?;
-    let start = size_of::<u64>() + header;
-    let stored = |info: &safetensors::tensor::TensorInfo| Stored {
-        dtype: info.dtype,
-        shape: info.shape.clone(),
-        bytes: start + info.data_offsets.0..start + info.data_offsets.1,
-        is_transposed: false,
-    };
-    Ok(metadata.tensors().into_iter().map(|(name, info)| (name, stored(info))).collect())
 }
 
 impl Stored {
@@ -108,7 +77,7 @@ impl Stored {
 }
 
 impl Shard {
-    /// Reads past the mapping, which would bring the bytes' neighbours into memory too.
+    /// Reads from the file and not from the mapping, whose read-ahead would make neighbouring pages resident.
     fn read(&self, range: Range<usize>) -> Result<Vec<u8>> {
         let (mut bytes, mut file) = (vec![0; range.len()], self.file.lock().expect("no reader panicked"));
         file.seek(SeekFrom::Start(range.start as u64)).map_err(Error::io(&self.path))?;
@@ -118,7 +87,7 @@ impl Shard {
 
     fn read_rows(&self, stored: &Stored, rows: &Range<usize>) -> Result<Vec<f32>> {
         if !stored.is_transposed {
-            return convert(stored.dtype, &self.read(stored.bytes_of(rows))?);
+            return Ok(tensors::decode(stored.dtype, &self.read(stored.bytes_of(rows))?)?);
         }
         let (size, mut bytes) = (stored.dtype.bitsize() / 8, Vec::new());
         for row in rows.clone() {
@@ -128,7 +97,7 @@ impl Shard {
                 );
             }
         }
-        convert(stored.dtype, &bytes)
+        Ok(tensors::decode(stored.dtype, &bytes)?)
     }
 }
 
@@ -138,11 +107,7 @@ impl Weights {
         for path in paths {
             let file = File::open(path).map_err(Error::io(path))?;
             let map = map(&file).map_err(Error::io(path))?;
-            let is_pickle = path.extension().is_some_and(|suffix| suffix == "bin");
-            let listed = if is_pickle { super::pickle::list(&map) } else { list_safetensors(&map) };
-            for (name, stored) in listed
-                .map_err(|cause| files::damaged(path, format!("it is damaged or cut short: {cause}")))?
-            {
+            for (name, stored) in tensors::list(path, &map)? {
                 tensors.insert(plain_name(&name, prefix), (shards.len(), stored));
             }
             shards.push(Shard { path: path.clone(), map: Arc::new(map), file: Mutex::new(file) });

@@ -6,7 +6,7 @@ use tch::{Kind, Tensor};
 use super::{enter, values};
 use crate::aligners::config::Precision;
 use crate::aligners::encoder::{
-    Access, Affine, Block, Embeddings, Model, Network, Ops, Padding, Rotation, Scope, Shape, forward,
+    Access, Affine, Block, Embeddings, EncoderModel, Network, Ops, Padding, Rotation, Scope, Shape, forward,
 };
 
 struct Weight(Tensor);
@@ -28,7 +28,7 @@ fn send<T: tch::kind::Element>(values: &[T], shape: &[i64], device: tch::Device)
 }
 
 impl Blocks {
-    pub fn load(model: &Model, device: tch::Device) -> Result<Self> {
+    pub fn load(model: &EncoderModel, device: tch::Device) -> Result<Self> {
         let kind = if model.precision == Precision::F16 { Kind::Half } else { Kind::Float };
         let blocks = model.blocks(Access::Read, |values| {
             let shape: Vec<i64> = values.shape.iter().map(|&size| size as i64).collect();
@@ -41,7 +41,7 @@ impl Blocks {
 impl Network for Blocks {
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
         let (_guard, padding, device) = (enter(), Padding::new(sequences), self.device);
-        let mut pass = Pass {
+        let mut pass = ForwardPass {
             shape: self.shape,
             spread: send(&padding.spread, &[-1], device)?,
             gather: send(&padding.gather, &[-1], device)?,
@@ -52,13 +52,13 @@ impl Network for Blocks {
         values(&forward(&mut pass, &self.blocks, input.f_to_kind(self.kind)?)?)
     }
 
-    /// libtorch's buffers are large. This gives up a little speed to keep mBERT within 1 GB.
+    /// libtorch's buffers are large, so a smaller batch trades a little speed to keep mBERT within 1 GB.
     fn cpu_batch(&self) -> usize {
         384
     }
 }
 
-struct Pass {
+struct ForwardPass {
     shape: Shape,
     padding: Padding,
     spread: Tensor,
@@ -70,7 +70,7 @@ fn linear(input: &Tensor, map: &Affine<Weight>) -> Result<Tensor> {
     Ok(input.f_linear(&map.weight.0, Some(&map.bias.0))?)
 }
 
-impl Pass {
+impl ForwardPass {
     fn rotated(&self, values: Tensor, scope: Scope) -> Result<Tensor> {
         let Some(base) = scope.rotary_base else { return Ok(values) };
         let (device, kind) = (values.device(), values.kind());
@@ -82,7 +82,7 @@ impl Pass {
         Ok(values.f_mul(&angles.f_cos()?.f_to_kind(kind)?)?.f_add(&turned)?)
     }
 
-    /// `[batch, heads, length, size]`.
+    /// Pads the packed pieces and reshapes them to `[batch, heads, length, head size]`.
     fn by_head(&self, packed: &Tensor) -> Result<Tensor> {
         let (width, heads) = (self.shape.width as i64, self.shape.heads as i64);
         let padded = packed.f_index_select(0, &self.spread)?.f_view([
@@ -94,17 +94,17 @@ impl Pass {
         Ok(padded.f_transpose(1, 2)?)
     }
 
-    /// What each piece may see.
+    /// The boolean attention mask.
     fn mask(&self, scope: Scope) -> Result<Tensor> {
         let Some(reach) = scope.reach else { return Ok(self.mask.shallow_clone()) };
         let distances =
             send(&self.padding.distances(), &[self.padding.length as i64, -1], self.mask.device())?;
-        // Padding sees itself, since a row that sees nothing would be NaN.
+        // Padding attends to itself, since a fully masked row would give NaN.
         Ok(self.mask.f_logical_and(&distances.f_le(reach as f64)?)?.f_logical_or(&distances.f_eq(0.0)?)?)
     }
 }
 
-impl Ops for Pass {
+impl Ops for ForwardPass {
     type Weight = Weight;
     type Value = Tensor;
 

@@ -10,7 +10,7 @@ use tch::{Kind, Tensor};
 
 use super::Device;
 use super::config::AlignerConfig;
-use super::encoder::{Encoder, Model};
+use super::encoder::{EncoderModel, NeuralAligner};
 use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]
@@ -20,13 +20,13 @@ struct TorchBackend(AlignerConfig);
 #[typetag::serde(name = "libtorch")]
 impl Backend for TorchBackend {
     fn build(&self, progress: &Progress) -> Result<Box<dyn Aligner>> {
-        let model = Model::find(&self.0.model_settings()?, Some("pt"), progress)?;
+        let model = EncoderModel::find(&self.0.model_settings()?, Some("pt"), progress)?;
         let device = match model.device {
             Device::Cuda(number) => tch::Device::Cuda(number),
             Device::Metal => tch::Device::Mps,
             Device::Auto | Device::Cpu => tch::Device::Cpu,
         };
-        Encoder::load(&model, "libtorch", || {
+        NeuralAligner::load(&model, "libtorch", || {
             if model.is_exported {
                 return Ok(Box::new(script::Script::load(&model, device)?));
             }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use tch::{CModule, IValue, Tensor};
 
 use super::{enter, values};
-use crate::aligners::encoder::{Model, Network, Padding, Shape};
+use crate::aligners::encoder::{EncoderModel, Network, Padding, Shape};
 
 /// A whole model that takes `input_ids` and `attention_mask`.
 pub struct Script {
@@ -15,12 +15,12 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn load(model: &Model, device: tch::Device) -> Result<Self> {
+    pub fn load(model: &EncoderModel, device: tch::Device) -> Result<Self> {
         let module = CModule::load_on_device(&model.weights_path, device);
         let mut module = module.context("it is no TorchScript file; save it with torch.jit.save")?;
         module.f_set_eval()?;
         let script = Self { module, device, shape: model.shape, layer: model.layer };
-        // A file that lacks the layer is found now, and not in the long work.
+        // Run the model once, so that a file without the requested layer fails before linking starts.
         script.forward(&[&[0, 0]])?;
         Ok(script)
     }

@@ -1,4 +1,4 @@
-//! Building an ONNX graph from a model's weights: cut at the layer, with fused operators, and cached.
+//! Builds and caches an ONNX graph from a model's weights. It has fused operators, and stops at the chosen layer.
 
 use std::path::{Path, PathBuf};
 
@@ -13,13 +13,13 @@ use super::proto::{
     self, Attribute, Constant, FLOAT, FLOAT16, Graph, INT8, INT32, INT64, Node, OperatorSet, Port,
 };
 use crate::aligners::config::Precision;
-use crate::aligners::encoder::{Access, Affine, Model, Ops, Rotation, Scope, Shape, Tensor, forward};
+use crate::aligners::encoder::{Access, Affine, EncoderModel, Ops, Rotation, Scope, Shape, Tensor, forward};
 
 pub const INPUT: &str = "embedded";
 pub const SPREAD: &str = "spread";
 pub const GATHER: &str = "gather";
 pub const LENGTHS: &str = "lengths";
-/// Only families with rotary positions or a limited reach take these.
+/// Graph inputs that only families with rotary embeddings or sliding-window attention use.
 pub const PLACES: &str = "places";
 pub const DISTANCES: &str = "distances";
 pub const OUTPUT: &str = "hidden";
@@ -29,7 +29,7 @@ const LAYOUT: u32 = 3;
 const GRAPH_FILE: &str = "model.onnx";
 const WEIGHTS_FILE: &str = "weights.bin";
 const MICROSOFT: &str = "com.microsoft";
-/// Seven bits, because processors without VNNI overflow on sums of full eight-bit products.
+/// Weights are quantised to seven bits, because CPUs without VNNI overflow on sums of full eight-bit products.
 const INT8_RANGE: f32 = 63.0;
 
 /// A graph's file. It lives in a temporary folder if the cache cannot be written.
@@ -44,7 +44,7 @@ impl Saved {
     }
 }
 
-pub fn cached(model: &Model, progress: &Progress) -> Result<Saved> {
+pub fn cached(model: &EncoderModel, progress: &Progress) -> Result<Saved> {
     let Shape { heads, epsilon, .. } = model.shape;
     let key = files::hash(format!(
         "{LAYOUT} {} {} {} {heads} {epsilon}",
@@ -92,7 +92,7 @@ pub fn cached(model: &Model, progress: &Progress) -> Result<Saved> {
     Ok(Saved(folder.join(GRAPH_FILE), temporary))
 }
 
-/// The smallest graph, for finding out whether a device works.
+/// A trivial graph, used to test whether a device works.
 pub fn identity() -> Vec<u8> {
     finish(
         Graph {
@@ -109,7 +109,7 @@ fn finish(graph: Graph, inputs: &[(&str, i32)]) -> Vec<u8> {
     let operator_sets = [("", 17), (MICROSOFT, 1)]
         .map(|(domain, version)| OperatorSet { domain: domain.into(), version })
         .into();
-    proto::Model { ir_version: 8, graph, operator_sets }.encode_to_vec()
+    proto::ModelProto { ir_version: 8, graph, operator_sets }.encode_to_vec()
 }
 
 fn node(domain: &str, operator: &str, inputs: &[&str], attribute: Option<Attribute>) -> Node {
@@ -157,7 +157,7 @@ impl Builder {
         output
     }
 
-    /// Matrices go to a file of their own, which the runtime maps. The rest stays in the graph.
+    /// Adds an initializer. Matrices go to an external data file, which the runtime memory-maps.
     fn constant(&mut self, element: i32, shape: &[usize], bytes: &[u8]) -> Result<String> {
         let name = format!("constant{}", self.graph.constants.len());
         let mut constant = Constant {
@@ -199,7 +199,7 @@ impl Builder {
         self.floats(&[values.len()], values)
     }
 
-    /// From f32 to the graph's own floats.
+    /// Casts from f32 to the graph's precision.
     fn cast(&mut self, input: &str) -> String {
         let element = if self.precision == Precision::F16 { FLOAT16 } else { FLOAT };
         self.node("", "Cast", &[input], Attribute::of_integer("to", element.into()))
@@ -225,7 +225,7 @@ impl Builder {
         Ok(self.node("", "Add", &[&straight, &turned], None))
     }
 
-    /// What is added to the scores, so that pieces further apart than `reach` do not see each other.
+    /// The additive mask for sliding-window attention over `reach` positions.
     fn too_far(&mut self, reach: usize) -> Result<String> {
         let reach = self.constant(FLOAT, &[1], &(reach as f32).to_le_bytes())?;
         let is_far = self.node("", "Greater", &[DISTANCES, &reach], None);
@@ -233,7 +233,7 @@ impl Builder {
         Ok(self.node("", "Mul", &[&is_far, &penalty], None))
     }
 
-    /// The product alone. Biases are added by the fused operator that follows.
+    /// A matrix product without the bias, which the following fused operator adds.
     fn product(&mut self, input: &str, weight: &Tensor) -> Result<String> {
         let shape = [weight.shape[1], weight.shape[0]];
         if self.precision != Precision::Int8 {
@@ -256,8 +256,8 @@ impl Builder {
         if self.shape.has_outliers { self.row_by_row(input, multiply) } else { Ok(multiply(self, input)) }
     }
 
-    /// Scales each row to at most 1 around `multiply`. The runtime quantises a whole batch with one scale, so a
-    /// few huge values would leave the other rows no precision.
+    /// Per-token scaling around `multiply`. The runtime quantises a whole batch with one scale, so without this a
+    /// few outliers would leave the other tokens no precision.
     fn row_by_row(&mut self, input: &str, multiply: impl Fn(&mut Self, &str) -> String) -> Result<String> {
         let (sizes, floor) = (self.node("", "Abs", &[input], None), self.vector(&[1e-12])?);
         let largest = self.node("", "ReduceMax", &[&sizes], Attribute::of_integers("axes", &[-1]));
@@ -285,8 +285,8 @@ impl Ops for Builder {
     fn attend(&mut self, input: &String, maps: &[Affine<Tensor>; 3], scope: Scope) -> Result<String> {
         let (mut inputs, mut biases) = (Vec::new(), Vec::new());
         for (index, map) in maps.iter().enumerate() {
-            let packed = match scope.rotary_base.filter(|_| index < 2) {
-                // A bias turns with its query or key, so the fused operator cannot add it.
+            let packed = match if index < 2 { scope.rotary_base } else { None } {
+                // The bias must be added before the rotation, so the fused operator cannot add it.
                 Some(base) => {
                     biases.resize(biases.len() + map.bias.len(), 0.0);
                     let unturned = self.linear(input, map)?;

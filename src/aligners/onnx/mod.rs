@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Device;
 use super::config::AlignerConfig;
-use super::encoder::{Embeddings, Encoder, Model, Network, Padding};
+use super::encoder::{Embeddings, EncoderModel, Network, NeuralAligner, Padding};
 use crate::traits::{Aligner, Backend};
 
 #[derive(Serialize, Deserialize)]
@@ -26,14 +26,14 @@ struct OnnxBackend(AlignerConfig);
 impl Backend for OnnxBackend {
     fn build(&self, progress: &Progress) -> Result<Box<dyn Aligner>> {
         let environment = runtime::environment(self.0.onnx_runtime.as_deref())?;
-        let model = Model::find(&self.0.model_settings()?, Some("onnx"), progress)?;
+        let model = EncoderModel::find(&self.0.model_settings()?, Some("onnx"), progress)?;
         let open = |path: &Path| {
             let session = runtime::builder(&environment, model.device)?.commit_from_file(path);
             session.map_err(|error| {
                 anyhow!("{} cannot be run ({error}); remove or replace the file", path.display())
             })
         };
-        Encoder::load(&model, "onnx", || {
+        NeuralAligner::load(&model, "onnx", || {
             if model.is_exported {
                 return Ok(Box::new(Exported::new(open(&model.weights_path)?, &model)?));
             }
@@ -105,7 +105,7 @@ struct Exported {
 }
 
 impl Exported {
-    fn new(session: Session, model: &Model) -> Result<Self> {
+    fn new(session: Session, model: &EncoderModel) -> Result<Self> {
         let (layer, depth) = (model.layer, model.shape.depth);
         let outputs: Vec<&str> = session.outputs().iter().map(|output| output.name()).collect();
         let is_layer = |name: &&&str| {

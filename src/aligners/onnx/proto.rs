@@ -9,7 +9,7 @@ pub const INT64: i32 = 7;
 pub const FLOAT16: i32 = 10;
 
 #[derive(Message)]
-pub struct Model {
+pub struct ModelProto {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
     #[prost(message, required, tag = "7")]
@@ -92,7 +92,7 @@ pub struct Constant {
     pub name: String,
     #[prost(bytes = "vec", optional, tag = "9")]
     pub bytes: Option<Vec<u8>>,
-    /// Where the bytes are, if `is_external`.
+    /// The file, offset and length of the data, if `is_external`.
     #[prost(btree_map = "string, string", tag = "13")]
     pub place: std::collections::BTreeMap<String, String>,
     #[prost(bool, tag = "14")]

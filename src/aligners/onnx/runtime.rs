@@ -18,7 +18,7 @@ use crate::aligners::Device;
 
 const ADVICE: &str = "run `pip install onnxruntime` (1.22 or later), or name the library with `onnx_runtime` or ORT_DYLIB_PATH";
 
-/// A process can have only one.
+/// ONNX Runtime allows one environment per process.
 static ENVIRONMENT: Mutex<Option<Environment>> = Mutex::new(None);
 
 fn library_in(folder: &Path) -> Option<PathBuf> {
@@ -29,7 +29,8 @@ fn library_in(folder: &Path) -> Option<PathBuf> {
     folder.read_dir().ok()?.flatten().map(|entry| entry.path()).filter(is_runtime).max()
 }
 
-/// The library of the wheel that the user's Python would import, with the working folder left out of its path.
+/// Finds the library in the `onnxruntime` wheel of the user's Python. The working folder is left out of
+/// `sys.path`.
 fn from_wheel() -> Option<PathBuf> {
     let script = "import sys; sys.path[:] = filter(None, sys.path); import importlib.util as u; \
         print(u.find_spec('onnxruntime').submodule_search_locations[0], end='')";
@@ -40,24 +41,23 @@ fn from_wheel() -> Option<PathBuf> {
     ["python3", "python"].iter().find_map(|python| {
         let folder =
             String::from_utf8(Command::new(python).args(["-c", script]).output().ok()?.stdout).ok()?;
-        library_in(&Path::new(&folder).join("capi")).filter(|_| !folder.is_empty())
+        if folder.is_empty() { None } else { library_in(&Path::new(&folder).join("capi")) }
     })
 }
 
-/// pip puts CUDA's libraries in wheels beside `onnxruntime`, where the system's loader does not look. Those
-/// that are loaded first are found by name afterwards.
+/// Finds CUDA's libraries in the wheels beside `onnxruntime`, where the system's loader does not look. Once they
+/// are preloaded, the runtime finds them by name.
 fn cuda_libraries(runtime: &Path) -> Vec<PathBuf> {
     let has_cuda = runtime
         .with_file_name(format!("{}onnxruntime_providers_cuda{}", consts::DLL_PREFIX, consts::DLL_SUFFIX))
         .exists();
-    let Some(wheels) =
-        runtime.ancestors().nth(3).filter(|_| has_cuda).map(|packages| packages.join("nvidia"))
-    else {
+    let wheels = runtime.ancestors().nth(3).map(|packages| packages.join("nvidia"));
+    let (true, Some(wheels)) = (has_cuda, wheels) else {
         return Vec::new();
     };
     let present = files::under(&wheels);
     let mut found = Vec::new();
-    // In the order in which they need each other, and in whichever version the wheels have.
+    // Load them in dependency order, in whichever version the wheels have.
     for wanted in CUDA_DYLIBS.iter().chain(CUDNN_DYLIBS) {
         let start = format!("/{}", wanted.trim_end_matches(".dll").trim_end_matches(char::is_numeric));
         found.extend(present.iter().filter(|name| name.contains(&start)).map(|name| wheels.join(name)));

@@ -27,14 +27,14 @@ impl Text {
     }
 }
 
-/// What `encode` fills in. It stays the plugin's until `free_output`.
+/// The output of `encode`. The plugin owns its memory until `free_output`.
 #[repr(C)]
 pub struct Output {
     /// The number of texts.
     pub batch: usize,
-    /// The positions of each.
+    /// The padded length of each text.
     pub length: usize,
-    /// The values of each vector.
+    /// The dimension of the vectors.
     pub dim: usize,
     /// `[batch, length, dim]`.
     pub vectors: *const f32,
@@ -58,28 +58,28 @@ pub struct Sentence {
 /// A token of each sentence, counted from 0.
 #[repr(C)]
 pub struct Link {
-    /// In the first sentence.
+    /// The token's position in the first sentence.
     pub first: u32,
-    /// In the second.
+    /// The token's position in the second sentence.
     pub second: u32,
-    /// From 0 to 1.
+    /// The link's confidence, from 0 to 1.
     pub confidence: f32,
 }
 
-/// What `link` fills in. It stays the plugin's until `free_links`.
+/// The output of `link`. The plugin owns its memory until `free_links`.
 #[repr(C)]
 pub struct Links {
     /// The number of pairs.
     pub pairs: usize,
-    /// The number of links of each.
+    /// The number of links of each pair.
     pub counts: *const usize,
-    /// The links of one pair after another.
+    /// The links of all pairs, concatenated.
     pub links: *const Link,
     /// For the plugin's own use.
     pub owner: *mut c_void,
 }
 
-/// What `fit` fills in. It stays the plugin's until `free_learned`.
+/// The serialised state that `fit` returns. The plugin owns its memory until `free_learned`.
 #[repr(C)]
 pub struct Learned {
     /// The first byte.
@@ -128,13 +128,14 @@ pub struct Table {
     pub free_error: Option<unsafe extern "C" fn(error: *mut c_char)>,
 }
 
-/// A [`Table`] with the fields that were added to it. Each may be null, and one past a plugin's `size` is.
+/// A [`Table`] followed by the optional functions. Each may be null, and one beyond a plugin's `size` counts as
+/// null.
 #[repr(C)]
 #[non_exhaustive]
 pub struct GrownTable {
     /// The fields that every plugin has.
     pub table: Table,
-    /// A C string that changes whenever the vectors would. It stays the aligner's.
+    /// Returns a C string that changes whenever the vectors would. The aligner keeps ownership of it.
     pub fingerprint: Option<unsafe extern "C" fn(aligner: *mut c_void) -> *const c_char>,
     /// May lower or raise the most texts and tokens in one call of `encode`, and say whether calls may overlap.
     pub batch_limits: Option<
@@ -149,11 +150,11 @@ pub struct GrownTable {
     pub link: Option<PairFunction<Links>>,
     /// Frees the output of a `link` that worked.
     pub free_links: Option<unsafe extern "C" fn(links: *mut Links)>,
-    /// Learns from pairs, and says what it learned.
+    /// Trains on pairs, and returns its state as bytes.
     pub fit: Option<PairFunction<Learned>>,
     /// Frees the output of a `fit` that worked.
     pub free_learned: Option<unsafe extern "C" fn(learned: *mut Learned)>,
-    /// Takes over what another's `fit` said, and returns 0 if that worked.
+    /// Restores the state that `fit` returned, and returns 0 if that worked.
     pub load: Option<
         unsafe extern "C" fn(
             aligner: *mut c_void,

@@ -47,8 +47,8 @@ fn own_limits(plugin: &Plugin) -> BatchLimits {
 fn copy(output: &Output, texts: &[&str]) -> Result<Encoding> {
     let &Output { batch, length, dim, vectors, spans, .. } = output;
     let values = batch.checked_mul(length).and_then(|positions| positions.checked_mul(dim));
+    let values = if batch == texts.len() && dim > 0 { values } else { None };
     let values = values
-        .filter(|_| batch == texts.len() && dim > 0)
         .with_context(|| format!("wrong shape: [{batch}, {length}, {dim}] for {} texts", texts.len()))?;
     // SAFETY: the plugin promises arrays of the shape that it states, until `free_output`.
     let (vectors, spans) = unsafe { (items(vectors, values)?, items(spans.cast(), values / dim)?) };

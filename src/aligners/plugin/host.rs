@@ -1,5 +1,5 @@
-//! Loading a plugin and calling it. This is unsafe because it runs foreign code, which the user chose to
-//! trust by naming it. All that can be checked is.
+//! Loads a plugin and calls it. This module is unsafe because it runs foreign code, which the user chose to trust
+//! by naming it. The plugin's version, pointers and sizes are checked where that is possible.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 use super::abi::{ENTRY_POINT, GrownTable, THREAD_SAFE, Table, VERSION};
 use super::{PATH_VARIABLE, installed, short_name};
 
-/// No honest output has more values than this.
+/// A sanity limit on the number of values in a plugin's output.
 const MAX_VALUES: usize = 1 << 32;
 
 /// A library, and the aligner that it has made.
@@ -32,9 +32,14 @@ unsafe impl Send for Plugin {}
 // SAFETY: as above.
 unsafe impl Sync for Plugin {}
 
-/// Always absolute, so that the system's library search never sees it.
+/// Resolves a plugin's name to an absolute path, so that the system's library search path is never used.
 fn locate(name: &str) -> Result<PathBuf> {
-    let by_name = || installed().into_iter().find(|(own, _)| *own == short_name(name)).map(|(_, path)| path);
+    let by_name = || {
+        installed()
+            .into_iter()
+            .find(|(installed_name, _)| *installed_name == short_name(name))
+            .map(|(_, path)| path)
+    };
     let path = Some(PathBuf::from(name)).filter(|path| path.is_file()).or_else(by_name);
     let path = path.with_context(|| {
         format!("{name} is no file, and no plugin in {PATH_VARIABLE} has that name; give the library's path")
@@ -95,7 +100,7 @@ fn load(path: &Path) -> Result<GrownTable> {
 }
 
 fn take_error(table: &Table, error: *mut c_char) -> anyhow::Error {
-    let Some(free) = table.free_error.filter(|_| !error.is_null()) else {
+    let (false, Some(free)) = (error.is_null(), table.free_error) else {
         return anyhow!("the plugin failed and gave no message");
     };
     // SAFETY: a message is a C string of the plugin's, which is copied before it is handed back.

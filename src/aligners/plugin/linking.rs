@@ -11,13 +11,13 @@ use super::host::{Plugin, items, table_of};
 use crate::aligners::AlignerConfig;
 use crate::traits::{Link, PairLinker, TokenPair};
 
-/// Whether `config` names a plugin that gives links, and not vectors. One that cannot be loaded says so when it is
-/// needed.
+/// Whether `config` names a plugin that returns links and not vectors. If it cannot be loaded, the error comes
+/// when it is first used.
 pub fn gives_links(config: &AlignerConfig) -> bool {
     config.plugin.as_deref().is_some_and(|name| table_of(name).is_ok_and(|grown| grown.link.is_some()))
 }
 
-/// Starts such a plugin.
+/// Loads a plugin that returns links.
 pub fn linker(config: &AlignerConfig) -> Result<Box<dyn PairLinker>, Error> {
     let mut options = config.backend_keys();
     options.retain(|key, _| key != "plugin" && key != "backend");
@@ -32,7 +32,7 @@ pub fn linker(config: &AlignerConfig) -> Result<Box<dyn PairLinker>, Error> {
 struct LinkingPlugin(Plugin);
 
 impl LinkingPlugin {
-    /// Has `function` fill in `output` for `pairs`, copies that out, and hands it back to `free`.
+    /// Calls `function` on `pairs`, copies its `output`, and releases that with `free`.
     fn call<Output, Copied>(
         &self,
         (function, free): (PairFunction<Output>, unsafe extern "C" fn(*mut Output)),
@@ -45,9 +45,9 @@ impl LinkingPlugin {
         let mut start = 0;
         let raw = Vec::from_iter(pairs.iter().map(|pair| {
             pair.each_ref().map(|side| {
-                let (own, count) = (tokens[start..].as_ptr(), side.tokens.len());
+                let (first_token, count) = (tokens[start..].as_ptr(), side.tokens.len());
                 start += count;
-                Sentence { language: Text::new(side.language), tokens: own, count }
+                Sentence { language: Text::new(side.language), tokens: first_token, count }
             })
         }));
 

@@ -46,7 +46,7 @@ pub fn gives_links(_config: &super::AlignerConfig) -> bool {
     false
 }
 
-/// Starts such a plugin.
+/// Fails, since this build has no plugin support.
 #[cfg(not(feature = "plugins"))]
 pub fn linker(
     config: &super::AlignerConfig,

@@ -1,4 +1,4 @@
-//! What the pages and `--json` are given to show.
+//! The data that the HTML pages and `--json` show.
 
 use std::collections::BTreeMap;
 
@@ -47,7 +47,7 @@ pub(crate) struct Member<'a> {
     joined: Option<(Joined, String)>,
 }
 
-/// What a token spells, with the bytes of any part of a character.
+/// A token's text, with the bytes of an incomplete character written out.
 fn spelling(tokenizer: &GroupedTokenizer, id: u32) -> String {
     let mut text = String::new();
     for chunk in tokenizer.tokenizer().token_bytes(id).unwrap_or_default().utf8_chunks() {
@@ -122,23 +122,23 @@ pub(crate) fn groups_page(tokenizer: &GroupedTokenizer, assessment: Option<&Asse
     data["groups"] = shared_groups(tokenizer, assessment).map(|group| json!(group)).collect();
     data["alone"] = alone.map(|members| json!(Group::of(members[0], tokenizer, assessment))).collect();
     data["own_translations"] = (0..tokenizer.vocab_size() as u32)
-        .filter(|&id| assessment.is_some_and(|own| own.is_own_translation(id)))
+        .filter(|&id| assessment.is_some_and(|assessment| assessment.is_own_translation(id)))
         .collect();
     data["best"] = json!(best_matches);
     data["settings"] = json!(assessment.map(Assessment::limits));
     data
 }
 
-/// The text in runs of one token each. Tokens that share a character share a run.
+/// The text split into one span per token. Tokens that share a character share a span.
 fn coloured(tokenizer: &Tokenizer, Excerpt { text, is_cut }: &Excerpt) -> Result<Value> {
     let positions = tokenizer.positions(text, Recognise::None)?;
     let (mut runs, mut start) = (Vec::<(&str, String)>::new(), 0);
     for position in &positions {
         let (end, label) =
             (text.ceil_char_boundary(position.span.end).max(start), tokenizer.describe(position));
-        match runs.last_mut().filter(|_| end == start) {
-            Some((_, earlier)) => earlier.extend([" ", &label]),
-            None => runs.push((&text[start..end], label)),
+        match runs.last_mut() {
+            Some((_, earlier)) if end == start => earlier.extend([" ", &label]),
+            _ => runs.push((&text[start..end], label)),
         }
         start = end;
     }
@@ -167,7 +167,7 @@ struct WordLink<'a> {
     confidence: f64,
 }
 
-/// It borrows the words, since a pair can have millions.
+/// An aligned pair for output. It borrows its words, since a pair can have millions.
 #[derive(Serialize)]
 pub(crate) struct LinkedPair<'a> {
     words: [Vec<&'a str>; 2],

@@ -35,15 +35,15 @@ function draw(pair) {
     for (const word of ends(link)) coloured(word, link.first).classList.add("run");
   }
 
-  // Between sides that wrap, or that run opposite ways, all lines at once would be a knot.
+  // If a side wraps or the sides run in opposite directions, drawing all the lines at once would be unreadable.
   const isPlain = sides[0].dir === sides[1].dir && words.every((side) => side[0]?.offsetTop === side.at(-1)?.offsetTop);
   function choose(word) {
-    const own = pair.links.filter((link) => ends(link).includes(word));
-    for (const other of words.flat()) other.classList.toggle("chosen", other === word || own.some((link) => ends(link).includes(other)));
+    const wordLinks = pair.links.filter((link) => ends(link).includes(word));
+    for (const other of words.flat()) other.classList.toggle("chosen", other === word || wordLinks.some((link) => ends(link).includes(other)));
     svg.replaceChildren();
-    for (const link of word || !isPlain ? own : pair.links) drawLine(svg, link, ends(link));
-    const told = own.map((link) => element("span", { className: "word" }, token(link.words[0]), " ↔ ", token(link.words[1]), ` ${link.confidence.toFixed(2)}`));
-    detail.replaceChildren(...(word && !own.length ? [token(word.textContent), " has no link"] : told));
+    for (const link of word || !isPlain ? wordLinks : pair.links) drawLine(svg, link, ends(link));
+    const told = wordLinks.map((link) => element("span", { className: "word" }, token(link.words[0]), " ↔ ", token(link.words[1]), ` ${link.confidence.toFixed(2)}`));
+    detail.replaceChildren(...(word && !wordLinks.length ? [token(word.textContent), " has no link"] : told));
   }
   for (const word of words.flat()) {
     word.onfocus = word.onclick = word.onmouseenter = () => choose(word);

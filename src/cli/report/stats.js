@@ -4,14 +4,14 @@ const isParallel = data.is_parallel;
 const named = (name) => element("span", { className: "name" }, name);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
-// Sets of pairs differ in size, so each is drawn against the first tokenizer on its own first language.
+// Sets of pairs differ in size, so each is scaled by the first tokenizer's count for its first language.
 const haveCosts = data.rows.every((row) => row.cost);
 const size = (row, rows) => (haveCosts ? (row.tokens * rows[0].cost) / rows[0].tokens : row.tokens);
 const least = (rows) => Math.min(...rows.map((row) => size(row, rows)));
 const isRepeated = (rows, at) => haveCosts && rows[0].cost === 1 && files.slice(0, at).some(([row]) => row.language === rows[0].language);
 const charted = files.filter((rows, at) => !isRepeated(rows, at));
-// Texts that do not say the same each have a scale of their own.
-const largest = (own) => Math.max(1, ...(haveCosts ? charted : [own]).flatMap((rows) => rows.map((row) => size(row, rows))));
+// Texts that are not parallel are each drawn on their own scale.
+const largest = (chart) => Math.max(1, ...(haveCosts ? charted : [chart]).flatMap((rows) => rows.map((row) => size(row, rows))));
 const costliest = haveCosts && charted.length > 1 && charted.reduce((a, b) => (least(b) > least(a) ? b : a));
 
 function chart(rows) {

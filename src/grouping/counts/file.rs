@@ -25,7 +25,7 @@ struct CountsFile {
     knowledge: Knowledge,
     too_long: u64,
     sections: Option<Vec<SectionFile>>,
-    /// Bare counts by token id, with no languages or roles.
+    /// A simpler form that other tools can write: counts by token id, with no languages or roles.
     #[serde(skip_serializing)]
     occurrences: Option<Vec<u64>>,
     #[serde(skip_serializing)]
@@ -59,7 +59,7 @@ impl SectionFile {
         }
     }
 
-    /// Takes every token for a whole word of one language.
+    /// Converts the simpler form, treating every token as a whole word of one language.
     fn from_bare(occurrences: Vec<u64>, links: &[(u32, u32, u64)]) -> Self {
         Self {
             languages: [0, 0],

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-/// The user's own knowledge, as token ids.
+/// The user's word lists, as token ids.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Knowledge {
     pub dictionaries: Vec<WordList>,
@@ -25,7 +25,7 @@ impl Knowledge {
                 self.dictionaries.push(list.clone());
             }
         }
-        // The later word on a pair stands.
+        // If the lists disagree about a pair, the newer list wins.
         self.always.retain(|pair| !is_in(&other.never, pair));
         self.never.retain(|pair| !is_in(&other.always, pair));
         self.always.extend(&other.always);

@@ -1,4 +1,5 @@
-//! How often tokens occur and are linked. Counts add up, which is what shards and resuming rest on.
+//! Token occurrence counts and link counts. They are additive, which is what makes sharding and resuming
+//! possible.
 
 mod file;
 mod knowledge;
@@ -40,9 +41,9 @@ impl Section {
 
     fn add(&mut self, other: &Self) {
         self.pairs = self.pairs.saturating_add(other.pairs);
-        for (own, more) in self.occurrences.iter_mut().zip(&other.occurrences) {
+        for (totals, more) in self.occurrences.iter_mut().zip(&other.occurrences) {
             for (&role, &count) in more {
-                add_to(own, role, count);
+                add_to(totals, role, count);
             }
         }
         for (&roles, &count) in &other.links {
@@ -96,7 +97,7 @@ pub struct LinkCounts {
 }
 
 impl LinkCounts {
-    /// Counts a linked batch.
+    /// Adds a batch's token occurrences and links.
     pub(crate) fn record(&mut self, batch: &Batch<'_>, Linked { links, unseen, .. }: &Linked) {
         let roles: Vec<Vec<Role>> = batch.sentences.iter().map(roles).collect();
         for (pair, links) in batch.pairs.iter().zip(links) {
@@ -105,7 +106,8 @@ impl LinkCounts {
             section.pairs += 1;
             for (occurrences, sentence) in section.occurrences.iter_mut().zip(pair.sides) {
                 for (position, &role) in roles[sentence].iter().enumerate() {
-                    // A token that had no chance of a link must not lower its scores.
+                    // A token that the linker could not see is not counted, since that would lower its Dice
+                    // scores.
                     if !unseen.contains(&(sentence, position)) {
                         add_to(occurrences, role, 1);
                     }
@@ -119,7 +121,7 @@ impl LinkCounts {
     }
 
     pub(super) fn language_index(&mut self, name: &str) -> usize {
-        self.languages.iter().position(|own| own == name).unwrap_or_else(|| {
+        self.languages.iter().position(|known| known == name).unwrap_or_else(|| {
             self.languages.push(name.to_owned());
             self.languages.len() - 1
         })
@@ -127,12 +129,13 @@ impl LinkCounts {
 
     /// Adds `other`, unless it belongs to another vocabulary or counts some of the same pairs.
     pub fn add(&mut self, other: &Self) -> Result<()> {
-        if self.vocab_hash.as_ref().zip(other.vocab_hash.as_ref()).is_some_and(|(own, other)| own != other) {
+        if self.vocab_hash.as_ref().zip(other.vocab_hash.as_ref()).is_some_and(|(hash, other)| hash != other)
+        {
             fail!(Invalid, "these counts belong to another vocabulary; count again with this tokenizer");
         }
         for new in &other.portions {
             let is_in_new =
-                |run: &Run| new.runs.iter().any(|own| (own.sum, own.pairs) == (run.sum, run.pairs));
+                |run: &Run| new.runs.iter().any(|other| (other.sum, other.pairs) == (run.sum, run.pairs));
             if self.portions.iter().any(|old| old.corpus != new.corpus && old.runs.iter().any(is_in_new)) {
                 fail!(Invalid, "some of these pairs are counted twice; give each source once");
             }
@@ -159,10 +162,10 @@ impl LinkCounts {
         Ok(())
     }
 
-    /// Adds what a later run counted, which left out the pairs that these have.
+    /// Adds the counts of a later run, which has skipped the pairs that are counted here.
     pub(crate) fn add_later(&mut self, later: &Self) -> Result<()> {
         if later.pairs() > 0 {
-            // Two runs' unnamed languages need not be the same ones.
+            // `und-1` in one run need not be `und-1` in another, so the earlier names are made distinct.
             for name in self.languages.iter_mut().filter(|name| name.starts_with("und-")) {
                 name.push('+');
             }
@@ -174,12 +177,12 @@ impl LinkCounts {
         Ok(())
     }
 
-    /// The runs of pairs that were counted.
+    /// The blocks of pairs that were counted.
     pub(crate) fn runs(&self) -> Vec<Run> {
         self.portions.iter().flat_map(|portion| portion.runs.clone()).collect()
     }
 
-    /// Whether all the counts come from those runs.
+    /// Whether every counted pair is in one of [`runs`](Self::runs).
     pub(crate) fn knows_all_its_pairs(&self) -> bool {
         self.portions.iter().all(|portion| !portion.runs.is_empty())
     }
@@ -192,49 +195,51 @@ impl LinkCounts {
         }
     }
 
-    /// Drops the runs and counts of two `languages`, or else all.
+    /// Drops the runs and counts of one language pair, or of all if `languages` is `None`.
     pub(crate) fn drop_runs(&mut self, languages: Option<&[String; 2]>) {
-        self.drop_sections(|own| languages.is_none_or(|names| names.iter().all(|name| own.contains(&name))));
+        self.drop_sections(|section| {
+            languages.is_none_or(|names| names.iter().all(|name| section.contains(&name)))
+        });
         for portion in &mut self.portions {
             portion.runs.retain(|run| languages.is_some() && run.languages.as_ref() != languages);
         }
         self.portions.retain(|portion| !portion.runs.is_empty());
     }
 
-    /// For a `corpus` that was counted without noting its runs: drops the counts of these pairs of `languages`.
-    /// Returns false if they are mixed with another corpus's, and so stay.
+    /// Drops the counts of these language pairs if they came from `corpus` and were saved without runs. Returns
+    /// false if they are mixed with another corpus's counts, and so cannot be dropped.
     pub(crate) fn drop_whole(&mut self, corpus: &str, languages: &[Option<[String; 2]>]) -> bool {
         let is_it = |portion: &Portion| portion.corpus == corpus && portion.runs.is_empty();
         if !self.portions.iter().all(is_it) {
             return !self.portions.iter().any(is_it);
         }
         if !self.portions.is_empty() {
-            self.drop_sections(|own| {
+            self.drop_sections(|section| {
                 languages.iter().any(|names| {
-                    names.as_ref().is_none_or(|names| names.iter().all(|name| own.contains(&name)))
+                    names.as_ref().is_none_or(|names| names.iter().all(|name| section.contains(&name)))
                 })
             });
-            // What is left was counted for other columns of the same corpus.
+            // Any remaining counts are for other columns of the same corpus.
             self.portions.retain(|_| !self.sections.is_empty());
         }
         true
     }
 
-    /// These counts without those of `part`, which are among them.
+    /// These counts minus `part`, which must be a subset of them.
     pub(crate) fn without(&self, part: &Self) -> Self {
         let mut rest = self.clone();
         for (key, less) in &part.sections {
             let key = key.map(|language| rest.language_index(&part.languages[language]));
             let section = rest.sections.entry(key).or_default();
-            for (own, less) in section.occurrences.iter_mut().zip(&less.occurrences) {
-                take_from(own, less);
+            for (totals, less) in section.occurrences.iter_mut().zip(&less.occurrences) {
+                take_from(totals, less);
             }
             take_from(&mut section.links, &less.links);
         }
         rest
     }
 
-    /// Drops all that is known of these `ids`, which now stand for other tokens.
+    /// Drops all counts and list entries for `ids`, which have been reassigned to new tokens.
     pub(crate) fn forget(&mut self, ids: &FxHashSet<u32>) {
         let stays = |pair: &[u32; 2]| !pair.iter().any(|id| ids.contains(id));
         for section in self.sections.values_mut() {
@@ -249,7 +254,7 @@ impl LinkCounts {
         }
     }
 
-    /// How often each of the first `units` occurs.
+    /// The total occurrences of each id below `units`.
     pub(crate) fn occurrences(&self, units: usize) -> Vec<u64> {
         let mut totals = vec![0u64; units];
         for (role, &count) in self.sections.values().flat_map(|section| section.occurrences.iter().flatten())
@@ -271,7 +276,8 @@ impl LinkCounts {
         &self.languages
     }
 
-    /// The smallest share of any corpus that its shards cover: 1 if none is missing.
+    /// The share of a corpus that its counted shards cover, for the least complete corpus. It is 1 if none is
+    /// missing.
     pub fn coverage(&self) -> f64 {
         let mut shares: BTreeMap<&str, f64> = BTreeMap::new();
         for portion in &self.portions {

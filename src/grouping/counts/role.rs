@@ -1,4 +1,5 @@
-//! A token is counted apart as a whole word and as a fragment of one: `in` is a word, but `in|form` is no use of it.
+//! Roles: a token's uses as a whole word are counted separately from its uses as a fragment of a word. The `in`
+//! of `in|form` says nothing about the word `in`.
 
 use serde::{Deserialize, Serialize};
 

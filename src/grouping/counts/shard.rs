@@ -1,4 +1,4 @@
-//! The parts of a corpus that can be counted apart.
+//! Shards: parts of a corpus that are counted separately.
 
 use std::str::FromStr;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::grouping::Run;
 
-/// One of several parts of a corpus, which are dealt its chunks in turn.
+/// One of several parts of a corpus. Chunks are assigned to shards round-robin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
     index: u32,
@@ -34,7 +34,7 @@ impl Shard {
         self.index < self.count
     }
 
-    /// The share of the corpus that it is.
+    /// The share of the corpus that this shard holds.
     pub(super) fn share(self) -> f64 {
         1.0 / f64::from(self.count)
     }
@@ -60,15 +60,15 @@ impl FromStr for Shard {
     }
 }
 
-/// What was counted.
+/// The provenance of some counts: which shard of which corpus they came from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Portion {
     pub corpus: String,
     pub shard: Shard,
-    /// For a part of a corpus: a hash of how it was linked, which the other parts must share.
+    /// For a shard, a hash of the aligner's settings, which all shards of the corpus must share.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linking: Option<String>,
-    /// The pairs of the whole corpus that were to be counted. Earlier releases did not note them.
+    /// The pairs that were to be counted, in all shards of the corpus. Files of older releases lack this.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub runs: Vec<Run>,
 }

@@ -1,5 +1,5 @@
-//! The user's dictionaries. An entry counts as the fewest links that can form a group, so the corpus can
-//! outweigh it.
+//! Dictionaries as evidence. An entry counts as `min_link_count` links, the fewest that can form a group, so the
+//! corpus can outweigh it.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -24,7 +24,7 @@ pub fn add(counts: &mut Cow<'_, LinkCounts>, tokenizer: &dyn Tokenize, config: &
     }
 }
 
-/// The main language of most of the tokens on each side of a dictionary.
+/// For each side of a dictionary, the main language of most of its tokens.
 fn guess_languages(counts: &mut LinkCounts, units: usize, list: &WordList) -> [usize; 2] {
     let languages = main_languages(counts, units);
     [0, 1].map(|side| {

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::grouping::counts::{LinkCounts, add_to};
 
-/// Each unit's main language. Dividing by the root of a language's size lets neither the largest nor the
-/// smallest claim all the shared tokens.
+/// Each unit's main language: the one that maximises count / √(tokens in that language). Raw counts would give
+/// every shared token to the largest language, and relative frequencies to the smallest.
 pub fn main_languages(counts: &LinkCounts, units: usize) -> Vec<Option<usize>> {
     let mut uses: BTreeMap<usize, FxHashMap<u32, u64>> = BTreeMap::new();
     for (languages, section) in &counts.sections {

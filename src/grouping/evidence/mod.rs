@@ -1,5 +1,5 @@
-//! How strong the case for each two tokens is. The corpus's counts come first, and other kinds of evidence add
-//! to them as if they were links, so that one score weighs all.
+//! The evidence that two tokens are translations. It starts from the corpus's link counts. Other kinds, such as
+//! dictionaries, are added as pseudo-links, so that one Dice score covers all of them.
 
 mod dictionary;
 mod languages;
@@ -9,20 +9,20 @@ mod words;
 use std::borrow::Cow;
 
 pub(super) use scores::{WordPair, token_pairs, word_pairs};
-pub(super) use words::Words;
+pub(super) use words::WordPool;
 
 use super::Limits;
 use super::counts::LinkCounts;
 use crate::traits::Tokenize;
 
-/// Adds to the counts, which it copies only if it has something to add.
-type Kind = fn(&mut Cow<'_, LinkCounts>, &dyn Tokenize, &Limits);
+/// A function that adds one kind of evidence. It clones the counts only if it has something to add.
+type EvidenceSource = fn(&mut Cow<'_, LinkCounts>, &dyn Tokenize, &Limits);
 
-/// The kinds of evidence beside the corpus's links.
-const KINDS: &[Kind] = &[dictionary::add];
+/// The kinds of evidence other than the corpus's links.
+const EVIDENCE_SOURCES: &[EvidenceSource] = &[dictionary::add];
 
-/// All that a rule goes by.
-pub(super) struct Findings<'a> {
+/// The input of a grouping rule.
+pub(super) struct RuleInput<'a> {
     pub counts: Cow<'a, LinkCounts>,
     /// Each unit's main language, if it occurred.
     pub languages: Vec<Option<usize>>,
@@ -30,10 +30,10 @@ pub(super) struct Findings<'a> {
     pub config: &'a Limits,
 }
 
-impl<'a> Findings<'a> {
+impl<'a> RuleInput<'a> {
     pub fn gather(counts: &'a LinkCounts, tokenizer: &'a dyn Tokenize, config: &'a Limits) -> Self {
         let mut counts = Cow::Borrowed(counts);
-        for add in KINDS {
+        for add in EVIDENCE_SOURCES {
             add(&mut counts, tokenizer, config);
         }
         Self {

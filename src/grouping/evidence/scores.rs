@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::words::Words;
+use super::words::WordPool;
 use crate::grouping::counts::{LinkCounts, Role, Section, add_to};
 
 /// Two linked words in one language pair.
@@ -14,11 +14,11 @@ pub struct WordPair {
     pub languages: [usize; 2],
     pub links: u64,
     pub score: f64,
-    /// Each word's best score in this language pair.
+    /// The highest score that each of the two words has with any word in this language pair.
     pub best: [f64; 2],
 }
 
-/// Two linked tokens, whatever their roles and languages.
+/// Two linked tokens, with their counts summed over roles and languages.
 pub struct TokenPair {
     pub ends: [u32; 2],
     pub links: u64,
@@ -30,8 +30,8 @@ fn dice(links: u64, occurrences: [Option<&u64>; 2]) -> f64 {
     2.0 * links as f64 / both.max(1.0)
 }
 
-/// The counts by word, with the two orders of a language pair taken together and the lower language first.
-fn pooled(counts: &LinkCounts, words: &Words) -> BTreeMap<[usize; 2], Section> {
+/// Sums the counts by word, and over both orders of each language pair. The lower language index comes first.
+fn pooled(counts: &LinkCounts, words: &WordPool) -> BTreeMap<[usize; 2], Section> {
     let mut pooled: BTreeMap<[usize; 2], Section> = BTreeMap::new();
     for (&[first, second], section) in &counts.sections {
         let into = pooled.entry([first.min(second), first.max(second)]).or_default();
@@ -39,7 +39,7 @@ fn pooled(counts: &LinkCounts, words: &Words) -> BTreeMap<[usize; 2], Section> {
         for (target, side) in sides.into_iter().enumerate() {
             for (&role, &count) in &section.occurrences[side] {
                 add_to(&mut into.occurrences[target], words.of(role), count);
-                // With one language on both sides, a word's occurrences on either count.
+                // If both sides have the same language, a word's occurrences on either side count for both.
                 if first == second {
                     add_to(&mut into.occurrences[1 - target], words.of(role), count);
                 }
@@ -69,11 +69,11 @@ fn score_section(languages: [usize; 2], section: &Section) -> Vec<WordPair> {
 }
 
 /// Every linked pair of words, scored within its language pair, the best first.
-pub fn word_pairs(counts: &LinkCounts, words: &Words) -> Vec<WordPair> {
+pub fn word_pairs(counts: &LinkCounts, words: &WordPool) -> Vec<WordPair> {
     let sections = pooled(counts, words);
     let mut pairs: Vec<WordPair> =
         sections.iter().flat_map(|(&languages, section)| score_section(languages, section)).collect();
-    // Scores are never negative, so they order as their bits do.
+    // Non-negative floats sort in the same order as their bit patterns.
     pairs.sort_unstable_by_key(|pair| {
         (Reverse(pair.score.to_bits()), Reverse(pair.links), pair.words, pair.languages)
     });
@@ -95,7 +95,7 @@ pub fn token_pairs(counts: &LinkCounts) -> Vec<TokenPair> {
     for (ends, links) in linked {
         pairs.push(TokenPair { ends, links, score: dice(links, ends.map(|id| occurrences.get(&id))) });
     }
-    // Of equals, grouptok takes the higher ids first.
+    // Ties go to the higher ids, as in grouptok.
     pairs.sort_unstable_by_key(|pair| Reverse((pair.score.to_bits(), pair.ends)));
     pairs
 }

@@ -1,10 +1,10 @@
-//! Pooling tokens into words, so that `king`, ` king` and ` King` speak with one voice.
+//! Pools the variants of a word, such as `king`, ` king` and ` King`, so that their links are counted together.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::Findings;
+use super::RuleInput;
 use crate::grouping::counts::Role;
 
 /// A token counts as a word if at least this share of its occurrences are whole words.
@@ -16,49 +16,49 @@ struct Uses {
     fragment: u64,
 }
 
-/// A word is named by the role of its head, which is its most frequent token. A token's other role stays
-/// apart under its own name, where it still competes for links.
-pub struct Words {
-    /// The role in which each unit is grouped.
-    own_roles: Vec<Role>,
+/// The pooling of tokens into words. Each word is represented by its head, which is its most frequent token.
+/// Every token is grouped in one main role. Its other role is not pooled, but still competes for the best score.
+pub struct WordPool {
+    /// The main role of each unit.
+    main_roles: Vec<Role>,
     /// The head of each unit's word.
     pub heads: Vec<u32>,
-    /// How often each unit occurs in its own role.
+    /// How often each unit occurs in its main role.
     pub occurrences: Vec<u64>,
 }
 
-impl Words {
-    pub(in crate::grouping) fn new(findings: &Findings<'_>) -> Self {
-        let mut uses = vec![Uses::default(); findings.languages.len()];
+impl WordPool {
+    pub(in crate::grouping) fn new(input: &RuleInput<'_>) -> Self {
+        let mut uses = vec![Uses::default(); input.languages.len()];
         for (role, &count) in
-            findings.counts.sections.values().flat_map(|section| section.occurrences.iter().flatten())
+            input.counts.sections.values().flat_map(|section| section.occurrences.iter().flatten())
         {
             let uses = &mut uses[role.token() as usize];
             let total = if role.is_fragment() { &mut uses.fragment } else { &mut uses.whole };
             *total = total.saturating_add(count);
         }
-        let mut words = Self { own_roles: Vec::new(), heads: Vec::new(), occurrences: Vec::new() };
+        let mut words = Self { main_roles: Vec::new(), heads: Vec::new(), occurrences: Vec::new() };
         for (id, Uses { whole, fragment }) in (0..).zip(uses) {
             let is_fragment = (whole as f64) < WHOLE_SHARE * (whole as f64 + fragment as f64);
-            words.own_roles.push(Role::new(id, is_fragment));
+            words.main_roles.push(Role::new(id, is_fragment));
             words.occurrences.push(if is_fragment { fragment } else { whole });
             words.heads.push(id);
         }
-        words.pool(findings);
+        words.pool(input);
         words
     }
 
-    /// Whole words of one language pool their cases, and their forms with and without a space.
-    fn pool(&mut self, findings: &Findings<'_>) {
-        // The first token met becomes the head, and one with a space is how a word stands in a sentence.
+    /// Pools the whole-word tokens of one language that differ only in letter case or in a leading space.
+    fn pool(&mut self, input: &RuleInput<'_>) {
+        // The first token in this order becomes the head. Prefer one with a space, the usual form in a sentence.
         let mut order = self.heads.clone();
-        order.sort_by_key(|&id| Reverse((findings.text(id).starts_with(' '), self.occurrences[id as usize])));
+        order.sort_by_key(|&id| Reverse((input.text(id).starts_with(' '), self.occurrences[id as usize])));
         let mut heads_by_spelling = FxHashMap::default();
         for id in order {
-            let text = findings.text(id).trim();
-            if !text.is_empty() && !self.own_roles[id as usize].is_fragment() {
-                let is_modifier = id as usize >= findings.tokenizer.vocab_size();
-                let spelling = (text.to_lowercase(), findings.language(id), is_modifier);
+            let text = input.text(id).trim();
+            if !text.is_empty() && !self.main_roles[id as usize].is_fragment() {
+                let is_modifier = id as usize >= input.tokenizer.vocab_size();
+                let spelling = (text.to_lowercase(), input.language(id), is_modifier);
                 self.heads[id as usize] = *heads_by_spelling.entry(spelling).or_insert(id);
             }
         }
@@ -67,18 +67,18 @@ impl Words {
     /// The word that an occurrence in this role counts for.
     pub fn of(&self, role: Role) -> Role {
         match self.token(role) {
-            Some(id) => self.own_roles[self.heads[id as usize] as usize],
+            Some(id) => self.main_roles[self.heads[id as usize] as usize],
             None => role,
         }
     }
 
     /// Whether the token is nearly always a part of a word.
     pub fn is_fragment(&self, id: u32) -> bool {
-        self.own_roles[id as usize].is_fragment()
+        self.main_roles[id as usize].is_fragment()
     }
 
-    /// The token that can be grouped for `word`, if there is one.
+    /// The token whose main role is `word`, if there is one.
     pub fn token(&self, word: Role) -> Option<u32> {
-        Some(word.token()).filter(|&id| self.own_roles[id as usize] == word)
+        Some(word.token()).filter(|&id| self.main_roles[id as usize] == word)
     }
 }

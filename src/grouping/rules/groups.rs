@@ -1,30 +1,30 @@
-//! Groups while they are being formed, and the user's say in them.
+//! Groups under construction, subject to the size limit and to the user's `always` and `never` lists.
 
 use kintok_base::error::{Result, fail};
 use rustc_hash::FxHashSet;
 
 use super::Refusal;
-use crate::grouping::evidence::Findings;
+use crate::grouping::evidence::RuleInput;
 use crate::grouping::map::Grouping;
 
 pub struct Groups {
-    /// In order of creation. One that was merged into another is left empty.
+    /// Each group's members, with groups in order of creation. A group that was merged into another is empty.
     lists: Vec<Vec<u32>>,
     group_of: Vec<Option<usize>>,
-    /// In both orders.
+    /// The pairs that must not share a group, in both orders.
     never: FxHashSet<[u32; 2]>,
     max_size: usize,
 }
 
 impl Groups {
     /// Starts from the pairs that must share a group.
-    pub fn new(findings: &Findings<'_>) -> Result<Self> {
-        let (knowledge, tokenizer) = (&findings.counts.knowledge, findings.tokenizer);
+    pub fn new(input: &RuleInput<'_>) -> Result<Self> {
+        let (knowledge, tokenizer) = (&input.counts.knowledge, input.tokenizer);
         let mut groups = Self {
             lists: Vec::new(),
             group_of: vec![None; tokenizer.unit_count()],
             never: knowledge.never.iter().flat_map(|&[a, b]| [[a, b], [b, a]]).collect(),
-            max_size: findings.config.max_group_size,
+            max_size: input.config.max_group_size,
         };
         for &[a, b] in knowledge
             .always
@@ -32,7 +32,7 @@ impl Groups {
             .filter(|pair| pair.iter().all(|&id| (id as usize) < tokenizer.vocab_size()))
         {
             if let Err(refusal) = groups.unite(a, b) {
-                let (a, b, reason) = (findings.text(a), findings.text(b), refusal.reason());
+                let (a, b, reason) = (input.text(a), input.text(b), refusal.reason());
                 fail!(
                     Config,
                     "`always` cannot join {a:?} and {b:?}: {reason}; shorten the lists, or raise `max_group_size`"
@@ -51,12 +51,12 @@ impl Groups {
         self.group_of[*id as usize].map_or(std::slice::from_ref(id), |group| &self.lists[group])
     }
 
-    /// Each member of one token's group with each of the other's.
+    /// The Cartesian product of the two tokens' groups.
     pub fn crossings<'a>(&'a self, a: &'a u32, b: &'a u32) -> impl Iterator<Item = [u32; 2]> {
         self.members(a).iter().flat_map(move |&a| self.members(b).iter().map(move |&b| [a, b]))
     }
 
-    /// Puts two tokens, with any groups that they are in, together.
+    /// Merges the groups of two tokens, unless that breaks a constraint.
     pub fn unite(&mut self, a: u32, b: u32) -> Result<(), Refusal> {
         if self.members(&a).contains(&b) {
             return Ok(());
@@ -91,7 +91,8 @@ impl Groups {
         }
     }
 
-    /// Groups come first, in order of creation, with members sorted by `rank`; then each other token.
+    /// Numbers the groups in order of creation, with members sorted by `rank`. Ungrouped tokens follow, one per
+    /// group.
     pub fn finish<Rank: Ord>(mut self, vocab_size: usize, rank: impl Fn(u32) -> Rank) -> Result<Grouping> {
         self.lists.retain(|members| !members.is_empty());
         for members in &mut self.lists {

@@ -1,4 +1,4 @@
-//! Who joins whom.
+//! The rules that decide which tokens share a group.
 
 mod greedy;
 mod groups;
@@ -12,18 +12,19 @@ mod stems;
 use kintok_base::error::Result;
 
 use super::Limits;
-use super::evidence::Findings;
+use super::evidence::RuleInput;
 use super::map::Grouping;
 
 /// A way to turn counts into groups.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Rule {
-    /// The first three rounds of `Stems`. Nothing is grouped by it any more, but it explains the folders that were.
+    /// The first three rounds of `Stems`. It is used only to explain tokenizers that were saved with it.
     Mutual,
-    /// grouptok's: pooled Dice scores, taken greedily.
+    /// The rule of grouptok: Dice scores pooled over all languages, taken greedily.
     Classic,
-    /// Joins the words that prefer each other, and then each stem or form that is still alone.
+    /// The default rule. It joins mutual best matches, and then attaches the stems and inflected forms that are
+    /// left.
     #[default]
     Stems,
 }
@@ -33,11 +34,11 @@ impl Rule {
         if is_classic { Self::Classic } else { Self::default() }
     }
 
-    pub(super) fn apply(self, findings: &Findings<'_>) -> Result<Outcome> {
+    pub(super) fn apply(self, input: &RuleInput<'_>) -> Result<Outcome> {
         match self {
-            Self::Mutual => mutual::draft(findings)?.finish(findings),
-            Self::Stems => stems::apply(findings),
-            Self::Classic => greedy::apply(findings),
+            Self::Mutual => mutual::first_three_rounds(input)?.finish(input),
+            Self::Stems => stems::apply(input),
+            Self::Classic => greedy::apply(input),
         }
     }
 }
@@ -45,20 +46,20 @@ impl Rule {
 /// What a rule decided.
 pub(super) struct Outcome {
     pub grouping: Grouping,
-    /// The token that stands for each unit's word.
+    /// For each unit, the head token of its word.
     pub heads: Vec<u32>,
-    /// Strongest first.
+    /// Every linked pair of words, by descending score.
     pub edges: Vec<Edge>,
 }
 
-/// Two words that were linked, each standing as its most frequent token.
+/// Two linked words, each represented by its head token.
 pub(super) struct Edge {
     pub ends: [u32; 2],
     pub links: u64,
     pub score: f64,
-    /// Why it did not join them, or nothing if it did.
+    /// Why the two words were not joined, or `None` if they were.
     pub refusal: Option<Refusal>,
-    /// In the last round, the one token whose own links these are.
+    /// For an edge of the fourth round: the token that tried to join the other word.
     pub claimant: Option<u32>,
 }
 

@@ -1,4 +1,5 @@
-//! The default rule's first rounds as `docs/grouping.md` states them, for whole words in one case, as an oracle for the real one.
+//! A slow implementation of the default rule's first rounds, written from `docs/grouping.md`, as the tests'
+//! oracle. It handles only whole words in lower case.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -106,11 +107,11 @@ impl Plain<'_> {
         for &[a, b] in &pairs {
             let are_alone = self.group(a).len() + self.group(b).len() == 2;
             for (word, host) in [(a, b), (b, a)] {
-                let compatriots =
+                let same_language =
                     self.group(host).iter().filter(|&&member| language(member) == language(word)).count();
                 if (are_alone || self.prefers(word, host))
                     && self.group(word).len() == 1
-                    && compatriots < self.max_size / 2
+                    && same_language < self.max_size / 2
                 {
                     self.unite(word, host, 0.6);
                 }

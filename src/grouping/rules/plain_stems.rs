@@ -1,4 +1,5 @@
-//! The default rule's fourth round as `docs/grouping.md` states it, as an oracle for the real one.
+//! A slow implementation of the default rule's fourth round, written from `docs/grouping.md`, as the tests'
+//! oracle.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,7 @@ use crate::grouping::assessment::Assessment;
 use crate::grouping::counts::{LinkCounts, Role};
 use crate::traits::{Token, Tokenize};
 
-/// Three words, and then fragments of another language, each with the lead that it needs to join the other kind.
+/// Three words, and then fragments of another language, each with the factor by which it must beat the baseline.
 const TOKENS: [(&str, f64); 8] =
     [(" a", 4.0), (" b", 4.0), (" c", 4.0), ("d", 0.2), ("ee", 0.2), ("f", 0.2), (" ggg", 2.0), (" h", 2.0)];
 
@@ -63,10 +64,10 @@ fn fourth_round(mut groups: Groups, links: &Links, max_size: usize) -> Groups {
 
     for &(.., token, host) in &claims {
         let together: u64 = claims.iter().filter(|claim| claim.3 == host).map(|claim| claim.0).sum();
-        let [hosts, own] = [host, token].map(|token| group(&groups, token));
-        if own.len() == 1 && hosts.len() < max_size && (hosts.len() > 1 || together >= 5) {
-            groups.retain(|group| *group != hosts && *group != own);
-            groups.insert(&hosts | &own);
+        let [hosts, alone] = [host, token].map(|token| group(&groups, token));
+        if alone.len() == 1 && hosts.len() < max_size && (hosts.len() > 1 || together >= 5) {
+            groups.retain(|group| *group != hosts && *group != alone);
+            groups.insert(&hosts | &alone);
         }
     }
     groups

@@ -1,17 +1,23 @@
-//! Making a pretrained model work in a new language: tokens for it, and for each a row that means what its
-//! translations' rows mean. [`run`] has the steps in order.
+//! Adapts a pretrained model to a new language, the target, from pairs with a language that it knows, the source.
+//!
+//! ```text
+//! ParallelData -> extend_vocabulary -> align -> init_embeddings -> [ Distill | FitHead ] -> evaluate -> write_checkpoint
+//! ```
+//!
+//! Each stage is a module, and [`run`] calls them in that order. The model's other weights never change.
 
-mod evidence;
-mod folder;
-mod lessons;
-mod letters;
-mod links;
+mod align;
+mod counts;
+mod data;
+mod embeddings;
+mod evaluate;
+mod init;
 mod model;
-mod recipe;
-mod refine;
+mod ngrams;
 mod report;
-mod texts;
-mod weights;
+mod staged;
+mod train;
+mod vocabulary;
 
 use std::mem::take;
 use std::num::NonZeroUsize;
@@ -25,14 +31,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::aligners::AlignerConfig;
 use crate::context::Context;
-use evidence::Evidence;
-use lessons::Lessons;
-use links::LinkedLessons;
-use model::Model;
-use texts::Texts;
+use align::AlignedData;
+use counts::AlignmentCounts;
+use data::ParallelData;
+use init::EmbeddingInitializer;
+use model::Pretrained;
+use staged::StagedCheckpoint;
+use train::Training;
+use vocabulary::VocabularyCorpus;
 
-pub use model::Kind;
-pub use report::{Adapted, Change, HeldBack};
+pub use crate::traits::runtime::{Change, ModelKind};
+pub use report::{Adapted, HeldOut};
 
 /// How to adapt a model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
@@ -46,10 +55,11 @@ pub struct AdaptOptions {
     /// Word lists to learn from too; FILE:en,zu names the languages
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub dictionary: Vec<Source>,
-    /// Then train the new rows through the frozen model, on 1,024 tokens a step; this needs PyTorch
+    /// Then train the new embeddings for N steps of 1,024 tokens, with the rest of the model frozen; needs
+    /// PyTorch
     #[arg(long, value_name = "N", default_value_t)]
     pub steps: u32,
-    /// For a model that predicts tokens: how much new text it reads to fit its head [default: 16384]
+    /// For a language model: the number of target tokens that its head is fitted on [default: 16384]
     #[arg(long, value_name = "N")]
     pub fit_tokens: Option<NonZeroUsize>,
     /// How links are found. Its `device` is also where PyTorch runs.
@@ -60,11 +70,11 @@ pub struct AdaptOptions {
 /// What a model is adapted on.
 #[derive(Clone, Copy)]
 pub struct AdaptTexts<'a> {
-    /// Pairs of the model's language and new ones, in either order, and any monolingual text in the new ones.
+    /// Pairs of the source language and target languages, in either order, and any monolingual target text.
     pub new: &'a Corpus,
-    /// More old text that must be encoded as before.
+    /// More source text whose token ids must not change.
     pub keep: Option<&'a Corpus>,
-    /// Text in the language that the model knows, for fitting a head.
+    /// Source text, for fitting a language model's head.
     pub old: Option<&'a Corpus>,
 }
 
@@ -73,12 +83,12 @@ pub fn check(model: &Path, out: &Path, options: &AdaptOptions, context: &Context
     open(model, out, options, context).map(drop)
 }
 
-fn open(name: &Path, out: &Path, options: &AdaptOptions, context: &Context) -> Result<Model> {
-    folder::check_out(out, name)?;
-    Model::open(name, &context.progress, |kind| refine::check(kind, options, context))
+fn open(name: &Path, out: &Path, options: &AdaptOptions, context: &Context) -> Result<Pretrained> {
+    staged::check_out(out, name)?;
+    Pretrained::open(name, &context.progress, |kind| train::check(kind, options, context))
 }
 
-/// Saves in `out` a copy of `model`, a folder or a Hub name, that has tokens and rows for the new languages.
+/// Saves in `out` a copy of `model`, a folder or a Hub name, with tokens and embeddings for the target languages.
 pub fn run(
     model: &Path,
     given: AdaptTexts<'_>,
@@ -89,51 +99,62 @@ pub fn run(
     let progress = &context.progress;
     let name = model;
     let model = open(name, out, options, context)?;
-    let old = model.tokenizer.tokenizer();
-    let mut lessons = Lessons::read(given.new, &options.dictionary, old, progress)?;
-    // A model that predicts tokens should write a word one way only.
-    if !model.kind.predicts_tokens() {
-        lessons.add_retyped(old)?;
+    let original = model.tokenizer.tokenizer();
+
+    let mut data = ParallelData::read(given.new, &options.dictionary, original, progress)?;
+    // A language model should learn to write each word in one normal form only.
+    if !model.kind.is_language_model() {
+        data.add_retyped(original)?;
     }
-    if lessons.is_empty() && options.steps > 0 && !model.kind.predicts_tokens() {
+    if data.is_empty() && options.steps > 0 && !model.kind.is_language_model() {
         fail!(Config, "`steps` trains this model on translations; give `pairs`");
     }
-    let texts = Texts::gather(given, &lessons, &model, options)?;
-    let linkers = links::linkers(given.new, &lessons, options, model.kind, context)?;
+    let corpus = VocabularyCorpus::gather(given, &data, &model, options)?;
+    let linkers = align::linkers(given.new, &data, options, model.kind, context)?;
 
-    // Learning the new tokens keeps one core busy, and the links that do not need them are found meanwhile.
-    let ((vocabulary, mut added), mut linked) = progress.side_by_side(
-        |progress| texts.extend(&model, &options.tokens, progress),
-        |progress| LinkedLessons::by_small_pieces(&lessons, given.new.parts.len(), &texts.new, old, progress),
+    // Extending the vocabulary keeps one core busy, so the alignment that does not need it runs meanwhile.
+    let ((vocabulary, mut added), mut aligned) = progress.side_by_side(
+        |progress| corpus.extend_vocabulary(&model, &options.tokens, progress),
+        |progress| {
+            AlignedData::align_subwords(&data, given.new.parts.len(), &corpus.target, original, progress)
+        },
     )?;
-    linked.link_new_tokens(&vocabulary, &linkers, progress)?;
+    aligned.align_target_tokens(&vocabulary, &linkers, progress)?;
 
-    // The rows are first made without the pairs that are held back, which then show how well they work.
-    let meanings = model
-        .weights
-        .input_table()
-        .read(linked.old_ids().chain(added.iter().flat_map(|token| token.pieces.clone())))?;
-    let teacher = recipe::Teacher::new(&model, &vocabulary, &added, &meanings);
-    let mut evidence = Evidence::new(&vocabulary, old.vocab_size());
-    evidence.add(linked.learned());
-    let held_back = HeldBack::measure(&linked, &teacher, &evidence, &model)?;
-    evidence.add(linked.held_back());
-    let recipes = teacher.recipes(&evidence, |_| true);
-    report::warn_of_few_pairs(&lessons, progress);
+    // The embeddings are initialised twice: without the held-out pairs, to be evaluated on them, and then from all.
+    let source_ids = aligned.source_ids().chain(added.iter().flat_map(|token| token.pieces.clone()));
+    let source_embeddings = model.weights.input_matrix().read(source_ids)?;
+    let initializer = EmbeddingInitializer::new(&model, &vocabulary, &added, &source_embeddings);
+    let mut counts = AlignmentCounts::new(&vocabulary, original.vocab_size());
+    counts.add(aligned.training());
+    let held_out = HeldOut::measure(&aligned, &initializer, &counts, &model)?;
+    counts.add(aligned.held_out());
+    let inits = initializer.initialise(&counts, |_| true);
+    report::warn_of_few_pairs(&data, progress);
 
     for token in &mut added {
-        token.taught = recipes[&token.id].strongest();
+        token.taught = inits[&token.id].strongest();
     }
     let mut tokenizer = model.tokenizer.extended(vocabulary, &added)?;
-    linked.add_counts(given.new, &mut tokenizer)?;
-
-    let mut draft = folder::Draft::write(&model, &tokenizer, &recipes, &meanings, out, progress)?;
+    aligned.add_counts(given.new, &mut tokenizer)?;
+    let mut staged = StagedCheckpoint::write(&model, &tokenizer, &inits, &source_embeddings, out, progress)?;
     let mut adapted =
-        Adapted::new(model.kind, &tokenizer, &recipes, held_back, options.steps, take(&mut draft.left_out));
-    if refine::is_needed(model.kind, options) {
-        let task = refine::Task::new(&model, &draft, &added, &recipes, &linked, &texts, options)?;
-        task.run(&mut adapted, context)?;
+        Adapted::new(model.kind, &tokenizer, &inits, held_out, options.steps, take(&mut staged.left_out));
+
+    if train::is_needed(model.kind, options) {
+        let runtime = context.runtime.as_deref().expect("`train::check` found a runtime");
+        let training = Training { runtime, model: &model, staged: &staged, options };
+        if model.kind.is_language_model() {
+            adapted.changes = training.fit_head(&added, &corpus)?;
+        } else {
+            let retrieval = || evaluate::retrieval_by_model(&training, &aligned);
+            let before = adapted.held_out.is_some().then(retrieval).transpose()?;
+            training.distill(tokenizer.tokenizer(), &inits, &aligned)?;
+            if let Some((held_out, before)) = adapted.held_out.as_mut().zip(before) {
+                held_out.found_by_model = Some([before, retrieval()?]);
+            }
+        }
     }
-    draft.commit(&adapted, name)?;
+    staged.commit(&adapted, name)?;
     Ok(adapted)
 }

@@ -8,59 +8,39 @@ use kintok_base::folder::Folder;
 use kintok_base::progress::Progress;
 use kintok_corpus::hub;
 use kintok_vocab::Tokenizer;
-use serde::Serialize;
 use serde_json::Value;
 
-use super::weights::Weights;
+use super::embeddings::Weights;
+use crate::checkpoint::SentenceModules;
 use crate::tokenizer::GroupedTokenizer;
+use crate::traits::runtime::ModelKind;
 
 pub const CONFIG_FILE: &str = "config.json";
-/// sentence-transformers lists a model's stages in this file.
-const MODULES_FILE: &str = "modules.json";
-/// Tables are padded to a round size. More spare rows than this mean that the tokenizer is another model's.
+/// An embedding matrix may be padded by this many rows. More mean that the tokenizer belongs to another model.
 const MOST_PADDING: usize = 2048;
 
-/// What a model gives for a text.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    /// Vectors.
-    Embedder,
-    /// One answer for the whole text, as rerankers have too.
-    Classifier,
-    /// A label for each token.
-    Tagger,
-    /// The tokens behind masks.
-    Masked,
-    /// The next token.
-    Causal,
-}
-
-impl Kind {
-    fn of(class: &str, has_modules: bool) -> Self {
-        let is = |suffixes: &[&str]| suffixes.iter().any(|suffix| class.ends_with(suffix));
-        match () {
-            _ if is(&["ForSequenceClassification"]) => Self::Classifier,
-            _ if is(&["ForTokenClassification"]) => Self::Tagger,
-            // Many embedders still name the class that they were pretrained as.
-            _ if has_modules => Self::Embedder,
-            _ if is(&["ForMaskedLM", "ForPreTraining"]) => Self::Masked,
-            _ if is(&["ForCausalLM", "LMHeadModel", "ForConditionalGeneration"]) => Self::Causal,
-            _ => Self::Embedder,
-        }
-    }
-
-    pub(super) fn predicts_tokens(self) -> bool {
-        matches!(self, Self::Masked | Self::Causal)
+/// The kind of model, from the class that `config.json` names.
+fn kind_of(class: &str, has_modules: bool) -> ModelKind {
+    let is = |suffixes: &[&str]| suffixes.iter().any(|suffix| class.ends_with(suffix));
+    match () {
+        _ if is(&["ForSequenceClassification"]) => ModelKind::Classifier,
+        _ if is(&["ForTokenClassification"]) => ModelKind::Tagger,
+        // Many embedders still name the class that they were pretrained as.
+        _ if has_modules => ModelKind::Embedder,
+        _ if is(&["ForMaskedLM", "ForPreTraining"]) => ModelKind::Masked,
+        _ if is(&["ForCausalLM", "LMHeadModel", "ForConditionalGeneration"]) => ModelKind::Causal,
+        _ => ModelKind::Embedder,
     }
 }
 
-pub struct Model {
+/// The model that is being adapted.
+pub struct Pretrained {
     pub folder: Box<dyn Folder>,
     /// Where its files are on this machine.
     pub path: PathBuf,
     pub files: Vec<String>,
-    pub kind: Kind,
+    pub kind: ModelKind,
+    pub modules: SentenceModules,
     pub config: Config,
     pub tokenizer: GroupedTokenizer,
     pub weights: Weights,
@@ -75,18 +55,18 @@ pub struct Config {
 impl Config {
     fn read(path: &Path) -> Result<Self> {
         let text = files::read_text(path)?;
-        // Python writes these, and JSON has no such numbers.
+        // Python writes `Infinity` and `NaN`, which are not valid JSON.
         let json = serde_json::from_str(&text.replace("Infinity", "0").replace("NaN", "0"));
         Ok(Self { json: json.map_err(|error| files::damaged(path, error))?, text })
     }
 
-    /// A setting of the model, or of its part that reads text.
+    /// A setting from `text_config` if the model has one, or else from the top level.
     fn get(&self, key: &str) -> &Value {
-        let own = &self.json["text_config"][key];
-        if own.is_null() { &self.json[key] } else { own }
+        let nested = &self.json["text_config"][key];
+        if nested.is_null() { &self.json[key] } else { nested }
     }
 
-    /// transformers gives these families their own split, whatever the tokenizer's files say.
+    /// Whether transformers imposes this family's pre-tokenizer, whatever the tokenizer's files say.
     pub fn imposes_split(&self) -> bool {
         self.json["model_type"].as_str().is_some_and(|family| family.starts_with("qwen"))
     }
@@ -116,9 +96,13 @@ impl Config {
     }
 }
 
-impl Model {
+impl Pretrained {
     /// `accept` can refuse the model by its kind, before any weights are downloaded.
-    pub fn open(name: &Path, progress: &Progress, accept: impl FnOnce(Kind) -> Result<()>) -> Result<Self> {
+    pub fn open(
+        name: &Path,
+        progress: &Progress,
+        accept: impl FnOnce(ModelKind) -> Result<()>,
+    ) -> Result<Self> {
         if name.is_file() {
             return Err(Error::in_file(name, "is a file; give the model's folder, or its name on the Hub"));
         }
@@ -134,8 +118,9 @@ impl Model {
             ));
         }
         let class = config.json["architectures"][0].as_str().unwrap_or_default();
-        let kind = Kind::of(class, files.iter().any(|file| file == MODULES_FILE));
-        if kind.predicts_tokens() && config.json["is_encoder_decoder"] == true {
+        let modules = SentenceModules::read(folder.as_ref())?;
+        let kind = kind_of(class, modules.is_declared);
+        if kind.is_language_model() && config.json["is_encoder_decoder"] == true {
             let advice = "`kintok extend` adds tokens to its tokenizer alone";
             return Err(Error::in_file(
                 name,
@@ -148,20 +133,29 @@ impl Model {
         let rows = config.get("vocab_size").as_u64().map_or(tokenizer.vocab_size(), |size| size as usize);
         check_fit(name, tokenizer.tokenizer(), rows)?;
         let weights = Weights::open(folder.as_ref(), &files, rows, config.has_other_size(rows))?;
-        Ok(Self { path: config_path.with_file_name(""), folder, files, kind, config, tokenizer, weights })
+        Ok(Self {
+            path: config_path.with_file_name(""),
+            folder,
+            files,
+            kind,
+            modules,
+            config,
+            tokenizer,
+            weights,
+        })
     }
 }
 
 fn check_fit(name: &Path, tokenizer: &Tokenizer, rows: usize) -> Result<()> {
     let tokens = tokenizer.vocab_size();
-    // Gemma's tokenizer has a special token for images, for which its text models have no row.
+    // Gemma's tokenizer has a special token for images, for which its text models have no embedding.
     let special_past_end =
         tokenizer.added_tokens().iter().filter(|token| token.special && token.id as usize >= rows);
     if tokens - special_past_end.take(1).count() > rows || tokens + MOST_PADDING.min(tokens) < rows {
         let advice = "put the model's own tokenizer in its folder";
         return Err(Error::in_file(
             name,
-            format!("its tokenizer has {tokens} tokens, and its table {rows} rows; {advice}"),
+            format!("its tokenizer has {tokens} tokens, and its embedding matrix {rows} rows; {advice}"),
         ));
     }
     Ok(())

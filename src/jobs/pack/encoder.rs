@@ -10,11 +10,11 @@ use super::{BLOCK_BYTES, PackOptions};
 use crate::grouping::Shard;
 use crate::tokenizer::{EncodeOptions, GroupedTokenizer};
 
-pub struct Encoder<'a> {
+pub struct DocumentEncoder<'a> {
     pub tokenizer: &'a GroupedTokenizer,
     pub start_id: Option<u32>,
     pub end_id: u32,
-    /// The numbers that a position takes in a document: its id, and for CoBPE a value for each slot.
+    /// The number of integers per position: the token id, and for CoBPE one value for each modifier slot.
     pub width: usize,
     switch: Option<Switch>,
     is_mixed: bool,
@@ -23,14 +23,14 @@ pub struct Encoder<'a> {
     seed: u64,
 }
 
-/// What is known of a document besides its ids.
+/// A document's metadata.
 pub struct Facts {
     pub bytes: u64,
     pub swapped_words: u64,
     pub is_validation: bool,
-    /// Its text before any swaps, if it may be repeated with others.
+    /// The text before code-switching, kept if the document may be repeated with different swaps.
     pub original: Option<String>,
-    /// Where it ends in its block.
+    /// The document's end offset in its block.
     end: usize,
 }
 
@@ -49,7 +49,7 @@ impl Block {
     }
 }
 
-impl<'a> Encoder<'a> {
+impl<'a> DocumentEncoder<'a> {
     pub fn new(
         tokenizer: &'a GroupedTokenizer,
         sources: &[Named<'_>],
@@ -94,7 +94,7 @@ impl<'a> Encoder<'a> {
         let mut block =
             Block { source, bytes: 0, numbers: Vec::with_capacity(BLOCK_BYTES / 2), facts: Vec::new() };
         for (number, text) in (first..).zip(texts).filter(|&(number, _)| self.shard.holds(number)) {
-            // The text alone decides, so that no copy of a validation document is trained on.
+            // The split is a hash of the text, so that no copy of a validation document is trained on.
             let is_validation = self.validation.is_some_and(|share| {
                 Random::new(xxh3_64_with_seed(text.as_bytes(), self.seed)).unit() < share
             });
@@ -121,7 +121,7 @@ impl<'a> Encoder<'a> {
         Ok(block)
     }
 
-    /// The run's copy of this `number`, with swaps of its own.
+    /// Encodes repetition `number` of a document, with freshly drawn code-switching.
     pub fn copy(&self, text: &str, source: usize, number: u64) -> Result<Vec<u32>> {
         let mut random = Random::for_item(self.seed, &[u64::MAX, number]);
         let switched = self.switch.as_ref().map(|switch| switch.apply(text, source, &mut random).text);

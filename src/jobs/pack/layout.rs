@@ -10,7 +10,7 @@ use kintok_corpus::Source;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::encoder::{Encoder, Facts};
+use super::encoder::{DocumentEncoder, Facts};
 use super::{FORMAT_VERSION, PackOptions, Packed, PackedSource, megatron, npy};
 
 /// Which files hold the ids.
@@ -32,7 +32,7 @@ pub(super) trait Writer: Send {
     fn finish(self: Box<Self>) -> Result<Vec<OutputFile>>;
 }
 
-/// What a layout has opened.
+/// The open output files of a layout.
 pub(super) struct Opened<'a> {
     pub writer: Box<dyn Writer + 'a>,
     pub arrays: BTreeMap<&'static str, PathBuf>,
@@ -52,7 +52,8 @@ fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The metadata of an earlier run to the same prefix, or null. Any other file there is someone's work.
+/// The metadata of an earlier run with the same prefix, or null. Any other file at that path is an error, since
+/// it may be the user's.
 fn earlier_metadata(path: &Path) -> Result<Value> {
     if !path.is_file() {
         return Ok(Value::Null);
@@ -82,7 +83,7 @@ fn lists(metadata: &Value, path: &Path) -> bool {
 impl<'a> Split<'a> {
     pub fn create(
         prefix: &Path,
-        encoder: &Encoder<'a>,
+        encoder: &DocumentEncoder<'a>,
         sources: &[Source],
         options: &PackOptions,
         inputs: &[PathBuf],
@@ -140,7 +141,7 @@ impl<'a> Split<'a> {
         self.writer.write(document)
     }
 
-    /// The files that an earlier run to the same prefix set aside.
+    /// The validation files of an earlier run with the same prefix.
     pub fn earlier_validation_files(&self) -> Vec<PathBuf> {
         let Some(earlier) = self.earlier.get("validation") else { return Vec::new() };
         let prefix = self.metadata.with_extension("validation");
@@ -152,12 +153,14 @@ impl<'a> Split<'a> {
 
     /// Adds the finished files to `files`, and to `stale` those of an earlier run that they do not replace.
     pub fn finish(self, files: &mut Vec<OutputFile>, stale: &mut Vec<PathBuf>) -> Result<Packed> {
-        let (own, mut description) = (json!(self.packed), OutputFile::create(&self.metadata)?);
-        description.write(format!("{own:#}\n").as_bytes())?;
+        let (metadata, mut description) = (json!(self.packed), OutputFile::create(&self.metadata)?);
+        description.write(format!("{metadata:#}\n").as_bytes())?;
         files.extend(self.writer.finish()?);
         files.push(description);
         let prefix = self.metadata.with_extension("");
-        stale.extend(possible_files(&prefix).filter(|path| lists(&self.earlier, path) && !lists(&own, path)));
+        stale.extend(
+            possible_files(&prefix).filter(|path| lists(&self.earlier, path) && !lists(&metadata, path)),
+        );
         Ok(self.packed)
     }
 }

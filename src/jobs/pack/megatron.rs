@@ -34,7 +34,8 @@ struct Dataset {
     ids: OutputFile,
     index: OutputFile,
     number: Number,
-    /// Each document's first byte. That list follows the lengths, so it has to wait.
+    /// Each document's byte offset. The index stores these after all the lengths, so they wait in a temporary
+    /// file.
     starts: Spill,
     documents: u64,
     bytes: u64,
@@ -55,7 +56,7 @@ pub fn open<'a>(prefix: &Path, tokenizer: &GroupedTokenizer, with_pairs: bool) -
         bytes: 0,
         scratch: Vec::new(),
     };
-    // This holds the header's place until the count is known.
+    // A placeholder for the header, which is rewritten once the count is known.
     dataset.index.write(&header(dataset.number, 0))?;
     Ok(Opened { writer: Box::new(dataset), arrays: [("ids", ids)].into(), bounds: index })
 }

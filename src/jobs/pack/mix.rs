@@ -1,5 +1,5 @@
-//! Giving each source its share of the tokens. No document is left out for that: the source that has the most
-//! for its share is used once, and the others are repeated.
+//! Mixes sources to given shares of the tokens, by upsampling only. The source that is largest relative to its
+//! share is used once, and the others are repeated.
 
 use std::path::Path;
 use std::str::FromStr;
@@ -8,11 +8,12 @@ use kintok_base::error::{Error, Result, fail};
 use kintok_corpus::Source;
 use serde::{Deserialize, Serialize};
 
-use super::encoder::Encoder;
+use super::encoder::DocumentEncoder;
 use super::spill::Spill;
 use super::{PackOptions, PackedSource};
 
-/// More than this is a slip of the hand, and would fill the disk.
+/// A source is never repeated more often than this. Such a request is almost surely a mistake, and would fill the
+/// disk.
 const MAX_REPETITIONS: f64 = 1000.0;
 
 /// A source's share of the tokens, written as `0.3` or `FILE=0.3`. Shares need not add up to 1.
@@ -22,7 +23,7 @@ const MAX_REPETITIONS: f64 = 1000.0;
 pub struct Weight {
     /// The source's path or file name. Weights without one go to the sources in order.
     pub source: Option<String>,
-    /// Its share.
+    /// The source's share of the tokens.
     pub share: f64,
 }
 
@@ -50,7 +51,7 @@ impl TryFrom<String> for Weight {
 
 pub(super) enum Mix {
     Shares(Vec<f64>),
-    /// Each source's share is its tokens to this power.
+    /// Each source's share is proportional to its number of tokens raised to this power.
     Power(f64),
 }
 
@@ -119,10 +120,11 @@ impl Mix {
     }
 }
 
-/// Under this key waits the text of the next document, as characters.
+/// A record with this key holds the next document's text, as characters.
 const ORIGINAL: u64 = u64::MAX;
 
-/// Keeps a document until the mix is known, with its `original` text if its copies are to get swaps of their own.
+/// Stores a document until the sources' sizes are known. `original` is its text, if each repetition is to be
+/// code-switched separately.
 pub(super) fn hold(
     waiting: &mut Spill,
     source: usize,
@@ -139,10 +141,10 @@ pub(super) fn hold(
 pub(super) fn repeat(
     waiting: Spill,
     repetitions: &[f64],
-    encoder: &Encoder<'_>,
+    encoder: &DocumentEncoder<'_>,
     mut visit: impl FnMut(usize, &[u32]) -> Result<()>,
 ) -> Result<()> {
-    // Carrying over what is owed makes a fraction come out right to within one document.
+    // Carrying the fractional part forward makes each source's total correct to within one document.
     let mut owed = vec![0.0; repetitions.len()];
     let mut next_original = None;
     let mut copies = 0;

@@ -1,7 +1,7 @@
-//! Documents in, a training run's arrays out.
+//! Tokenizes documents into the arrays that a training run reads.
 //!
-//! Each document is encoded once. It then goes to the validation files, or through the mix and the shuffle to
-//! the training files. Whatever has to wait does so on disk, so memory does not grow with the text.
+//! Each document is encoded once. It then goes to the validation files, or through mixing and shuffling to the
+//! training files. All buffering is on disk, so memory does not grow with the text.
 
 mod encoder;
 mod layout;
@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 use crate::grouping::Shard;
 use crate::parallel::ordered_map;
 use crate::tokenizer::GroupedTokenizer;
-use encoder::{Block, Encoder};
+use encoder::{Block, DocumentEncoder};
 use layout::Split;
 use mix::Mix;
 use shuffle::Shuffle;
@@ -60,7 +60,8 @@ pub struct PackOptions {
     /// The sources' shares of the tokens, in order or as FILE=SHARE; small sources are repeated
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub weights: Vec<Weight>,
-    /// Give each source its share to the power ALPHA, from 0 (all alike) to 1 (as they are)
+    /// Sample each source in proportion to its size to the power ALPHA, from 0 (equal shares) to 1 (natural
+    /// shares)
     #[arg(long, value_name = "ALPHA")]
     pub balance: Option<f64>,
     /// Write the documents in a random order [default: yes with --weights or --balance, else no]
@@ -69,7 +70,7 @@ pub struct PackOptions {
     /// Set this share of the documents aside, under PREFIX.validation
     #[arg(long, value_name = "SHARE")]
     pub validation: Option<f64>,
-    /// Swap this share of the words that --lexicon lists for their translations
+    /// Code-switching: replace this share of the words that --lexicon lists with their translations
     #[arg(long, value_name = "RATE")]
     pub switch: Option<f64>,
     /// Words and their translations, the best first, as `kintok lexicon` prints them; repeat it for more languages
@@ -98,9 +99,9 @@ fn shard_from_numbers<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Resu
 #[non_exhaustive]
 pub struct Packed {
     format_version: u32,
-    /// The number of documents, repeated ones each time.
+    /// The number of documents, counting repetitions.
     pub documents: u64,
-    /// The bytes of their text, each counted once.
+    /// The bytes of text, without repetitions.
     pub bytes: u64,
     /// The length of each array, end tokens included.
     pub tokens: u64,
@@ -120,29 +121,30 @@ pub struct Packed {
     pub arrays: BTreeMap<&'static str, String>,
     /// The file that says where the documents start.
     pub bounds: String,
-    /// What each source gave.
+    /// The contribution of each source.
     pub sources: Vec<PackedSource>,
     /// What was set aside for validation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation: Option<Box<Packed>>,
 }
 
-/// One source's part of what was packed.
+/// One source's contribution to the arrays.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct PackedSource {
-    /// Its path.
+    /// The source's path.
     pub source: String,
-    /// Its tokens, each counted once.
+    /// The source's tokens, without repetitions.
     pub own_tokens: u64,
-    /// Its tokens in the arrays, with repetition.
+    /// The source's tokens in the arrays, counting repetitions.
     pub tokens: u64,
-    /// Its words that were swapped for a translation, each counted once.
+    /// The number of words that were replaced by a translation, without repetitions.
     pub swapped_words: u64,
 }
 
 impl PackOptions {
-    /// A source's copies must not stand back to back.
+    /// Whether to shuffle. It is the default when sources are repeated, so that a document's copies are not
+    /// adjacent.
     fn shuffles(&self) -> bool {
         self.shuffle.unwrap_or(!self.weights.is_empty() || self.balance.is_some())
     }
@@ -166,7 +168,7 @@ impl PackOptions {
     }
 }
 
-/// The training documents' last stretch: through the shuffle, if there is one, into the files.
+/// The last stage for training documents: the optional shuffle, and then the files.
 struct Training<'a> {
     split: Split<'a>,
     shuffle: Option<Shuffle>,
@@ -182,18 +184,20 @@ impl Training<'_> {
     }
 }
 
-/// Takes the encoded documents in the order that they were read.
+/// Routes each encoded document to validation or to training, in input order.
 struct Router<'a> {
     training: Training<'a>,
     validation: Option<Split<'a>>,
-    /// With a mix, documents wait here, since its repetitions follow from the sizes of all sources.
+    /// When mixing, documents wait here until the sizes of all sources determine the repetitions.
     waiting: Option<Spill>,
 }
 
 impl Router<'_> {
     fn take(&mut self, block: &Block) -> Result<()> {
         for (facts, document) in block.documents() {
-            if let Some(validation) = self.validation.as_mut().filter(|_| facts.is_validation) {
+            if facts.is_validation
+                && let Some(validation) = self.validation.as_mut()
+            {
                 validation.count_original(block.source, facts, document);
                 validation.count(block.source, document);
                 validation.write(document)?;
@@ -211,7 +215,7 @@ impl Router<'_> {
 
 fn encode_sources(
     sources: &[Source],
-    encoder: &Encoder<'_>,
+    encoder: &DocumentEncoder<'_>,
     options: &PackOptions,
     router: &mut Router<'_>,
     progress: &Progress,
@@ -257,12 +261,12 @@ pub fn run(
     options.check()?;
     let prefix = prefix.as_ref();
     let mix = Mix::new(sources, options)?;
-    // This also opens each file, since a mistake in the last must not show only after hours.
+    // Open every file now, so that a mistake in the last one is not found after hours of work.
     let mut named = Vec::new();
     for source in sources {
         named.push((source, Documents::language_of(source, &options.read)?));
     }
-    let encoder = Encoder::new(tokenizer, &named, options, progress)?;
+    let encoder = DocumentEncoder::new(tokenizer, &named, options, progress)?;
     let inputs: Vec<PathBuf> = sources.iter().chain(&options.lexicon).flat_map(Source::files).collect();
     let open = |prefix: &Path| Split::create(prefix, &encoder, sources, options, &inputs);
     let validation_prefix = prefix.with_added_extension("validation");
@@ -292,13 +296,13 @@ pub fn run(
 
     let (mut files, mut stale) = (Vec::new(), Vec::new());
     if let Some(validation) = validation {
-        // Another shard may have drawn some.
+        // An empty validation set is an error, except in a shard, since other shards may have drawn documents.
         if validation.packed.documents == 0 && options.shard.is_none() {
             fail!(Invalid, "no document was drawn for validation; raise `validation`");
         }
         split.packed.validation = Some(Box::new(validation.finish(&mut files, &mut stale)?));
     } else {
-        // Their documents may now be in training.
+        // Remove an earlier run's validation files, whose documents may now be in the training set.
         stale.extend(split.earlier_validation_files());
     }
     let packed = split.finish(&mut files, &mut stale)?;

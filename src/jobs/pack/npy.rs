@@ -17,7 +17,7 @@ const HEADER_BYTES: usize = 128;
 /// Ids and groups take two bytes even in a tiny vocabulary, so that programs can count on `uint16`.
 const PAST_ONE_BYTE: usize = 257;
 
-/// Replaces `bytes` with `values`, each `width` bytes wide.
+/// Replaces the content of `bytes` with `values`, each written in `width` bytes.
 pub fn narrow(values: impl Iterator<Item = u32>, width: usize, bytes: &mut Vec<u8>) {
     bytes.clear();
     match width {
@@ -27,7 +27,7 @@ pub fn narrow(values: impl Iterator<Item = u32>, width: usize, bytes: &mut Vec<u
     }
 }
 
-/// The bytes of the smallest type that holds `0..count`.
+/// The size in bytes of the smallest unsigned type that holds `0..count`.
 fn width_for(count: usize) -> usize {
     [1, 2].into_iter().find(|width| count <= 1 << (8 * width)).unwrap_or(4)
 }

@@ -1,7 +1,7 @@
-//! A shuffle in bounded memory: each document draws a random key, and they are sorted by it on disk.
+//! An external-memory shuffle: each document gets a random key, and an MSD radix sort on disk orders them by it.
 //!
-//! The first bits of its key deal a document into a pile. A pile that is too large for memory is dealt again by
-//! the next bits. The order is that of the keys alone, so it does not depend on the limits below.
+//! The top bits of the key select a bucket file. A bucket that does not fit in memory is split again by the next
+//! bits. The final order depends only on the keys, and not on the limits below.
 
 use std::path::{Path, PathBuf};
 
@@ -10,65 +10,65 @@ use kintok_base::random::Random;
 
 use super::spill::Spill;
 
-/// 64 piles at a time stay far below the usual limit of open files.
-const BITS_A_DEAL: u32 = 6;
+/// The key bits used per pass. The 64 buckets stay far below the usual limit on open files.
+const BITS_PER_PASS: u32 = 6;
 const MAX_BYTES_IN_MEMORY: u64 = 2 << 20;
 
 pub struct Shuffle {
     random: Random,
-    piles: Piles,
+    buckets: Piles,
 }
 
 impl Shuffle {
     pub fn new(seed: u64, prefix: &Path) -> Result<Self> {
-        Ok(Self { random: Random::new(seed), piles: Piles::new(prefix, 0)? })
+        Ok(Self { random: Random::new(seed), buckets: Piles::new(prefix, 0)? })
     }
 
     pub fn push(&mut self, document: &[u32]) -> Result<()> {
-        self.piles.push(self.random.bits(), document)
+        self.buckets.push(self.random.bits(), document)
     }
 
     pub fn drain(self, visit: &mut dyn FnMut(&[u32]) -> Result<()>) -> Result<()> {
-        self.piles.drain(MAX_BYTES_IN_MEMORY, visit)
+        self.buckets.drain(MAX_BYTES_IN_MEMORY, visit)
     }
 }
 
 struct Piles {
-    piles: Vec<Spill>,
-    /// How many first bits all these keys have in common.
+    buckets: Vec<Spill>,
+    /// The number of top bits that all keys here have in common.
     shared_bits: u32,
     prefix: PathBuf,
 }
 
 impl Piles {
     fn new(prefix: &Path, shared_bits: u32) -> Result<Self> {
-        let piles = (0..1 << BITS_A_DEAL).map(|_| Spill::beside(prefix)).collect::<Result<_>>()?;
-        Ok(Self { piles, shared_bits, prefix: prefix.to_owned() })
+        let buckets = (0..1 << BITS_PER_PASS).map(|_| Spill::beside(prefix)).collect::<Result<_>>()?;
+        Ok(Self { buckets, shared_bits, prefix: prefix.to_owned() })
     }
 
     fn push(&mut self, key: u64, document: &[u32]) -> Result<()> {
-        let pile = (key << self.shared_bits) >> (u64::BITS - BITS_A_DEAL);
-        self.piles[pile as usize].push(key, document)
+        let bucket = (key << self.shared_bits) >> (u64::BITS - BITS_PER_PASS);
+        self.buckets[bucket as usize].push(key, document)
     }
 
     fn drain(self, max_bytes: u64, visit: &mut dyn FnMut(&[u32]) -> Result<()>) -> Result<()> {
-        for pile in self.piles {
-            // No two keys are equal, so dealing ends at the latest with one document in each pile.
-            if pile.bytes > max_bytes && pile.documents > 1 {
-                let mut smaller = Self::new(&self.prefix, self.shared_bits + BITS_A_DEAL)?;
-                pile.drain(|key, document| smaller.push(key, document))?;
+        for bucket in self.buckets {
+            // Keys are distinct, so the recursion ends with at most one document per bucket.
+            if bucket.bytes > max_bytes && bucket.documents > 1 {
+                let mut smaller = Self::new(&self.prefix, self.shared_bits + BITS_PER_PASS)?;
+                bucket.drain(|key, document| smaller.push(key, document))?;
                 smaller.drain(max_bytes, visit)?;
             } else {
-                drain_sorted(pile, visit)?;
+                drain_sorted(bucket, visit)?;
             }
         }
         Ok(())
     }
 }
 
-fn drain_sorted(pile: Spill, visit: &mut dyn FnMut(&[u32]) -> Result<()>) -> Result<()> {
+fn drain_sorted(bucket: Spill, visit: &mut dyn FnMut(&[u32]) -> Result<()>) -> Result<()> {
     let mut documents = Vec::new();
-    pile.drain(|key, document| {
+    bucket.drain(|key, document| {
         documents.push((key, document.to_vec()));
         Ok(())
     })?;
@@ -92,7 +92,7 @@ mod tests {
                 order.push(document[0]);
                 Ok(())
             };
-            shuffle.piles.drain(max_bytes, &mut note).unwrap();
+            shuffle.buckets.drain(max_bytes, &mut note).unwrap();
             assert_eq!(order, Vec::from_iter(expected.iter().map(|&(_, number)| number)));
         }
     }

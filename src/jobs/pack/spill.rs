@@ -1,4 +1,4 @@
-//! Encoded documents that wait on disk.
+//! Temporary on-disk storage for encoded documents.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
@@ -8,7 +8,7 @@ use kintok_base::error::{Error, Result};
 
 use super::npy::narrow;
 
-/// A file of documents, each under a key. It has no name, so it is gone however the process ends.
+/// A temporary file of keyed documents. It is unlinked, so it disappears however the process ends.
 pub struct Spill {
     file: BufWriter<File>,
     prefix: PathBuf,
@@ -18,7 +18,8 @@ pub struct Spill {
 }
 
 impl Spill {
-    /// On the disk that the output goes to, since the system's temporary folder is often small, or is memory.
+    /// Creates the file on the output's disk, since the system's temporary folder is often small or held in
+    /// memory.
     pub fn beside(prefix: &Path) -> Result<Self> {
         let prefix = std::path::absolute(prefix).map_err(Error::io(prefix))?;
         let file = tempfile::tempfile_in(prefix.with_file_name("")).map_err(Error::io(&prefix))?;

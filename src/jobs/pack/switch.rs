@@ -1,4 +1,5 @@
-//! Mixed text: words are swapped for their translations, so that a model meets those in the same contexts.
+//! Code-switching augmentation: replaces words with their translations, so that a model sees both in the same
+//! contexts.
 
 use std::ops::Range;
 
@@ -9,26 +10,27 @@ use kintok_base::text::{is_letter, is_unspaced, word_spans};
 use kintok_corpus::{PairList, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::words::spelling::{
-    Casing, is_apostrophe, is_in_word, may_be_letter, unicode_spans, with_edge_marks,
-};
+use crate::segmenter::Segmenter;
+use crate::words::spelling::{Casing, is_apostrophe, is_in_word, may_be_letter, with_edge_marks};
 
-/// A translation that kintok learned is likely right if it has this share of the links of one of its two words.
+/// An entry of a learned lexicon is used if either of its two conditional probabilities reaches this.
 const LIKELY: f32 = 0.5;
-/// It must also have this share of the links of the word that it replaces.
+/// P(translation | word) must also reach this.
 const LEAST_SHARE: f32 = 0.1;
 
 pub struct Switch {
     rate: f64,
     lexicons: Vec<Lexicon>,
-    /// What joins the parts of one word: a hyphen, and any other mark that a lexicon has inside its words.
+    /// The characters that can occur inside a word: the hyphen, and any other mark that the lexicon's words
+    /// contain.
     joiners: FxHashSet<char>,
 }
 
 struct Lexicon {
-    /// Whether it is for each source. English "a" is a French word too, which must not be swapped in French text.
+    /// For each source, whether this lexicon applies. English "a" is also French, and must not be replaced in
+    /// French text.
     applies: Vec<bool>,
-    /// Of the words that it swaps, and of their translations.
+    /// The case rules of the words' language and of the translations' language.
     casings: [Casing; 2],
     /// The best translation of each folded word.
     best: FxHashMap<String, String>,
@@ -37,7 +39,7 @@ struct Lexicon {
 /// A source of documents, with its language if that is named.
 pub type Named<'a> = (&'a Source, Option<String>);
 
-/// Turns the list round, and keeps each word's best translation first.
+/// Swaps the list's two columns, and sorts it so that each word's best translation is first.
 fn reverse(list: &mut PairList) {
     list.languages.iter_mut().for_each(|languages| languages.reverse());
     for entry in &mut list.entries {
@@ -47,7 +49,7 @@ fn reverse(list: &mut PairList) {
     list.entries.sort_by(|a, b| b.shares.unwrap_or([1.0; 2])[0].total_cmp(&a.shares.unwrap_or([1.0; 2])[0]));
 }
 
-/// Which of the `sources` the list is for. It is turned round if only its second language has any.
+/// Finds the `sources` that the list applies to. It is reversed if only its second language has a source.
 fn match_up(list: &mut PairList, sources: &[Named<'_>]) -> Result<Vec<bool>> {
     let unclear = |source: &Source| {
         let advice = "name the languages, as in words.tsv:en,fr and text.txt:en";
@@ -88,8 +90,9 @@ impl Lexicon {
         let mut best = FxHashMap::default();
         for (word, entry) in first_listed {
             let translation = entry.words[1].trim();
-            let is_likely =
-                entry.shares.is_none_or(|[own, other]| own >= LEAST_SHARE && own.max(other) >= LIKELY);
+            let is_likely = entry
+                .shares
+                .is_none_or(|[forward, other]| forward >= LEAST_SHARE && forward.max(other) >= LIKELY);
             if is_likely && word != casings[1].fold(translation) {
                 best.insert(word, translation.to_owned());
             }
@@ -157,10 +160,10 @@ impl Switch {
         self.lexicons.iter().any(|lexicon| lexicon.applies[source])
     }
 
-    /// The words in a run without spaces, each from its first letter to its last.
+    /// Finds the words in a stretch of text that has no spaces, each from its first letter to its last.
     fn words(&self, run: &str) -> Vec<Range<usize>> {
         if run.contains(is_unspaced) {
-            let spans = unicode_spans(run).into_iter();
+            let spans = Segmenter::Unicode.spans(run).into_iter();
             return spans
                 .filter(|span| run[span.clone()].contains(is_letter) && !is_address(&run[span.clone()]))
                 .collect();
@@ -169,7 +172,7 @@ impl Switch {
         if is_address(run) {
             return words;
         }
-        for (at, letter) in run.char_indices().filter(|&(_, own)| is_in_word(own)) {
+        for (at, letter) in run.char_indices().filter(|&(_, character)| is_in_word(character)) {
             let is_joined = |word: &&mut Range<usize>| {
                 let mut gap = run[word.end..at].chars();
                 gap.next().is_none_or(|mark| is_apostrophe(mark) || self.joiners.contains(&mark))
@@ -201,7 +204,7 @@ impl Switch {
         switched
     }
 
-    /// The swap by one of the lexicons that list the word, or none if it is to stay.
+    /// Decides at random whether to replace a word, and if so picks one of the lexicons that list it.
     fn draw(
         &self,
         text: &str,

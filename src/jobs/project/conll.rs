@@ -7,18 +7,18 @@ use kintok_corpus::Lines;
 
 use crate::words::Span;
 
-/// One sentence. Its spans count its own tokens.
+/// One labelled sentence. Its spans are indices into its tokens.
 #[derive(Default)]
 pub struct Labelled {
-    /// Each with the number of its line.
+    /// Each token, with its line number.
     pub tokens: Vec<(String, u64)>,
     pub spans: Vec<Span>,
-    /// Whether the last token's span may go on.
+    /// Whether the next token may continue the last span.
     is_open: bool,
 }
 
 impl Labelled {
-    /// Takes the tags of IO, IOB1, IOB2, BIOES and BILOU.
+    /// Adds a token. Its tag may follow the IO, IOB1, IOB2, BIOES or BILOU scheme.
     fn push(&mut self, token: &str, tag: &str, line: u64) {
         let at = self.tokens.len();
         self.tokens.push((token.to_owned(), line));
@@ -41,7 +41,7 @@ impl Labelled {
 /// The sentences of a file, one at a time.
 pub struct Conll {
     pub lines: Lines,
-    /// Whether a tab parts the columns.
+    /// Whether the columns are separated by tabs.
     pub has_tabs: bool,
 }
 
@@ -81,7 +81,7 @@ impl Conll {
     }
 }
 
-/// The IOB2 tag of each of so many `words`.
+/// The IOB2 tags of a sentence of `words` words.
 pub fn tags(spans: &[Span], words: usize) -> Vec<String> {
     let mut tags = vec!["O".to_owned(); words];
     for Span { words, label } in spans {

@@ -1,4 +1,4 @@
-//! Carrying the labels of a CoNLL file to the translations of its sentences.
+//! Annotation projection: transfers the labels of a CoNLL file to the translations of its sentences.
 
 mod conll;
 
@@ -13,13 +13,13 @@ use serde::Serialize;
 use crate::words::{AlignedPair, Projection, Span, WordAligner};
 use conll::{Conll, Labelled};
 
-/// The labels of the first sentences of a corpus's first pairs.
+/// The labels of a CoNLL file, matched to the first side of a corpus's leading pairs.
 pub struct Labels {
     /// For each pair up to the last that is labelled: the bytes and the label of each span.
     spans: Vec<Vec<(Range<usize>, String)>>,
-    /// Whether the file's tokens are just the words between the sentences' spaces.
+    /// Whether the file's tokens are exactly the sentences' space-separated words.
     pub are_tokenized: bool,
-    /// What parts the file's columns.
+    /// The file's column separator.
     pub separator: char,
 }
 
@@ -31,9 +31,9 @@ pub struct Projected<'a> {
     pub pair: usize,
     /// The translation's words.
     pub words: Vec<&'a str>,
-    /// The IOB2 tag of each.
+    /// The IOB2 tag of each word.
     pub tags: Vec<String>,
-    /// The spans that those mark, and the ones that were lost.
+    /// The projected spans, and those that could not be projected.
     #[serde(flatten)]
     pub projection: Projection,
 }
@@ -57,15 +57,15 @@ fn locate(sentence: &Labelled, text: &str, file: &str) -> Result<Vec<Range<usize
         }
         places.push(start..at);
     }
-    match sentence.tokens.last().filter(|_| has_text(&text[at..])) {
-        Some((_, line)) => Err(mismatch(*line, "the labels end here".into(), at)),
-        None => Ok(places),
+    match sentence.tokens.last() {
+        Some((_, line)) if has_text(&text[at..]) => Err(mismatch(*line, "the labels end here".into(), at)),
+        _ => Ok(places),
     }
 }
 
 impl Labels {
-    /// Reads the CoNLL file at `path`, and checks it against `corpus`. A pair whose first side is empty has no
-    /// sentence in it, and pairs after its last sentence only serve to learn from.
+    /// Reads the CoNLL file at `path`, and checks it against `corpus`. A pair with an empty first side has no
+    /// sentence in the file. Pairs after the file's last sentence are used only to train the aligner.
     pub fn read(path: &Path, corpus: &Corpus) -> Result<Self> {
         let mut file = Conll::open(path)?;
         let mut labels = Self { spans: Vec::new(), are_tokenized: true, separator: ' ' };
@@ -120,10 +120,10 @@ pub fn run<E: From<Error>>(
 ) -> Result<(), E> {
     let mut all = labels.spans.iter().enumerate();
     aligner.for_each(corpus, |pair| {
-        let Some((number, spans)) = all.next().filter(|_| !pair.spans[0].is_empty() && !pair.is_dropped)
-        else {
+        let Some((number, spans)) = all.next() else { return Ok(()) };
+        if pair.spans[0].is_empty() || pair.is_dropped {
             return Ok(());
-        };
+        }
         let spans =
             spans.iter().map(|(bytes, label)| Span { words: words_at(&pair, bytes), label: label.clone() });
         let projection = pair.project(&Vec::from_iter(spans.filter(|span| !span.words.is_empty())))?;

@@ -34,10 +34,11 @@ pub struct TokenizerConfig {
     /// The number of tokens, reserved ones included; a regex tokenizer's default is 30000
     #[arg(long, value_name = "N", default_value_t = Algorithm::default().default_size())]
     pub vocab_size: usize,
-    /// Keep this tokenizer, ids unchanged, and only group it; any link counts that it has are added to
+    /// Group this existing tokenizer instead of training one; its ids stay, and any link counts that it has are
+    /// added to
     #[arg(long, value_name = "NAME_OR_FOLDER", conflicts_with = "vocab_size")]
     pub tokenizer: Option<PathBuf>,
-    /// The reserved tokens, and what transformers is told.
+    /// The reserved tokens, and the settings that are saved for transformers.
     #[command(flatten)]
     #[serde(flatten)]
     pub folder: FolderOptions,
@@ -99,9 +100,9 @@ impl TokenizerConfig {
         self.learner().map(drop)
     }
 
-    /// For a run without pairs.
+    /// Refuses the linking settings, which have no effect in a run without pairs.
     pub(super) fn refuse_linking(&self) -> Result<()> {
-        // These two still choose the split and make groups.
+        // These two are allowed: `classic` also chooses the pre-tokenizer, and word lists can form groups.
         let linking = CountOptions { classic: false, lists: ListOptions::default(), ..self.linking.clone() };
         let when = "without `pairs`, since nothing is linked";
         settings::refuse_changed(&AlignerConfig { model: None, ..linking.aligner.clone() }, when)?;

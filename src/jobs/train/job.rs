@@ -92,7 +92,8 @@ impl Job {
         inputs
     }
 
-    /// Makes the cheap checks first: that the sources open, then that the `trainer`'s aligner loads. Then reads all.
+    /// Reads the corpus. It first checks that all sources open and that the `trainer`'s aligner loads, since
+    /// those fail quickly.
     pub fn read(&self, trainer: &Trainer, progress: &Progress) -> Result<Corpus> {
         self.read_for(&trainer.context, progress)
     }
@@ -107,7 +108,7 @@ impl Job {
             Documents::open(source, &text_options, &Progress::default())?;
         }
         if self.config.linking.links.is_none() && !self.sources.is_empty() {
-            // Of a source that is not read yet, only its aligner is known.
+            // The sources have not been read yet, so these placeholders hold only their aligner settings.
             let parts = self.sources.iter().map(|source| Part {
                 pairs: vec![[0, 1]],
                 aligner: source.aligner.clone(),

@@ -14,7 +14,7 @@ use kintok_corpus::Corpus;
 use kintok_vocab::Tokenizer;
 
 use crate::context::Context;
-use crate::counting::{Checkpoint, Counter, Destination, Known, Plan};
+use crate::counting::{AlreadyCounted, Checkpoint, Counter, Destination, Plan};
 use crate::eval::Reach;
 use crate::grouping::{LinkCounts, Rule, Shard};
 use crate::tokenizer::{FolderOptions, GroupedTokenizer};
@@ -23,15 +23,16 @@ pub use config::TokenizerConfig;
 pub use job::Job;
 pub use trainer::Trainer;
 
-/// So many chunks from all over a source show how it writes its accents.
+/// The number of chunks, spread over a source, that are checked for mixed Unicode normal forms.
 const CHUNKS_CHECKED: usize = 8;
 
-/// What a run made.
+/// The result of a training run.
 #[non_exhaustive]
 pub struct Trained {
     /// The tokenizer, with its groups and link counts.
     pub tokenizer: GroupedTokenizer,
-    /// For a run with a destination: each language's reach on pairs that were held back, if there are enough.
+    /// Each language's reach on held-out pairs. It is measured only if the run has a destination and enough
+    /// pairs.
     pub reach: Vec<Reach>,
 }
 
@@ -45,7 +46,7 @@ pub fn run(
     let progress = &context.progress;
     let options = &config.linking;
 
-    // What can fail quickly goes before what takes long.
+    // Do the quick checks before the slow work.
     config.validate()?;
     if !corpus.has_pair_sources() {
         config.refuse_linking()?;
@@ -55,8 +56,9 @@ pub fn run(
 
     let existing = config.tokenizer.as_ref().map(|name| open_existing(name, progress)).transpose()?;
     let mut earlier_counts = existing.as_ref().map(GroupedTokenizer::counts).transpose()?.flatten();
-    let known = Known::compare(corpus, earlier_counts.as_mut().unwrap_or(&mut LinkCounts::default()))?;
-    if known.skips_any() {
+    let counted_before =
+        AlreadyCounted::compare(corpus, earlier_counts.as_mut().unwrap_or(&mut LinkCounts::default()))?;
+    if counted_before.skips_any() {
         progress.note("pairs that the tokenizer has counted before are left out");
     }
 
@@ -72,7 +74,8 @@ pub fn run(
     let mut checkpoint = Checkpoint::beside(destination, progress)?;
     let mut reach = Vec::new();
     if corpus.has_pair_sources() || !lists.is_empty() {
-        let plan = Plan::fit(corpus, tokenizer.tokenizer(), options, &linkers, &lists, known, progress)?;
+        let plan =
+            Plan::fit(corpus, tokenizer.tokenizer(), options, &linkers, &lists, counted_before, progress)?;
         let (mut counts, counter) = match &context.cluster {
             Some(cluster) => (Arc::new(plan.count_on(cluster.as_ref(), corpus, progress)?), None),
             None => {
@@ -81,7 +84,7 @@ pub fn run(
             }
         };
 
-        // A folder that was trained before keeps its evidence, so a new language joins the groups of the others.
+        // A tokenizer that was grouped before keeps its counts, so that a new language joins the existing groups.
         let old_numbers = earlier_counts.is_some().then(|| tokenizer.grouping().clone());
         if let Some(mut earlier) = earlier_counts {
             if earlier.pairs() > 0 {
@@ -99,7 +102,7 @@ pub fn run(
         if let Some(counter) = counter
             && destination.is_some()
         {
-            reach = counter.reach_when_held_back(corpus, &counts, &tokenizer)?;
+            reach = counter.held_out_reach(corpus, &counts, &tokenizer)?;
         }
     }
 
@@ -110,7 +113,7 @@ pub fn run(
     Ok(Trained { tokenizer, reach })
 }
 
-/// A folder or a Hub model comes with its groups and counts. One file alone starts afresh.
+/// Opens an existing tokenizer. A folder or Hub model brings its groups and counts, and a single file does not.
 fn open_existing(name: &Path, progress: &Progress) -> Result<GroupedTokenizer> {
     if !name.is_file() {
         return GroupedTokenizer::open(name, progress);
@@ -136,7 +139,7 @@ fn learn_vocabulary(
     Ok(tokenizer)
 }
 
-/// The default tokenizer restores every text exactly, so it cannot join the two forms unasked.
+/// Warns if the text mixes NFC and NFD. The default tokenizer is lossless, so it cannot normalise them unasked.
 fn warn_of_mixed_forms(corpus: &Corpus, progress: &Progress) -> Result<()> {
     let mut has_composed = false;
     let mut decomposed = None;

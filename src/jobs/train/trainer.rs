@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::tokenizer::GroupedTokenizer;
 use crate::traits::{Aligner, Linker};
 
-/// A [`TokenizerConfig`] that has been checked, with what the caller lends the job.
+/// A validated [`TokenizerConfig`], with the caller's aligner and progress callback.
 ///
 /// ```
 /// use kintok::{Corpus, Progress, ReadOptions, Source, TokenizerConfig, Trainer};

@@ -1,4 +1,4 @@
-//! Linking tokens whose vectors lie close.
+//! Alignment by contextual embeddings: links the tokens whose vectors are most similar.
 
 pub(super) mod vectors;
 
@@ -17,10 +17,11 @@ use crate::aligners::{AlignerConfig, VectorSettings};
 use crate::traits::{Aligner, Batch, BatchLimits, Encoding, Linked, Linker, Sentence, encode_checked};
 use vectors::Vectors;
 
-/// The vectors of at most so many batches wait to be used again.
+/// The most batches whose embeddings are cached for reuse.
 const MOST_KEPT: usize = 4;
 
-/// The vectors of batches that a model was weighed on, so that it need not run on them twice.
+/// Embeddings of the batches on which a model's trust was estimated, cached so that linking need not compute them
+/// again.
 pub(crate) type KeptVectors = Mutex<HashMap<String, Arc<Embedded>>>;
 
 /// A [`Linker`] over any [`Aligner`].
@@ -32,7 +33,8 @@ pub struct EmbeddingLinker {
     kept: Arc<KeptVectors>,
 }
 
-/// About how many pieces a sentence has. Unspaced text has few words but many pieces.
+/// An estimate of a sentence's length in the model's tokens. Text without spaces has few words, so its bytes
+/// count too.
 fn length(sentence: &Sentence<'_>) -> usize {
     sentence.tokens.len().max(sentence.text.len() / 6)
 }
@@ -46,7 +48,8 @@ impl EmbeddingLinker {
         Self { aligner, limits, settings, links_pieces: false, kept: Arc::default() }
     }
 
-    /// Links the aligner's own pieces and lifts the links to the tokens, which suits whole words.
+    /// Links the model's own subword pieces, and then links two tokens if any of their pieces are linked. This
+    /// works better than mean pooling when the tokens are whole words.
     pub fn linking_pieces(self) -> Self {
         Self { links_pieces: true, ..self }
     }
@@ -59,7 +62,7 @@ impl EmbeddingLinker {
         self.links_pieces
     }
 
-    /// Deals the sentences' indices into calls. Those of like length share one, so little is padding.
+    /// Groups the sentences' indices into calls of the model, by similar length so as to minimise padding.
     fn plan_calls(&self, sentences: &[&Sentence<'_>]) -> Vec<Vec<usize>> {
         let mut order: Vec<usize> = (0..sentences.len()).collect();
         order.sort_by_key(|&index| Reverse(length(sentences[index])));
@@ -98,7 +101,7 @@ impl EmbeddingLinker {
         Ok(all)
     }
 
-    /// A token's vector is the mean of the pieces that overlap it.
+    /// Mean pooling: a token's vector is the mean of the model's pieces whose spans overlap it.
     fn pool(&self, Sentence { text, tokens, .. }: &Sentence<'_>, encoding: &Encoding, row: usize) -> Vectors {
         let keeps_spaces = self.settings.keeps_spaces;
         let spans = tokens
@@ -128,7 +131,7 @@ impl EmbeddingLinker {
         vectors
     }
 
-    /// The vectors of a batch. If they are `needed_again`, they are kept until then.
+    /// The embeddings of a batch. If they are `needed_again`, they are cached until the next call for that batch.
     pub(super) fn embed_batch(&self, batch: &Batch<'_>, needed_again: bool) -> Result<Arc<Embedded>> {
         let kept = || self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         if !needed_again && kept().is_empty() {
@@ -145,7 +148,7 @@ impl EmbeddingLinker {
         Ok(embedded)
     }
 
-    /// A sentence that repeats is encoded once.
+    /// Embeds a batch, running the model once for each distinct sentence.
     fn embed_distinct(&self, batch: &Batch<'_>) -> Result<Embedded> {
         let mut distinct = IndexMap::new();
         let places =
@@ -166,7 +169,7 @@ impl EmbeddingLinker {
 
 pub(crate) struct Embedded {
     distinct: Vec<Vectors>,
-    /// Where each sentence's vectors are.
+    /// For each sentence of the batch, its index in `distinct`.
     places: Vec<usize>,
 }
 
@@ -197,7 +200,8 @@ impl Linker for EmbeddingLinker {
         format!("{} {:?}", self.aligner.fingerprint(), (self.limits, self.settings, self.links_pieces))
     }
 
-    /// Two batches let tokenizing and linking overlap with encoding. The calls within one fill the cores.
+    /// With two batches in flight, one is tokenized or linked while the model encodes the other. A single batch
+    /// has enough model calls to use every core.
     fn concurrency(&self) -> usize {
         if self.limits.concurrent { 2 } else { 1 }
     }

@@ -1,21 +1,21 @@
-//! One sentence's vectors, and how those of two become links.
+//! The token embeddings of a sentence, and the rules that turn two sentences' embeddings into links.
 
 use std::ops::Range;
 
 use crate::aligners::config::LinkRule;
-use crate::linking::stretches;
+use crate::linking::windows;
 use crate::simd::{dot, normalise, softmax, widest};
 use crate::traits::Link;
 
-/// A sentence with more vectors than this is compared in stretches.
-const LONGEST_STRETCH: usize = 2048;
+/// A pair with more vectors than this on a side is compared in windows along its diagonal.
+const LONGEST_WINDOW: usize = 2048;
 
 /// A sentence's vectors, and the token that each belongs to.
 #[derive(Clone, Default)]
 pub struct Vectors {
     pub dim: usize,
     values: Vec<f32>,
-    /// In rising order.
+    /// The position of the token that each vector belongs to, in ascending order.
     pub owners: Vec<usize>,
 }
 
@@ -40,10 +40,10 @@ impl Vectors {
         self.owners.push(owner);
     }
 
-    /// Takes off what the whole sentence shares, which is mostly its language, and scales to length 1.
+    /// Subtracts the sentence's mean vector, which mostly encodes its language, and normalises to unit length.
     pub fn centre(&mut self) {
         let mut mean = vec![0.0; self.dim];
-        // One more in the divisor leaves something of a sentence's only token.
+        // Dividing by n + 1 keeps the vector of a one-token sentence from becoming zero.
         let share = 1.0 / (self.owners.len() + 1) as f32;
         for vector in self.values.chunks(self.dim) {
             for (mean, value) in mean.iter_mut().zip(vector) {
@@ -62,13 +62,13 @@ impl Vectors {
         self.values.chunks_mut(self.dim.max(1))
     }
 
-    /// Where the vectors of these `tokens` are.
+    /// The indices of the vectors that belong to `tokens`.
     fn places(&self, tokens: &Range<usize>) -> Range<usize> {
         let before = |token: usize| self.owners.partition_point(|&owner| owner < token);
         before(tokens.start)..before(tokens.end)
     }
 
-    /// A copy of the vectors of `tokens`, which keep their numbers.
+    /// A copy with only the vectors of `tokens`. Their token positions do not change.
     pub fn only(&self, tokens: &Range<usize>) -> Self {
         let places = self.places(tokens);
         let values = self.values[places.start * self.dim..places.end * self.dim].to_vec();
@@ -100,26 +100,27 @@ fn products(first: &Vectors, rows: &Range<usize>, second: &Vectors, columns: &Ra
     products
 }
 
-/// For each two tokens of `spans`, the cosine of their closest two vectors, row by row. A token without a vector
-/// gets 0, which says nothing.
+/// The row-major matrix of cosines between the tokens in `spans`. For tokens with several vectors it is the
+/// highest cosine, and for a token with none it is 0.
 pub fn cosines(first: &Vectors, second: &Vectors, spans: &[Range<usize>; 2]) -> Vec<f32> {
     let [rows, columns] = [first.places(&spans[0]), second.places(&spans[1])];
     let mut cosines = vec![f32::MIN; spans[0].len() * spans[1].len()];
-    // Row by row, since one long word may have many pieces.
-    for row in rows.filter(|_| !columns.is_empty()) {
-        let own = &mut cosines[(first.owners[row] - spans[0].start) * spans[1].len()..];
+    // One row at a time, to bound memory when a long word has many pieces.
+    let rows = if columns.is_empty() { 0..0 } else { rows };
+    for row in rows {
+        let row_cosines = &mut cosines[(first.owners[row] - spans[0].start) * spans[1].len()..];
         for (product, owner) in products(first, &(row..row + 1), second, &columns)
             .into_iter()
             .zip(&second.owners[columns.clone()])
         {
-            let cosine = &mut own[owner - spans[1].start];
+            let cosine = &mut row_cosines[owner - spans[1].start];
             *cosine = cosine.max(product);
         }
     }
     cosines.into_iter().map(|cosine| if cosine == f32::MIN { 0.0 } else { cosine }).collect()
 }
 
-/// Leaves only the first of the highest scores.
+/// Sets every score to 0 except the highest. The first wins a tie.
 fn keep_best(scores: &mut [f32]) {
     let best = (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b]));
     for (at, score) in scores.iter_mut().enumerate() {
@@ -132,7 +133,7 @@ fn keep_best(scores: &mut [f32]) {
 /// Links the tokens whose vectors pass `threshold` under `rule` in both directions.
 pub fn link(first: &Vectors, second: &Vectors, rule: LinkRule, threshold: f32) -> Vec<Link> {
     let mut links = Vec::new();
-    for [rows, columns] in stretches([first.owners.len(), second.owners.len()], LONGEST_STRETCH) {
+    for [rows, columns] in windows([first.owners.len(), second.owners.len()], LONGEST_WINDOW) {
         let (height, width) = (rows.len(), columns.len());
         let mut forward = products(first, &rows, second, &columns);
         let mut backward: Vec<f32> =
@@ -152,7 +153,7 @@ pub fn link(first: &Vectors, second: &Vectors, rule: LinkRule, threshold: f32) -
             }
         }
     }
-    // Several pieces of two words may be linked, and the surest speaks for them.
+    // Two words may be linked through several pieces. Keep the most confident link.
     Link::tidy(&mut links);
     links
 }

@@ -1,5 +1,12 @@
-//! A linear map of a model's vectors, fitted to one language pair. It shrinks the directions in which words differ
-//! most from their translations, since those hold such things as place and grammar, and little of the meaning.
+//! Partial whitening of a model's embeddings for one language pair.
+//!
+//! The directions in which words differ most from their translations encode position and grammar rather than
+//! meaning. They are the top principal components u_k of the differences between confidently linked words, with
+//! variances σ_k². Each is scaled down to the smallest of those variances before cosines are taken:
+//!
+//! ```text
+//! v' = normalise(v − Σ_k (1 − σ_min / σ_k) (v · u_k) u_k)
+//! ```
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,20 +19,20 @@ use crate::linking::embedding::vectors::Vectors;
 use crate::simd::{dot, normalise, widest};
 use crate::traits::Link;
 
-/// One direction in so many is shrunk.
+/// The number of principal components is the embedding dimension divided by this.
 const DIRECTIONS_APART: usize = 12;
-/// With fewer links, the directions would be chance. More would change little.
+/// With fewer links than this the components would be noise, and more than `MOST_LINKS` change little.
 const FEWEST_LINKS: usize = 500;
 const MOST_LINKS: usize = 5000;
-/// The share of the mean variance that each direction is taken to have besides its own.
+/// Shrinkage: this share of the mean variance is added to every σ_k².
 const SMOOTHING: f32 = 0.3;
 const ITERATIONS: usize = 12;
 
-/// Directions at right angles, each with the share of a vector's part along it that is taken off.
+/// The orthonormal components u_k, each with its factor 1 − σ_min / σ_k.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Damping(Vec<(Vec<f32>, f32)>);
 
-/// Takes `share` of the part along `direction` off `vector`.
+/// Subtracts from `vector` this `share` of its projection on `direction`.
 #[inline(always)]
 fn shrink(vector: &mut [f32], direction: &[f32], share: f32) {
     let along = share * dot(vector, direction);
@@ -50,9 +57,9 @@ fn times(matrix: &[Vec<f32>], vector: &[f32]) -> Vec<f32> {
 impl Damping {
     pub const NONE: Self = Self(Vec::new());
 
-    /// The result has the vectors of `tokens`, and may lack the others.
+    /// Applies the map to the vectors of `tokens`. The result may lack the other tokens' vectors.
     pub fn apply<'a>(&self, vectors: &'a Vectors, tokens: &Range<usize>) -> Cow<'a, Vectors> {
-        // One that was saved may be for a model that has changed since.
+        // A saved map is ignored if the model's dimension has changed since it was fitted.
         if self.0.is_empty() || self.0.iter().any(|(direction, _)| direction.len() != vectors.dim) {
             return Cow::Borrowed(vectors);
         }
@@ -72,7 +79,7 @@ impl Damping {
     }
 }
 
-/// For each dimension, how the vectors of each sure link differ in it.
+/// The differences between the vectors of confidently linked words, stored as one column per dimension.
 #[derive(Default)]
 pub struct Differences(Vec<Vec<f32>>);
 
@@ -81,7 +88,7 @@ impl Differences {
         self.0.first().map_or(0, Vec::len)
     }
 
-    /// Adds the closest two pieces of the linked words.
+    /// Adds the difference between the two most similar pieces of the linked words.
     pub fn add(&mut self, [first, second]: [&Vectors; 2], link: &Link) {
         let pieces = first
             .of_token(link.first)
@@ -106,15 +113,17 @@ impl Differences {
         let floor = SMOOTHING * (0..dim).map(|at| scatter[at][at]).sum::<f32>() / dim as f32;
         let directions = main_directions(&scatter, dim / DIRECTIONS_APART);
 
-        // Each is shrunk until it varies no more than the least of them.
-        let variances = Vec::from_iter(directions.iter().map(|own| dot(own, &times(&scatter, own)) + floor));
+        // Scale each component until its variance equals the smallest of them.
+        let variances = Vec::from_iter(
+            directions.iter().map(|direction| dot(direction, &times(&scatter, direction)) + floor),
+        );
         let least = variances.iter().copied().fold(f32::MAX, f32::min);
         let shares = variances.iter().map(|variance| 1.0 - (least / variance).sqrt());
         Damping(directions.into_iter().zip(shares).filter(|&(_, share)| share > 0.0).collect())
     }
 }
 
-/// The `count` directions that `scatter` stretches most, by orthogonal iteration.
+/// The top `count` eigenvectors of `scatter`, by orthogonal iteration.
 fn main_directions(scatter: &[Vec<f32>], count: usize) -> Vec<Vec<f32>> {
     let mut random = Random::new(0);
     let mut directions: Vec<Vec<f32>> =

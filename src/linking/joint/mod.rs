@@ -1,5 +1,8 @@
-//! One run with what others know, the corpus's own words, and word order. Each of those others, an adviser, has a say
-//! only as far as the corpus shows that it knows the language pair.
+//! Joint alignment: the statistical aligner, with the output of external aligners as its prior.
+//!
+//! An external aligner is a neural model, which gives similarities, or a plugin, which gives links. The scores of
+//! several are averaged with their trust as weights. [`trust`] estimates that trust for each language pair, and
+//! `statistical/prior.rs` has the formula by which the average changes the HMM's emissions.
 
 mod damping;
 mod probe;
@@ -13,18 +16,23 @@ use kintok_base::files;
 use rustc_hash::FxHashMap;
 
 use super::embedding::{Embedded, vectors};
-use super::statistical::{Opinion, Prior};
+use super::statistical::{ExternalScores, LinkPrior};
 use super::{EmbeddingLinker, StatisticalLinker, link_checked};
 use crate::traits::{Batch, Link, Linked, Linker, Pair};
 
 pub(crate) use probe::Probe;
-pub(crate) use trust::{Weight, weigh};
+pub(crate) use trust::{Calibration, calibrate};
 
-/// What a cosine loses for each step that it is below the best of either of its two tokens.
-const RIVALRY: f32 = 0.6;
+/// The weight β of the hubness correction in [`correct_for_hubness`].
+const HUBNESS_PENALTY: f32 = 0.6;
 
-/// Some tokens are close to many others. So each cosine is lowered by how far it is behind its rivals.
-fn against_rivals(mut cosines: Vec<f32>, columns: usize) -> Vec<f32> {
+/// Corrects for hubness, the tendency of some tokens to be close to many others. Each cosine is lowered by how
+/// far it is behind the best of its row and of its column:
+///
+/// ```text
+/// s'(i,j) = s(i,j) − β (max_k s(i,k) + max_k s(k,j) − 2 s(i,j))
+/// ```
+fn correct_for_hubness(mut cosines: Vec<f32>, columns: usize) -> Vec<f32> {
     let mut column_bests = vec![f32::MIN; columns];
     for row in cosines.chunks(columns) {
         for (best, &cosine) in column_bests.iter_mut().zip(row) {
@@ -34,43 +42,43 @@ fn against_rivals(mut cosines: Vec<f32>, columns: usize) -> Vec<f32> {
     for row in cosines.chunks_mut(columns) {
         let row_best = row.iter().copied().fold(f32::MIN, f32::max);
         for (cosine, column_best) in row.iter_mut().zip(&column_bests) {
-            *cosine -= RIVALRY * (row_best + column_best - 2.0 * *cosine);
+            *cosine -= HUBNESS_PENALTY * (row_best + column_best - 2.0 * *cosine);
         }
     }
     cosines
 }
 
-/// The languages of `pair`, the lower first.
+/// The indices of the two languages of `pair`, in ascending order.
 fn languages_of(batch: &Batch<'_>, pair: &Pair) -> [usize; 2] {
     let [first, second] = batch.sides(pair).map(|sentence| sentence.language);
     [first.min(second), first.max(second)]
 }
 
-/// A model or another aligner.
-pub(crate) enum Adviser {
+/// An aligner other than the statistical one: a model that gives vectors, or a linker that gives links.
+pub(crate) enum ExternalAligner {
     Vectors(EmbeddingLinker),
     Links(Arc<dyn Linker>),
 }
 
-/// What an adviser makes of one batch.
-enum Advice {
+/// What an external aligner computes for one batch.
+enum ExternalOutput {
     Vectors(Arc<Embedded>),
-    /// By the pair's number.
+    /// The links of each pair, keyed by the pair's number.
     Links(FxHashMap<u64, Vec<Link>>),
 }
 
-impl Adviser {
-    fn advise(&self, batch: &Batch<'_>, needed_again: bool) -> Result<Advice> {
+impl ExternalAligner {
+    fn run(&self, batch: &Batch<'_>, needed_again: bool) -> Result<ExternalOutput> {
         Ok(match self {
-            Self::Vectors(model) => Advice::Vectors(model.embed_batch(batch, needed_again)?),
+            Self::Vectors(model) => ExternalOutput::Vectors(model.embed_batch(batch, needed_again)?),
             Self::Links(linker) => {
                 let numbers = batch.pairs.iter().map(|pair| pair.number);
-                Advice::Links(numbers.zip(link_checked(linker.as_ref(), batch)?.links).collect())
+                ExternalOutput::Links(numbers.zip(link_checked(linker.as_ref(), batch)?.links).collect())
             }
         })
     }
 
-    /// The adviser as it would link alone.
+    /// The external aligner as a linker in its own right, without the statistical aligner.
     pub fn into_linker(self) -> Arc<dyn Linker> {
         match self {
             Self::Vectors(model) => Arc::new(model),
@@ -86,15 +94,15 @@ impl Adviser {
     }
 }
 
-impl Advice {
-    /// Its number for each two tokens of `spans`, row by row.
-    fn on(&self, pair: &Pair, spans: &[Range<usize>; 2], weight: &Weight) -> Vec<f32> {
+impl ExternalOutput {
+    /// The row-major matrix of similarities or link confidences between the tokens in `spans`.
+    fn on(&self, pair: &Pair, spans: &[Range<usize>; 2], calibration: &Calibration) -> Vec<f32> {
         let [rows, columns] = spans;
         match self {
             Self::Vectors(embedded) => {
                 let [first, second] =
-                    [0, 1].map(|side| weight.damping.apply(embedded.of(pair.sides[side]), &spans[side]));
-                against_rivals(vectors::cosines(&first, &second, spans), columns.len())
+                    [0, 1].map(|side| calibration.damping.apply(embedded.of(pair.sides[side]), &spans[side]));
+                correct_for_hubness(vectors::cosines(&first, &second, spans), columns.len())
             }
             Self::Links(links) => {
                 let mut confidences = vec![0.0; rows.len() * columns.len()];
@@ -110,61 +118,69 @@ impl Advice {
     }
 }
 
-/// All the advice on one batch, each with its adviser's weights. It is all of one kind.
-struct Council<'a> {
+/// The external aligners' output for one batch, each with its calibrations. Either all are vectors, or all are
+/// links.
+struct AlignmentPrior<'a> {
     batch: &'a Batch<'a>,
-    advice: Vec<(&'a Advice, &'a [Weight])>,
+    output: Vec<(&'a ExternalOutput, &'a [Calibration])>,
 }
 
-impl Prior for Council<'_> {
-    fn opinion(&self, pair: &Pair, spans: [Range<usize>; 2]) -> Option<Opinion> {
+impl LinkPrior for AlignmentPrior<'_> {
+    fn scores(&self, pair: &Pair, spans: [Range<usize>; 2]) -> Option<ExternalScores> {
         let languages = languages_of(self.batch, pair);
-        let weighed =
-            self.advice.iter().map(|&(advice, weights)| (advice, Weight::among(weights, languages)));
-        let trusted = Vec::from_iter(weighed.filter(|(_, weight)| weight.trust > 0.0));
-        let trust = trusted.iter().map(|(_, weight)| weight.trust).reduce(f32::max)?;
+        let calibrated = self
+            .output
+            .iter()
+            .map(|&(output, calibrations)| (output, Calibration::among(calibrations, languages)));
+        let trusted = Vec::from_iter(calibrated.filter(|(_, calibration)| calibration.trust > 0.0));
+        let trust = trusted.iter().map(|(_, calibration)| calibration.trust).reduce(f32::max)?;
 
-        let total: f32 = trusted.iter().map(|(_, weight)| weight.trust).sum();
+        let total: f32 = trusted.iter().map(|(_, calibration)| calibration.trust).sum();
         let mut mean = vec![0.0; spans[0].len() * spans[1].len()];
-        for (advice, weight) in &trusted {
-            for (mean, own) in mean.iter_mut().zip(advice.on(pair, &spans, weight)) {
-                *mean += own * (weight.trust / total);
+        for (output, calibration) in &trusted {
+            for (mean, score) in mean.iter_mut().zip(output.on(pair, &spans, calibration)) {
+                *mean += score * (calibration.trust / total);
             }
         }
         Some(match trusted[0].0 {
-            Advice::Vectors(_) => Opinion::Similarities { similarities: mean, trust },
-            Advice::Links(_) => Opinion::Links { confidences: mean, trust },
+            ExternalOutput::Vectors(_) => ExternalScores::Similarities { similarities: mean, trust },
+            ExternalOutput::Links(_) => ExternalScores::Links { confidences: mean, trust },
         })
     }
 }
 
-/// The statistical aligner, with its advisers and their weights.
+/// The statistical aligner, with the external aligners that form its prior and their calibrations.
 pub(crate) struct JointLinker {
     pub statistical: StatisticalLinker,
-    pub advisers: Vec<(Adviser, Vec<Weight>)>,
+    pub externals: Vec<(ExternalAligner, Vec<Calibration>)>,
 }
 
 impl Linker for JointLinker {
     fn link(&self, batch: &Batch<'_>) -> Result<Linked> {
-        let mut advice = Vec::new();
-        for (adviser, weights) in &self.advisers {
-            // A model that would have no say is not even run.
-            if batch.pairs.iter().any(|pair| Weight::among(weights, languages_of(batch, pair)).trust > 0.0) {
-                advice.push((adviser.advise(batch, false)?, weights.as_slice()));
+        let mut output = Vec::new();
+        for (external, calibrations) in &self.externals {
+            // A model with no trust in any language pair of this batch is not run.
+            if batch
+                .pairs
+                .iter()
+                .any(|pair| Calibration::among(calibrations, languages_of(batch, pair)).trust > 0.0)
+            {
+                output.push((external.run(batch, false)?, calibrations.as_slice()));
             }
         }
-        let advice = advice.iter().map(|(advice, weights)| (advice, *weights)).collect();
-        Ok(self.statistical.link_all(batch, Some(&Council { batch, advice })))
+        let output = output.iter().map(|(output, calibrations)| (output, *calibrations)).collect();
+        Ok(self.statistical.link_all(batch, Some(&AlignmentPrior { batch, output })))
     }
 
     fn fingerprint(&self) -> String {
-        let advisers = self.advisers.iter();
-        let advisers = advisers
-            .map(|(adviser, weights)| (adviser.linker().fingerprint(), files::hash(files::to_json(weights))));
-        format!("{} {:?}", self.statistical.fingerprint(), Vec::from_iter(advisers))
+        let externals = self.externals.iter();
+        let externals = externals.map(|(external, calibrations)| {
+            (external.linker().fingerprint(), files::hash(files::to_json(calibrations)))
+        });
+        format!("{} {:?}", self.statistical.fingerprint(), Vec::from_iter(externals))
     }
 
     fn concurrency(&self) -> usize {
-        self.advisers.iter().map(|(adviser, _)| adviser.linker().concurrency()).min().unwrap_or(1)
+        self.externals.iter().map(|(external, _)| external.linker().concurrency()).min().unwrap_or(1)
     }
 }

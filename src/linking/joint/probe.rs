@@ -1,4 +1,5 @@
-//! The few pairs that advisers are weighed on. They are kept whole, so that a cluster's workers can be sent them.
+//! The small sample of pairs on which trust is estimated. It owns its text, so that it can be sent to a cluster's
+//! workers.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -43,10 +44,10 @@ impl OwnedBatch {
     }
 
     fn borrow(&self) -> Batch<'_> {
-        let sentences = self.sentences.iter().map(|own| Sentence {
-            text: &own.text,
-            tokens: own.tokens.iter().cloned().map(|(id, span)| Token { id, span }).collect(),
-            language: own.language,
+        let sentences = self.sentences.iter().map(|sentence| Sentence {
+            text: &sentence.text,
+            tokens: sentence.tokens.iter().cloned().map(|(id, span)| Token { id, span }).collect(),
+            language: sentence.language,
         });
         let pairs = self.pairs.iter().map(|&(number, sides)| Pair { number, sides });
         Batch { sentences: sentences.collect(), pairs: pairs.collect() }
@@ -57,10 +58,10 @@ impl OwnedBatch {
 pub(crate) struct Probe(Vec<OwnedBatch>);
 
 impl Probe {
-    /// Draws from the parts of `sample` whose numbers `wants` accepts.
+    /// Draws pairs from the sources of `sample` whose indices `wants` accepts.
     pub fn draw(sample: &dyn Sample, wants: impl Fn(usize) -> bool) -> Result<Self> {
         let (mut probe, mut taken) = (Self::default(), BTreeMap::<[usize; 2], usize>::new());
-        // The start of a file is often unlike the rest: titles, or its shortest sentences.
+        // Start in the middle, since a file often begins with titles or with its shortest sentences.
         let (middle, end) = (sample.batch_count() / 2, sample.batch_count());
         for index in (middle..end).chain(0..middle).filter(|&index| wants(sample.part_of(index))) {
             sample.visit_batch(index, &mut |batch| {

@@ -1,4 +1,11 @@
-//! How far an adviser knows a language pair. It is examined on the translations that the corpus is sure of.
+//! Estimates how far to trust an external aligner in one language pair, without gold links.
+//!
+//! The test items are word pairs that the statistical aligner links consistently. With n such items, of which the
+//! external aligner finds f,
+//!
+//! ```text
+//! recall = (f + 5) / (n + 5)        trust = clamp((recall − 0.55) / (0.70 − 0.55), 0, 1)
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -7,48 +14,50 @@ use kintok_base::text::{bare, is_accent, push_plain};
 use serde::{Deserialize, Serialize};
 
 use super::damping::{Damping, Differences};
-use super::{Advice, Adviser, Council, Probe, languages_of};
+use super::{AlignmentPrior, ExternalAligner, ExternalOutput, Probe, languages_of};
 use crate::linking::embedding::vectors;
 use crate::linking::{LinkRule, StatisticalLinker};
 use crate::traits::{Batch, Link, Pair, Sentence};
 
-/// Two words surely translate each other if they are linked in so many pairs, with this Dice score. One pair's
-/// links may owe all to word order.
+/// A word pair is a test item if it is linked in this many sentence pairs and reaches `SURE_DICE`. A link in a
+/// single sentence pair may be due to word order alone.
 const SURE_PAIRS: usize = 3;
 const SURE_DICE: f32 = 0.4;
-/// Words that start with so many of the same letters may be one name or loan, which any model can match.
+/// Word pairs that share a prefix of this length are not test items. They may be names or loanwords, which any
+/// model can match without knowing the language.
 const SAME_START: usize = 3;
-/// An adviser that finds this share of those translations has no say, and one that finds that share has all of it.
-const IGNORANT: f32 = 0.55;
-const KNOWING: f32 = 0.7;
-/// It starts with so many right answers, so that it is believed where the corpus is too small to examine it.
-const BENEFIT_OF_DOUBT: f32 = 5.0;
-/// A link this sure is one that a damping is fitted to.
+/// Trust is 0 up to this recall, and rises linearly to 1 at `RECALL_FOR_FULL_TRUST`.
+const RECALL_FOR_NO_TRUST: f32 = 0.55;
+const RECALL_FOR_FULL_TRUST: f32 = 0.7;
+/// Pseudo-counts of correct answers, so that an aligner is trusted if the corpus is too small to test it.
+const PRIOR_CORRECT: f32 = 5.0;
+/// The confidence above which a link is used to fit the [`Damping`].
 const SURE_LINK: f32 = 0.7;
 
-/// What was learned about one adviser in one language pair.
+/// What was estimated about one external aligner in one language pair.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Weight {
-    /// The lower first.
+pub(crate) struct Calibration {
+    /// The indices of the two languages, in ascending order.
     pub languages: [usize; 2],
-    /// From 0 to 1.
+    /// The aligner's weight in the prior, from 0 to 1.
     pub trust: f32,
-    /// How many sure translations it was examined on, and the share that it found.
+    /// The number of test items. `found` is the share of them that the aligner links.
     pub examined: usize,
     pub found: f32,
     pub(super) damping: Damping,
 }
 
-impl Weight {
-    /// An adviser that was never examined in these `languages` is believed.
-    pub(super) fn among(weights: &[Self], languages: [usize; 2]) -> &Self {
-        static UNEXAMINED: Weight =
-            Weight { languages: [0; 2], trust: 1.0, examined: 0, found: 0.0, damping: Damping::NONE };
-        weights.iter().find(|weight| weight.languages == languages).unwrap_or(&UNEXAMINED)
+impl Calibration {
+    /// The calibration for `languages`. An aligner that was never tested on them is fully trusted.
+    pub(super) fn among(calibrations: &[Self], languages: [usize; 2]) -> &Self {
+        static UNTESTED: Calibration =
+            Calibration { languages: [0; 2], trust: 1.0, examined: 0, found: 0.0, damping: Damping::NONE };
+        calibrations.iter().find(|calibration| calibration.languages == languages).unwrap_or(&UNTESTED)
     }
 }
 
-/// How often two words were linked by the corpus, in how many pairs, and how often by the adviser too.
+/// For one word pair: its statistical links, the sentence pairs that they are in, and how many of those links the
+/// external aligner has too.
 #[derive(Default)]
 struct Tally {
     links: f32,
@@ -56,15 +65,16 @@ struct Tally {
     found: f32,
 }
 
-/// The examination in one language pair, whose lower language comes first.
+/// The statistics from which trust is estimated for one language pair. The language with the lower index is
+/// first.
 #[derive(Default)]
-struct Exam {
+struct TrustEstimator {
     occurrences: [BTreeMap<String, f32>; 2],
     tallies: BTreeMap<[String; 2], Tally>,
     differences: Differences,
 }
 
-/// Each token as a plain word. One without letters is empty.
+/// Each token in lower case, without accents or punctuation. A token with no letter becomes an empty string.
 fn plain_words(Sentence { text, tokens, .. }: &Sentence<'_>) -> Vec<String> {
     let words = tokens.iter().map(|token| {
         let mut plain = String::new();
@@ -75,13 +85,13 @@ fn plain_words(Sentence { text, tokens, .. }: &Sentence<'_>) -> Vec<String> {
     words.collect()
 }
 
-fn is_fair_question([first, second]: &[String; 2]) -> bool {
+fn is_test_item([first, second]: &[String; 2]) -> bool {
     let start_alike = first.chars().take(SAME_START).eq(second.chars().take(SAME_START));
     !first.is_empty() && !second.is_empty() && !start_alike
 }
 
-impl Exam {
-    fn add(&mut self, batch: &Batch<'_>, pair: &Pair, by_corpus: &[Link], by_adviser: &[Link]) {
+impl TrustEstimator {
+    fn add(&mut self, batch: &Batch<'_>, pair: &Pair, by_corpus: &[Link], by_external: &[Link]) {
         let sentences = batch.sides(pair);
         let order = if sentences[0].language > sentences[1].language { [1, 0] } else { [0, 1] };
         let words = sentences.map(plain_words);
@@ -94,62 +104,69 @@ impl Exam {
         for link in by_corpus.iter().map(ends) {
             let tally = self.tallies.entry(order.map(|side| words[side][link[side]].clone())).or_default();
             tally.links += 1.0;
-            tally.found += f32::from(by_adviser.iter().any(|own| ends(own) == link));
+            tally.found += f32::from(by_external.iter().any(|other| ends(other) == link));
             if tally.pairs.last() != Some(&pair.number) {
                 tally.pairs.push(pair.number);
             }
         }
     }
 
-    fn grade(self, languages: [usize; 2]) -> Weight {
+    fn finish(self, languages: [usize; 2]) -> Calibration {
         let sure = self.tallies.iter().filter(|(words, tally)| {
             let occurrences = self.occurrences[0][&words[0]] + self.occurrences[1][&words[1]];
-            is_fair_question(words)
+            is_test_item(words)
                 && tally.pairs.len() >= SURE_PAIRS
                 && 2.0 * tally.links >= SURE_DICE * occurrences
         });
-        // Each translation counts once, or `and` would decide.
+        // Average over word pairs and not over links, or frequent words such as `and` would dominate.
         let shares = Vec::from_iter(sure.map(|(_, tally)| tally.found / tally.links));
         let (found, examined) = (shares.iter().fold(0.0, |sum, share| sum + share), shares.len());
-        let grade = (found + BENEFIT_OF_DOUBT) / (examined as f32 + BENEFIT_OF_DOUBT);
-        let trust = ((grade - IGNORANT) / (KNOWING - IGNORANT)).clamp(0.0, 1.0);
+        let recall = (found + PRIOR_CORRECT) / (examined as f32 + PRIOR_CORRECT);
+        let trust =
+            ((recall - RECALL_FOR_NO_TRUST) / (RECALL_FOR_FULL_TRUST - RECALL_FOR_NO_TRUST)).clamp(0.0, 1.0);
         let damping = if trust > 0.0 { self.differences.damping() } else { Damping::NONE };
-        Weight { languages, trust, examined, found: found / examined.max(1) as f32, damping }
+        Calibration { languages, trust, examined, found: found / examined.max(1) as f32, damping }
     }
 }
 
-/// The weight of `adviser` in each language pair of `probe`.
-pub(crate) fn weigh(
-    adviser: &Adviser,
+/// Estimates the trust and the damping of `external` in each language pair of `probe`.
+pub(crate) fn calibrate(
+    external: &ExternalAligner,
     statistical: &StatisticalLinker,
     probe: &Probe,
-) -> Result<Vec<Weight>> {
-    let mut exams = BTreeMap::<[usize; 2], Exam>::new();
+) -> Result<Vec<Calibration>> {
+    let mut estimators = BTreeMap::<[usize; 2], TrustEstimator>::new();
     for batch in &Vec::from_iter(probe.batches()) {
-        let advice = adviser.advise(batch, true)?;
+        let output = external.run(batch, true)?;
         for (pair, by_corpus) in batch.pairs.iter().zip(statistical.link_all(batch, None).links) {
-            let by_adviser = match &advice {
-                Advice::Links(links) => links[&pair.number].clone(),
-                Advice::Vectors(embedded) => {
+            let by_external = match &output {
+                ExternalOutput::Links(links) => links[&pair.number].clone(),
+                ExternalOutput::Vectors(embedded) => {
                     let [first, second] = pair.sides.map(|side| embedded.of(side));
                     vectors::link(first, second, LinkRule::Cosine, 0.0)
                 }
             };
-            exams.entry(languages_of(batch, pair)).or_default().add(batch, pair, &by_corpus, &by_adviser);
+            estimators.entry(languages_of(batch, pair)).or_default().add(
+                batch,
+                pair,
+                &by_corpus,
+                &by_external,
+            );
         }
 
-        // Groups come from many links, so only single word links are worth a damping's time.
-        if let (Adviser::Vectors(model), Advice::Vectors(embedded)) = (adviser, &advice)
+        // Damping is fitted only for word links. Groups sum many links, so it would not repay its time there.
+        if let (ExternalAligner::Vectors(model), ExternalOutput::Vectors(embedded)) = (external, &output)
             && model.links_pieces()
         {
-            let jointly = statistical.link_all(batch, Some(&Council { batch, advice: vec![(&advice, &[])] }));
+            let jointly =
+                statistical.link_all(batch, Some(&AlignmentPrior { batch, output: vec![(&output, &[])] }));
             for (pair, links) in batch.pairs.iter().zip(jointly.links) {
-                let exam = exams.entry(languages_of(batch, pair)).or_default();
+                let estimator = estimators.entry(languages_of(batch, pair)).or_default();
                 for link in links.iter().filter(|link| link.confidence > SURE_LINK) {
-                    exam.differences.add(pair.sides.map(|side| embedded.of(side)), link);
+                    estimator.differences.add(pair.sides.map(|side| embedded.of(side)), link);
                 }
             }
         }
     }
-    Ok(exams.into_iter().map(|(languages, exam)| exam.grade(languages)).collect())
+    Ok(estimators.into_iter().map(|(languages, estimator)| estimator.finish(languages)).collect())
 }

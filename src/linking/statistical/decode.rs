@@ -1,25 +1,25 @@
-//! From the two directions' posteriors to links.
+//! Decoding and symmetrisation: turns the posteriors of the two directions into links.
 
 use std::collections::BTreeSet;
 
 use super::model::Workspace;
 use crate::aligners::config::Symmetrize;
 
-/// The geometric mean of the two directions' posteriors that makes a link.
+/// Two words are linked if the geometric mean of their two posteriors is above this.
 const THRESHOLD: f32 = 0.4;
-/// What a word must be sure of, to be linked to one that prefers its neighbour.
+/// The posterior that an unlinked word needs, in its own direction alone, to share its neighbour's link.
 const ONE_SIDED: f32 = 0.7;
 
 type Cells = BTreeSet<[usize; 2]>;
 
-/// Each word of `side` with the word that it chose, unless it is likelier to have none.
+/// Links each word of `side` to the word with its highest posterior, unless NULL has a higher one.
 fn choices(workspace: &Workspace, side: usize) -> Cells {
     let (trellis, others, mut chosen) =
         (&workspace.trellises[side], workspace.lengths()[1 - side], Cells::new());
-    for (step, &unlinked) in trellis.unlinked.iter().enumerate() {
+    for (step, &null) in trellis.null.iter().enumerate() {
         let posteriors = trellis.posteriors[step * trellis.width + 1..][..others].iter().enumerate();
         if let Some((other, _)) =
-            posteriors.max_by(|a, b| a.1.total_cmp(b.1)).filter(|&(_, &best)| best > unlinked)
+            posteriors.max_by(|a, b| a.1.total_cmp(b.1)).filter(|&(_, &best)| best > null)
         {
             chosen.insert(if side == 0 { [step, other] } else { [other, step] });
         }
@@ -27,8 +27,8 @@ fn choices(workspace: &Workspace, side: usize) -> Cells {
     chosen
 }
 
-/// Koehn, Och and Marcu's heuristic: start from what both directions chose, add neighbours from either that
-/// link a new word, and last any choice between two words that have no link.
+/// The grow-diag-final-and heuristic of Koehn, Och and Marcu. It starts from the intersection, adds neighbouring
+/// links from the union that cover a new word, and finally adds any link of the union between two unlinked words.
 fn grow_diagonally(forward: &Cells, reverse: &Cells, lengths: [usize; 2]) -> Cells {
     let (mut links, mut is_linked) = (forward & reverse, lengths.map(|length| vec![false; length]));
     for &[row, column] in &links {
@@ -54,7 +54,7 @@ fn grow_diagonally(forward: &Cells, reverse: &Cells, lengths: [usize; 2]) -> Cel
     links
 }
 
-/// The links under `method`. In the forward direction each word of `target`, a side, chooses one of the other.
+/// The links under `method`. In the forward direction, each word of the side `target` has at most one link.
 pub fn symmetrized(workspace: &Workspace, method: Symmetrize, target: usize) -> Vec<[usize; 2]> {
     let (forward, reverse) = (choices(workspace, target), choices(workspace, 1 - target));
     Vec::from_iter(match method {
@@ -73,8 +73,8 @@ pub fn agreed(workspace: &Workspace) -> Vec<[usize; 2]> {
     links
 }
 
-/// Those, and their neighbours without a link that are sure of the same word. One word may stand for several,
-/// but can choose only one of them.
+/// The agreed links, extended to unlinked neighbours that are confident of the same word. This recovers
+/// one-to-many links, which the direction with the single word cannot express.
 pub fn one_to_several(workspace: &Workspace) -> Vec<[usize; 2]> {
     let mut links = agreed(workspace);
     let mut is_linked = workspace.lengths().map(|length| vec![false; length]);

@@ -1,26 +1,33 @@
-//! From what a pass has counted to the probabilities of the next.
+//! The M-step of EM: turns expected counts into probabilities.
+//!
+//! ```text
+//! t(f|e) = d(c(e,f)) / (Σ_f' c(e,f') + RESERVE)        d(c) = c (c + 0.02) / (c + 0.02 + DISCOUNT)
+//! ```
+//!
+//! c is the expected number of links, plus `SAME_SPELLING` if the two words have the same key. The discount d
+//! acts as a sparse prior, and is applied only in the HMM's iterations.
 
 use super::hmm::JUMPS;
-use super::model::Pass;
+use super::model::Iteration;
 use super::table::{Entry, FLOOR, Learned};
 
-/// Counts are summed as integers in these units, so that the order of addition cannot matter.
+/// Counts are fixed-point integers with this scale, so that their sum does not depend on the thread count.
 pub const UNIT: f32 = 1_048_576.0;
-/// The prior probability that a word has no translation.
-pub const UNLINKED: f32 = 0.15;
-/// The sparse prior: counts well below this nearly vanish.
+/// The prior probability that a word is aligned to NULL, that is, has no translation.
+pub const NULL_PRIOR: f32 = 0.15;
+/// The strength of the sparse prior. Counts well below it are discounted almost to 0.
 const DISCOUNT: f32 = 2.5;
-/// Added to each word's total, so that a rare word cannot claim whatever stands near it.
+/// Added to each word's total count, so that a rare word does not collect links to every word near it.
 const RESERVE: f32 = 3.0;
-/// Added to the count of two words that are spelled alike.
+/// Pseudo-counts for two words that have the same key, such as a name that is copied.
 const SAME_SPELLING: f32 = 2.0;
-/// An entry is dropped if neither of its words is likelier than this given the other.
+/// An entry is pruned if both of its conditional probabilities are below this.
 const LEAST_KEPT: f32 = 1e-5;
 
-/// What one pass expects in one view, in [`UNIT`]s.
+/// The expected counts of one iteration in one view, in [`UNIT`]s.
 pub struct Counts {
     pub links: Vec<u64>,
-    pub unlinked: [Vec<u64>; 2],
+    pub null: [Vec<u64>; 2],
     pub jumps: [[u64; JUMPS]; 2],
 }
 
@@ -28,13 +35,13 @@ impl Counts {
     pub fn new(learned: &Learned) -> Self {
         Self {
             links: vec![0; learned.entries.len()],
-            unlinked: learned.keys.each_ref().map(|keys| vec![0; keys.len()]),
+            null: learned.keys.each_ref().map(|keys| vec![0; keys.len()]),
             jumps: [[0; JUMPS]; 2],
         }
     }
 
     fn lists(&mut self) -> [&mut [u64]; 4] {
-        let [first, second] = &mut self.unlinked;
+        let [first, second] = &mut self.null;
         [&mut self.links, first, second, self.jumps.as_flattened_mut()]
     }
 
@@ -48,29 +55,29 @@ impl Counts {
     }
 }
 
-/// What is left of `count` under the sparse prior.
+/// The discounted count d(c).
 pub fn discounted(count: f32) -> f32 {
     count * (count + 0.02) / (count + 0.02 + DISCOUNT)
 }
 
-pub fn maximise(mut learned: Learned, counts: &Counts, pass: Pass) -> Learned {
-    (learned.entries, learned.links) = translation_probabilities(&learned, &counts.links, pass);
+pub fn maximise(mut learned: Learned, counts: &Counts, iteration: Iteration) -> Learned {
+    (learned.entries, learned.links) = translation_probabilities(&learned, &counts.links, iteration);
     for side in 0..2 {
-        let total = counts.unlinked[side].iter().sum::<u64>().max(1) as f32;
-        learned.unlinked[side] =
-            counts.unlinked[side].iter().map(|&count| UNLINKED * (count as f32 / total).max(FLOOR)).collect();
-        if pass == Pass::Hmm {
+        let total = counts.null[side].iter().sum::<u64>().max(1) as f32;
+        learned.null[side] =
+            counts.null[side].iter().map(|&count| NULL_PRIOR * (count as f32 / total).max(FLOOR)).collect();
+        if iteration == Iteration::Hmm {
             learned.jumps[side] = counts.jumps[side].map(|count| count as f32 / UNIT + 1.0);
         }
     }
     learned
 }
 
-/// The entries that are still worth keeping, given how often each was linked, and those counts.
+/// The translation table's entries after pruning, and each one's expected number of links.
 fn translation_probabilities(
     Learned { keys, entries, .. }: &Learned,
     links: &[u64],
-    pass: Pass,
+    iteration: Iteration,
 ) -> (Vec<Entry>, Vec<f32>) {
     let mut totals = keys.each_ref().map(|keys| vec![RESERVE; keys.len()]);
     let mut counts = Vec::with_capacity(links.len());
@@ -84,8 +91,8 @@ fn translation_probabilities(
 
     let mut kept = (Vec::new(), Vec::new());
     for ((&Entry(words, _), count), &links) in entries.iter().zip(counts).zip(links) {
-        // Before word order helps, counts are spread thin, and the prior would wipe out the rare words'.
-        let count = if pass == Pass::Hmm { discounted(count) } else { count };
+        // Model 1's counts are still diffuse, and discounting them would erase those of rare words.
+        let count = if iteration == Iteration::Hmm { discounted(count) } else { count };
         let probabilities = [1, 0].map(|given| (count / totals[given][words[given] as usize]).max(FLOOR));
         if probabilities[0].max(probabilities[1]) > LEAST_KEPT {
             kept.extend([(Entry(words, probabilities), links as f32 / UNIT)]);

@@ -1,5 +1,5 @@
-//! EM for one language pair. A link counts as the product of the two directions' posteriors, which makes
-//! them agree (Liang, Taskar and Klein, 2006).
+//! EM training for one language pair, with alignment by agreement (Liang, Taskar and Klein, 2006): the expected
+//! count of a link is the product of its posteriors in the two directions.
 
 use std::iter::repeat_n;
 use std::sync::Mutex;
@@ -11,31 +11,31 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::estimate::{Counts, UNIT, discounted, maximise};
-use super::guess::first_guess;
 use super::hmm::JUMPS;
-use super::model::{Hit, Known, Model, Pass, Workspace};
-use super::table::{FLOOR, Table};
+use super::initial::initial_table;
+use super::model::{AlignmentModel, Hit, IndexedWord, Iteration, Workspace};
+use super::table::{FLOOR, TranslationTable};
 use super::word::Word;
 
-/// With more words than this on its two sides, a corpus shows most of them often.
+/// A corpus with at least this many words, on both sides together, needs fewer iterations and no leave-one-out.
 const MANY_WORDS: usize = 1_000_000;
-/// The passes of Model 1 and of the HMM over fewer words, and over more.
-const FEW_PASSES: [usize; 2] = [2, 3];
-const MANY_PASSES: [usize; 2] = [0, 2];
+/// The numbers of Model 1 and HMM iterations for a small corpus. `LARGE_CORPUS_ITERATIONS` has those for a large one.
+const SMALL_CORPUS_ITERATIONS: [usize; 2] = [2, 3];
+const LARGE_CORPUS_ITERATIONS: [usize; 2] = [0, 2];
 const NEGLIGIBLE: f32 = 1e-3;
-/// Jumps are counted in about so many pairs.
+/// The jump distribution is estimated from about this many pairs.
 const JUMP_PAIRS: usize = 2000;
-/// A pair remembers its own links down to this agreement.
+/// For leave-one-out, a pair's links are stored if their expected count is above this.
 const REMEMBERED: f32 = 0.05;
-/// Links that an entry is taken to have from elsewhere, so that leaving a pair out never rules a link out.
+/// A pseudo-count that keeps leave-one-out from reducing a probability to 0.
 const ELSEWHERE: f32 = 0.1;
 const BLOCK: usize = 256;
 
 /// The words of two sentences, as indices into [`Examples::words`].
 pub type Pair = [Vec<u32>; 2];
 
-/// What the last pass counted for a pair: two positions, and their agreement.
-type OwnLinks = Vec<([u16; 2], f32)>;
+/// One pair's links in the previous iteration: the two positions, and the expected count.
+type PreviousLinks = Vec<([u16; 2], f32)>;
 
 /// The pairs of one language pair.
 #[derive(Default)]
@@ -61,55 +61,57 @@ impl Examples {
         self.length += sides[0].len() + sides[1].len();
     }
 
-    pub fn are_many(&self) -> bool {
+    pub fn is_large(&self) -> bool {
         self.length >= MANY_WORDS
     }
 
-    pub fn passes(&self) -> Vec<Pass> {
-        let [alone, in_order] = if self.are_many() { MANY_PASSES } else { FEW_PASSES };
-        repeat_n(Pass::Model1, alone).chain(repeat_n(Pass::Hmm, in_order)).collect()
+    pub fn iterations(&self) -> Vec<Iteration> {
+        let [alone, in_order] =
+            if self.is_large() { LARGE_CORPUS_ITERATIONS } else { SMALL_CORPUS_ITERATIONS };
+        repeat_n(Iteration::Model1, alone).chain(repeat_n(Iteration::Hmm, in_order)).collect()
     }
 }
 
-/// The tables of the first `views` views. All learn from the same links, which all of them decide.
-pub fn fit(examples: &Examples, views: usize, step: &Step<'_>) -> Result<Vec<Table>> {
-    let mut tables: Vec<Table> =
-        (0..views).into_par_iter().map(|view| Table::new(first_guess(examples, view))).collect();
-    let mut own_links = vec![OwnLinks::new(); examples.pairs.len()];
-    for pass in examples.passes() {
-        let model = Model { stems: &tables[0], pieces: &tables[1..] };
-        let known =
-            [0, 1].map(|side| examples.words[side].keys().map(|&word| model.know(side, word)).collect());
-        let counts = Expectation { model, examples, known, pass }.count(&mut own_links, step)?;
+/// Fits one table for each of the first `views` views. The views are mixed to infer the links, and each table is
+/// then estimated from those same links.
+pub fn fit(examples: &Examples, views: usize, step: &Step<'_>) -> Result<Vec<TranslationTable>> {
+    let mut tables: Vec<TranslationTable> =
+        (0..views).into_par_iter().map(|view| TranslationTable::new(initial_table(examples, view))).collect();
+    let mut previous_links = vec![PreviousLinks::new(); examples.pairs.len()];
+    for iteration in examples.iterations() {
+        let model = AlignmentModel { stems: &tables[0], pieces: &tables[1..] };
+        let indexed =
+            [0, 1].map(|side| examples.words[side].keys().map(|&word| model.index(side, word)).collect());
+        let counts = Expectation { model, examples, indexed, iteration }.count(&mut previous_links, step)?;
         tables = tables
             .into_par_iter()
             .zip(counts)
-            .map(|(table, counts)| Table::new(maximise(table.learned, &counts, pass)))
+            .map(|(table, counts)| TranslationTable::new(maximise(table.learned, &counts, iteration)))
             .collect();
     }
     Ok(tables)
 }
 
-/// One pass over the examples.
+/// The E-step of one iteration.
 struct Expectation<'a> {
-    model: Model<'a>,
+    model: AlignmentModel<'a>,
     examples: &'a Examples,
-    known: [Vec<Known>; 2],
-    pass: Pass,
+    indexed: [Vec<IndexedWord>; 2],
+    iteration: Iteration,
 }
 
 impl Expectation<'_> {
     /// The counts of each view.
-    fn count(&self, own_links: &mut [OwnLinks], step: &Step<'_>) -> Result<Vec<Counts>> {
+    fn count(&self, previous_links: &mut [PreviousLinks], step: &Step<'_>) -> Result<Vec<Counts>> {
         // Each thread holds one set of counts, and takes blocks until none is left.
-        let blocks = Mutex::new(self.examples.pairs.chunks(BLOCK).zip(own_links.chunks_mut(BLOCK)));
+        let blocks = Mutex::new(self.examples.pairs.chunks(BLOCK).zip(previous_links.chunks_mut(BLOCK)));
         let next_block = || blocks.lock().expect("taking a block cannot panic").next();
         let threads = rayon::current_num_threads().min(self.examples.pairs.len() / BLOCK + 1);
         let shares = (0..threads).into_par_iter().map(|_| {
             let mut counts = Vec::from_iter(self.model.tables().map(|table| Counts::new(&table.learned)));
             let mut workspace = Workspace::default();
-            while let Some((block, own_links)) = next_block() {
-                self.count_block(block, own_links, &mut workspace, &mut counts);
+            while let Some((block, previous_links)) = next_block() {
+                self.count_block(block, previous_links, &mut workspace, &mut counts);
                 step.advance(block.len() as u64)?;
             }
             Ok(counts)
@@ -123,29 +125,33 @@ impl Expectation<'_> {
     fn count_block(
         &self,
         block: &[Pair],
-        own_links: &mut [OwnLinks],
+        previous_links: &mut [PreviousLinks],
         workspace: &mut Workspace,
         counts: &mut [Counts],
     ) {
         let jump_stride = self.examples.pairs.len().div_ceil(JUMP_PAIRS);
         let mut jumps = [[0.0; JUMPS]; 2];
-        for (index, (pair, own_links)) in block.iter().zip(own_links).enumerate() {
+        for (index, (pair, previous_links)) in block.iter().zip(previous_links).enumerate() {
             workspace.set_words(
-                [0, 1].map(|side| pair[side].iter().map(move |&word| self.known[side][word as usize])),
+                [0, 1].map(|side| pair[side].iter().map(move |&word| self.indexed[side][word as usize])),
             );
             self.model.look_up(workspace);
-            if self.pass == Pass::Hmm {
-                leave_out(own_links, self.model, workspace);
+            if self.iteration == Iteration::Hmm {
+                leave_out(previous_links, self.model, workspace);
             }
-            self.model.infer(self.pass, index.is_multiple_of(jump_stride).then_some(&mut jumps), workspace);
+            self.model.infer(
+                self.iteration,
+                index.is_multiple_of(jump_stride).then_some(&mut jumps),
+                workspace,
+            );
 
             for (view, counts) in counts.iter_mut().enumerate() {
                 count_view(view, workspace, counts);
             }
-            if !self.examples.are_many() {
-                own_links.clear();
+            if !self.examples.is_large() {
+                previous_links.clear();
                 workspace.for_each_cell(REMEMBERED, |cell, share| {
-                    own_links.push((cell.map(|at| at as u16), share))
+                    previous_links.push((cell.map(|at| at as u16), share))
                 });
             }
         }
@@ -163,16 +169,16 @@ fn count_view(view: usize, workspace: &Workspace, counts: &mut Counts) {
         }
     }
     for side in 0..2 {
-        for (known, posterior) in workspace.words[side].iter().zip(&workspace.trellises[side].unlinked) {
-            counts.unlinked[side][known.numbers[view] as usize] += u64::from((posterior * UNIT) as u32);
+        for (indexed, posterior) in workspace.words[side].iter().zip(&workspace.trellises[side].null) {
+            counts.null[side][indexed.numbers[view] as usize] += u64::from((posterior * UNIT) as u32);
         }
     }
 }
 
-/// In a small corpus many entries rest on one pair, which would confirm its own guess in every pass. So a pair is
-/// shown the probabilities as they would be without its own links.
-fn leave_out(own_links: &OwnLinks, model: Model<'_>, workspace: &mut Workspace) {
-    for &(cell, agreement) in own_links {
+/// Leave-one-out: subtracts the pair's own links in the previous iteration from its emissions. In a small corpus
+/// many entries are supported by a single pair, which would otherwise reinforce its first guess.
+fn leave_out(previous_links: &PreviousLinks, model: AlignmentModel<'_>, workspace: &mut Workspace) {
+    for &(cell, agreement) in previous_links {
         let cell = cell.map(usize::from);
         let words = [0, 1].map(|side| workspace.words[side][cell[side]]);
         for (view, table) in model.tables().enumerate() {

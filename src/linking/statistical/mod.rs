@@ -1,12 +1,17 @@
-//! Linking by what the corpus itself says: IBM Model 1, then an HMM, trained in both directions to agree.
+//! The statistical aligner: IBM Model 1 followed by an HMM, trained with EM in both directions at once.
+//!
+//! - [`word`] maps a token to hashed keys: its stem, prefix and suffix, which are called its three views.
+//! - [`initial`] builds the first translation table of each view from co-occurrence.
+//! - [`fit`] runs EM, with [`model`] for the emissions, [`hmm`] for the E-step and [`estimate`] for the M-step.
+//! - [`prior`] mixes in external aligners, [`decode`] turns posteriors into links, and [`score`] rates a pair.
 
 mod decode;
 mod estimate;
 mod fit;
-mod guess;
 mod hmm;
+mod initial;
 mod model;
-mod opinion;
+mod prior;
 mod row;
 mod score;
 mod table;
@@ -26,23 +31,23 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::stretches;
+use super::windows;
 use crate::aligners::config::Symmetrize;
 use crate::traits::{Batch, Link, Linked, Linker, Sample};
 use fit::Examples;
-use model::{Model, Pass, Workspace};
-pub(super) use opinion::{Opinion, Prior};
-use table::Table;
+use model::{AlignmentModel, Iteration, Workspace};
+pub(super) use prior::{ExternalScores, LinkPrior};
+use table::TranslationTable;
 use word::{VIEWS, Word, pair_key, words_of};
 
 const FORMAT_VERSION: u32 = 3;
-const LONGEST_STRETCH: usize = 256;
-/// So many batches of a sample are tokenized at once.
+const LONGEST_WINDOW: usize = 256;
+/// The number of the sample's batches that are tokenized in parallel.
 const WAVE: usize = 64;
-/// A dictionary's entry counts as this many pairs, since the model distrusts what it has seen only once.
+/// A dictionary entry counts as this many pairs, since the sparse prior discounts what is seen only once.
 const ENTRY_WEIGHT: usize = 3;
 
-/// A pair's languages and its words, with the lower language first, so that one table serves both orders.
+/// A pair with its sides sorted by language index, so that one table serves both orders.
 struct Ordered<Side> {
     languages: [usize; 2],
     sides: [Side; 2],
@@ -59,7 +64,7 @@ impl<Side> Ordered<Side> {
         Self { languages, sides, is_flipped }
     }
 
-    /// Two things in the order in which the pair was given.
+    /// Puts two per-side values back into the order in which the pair was given.
     fn as_given<T>(&self, [first, second]: [T; 2]) -> [T; 2] {
         if self.is_flipped { [second, first] } else { [first, second] }
     }
@@ -69,14 +74,14 @@ impl<Side> Ordered<Side> {
 #[derive(Default)]
 struct Gathered {
     examples: BTreeMap<[usize; 2], Examples>,
-    /// How often each pair came, if they are whole words and so get a score.
+    /// The number of copies of each pair, by its hash. Scoring needs it, so it is kept only for whole words.
     copies: FxHashMap<u64, u32>,
 }
 
 impl Gathered {
     fn add(&mut self, Ordered { languages, sides, .. }: Ordered<Vec<Word>>) {
         let examples = self.examples.entry(languages).or_default();
-        for [first, second] in stretches(sides.each_ref().map(Vec::len), LONGEST_STRETCH) {
+        for [first, second] in windows(sides.each_ref().map(Vec::len), LONGEST_WINDOW) {
             examples.add([&sides[0][first], &sides[1][second]]);
         }
     }
@@ -93,15 +98,15 @@ impl Gathered {
         Ok(pairs)
     }
 
-    fn from(sample: &dyn Sample, asked: Asked) -> Result<Self> {
+    fn from(sample: &dyn Sample, options: LinkOptions) -> Result<Self> {
         let mut gathered = Self::default();
         for wave in Vec::from_iter(0..sample.batch_count()).chunks(WAVE) {
-            let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index, asked.is_judge));
+            let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index, options.filters_pairs));
             for pair in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-                if asked.whole_words {
+                if options.whole_words {
                     let copies =
                         gathered.copies.entry(pair_key([&pair.sides[0], &pair.sides[1]])).or_default();
-                    if *copies > 0 && asked.is_judge {
+                    if *copies > 0 && options.filters_pairs {
                         continue;
                     }
                     *copies += 1;
@@ -109,12 +114,13 @@ impl Gathered {
                 gathered.add(pair);
             }
         }
-        // A dictionary that names no languages can only serve a single pair of them.
-        let only_pair = gathered.examples.keys().next().copied().filter(|_| gathered.examples.len() == 1);
+        // A dictionary that names no languages is used only if the corpus has a single language pair.
+        let only_pair =
+            if gathered.examples.len() == 1 { gathered.examples.keys().next().copied() } else { None };
         for glossary in sample.glossaries()? {
             let Some(languages) = glossary.languages.or(only_pair) else { continue };
             for entry in &glossary.entries {
-                let words = words_of(entry, asked.is_judge);
+                let words = words_of(entry, options.filters_pairs);
                 for _ in 0..ENTRY_WEIGHT {
                     gathered.add(Ordered::new(languages, [0, 1].map(|side| words[side].clone())));
                 }
@@ -124,35 +130,35 @@ impl Gathered {
     }
 }
 
-/// The saved form.
+/// Everything that the aligner has learned, as it is saved.
 #[derive(Default, Serialize, Deserialize)]
-struct Tables {
+struct SavedTables {
     format_version: u32,
     languages: Vec<String>,
     /// Each language pair's table of stems.
-    tables: Vec<([usize; 2], Table)>,
-    /// Its tables of starts and ends, in the same order.
+    tables: Vec<([usize; 2], TranslationTable)>,
+    /// Each language pair's tables of prefixes and suffixes, in the same order.
     #[serde(default)]
-    pieces: Vec<Vec<Table>>,
-    /// How often each pair that it was fitted on more than once came.
+    pieces: Vec<Vec<TranslationTable>>,
+    /// The number of copies of each training pair that occurred more than once, by its hash.
     #[serde(default)]
     copies: BTreeMap<u64, u32>,
-    /// Whether it knows each word under one spelling.
+    /// Whether words were normalised to NFC with straight apostrophes before hashing.
     #[serde(default)]
     folds: bool,
 }
 
-/// What a job asks of the linker. It is not saved with what was learned.
+/// The settings that a job gives the linker. They are not saved with the tables.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Asked {
+pub(crate) struct LinkOptions {
     pub symmetrize: Option<Symmetrize>,
-    /// Whether it links whole words, which also gives each pair its evidence.
+    /// Whether the tokens are whole words. If so, each pair also gets a score.
     pub whole_words: bool,
-    /// Whether tokens are so short that their starts and ends say nothing more.
-    pub stems_alone: bool,
-    /// Whether pairs are dropped by their score. Then it learns from only the first of a pair's copies, and takes
-    /// all spellings of a word for one.
-    pub is_judge: bool,
+    /// Whether to use only the stem view, for tokens too short to have a useful prefix or suffix.
+    pub stems_only: bool,
+    /// Whether the scores will be used to filter pairs. If so, training ignores repeated pairs and normalises
+    /// spelling, so that copies cannot raise a pair's score.
+    pub filters_pairs: bool,
 }
 
 /// A [`Linker`] that learns which words translate each other from the pairs themselves.
@@ -160,8 +166,8 @@ pub(crate) struct Asked {
 /// The default one has learned nothing yet, and is fitted by the run that it is given to. Cloning is cheap.
 #[derive(Clone, Default)]
 pub struct StatisticalLinker {
-    learned: Arc<Tables>,
-    asked: Asked,
+    learned: Arc<SavedTables>,
+    options: LinkOptions,
 }
 
 impl Serialize for StatisticalLinker {
@@ -172,22 +178,25 @@ impl Serialize for StatisticalLinker {
 
 impl<'de> Deserialize<'de> for StatisticalLinker {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut learned = Tables::deserialize(deserializer)?;
+        let mut learned = SavedTables::deserialize(deserializer)?;
         language::respell_saved(&mut learned.languages);
-        Ok(Self { learned: Arc::new(learned), asked: Asked::default() })
+        Ok(Self { learned: Arc::new(learned), options: LinkOptions::default() })
     }
 }
 
 impl StatisticalLinker {
-    pub(crate) fn asked_for(self, asked: Asked) -> Self {
-        Self { asked, ..self }
+    pub(crate) fn with_options(self, options: LinkOptions) -> Self {
+        Self { options, ..self }
     }
 
-    /// One that has learned nothing of these `languages`.
+    /// An untrained linker that only records the names of these `languages`.
     pub(crate) fn naming(languages: &[String]) -> Self {
-        let learned =
-            Tables { format_version: FORMAT_VERSION, languages: languages.to_vec(), ..Tables::default() };
-        Self { learned: Arc::new(learned), asked: Asked::default() }
+        let learned = SavedTables {
+            format_version: FORMAT_VERSION,
+            languages: languages.to_vec(),
+            ..SavedTables::default()
+        };
+        Self { learned: Arc::new(learned), options: LinkOptions::default() }
     }
 
     pub(crate) fn has_learned(&self) -> bool {
@@ -195,26 +204,28 @@ impl StatisticalLinker {
     }
 
     pub(crate) fn fitted_on(&self, sample: &dyn Sample, progress: &Progress) -> Result<Self> {
-        let Gathered { examples: gathered, copies } = Gathered::from(sample, self.asked)?;
-        let total =
-            gathered.values().map(|examples| (examples.pairs.len() * examples.passes().len()) as u64).sum();
+        let Gathered { examples: gathered, copies } = Gathered::from(sample, self.options)?;
+        let total = gathered
+            .values()
+            .map(|examples| (examples.pairs.len() * examples.iterations().len()) as u64)
+            .sum();
         let step = progress.step("fitting the aligner", "pairs", Some(total));
-        let mut learned = Tables {
+        let mut learned = SavedTables {
             format_version: FORMAT_VERSION,
             languages: sample.languages().to_vec(),
             copies: copies.into_iter().filter(|&(_, count)| count > 1).collect(),
-            folds: self.asked.is_judge,
-            ..Tables::default()
+            folds: self.options.filters_pairs,
+            ..SavedTables::default()
         };
         for (languages, examples) in gathered {
-            // Among many tokens, each is seen often enough without its start and end.
-            let has_pieces = !self.asked.stems_alone && (self.asked.whole_words || !examples.are_many());
+            // In a large corpus of subword tokens each is frequent enough without its prefix and suffix.
+            let has_pieces = !self.options.stems_only && (self.options.whole_words || !examples.is_large());
             let views = if has_pieces { VIEWS } else { 1 };
             let mut tables = fit::fit(&examples, views, &step)?;
             learned.tables.push((languages, tables.remove(0)));
             learned.pieces.push(tables);
         }
-        Ok(Self { learned: Arc::new(learned), asked: self.asked })
+        Ok(Self { learned: Arc::new(learned), options: self.options })
     }
 
     /// The languages that [`Sentence::language`](crate::traits::Sentence::language) indexes.
@@ -222,14 +233,15 @@ impl StatisticalLinker {
         &self.learned.languages
     }
 
-    fn model(&self, [first, second]: [usize; 2]) -> Option<Model<'_>> {
-        let Tables { tables, pieces, .. } = &*self.learned;
-        let index = tables.iter().position(|(own, _)| *own == [first.min(second), first.max(second)])?;
+    fn model(&self, [first, second]: [usize; 2]) -> Option<AlignmentModel<'_>> {
+        let SavedTables { tables, pieces, .. } = &*self.learned;
+        let index = tables.iter().position(|(pair, _)| *pair == [first.min(second), first.max(second)])?;
         let pieces = pieces.get(index).filter(|pieces| pieces.len() == VIEWS - 1);
-        Some(Model { stems: &tables[index].1, pieces: pieces.map_or(&[], Vec::as_slice) })
+        Some(AlignmentModel { stems: &tables[index].1, pieces: pieces.map_or(&[], Vec::as_slice) })
     }
 
-    /// The share of the words of two texts that were seen in those two `languages`, if it knows that pair.
+    /// The share of the batch's words that occurred in training, if its sides are read as these `languages`.
+    /// `None` if there is no table for that language pair.
     pub(crate) fn known_share(&self, batch: &Batch<'_>, languages: [usize; 2]) -> Option<f64> {
         let (stems, mut known, mut all) = (self.model(languages)?.stems, 0, 0);
         let words = words_of(&batch.sentences, self.learned.folds);
@@ -253,43 +265,43 @@ impl StatisticalLinker {
         files::read_versioned(path.as_ref(), FORMAT_VERSION)
     }
 
-    /// The same, and what the file's other keys hold.
+    /// Like [`load`](Self::load), but also deserialises the file's other keys.
     pub(crate) fn load_with<Others: serde::de::DeserializeOwned>(path: &Path) -> Result<(Self, Others)> {
         // The file may be a pipe, so it is read only once.
         let json: Box<RawValue> = files::read_versioned(path, FORMAT_VERSION)?;
-        let both =
-            serde_json::from_str(json.get()).and_then(|own| Ok((own, serde_json::from_str(json.get())?)));
+        let both = serde_json::from_str(json.get())
+            .and_then(|linker| Ok((linker, serde_json::from_str(json.get())?)));
         both.map_err(|error| files::damaged(path, error))
     }
 
-    /// A pair's links, and if it was asked for, its evidence. `opinion` takes spans in the pair's own order.
+    /// Returns a pair's links and, for whole words, its score. `prior` takes spans in the pair's original order.
     fn link_pair(
         &self,
         pair: &Ordered<&[Word]>,
-        opinion: &dyn Fn([Range<usize>; 2]) -> Option<Opinion>,
+        prior: &dyn Fn([Range<usize>; 2]) -> Option<ExternalScores>,
         workspace: &mut Workspace,
     ) -> (Vec<Link>, Option<f32>) {
         let (mut links, mut evidence) = (Vec::new(), Vec::new());
         let Some(model) = self.model(pair.languages) else { return (links, None) };
-        for spans in stretches(pair.sides.map(<[Word]>::len), LONGEST_STRETCH) {
+        for spans in windows(pair.sides.map(<[Word]>::len), LONGEST_WINDOW) {
             let words = [0, 1].map(|side| &pair.sides[side][spans[side].clone()]);
             workspace
-                .set_words([0, 1].map(|side| words[side].iter().map(move |&word| model.know(side, word))));
+                .set_words([0, 1].map(|side| words[side].iter().map(move |&word| model.index(side, word))));
             model.look_up(workspace);
-            if let Some(opinion) = opinion(pair.as_given(spans.clone())) {
+            if let Some(scores) = prior(pair.as_given(spans.clone())) {
                 let [_, columns] = pair.as_given(workspace.lengths());
                 let place = |cell| {
                     let [row, column] = pair.as_given(cell);
                     row * columns + column
                 };
-                opinion::weigh_in(&opinion, place, model.stems, self.asked.whole_words, workspace);
+                prior::apply(&scores, place, model.stems, self.options.whole_words, workspace);
             }
-            model.infer(Pass::Hmm, None, workspace);
+            model.infer(Iteration::Hmm, None, workspace);
 
-            let cells = match self.asked.symmetrize {
+            let cells = match self.options.symmetrize {
                 Some(method) => decode::symmetrized(workspace, method, usize::from(!pair.is_flipped)),
-                // Among tokens, those further links make groups less often right.
-                None if self.asked.whole_words && !model.knows_stems_alone() => {
+                // One-to-many links are for words only. Between subword tokens they lower the groups' precision.
+                None if self.options.whole_words && !model.is_first_format() => {
                     decode::one_to_several(workspace)
                 }
                 None => decode::agreed(workspace),
@@ -299,10 +311,10 @@ impl StatisticalLinker {
                 let agreement = workspace.agreement([row, column]);
                 links.push(Link::new(first, second, agreement.sqrt().clamp(f32::MIN_POSITIVE, 1.0)));
             }
-            if self.asked.whole_words && !model.knows_stems_alone() {
+            if self.options.whole_words && !model.is_first_format() {
                 let copies =
                     self.learned.copies.get(&pair_key(pair.sides)).map_or(1.0, |&count| count as f32);
-                // One that was saved in format 2 was fitted for longer, and scores as it did.
+                // An aligner saved in format 2 was trained for more iterations, so it needs no such correction.
                 let stray = if self.learned.format_version > 2 { score::STRAY_LINKS } else { 0.0 };
                 evidence.push(score::evidence(model, words, copies, stray, workspace));
             }
@@ -311,7 +323,7 @@ impl StatisticalLinker {
         (links, (!evidence.is_empty()).then(|| evidence.iter().sum::<f32>() / evidence.len() as f32))
     }
 
-    pub(super) fn link_all(&self, batch: &Batch<'_>, prior: Option<&dyn Prior>) -> Linked {
+    pub(super) fn link_all(&self, batch: &Batch<'_>, prior: Option<&dyn LinkPrior>) -> Linked {
         let words = words_of(&batch.sentences, self.learned.folds);
         let (mut workspace, mut linked) = (Workspace::default(), Linked::default());
         for pair in &batch.pairs {
@@ -320,7 +332,7 @@ impl StatisticalLinker {
                 pair.sides.map(|side| words[side].as_slice()),
             );
             let (links, evidence) =
-                self.link_pair(&ordered, &|spans| prior?.opinion(pair, spans), &mut workspace);
+                self.link_pair(&ordered, &|spans| prior?.scores(pair, spans), &mut workspace);
             linked.links.push(links);
             linked.evidence.push(evidence);
         }
@@ -335,11 +347,11 @@ impl Linker for StatisticalLinker {
 
     fn fingerprint(&self) -> String {
         let tables = self.learned.tables.iter().map(|(_, table)| table.fingerprint());
-        format!("statistical {FORMAT_VERSION} {:?} {:?}", self.asked, Vec::from_iter(tables))
+        format!("statistical {FORMAT_VERSION} {:?} {:?}", self.options, Vec::from_iter(tables))
     }
 
     fn fit(&self, sample: &dyn Sample, progress: &Progress) -> Result<Option<Arc<dyn Linker>>> {
-        // One that was loaded stays as it was saved.
+        // A loaded aligner is not fitted again.
         if !self.languages().is_empty() {
             return Ok(None);
         }
@@ -353,6 +365,6 @@ impl Linker for StatisticalLinker {
     fn with_learned(&self, learned: &str) -> Result<Arc<dyn Linker>> {
         let linker: Self =
             serde_json::from_str(learned).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(Arc::new(linker.asked_for(self.asked)))
+        Ok(Arc::new(linker.with_options(self.options)))
     }
 }

@@ -1,71 +1,78 @@
-//! What follows for one pair of sentences from the views' tables and the spelling.
+//! The emission probabilities for one sentence pair: a mixture of the three views' tables, plus a bonus for
+//! similar spelling.
+//!
+//! ```text
+//! p(f|e) = Σ_v λ_v · n(stem of f) / n(f_v) · t_v(f_v | e_v)  +  max(0, (dice(f,e) − 0.4) / 0.6)²
+//! ```
+//!
+//! f_v is the key of f in view v, n counts occurrences, and dice compares the two words' character bigrams.
 
 use super::hmm::{Jumps, Trellis};
-use super::table::{FLOOR, Table};
+use super::table::{FLOOR, TranslationTable};
 use super::word::{VIEWS, Word};
 use crate::simd::widest;
 
-/// The say of a word's start and of its end. Its stem has the rest.
+/// The mixture weights λ of the prefix view and the suffix view. The stem view has the rest.
 const START_WEIGHT: f32 = 0.5;
 const END_WEIGHT: f32 = 0.25;
-/// Two words are spelled alike if they share over this much of their pairs of letters.
+/// Two words count as similarly spelled if the Dice coefficient of their character bigrams is above this.
 const ALIKE: f32 = 0.4;
-/// Sharing only so many of them is no reason for a link.
+/// The spelling bonus needs more shared bigrams than this, since a few are shared by chance.
 const CHANCE_PAIRS: u32 = 2;
-/// What being spelled just the same adds to a translation's probability.
+/// The spelling bonus for two identical words.
 const SPELLING_WEIGHT: f32 = 1.0;
-/// The probability of a translation that has the word's own key, but that the sample never showed.
+/// The probability for two words that have the same key but no entry in the table.
 const SAME_KEY: f32 = 0.1;
-/// The share of jumps that may land anywhere, and the same for a model in format 1.
+/// The probability of a uniform jump in the HMM. An aligner saved in format 1 used `FIRST_FORMAT_FAR`.
 const FAR: f32 = 0.3;
 const FIRST_FORMAT_FAR: f32 = 0.1;
 
-/// How a pair is looked at.
+/// The alignment model of one EM iteration.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pass {
-    /// Each word chooses alone.
+pub enum Iteration {
+    /// IBM Model 1: each word is aligned independently.
     Model1,
-    /// Word order counts too.
+    /// The HMM: a word's link depends on the previous word's.
     Hmm,
 }
 
-/// A word as a model knows it.
+/// A word, with its indices and weights in one language pair's tables.
 #[derive(Clone, Copy)]
-pub struct Known {
+pub struct IndexedWord {
     pub word: Word,
-    /// Its number in each view's table, and the say of that view.
+    /// The word's index in each view's table. `weights` has the mixture weight of each view.
     pub numbers: [u32; VIEWS],
     pub weights: [f32; VIEWS],
-    /// How likely it is to appear with no translation.
-    unlinked: f32,
+    /// The probability that NULL emits this word.
+    null: f32,
 }
 
-/// A position in each sentence, whose words have an entry in a table.
+/// A pair of positions whose words have an entry in a translation table.
 #[derive(Clone, Copy)]
 pub struct Hit {
     pub cell: [u16; 2],
     pub entry: u32,
 }
 
-/// The buffers of one thread, holding the last pair and the results for it.
+/// One thread's reusable buffers. They hold the current sentence pair and its results.
 #[derive(Default)]
 pub struct Workspace {
-    pub words: [Vec<Known>; 2],
-    /// The trellis whose steps are each side's words.
+    pub words: [Vec<IndexedWord>; 2],
+    /// One trellis for each direction. In `trellises[side]`, the words of `side` are the steps.
     pub trellises: [Trellis; 2],
-    /// By view.
+    /// The table entries that apply to this pair, for each view.
     pub hits: [Vec<Hit>; VIEWS],
-    /// The positions whose words are spelled alike, and how much so, from 0 to 1.
+    /// The pairs of positions whose words are spelled similarly, with a similarity from 0 to 1.
     pub alike: Vec<([usize; 2], f32)>,
-    /// The second sentence's numbers and keys in one view.
+    /// Scratch: the second sentence's table indices and keys in the current view.
     numbers: Vec<u32>,
     keys: Vec<u32>,
 
-    /// The columns whose spelling is compared.
+    /// Scratch: the second sentence's words that are long enough for their spelling to be compared.
     compared: Vec<(usize, Word, u32)>,
 }
 
-/// Where two positions meet in the trellis of each side.
+/// The index of a pair of positions in each direction's trellis.
 #[inline(always)]
 fn places(trellises: &[Trellis; 2], [row, column]: [usize; 2]) -> [usize; 2] {
     [row * trellises[0].width + column + 1, column * trellises[1].width + row + 1]
@@ -80,8 +87,8 @@ fn add(trellises: &mut [Trellis; 2], cell: [usize; 2], probabilities: [f32; 2]) 
 }
 
 impl Workspace {
-    /// Takes up two sentences that are not empty.
-    pub fn set_words(&mut self, sides: [impl Iterator<Item = Known>; 2]) {
+    /// Starts on a new pair. Neither sentence may be empty.
+    pub fn set_words(&mut self, sides: [impl Iterator<Item = IndexedWord>; 2]) {
         for (words, side) in self.words.iter_mut().zip(sides) {
             words.clear();
             words.extend(side);
@@ -92,7 +99,7 @@ impl Workspace {
         self.words.each_ref().map(Vec::len)
     }
 
-    /// Changes how likely each of two positions' words is given the other.
+    /// Applies `change` to the emission probability of a pair of positions, in both directions.
     pub fn change_emissions(&mut self, cell: [usize; 2], change: impl Fn(usize, f32) -> f32) {
         for (side, place) in places(&self.trellises, cell).into_iter().enumerate() {
             let emission = &mut self.trellises[side].emissions[place];
@@ -100,21 +107,21 @@ impl Workspace {
         }
     }
 
-    /// How sure each of two positions is of the other.
+    /// The posterior of a link in each direction.
     #[inline(always)]
     pub fn posteriors(&self, cell: [usize; 2]) -> [f32; 2] {
         let [first, second] = places(&self.trellises, cell);
         [self.trellises[0].posteriors[first], self.trellises[1].posteriors[second]]
     }
 
-    /// The product of those two, which is what a link counts as.
+    /// The product of a link's two posteriors, which is its expected count.
     #[inline(always)]
     pub fn agreement(&self, cell: [usize; 2]) -> f32 {
         let [first, second] = self.posteriors(cell);
         first * second
     }
 
-    /// Visits each two positions whose agreement is over `least`.
+    /// Visits every pair of positions whose agreement is above `least`.
     #[inline(always)]
     pub fn for_each_cell(&self, least: f32, mut visit: impl FnMut([usize; 2], f32)) {
         let (first, [rows, columns]) = (&self.trellises[0], self.lengths());
@@ -129,28 +136,29 @@ impl Workspace {
         }
     }
 
-    /// Adds what the table of one view says of each two words.
+    /// Adds one view's translation probabilities to the emissions.
     #[inline(always)]
-    fn add_view(&mut self, view: usize, table: &Table) {
+    fn add_view(&mut self, view: usize, table: &TranslationTable) {
         let Self { words: [first, second], trellises, hits, numbers, keys, .. } = self;
         numbers.clear();
-        numbers.extend(second.iter().map(|known| known.numbers[view]));
+        numbers.extend(second.iter().map(|indexed| indexed.numbers[view]));
         keys.clear();
-        keys.extend(second.iter().map(|known| known.word.keys[view]));
+        keys.extend(second.iter().map(|indexed| indexed.word.keys[view]));
 
         let hits = &mut hits[view];
         hits.clear();
 
-        for (row, known) in first.iter().enumerate() {
-            let mut emit = |column: usize, [own, other]: [f32; 2]| {
+        for (row, indexed) in first.iter().enumerate() {
+            let mut emit = |column: usize, [probability, other]: [f32; 2]| {
                 add(
                     trellises,
                     [row, column],
-                    [own * known.weights[view], other * second[column].weights[view]],
+                    [probability * indexed.weights[view], other * second[column].weights[view]],
                 );
             };
-            let cells = table.row(known.numbers[view]);
-            // Whether a word has an entry cannot be foreseen, so the likely ones are gathered without a branch.
+            let cells = table.row(indexed.numbers[view]);
+            // A branch on whether a word has an entry would be mispredicted, so candidates are collected in a bit
+            // mask.
             for (first_column, numbers) in (0..).step_by(64).zip(numbers.chunks(64)) {
                 let mut likely =
                     numbers.iter().rfold(0, |bits, &number| 2 * bits + u64::from(cells.may_have(number)));
@@ -164,7 +172,7 @@ impl Workspace {
                 }
             }
 
-            let key = known.word.keys[view];
+            let key = indexed.word.keys[view];
             if keys.contains(&key) {
                 for column in
                     (0..keys.len()).filter(|&at| keys[at] == key && cells.get(numbers[at]).is_none())
@@ -175,11 +183,11 @@ impl Workspace {
         }
     }
 
-    /// Names, loans and cognates are often too rare to be learned, but they look like their translations.
+    /// Adds the spelling bonus. Names, loanwords and cognates are often too rare to be learned from counts.
     #[inline(always)]
     fn add_spelling(&mut self) {
         let Self { words: [first, second], trellises, alike, compared, .. } = self;
-        let sized = |(at, known): (usize, &Known)| (at, known.word, known.word.spelling_size());
+        let sized = |(at, indexed): (usize, &IndexedWord)| (at, indexed.word, indexed.word.spelling_size());
         compared.clear();
         for column in second.iter().enumerate().map(sized).filter(|&(.., size)| size > 0) {
             compared.push(column);
@@ -188,7 +196,7 @@ impl Workspace {
         for (row, word, size) in first.iter().enumerate().map(sized).filter(|&(.., size)| size > 0) {
             for (column, other, other_size) in compared.iter() {
                 let shared = word.shared_spelling(other);
-                // Nearly all pairs end here. The test is that of `ALIKE`, in integers.
+                // This is the `ALIKE` test in integers, which rejects nearly all pairs.
                 if 5 * shared > size + other_size {
                     let excess = (2.0 * shared as f32 / (size + other_size) as f32 - ALIKE) / (1.0 - ALIKE);
                     if shared > CHANCE_PAIRS {
@@ -203,19 +211,19 @@ impl Workspace {
 
 /// One language pair's tables.
 #[derive(Clone, Copy)]
-pub struct Model<'a> {
-    pub stems: &'a Table,
-    /// Those of words' starts and ends, or none.
-    pub pieces: &'a [Table],
+pub struct AlignmentModel<'a> {
+    pub stems: &'a TranslationTable,
+    /// The tables of the prefix and suffix views, or none if only stems are used.
+    pub pieces: &'a [TranslationTable],
 }
 
-impl<'a> Model<'a> {
-    pub fn tables(self) -> impl Iterator<Item = &'a Table> {
+impl<'a> AlignmentModel<'a> {
+    pub fn tables(self) -> impl Iterator<Item = &'a TranslationTable> {
         [self.stems].into_iter().chain(self.pieces)
     }
 
-    /// A model in format 1 knows stems alone, and goes on linking as it did.
-    pub fn knows_stems_alone(self) -> bool {
+    /// Whether the aligner was saved in format 1, which has only stems and keeps its original behaviour.
+    pub fn is_first_format(self) -> bool {
         self.stems.learned.counts[0].is_empty()
     }
 
@@ -227,19 +235,19 @@ impl<'a> Model<'a> {
         }
     }
 
-    pub fn know(self, side: usize, word: Word) -> Known {
-        let mut known = Known { word, numbers: [0; VIEWS], weights: self.view_weights(), unlinked: 0.0 };
+    pub fn index(self, side: usize, word: Word) -> IndexedWord {
+        let mut indexed = IndexedWord { word, numbers: [0; VIEWS], weights: self.view_weights(), null: 0.0 };
         for (view, table) in self.tables().enumerate() {
             let number = table.number(side, word.keys[view]);
-            known.numbers[view] = number;
-            // An ending stands for many stems, so its probability is shared out among them.
-            known.weights[view] *= self.stems.count(side, known.numbers[0]) / table.count(side, number);
-            known.unlinked += known.weights[view] * table.unlinked(side, number);
+            indexed.numbers[view] = number;
+            // A suffix is shared by many stems, so its probability is divided among them by frequency.
+            indexed.weights[view] *= self.stems.count(side, indexed.numbers[0]) / table.count(side, number);
+            indexed.null += indexed.weights[view] * table.null(side, number);
         }
-        known
+        indexed
     }
 
-    /// Finds how likely each word of the workspace's pair is given each of the other side.
+    /// Fills in the emission probabilities of the workspace's pair, in both directions.
     pub fn look_up(self, workspace: &mut Workspace) {
         widest(
             #[inline(always)]
@@ -248,29 +256,34 @@ impl<'a> Model<'a> {
                 for (side, trellis) in trellises.iter_mut().enumerate() {
                     let steps = words[side].iter();
                     let steps =
-                        steps.map(|known| [FLOOR * known.weights.iter().sum::<f32>(), known.unlinked]);
+                        steps.map(|indexed| [FLOOR * indexed.weights.iter().sum::<f32>(), indexed.null]);
                     trellis.reset(steps, words[1 - side].len());
                 }
                 for (view, table) in self.tables().enumerate() {
                     workspace.add_view(view, table);
                 }
-                if !self.knows_stems_alone() {
+                if !self.is_first_format() {
                     workspace.add_spelling();
                 }
             },
         );
     }
 
-    /// Turns that into both directions' posteriors.
-    pub fn infer(self, pass: Pass, mut jump_counts: Option<&mut [Jumps; 2]>, workspace: &mut Workspace) {
-        let far = if self.knows_stems_alone() { FIRST_FORMAT_FAR } else { FAR };
+    /// Computes both directions' posteriors from the emissions.
+    pub fn infer(
+        self,
+        iteration: Iteration,
+        mut jump_counts: Option<&mut [Jumps; 2]>,
+        workspace: &mut Workspace,
+    ) {
+        let far = if self.is_first_format() { FIRST_FORMAT_FAR } else { FAR };
         for (side, trellis) in workspace.trellises.iter_mut().enumerate() {
             let counts = jump_counts.as_mut().map(|counts| &mut counts[side]);
             widest(
                 #[inline(always)]
-                || match pass {
-                    Pass::Model1 => trellis.run_alone(),
-                    Pass::Hmm => trellis.run(&self.stems.learned.jumps[side], far, counts),
+                || match iteration {
+                    Iteration::Model1 => trellis.run_model1(),
+                    Iteration::Hmm => trellis.run(&self.stems.learned.jumps[side], far, counts),
                 },
             );
         }

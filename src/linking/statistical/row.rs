@@ -1,6 +1,7 @@
-//! One word's entries, kept so that asking for a word that has none is quick. That is most of the aligner's work.
+//! One row of a translation table, as a hash table that is fast for absent keys. Such look-ups are most of the
+//! aligner's work.
 
-/// A word of the other side, its entry's index, and how likely each of the two is given the other.
+/// One entry: the other side's word, the entry's index, and the conditional probability in each direction.
 #[derive(Clone, Copy)]
 pub struct Cell {
     pub word: u32,
@@ -10,15 +11,15 @@ pub struct Cell {
 
 #[derive(Clone, Copy, Default)]
 struct Bucket {
-    /// A bit for each of its words.
+    /// A bit mask of the words in this bucket.
     marks: u32,
-    /// Where its cells start. They are in the order of their bits.
+    /// The index of the bucket's first cell. Its cells are sorted by their bit in the mask.
     start: u32,
 }
 
-/// A hash table. A word's number gives its bucket and a bit, so one load and no branch tell that it is absent.
+/// A word's index selects a bucket and one bit of its mask, so a single load shows that the word is absent.
 pub struct Row {
-    /// A power of two, and one more that ends the last.
+    /// A power-of-two number of buckets, plus a sentinel that marks the end of the last.
     buckets: Vec<Bucket>,
     bits: u32,
     cells: Vec<Cell>,
@@ -49,7 +50,7 @@ impl Row {
         ((word & ((1 << self.bits) - 1)) as usize, (word >> self.bits) % 32)
     }
 
-    /// False for nearly all words that it lacks, and for no other.
+    /// A filter with few false positives and no false negatives.
     #[inline(always)]
     pub fn may_have(&self, word: u32) -> bool {
         let (bucket, bit) = self.place(word);
@@ -60,7 +61,7 @@ impl Row {
     pub fn get(&self, word: u32) -> Option<&Cell> {
         let (bucket, bit) = self.place(word);
         let Bucket { marks, start } = self.buckets[bucket];
-        // Unless two words share a bit, this is the very cell.
+        // This is the word's cell unless another word has the same bit.
         let first = start + (marks & ((1 << bit) - 1)).count_ones();
         self.cells[first as usize..self.buckets[bucket + 1].start as usize]
             .iter()

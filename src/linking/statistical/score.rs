@@ -1,31 +1,38 @@
-//! How much likelier two sentences are as translations than as strangers.
+//! Scores a sentence pair by the log-likelihood ratio of "translation" against "unrelated", per word:
 //!
-//! The model may have been fitted on this very pair, and would then vouch for any two rare words in it. So the
-//! part of the pair and of its copies is first taken out of every count.
+//! ```text
+//! score = mean_w ln(0.3 + 0.7 min(odds(w), 100)) − 0.5 |ln(length ratio / the corpus's ratio)|
+//! ```
+//!
+//! odds(w) is the mean over the other side's words v of p(w,v) / (p(w) p(v)), estimated from link counts. The
+//! aligner may have been trained on this very pair, and would then favour any two rare words in it. So the links
+//! of the pair and of its copies are first subtracted from the counts.
 
-use super::model::{Hit, Model, Workspace};
-use super::table::Table;
+use super::model::{AlignmentModel, Hit, Workspace};
+use super::table::TranslationTable;
 use super::word::Word;
 
-/// The share of words that a true translation leaves unexplained.
+/// The share of a true translation's words that the other side does not explain.
 const UNEXPLAINED: f32 = 0.3;
-/// The odds of a word that is spelled just like one on the other side.
+/// The likelihood ratio of two words with identical spelling.
 const SPELLING_ODDS: f32 = 300.0;
-/// What a pair loses for each factor of e between its sides' lengths, beyond the usual one.
+/// The penalty per unit of log difference between the pair's length ratio and the corpus's.
 const LENGTH_COST: f32 = 0.5;
-/// No one word can vouch for a whole sentence.
+/// A cap on each word's likelihood ratio, so that one word cannot dominate the score.
 const MOST_ODDS: f32 = 100.0;
-/// Added to each word's count, so that two rare words say little.
+/// Added to each word's frequency, so that two rare words get a small ratio.
 const RESERVE: f32 = 5.0;
 
-/// Fitting leaves this much of a link between many words that only met, so it is taken off every count.
+/// EM leaves about this expected count on word pairs that merely co-occur, so it is subtracted from all.
 pub const STRAY_LINKS: f32 = 0.05;
 
-/// Sides are swapped if the other language has their words this many times as often, on the geometric mean.
+/// A pair's sides count as swapped if their words are this many times as frequent in the other column, by the
+/// geometric mean.
 const SURELY_SWAPPED: f32 = 2.0;
 
-/// Whether each sentence stands in the other's column. Many such pairs teach the model their links too.
-fn are_swapped(stems: &Table, words: [&[Word]; 2], copies: f32) -> bool {
+/// Whether the two sentences are in each other's columns. Links cannot show that, since a corpus with many such
+/// pairs teaches the aligner the swapped links too.
+fn are_swapped(stems: &TranslationTable, words: [&[Word]; 2], copies: f32) -> bool {
     (0..2).all(|side| {
         let logarithms = words[side].iter().map(|word| {
             let [here, there] = [side, 1 - side].map(|column| stems.occurrences(column, word.keys[0]));
@@ -35,9 +42,9 @@ fn are_swapped(stems: &Table, words: [&[Word]; 2], copies: f32) -> bool {
     })
 }
 
-/// The mean over the words of the logarithm of their odds against chance. Strangers get well below 0.
+/// The score in the module's formula. Unrelated sentences score well below 0.
 pub fn evidence(
-    model: Model<'_>,
+    model: AlignmentModel<'_>,
     words: [&[Word]; 2],
     copies: f32,
     stray: f32,
@@ -74,7 +81,7 @@ pub fn evidence(
     let logarithms =
         odds.iter().flatten().map(|odds| (UNEXPLAINED + (1.0 - UNEXPLAINED) * odds.min(MOST_ODDS)).ln());
     let mean = logarithms.sum::<f32>() / (lengths[0] + lengths[1]) as f32;
-    let [usual, own] =
+    let [usual, ratio] =
         [model.stems.totals, lengths.map(|length| length as f32 + 2.0)].map(|[first, second]| first / second);
-    mean - LENGTH_COST * (own / usual).ln().abs()
+    mean - LENGTH_COST * (ratio / usual).ln().abs()
 }

@@ -1,4 +1,4 @@
-//! What is known about one language pair in one view of its words.
+//! The translation table of one language pair in one view.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -9,11 +9,11 @@ use super::row::{Cell, Row};
 
 /// The probability of a translation that was never seen.
 pub const FLOOR: f32 = 1e-7;
-/// The number of a word that the sample lacks.
+/// The index of a word that did not occur in training.
 const UNSEEN: u32 = u32::MAX;
-const UNSEEN_UNLINKED: f32 = 1e-7;
+const UNSEEN_NULL: f32 = 1e-7;
 
-/// Two words, and how likely each is given the other.
+/// The indices of two words, and the conditional probability of each given the other.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Entry(pub [u32; 2], pub [f32; 2]);
 
@@ -21,12 +21,13 @@ pub struct Entry(pub [u32; 2], pub [f32; 2]);
 pub struct Learned {
     /// The key of each word, by side.
     pub keys: [Vec<u32>; 2],
-    /// How likely each word is to appear with no translation, by side.
-    pub unlinked: [Vec<f32>; 2],
+    /// For each side, the probability that NULL emits each word.
+    #[serde(rename = "unlinked")]
+    pub null: [Vec<f32>; 2],
     pub entries: Vec<Entry>,
-    /// The jumps made while each side is produced.
+    /// The HMM's jump weights in each direction.
     pub jumps: [Jumps; 2],
-    /// How often each word occurred, by side, and how often each entry was linked. Format 1 has neither.
+    /// Each word's frequency, by side. `links` has each entry's expected count. Format 1 has neither.
     #[serde(default)]
     pub counts: [Vec<f32>; 2],
     #[serde(default)]
@@ -35,28 +36,28 @@ pub struct Learned {
 
 #[derive(Deserialize)]
 #[serde(try_from = "Learned")]
-pub struct Table {
+pub struct TranslationTable {
     pub learned: Learned,
     words: [FxHashMap<u32, u32>; 2],
-    /// The words that occurred, by side.
+    /// The total number of word occurrences on each side.
     pub totals: [f32; 2],
-    /// For each word of the first side its entries, and last none for any other word.
+    /// The entries of each word of the first side, followed by an empty row for unseen words.
     rows: Vec<Row>,
 }
 
-impl Serialize for Table {
+impl Serialize for TranslationTable {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.learned.serialize(serializer)
     }
 }
 
-impl TryFrom<Learned> for Table {
+impl TryFrom<Learned> for TranslationTable {
     type Error = &'static str;
 
     fn try_from(learned: Learned) -> Result<Self, Self::Error> {
         for side in 0..2 {
             let size = learned.keys[side].len();
-            if learned.unlinked[side].len() != size
+            if learned.null[side].len() != size
                 || learned.entries.iter().any(|Entry(words, _)| words[side] as usize >= size)
             {
                 return Err("an entry names a word that does not exist");
@@ -66,14 +67,14 @@ impl TryFrom<Learned> for Table {
     }
 }
 
-impl Table {
+impl TranslationTable {
     pub fn new(learned: Learned) -> Self {
         let mut cells = vec![Vec::new(); learned.keys[0].len() + 1];
         let mut numbers = 0..;
         for entries in learned.entries.chunk_by(|a, b| a.0[0] == b.0[0]) {
-            let own = entries.iter().zip(&mut numbers);
+            let numbered = entries.iter().zip(&mut numbers);
             cells[entries[0].0[0] as usize].extend(
-                own.map(|(&Entry([_, word], probabilities), entry)| Cell { word, entry, probabilities }),
+                numbered.map(|(&Entry([_, word], probabilities), entry)| Cell { word, entry, probabilities }),
             );
         }
         let rows = cells.into_par_iter().map(Row::new).collect();
@@ -97,7 +98,7 @@ impl Table {
         self.words[side].get(&key).copied().unwrap_or(UNSEEN)
     }
 
-    /// A word that the sample lacks counts as seen once.
+    /// A word's frequency. One that did not occur in training counts as seen once.
     pub fn count(&self, side: usize, word: u32) -> f32 {
         self.learned.counts[side].get(word as usize).copied().unwrap_or(1.0)
     }
@@ -106,8 +107,8 @@ impl Table {
         self.words[side].get(&key).map_or(0.0, |&word| self.count(side, word))
     }
 
-    pub fn unlinked(&self, side: usize, word: u32) -> f32 {
-        self.learned.unlinked[side].get(word as usize).copied().unwrap_or(UNSEEN_UNLINKED)
+    pub fn null(&self, side: usize, word: u32) -> f32 {
+        self.learned.null[side].get(word as usize).copied().unwrap_or(UNSEEN_NULL)
     }
 
     pub fn knows(&self, side: usize, key: u32) -> bool {

@@ -1,4 +1,4 @@
-//! What the model knows each token by. It keeps hashes, so that it needs no vocabulary of its own.
+//! Maps a token to the keys of the translation tables. The keys are hashes, so no vocabulary is stored.
 
 use std::hash::{Hash, Hasher};
 
@@ -9,20 +9,20 @@ use crate::traits::Sentence;
 use kintok_base::random::Random;
 use kintok_base::text::{bare, composed, is_accent, is_fragment, is_unspaced, push_plain};
 
-/// A word is seen by its stem, by its start and by its end. A rare form shares its start with the other forms in
-/// a language that inflects at the back, and its end in one that inflects at the front.
+/// A word has three views: its stem (the first six characters), its prefix and its suffix. A rare inflected form
+/// shares its prefix with related forms in a suffixing language, and its suffix in a prefixing one such as Zulu.
 pub const VIEWS: usize = 3;
 const STEM_CHARACTERS: usize = 6;
 const START_CHARACTERS: usize = 4;
 const END_CHARACTERS: usize = 3;
-/// Shorter words are too often alike by chance.
+/// The spelling of shorter words is not compared, since they are too often similar by chance.
 const SHORTEST_COMPARED: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Word {
     /// Its key in each view.
     pub keys: [u32; VIEWS],
-    /// A bit for each two letters that follow each other in it.
+    /// Its character bigrams, hashed into a 128-bit set.
     letter_pairs: [u64; 2],
 }
 
@@ -34,7 +34,7 @@ impl Hash for Word {
 }
 
 impl Word {
-    /// How many bits it has set.
+    /// The number of distinct hashed bigrams in the word.
     #[inline(always)]
     pub fn spelling_size(&self) -> u32 {
         self.shared_spelling(self)
@@ -68,7 +68,7 @@ fn first_characters(text: &str, count: usize) -> &str {
 }
 
 fn describe(word: &str, is_fragment: bool, scratch: &mut String) -> Word {
-    // Numbers that start alike are not related.
+    // A number is not truncated, since numbers with the same prefix are unrelated.
     let is_number = word.starts_with(char::is_numeric);
     let stem = if is_number { word } else { first_characters(word, STEM_CHARACTERS) };
     scratch.clear();
@@ -83,7 +83,7 @@ fn describe(word: &str, is_fragment: bool, scratch: &mut String) -> Word {
     push_plain(word, is_optional_mark, scratch);
     let [start, end] = match scratch.chars().next() {
         _ if is_number => [usize::MAX; 2],
-        // In Chinese one character says as much as several letters.
+        // One Chinese or Japanese character is as informative as several letters.
         Some(first) if is_unspaced(first) && first > '\u{3000}' => [1, 1],
         _ => [START_CHARACTERS, END_CHARACTERS],
     };
@@ -96,30 +96,32 @@ fn describe(word: &str, is_fragment: bool, scratch: &mut String) -> Word {
     }
 }
 
-/// The words of each sentence. With `folds`, spellings that differ only in their normal form or their apostrophes
-/// are one word.
+/// The words of each sentence. With `folds`, each is first normalised to NFC with straight apostrophes.
 pub fn words_of(sentences: &[Sentence<'_>], folds: bool) -> Vec<Vec<Word>> {
     let (mut met, mut scratch) = (FxHashMap::default(), String::new());
     let mut all = Vec::with_capacity(sentences.len());
     for Sentence { text, tokens, .. } in sentences {
         let words = tokens.iter().map(|token| {
-            let Some(own) = text.get(token.span.clone()) else {
+            let Some(token_text) = text.get(token.span.clone()) else {
                 // A byte-level token may hold only a part of a character.
                 let key = xxh3_64(&text.as_bytes()[token.span.clone()]) as u32;
                 return Word { keys: [key; VIEWS], letter_pairs: [0; 2] };
             };
-            *met.entry((own, is_fragment(text, &token.span))).or_insert_with_key(|&(_, is_fragment)| {
-                let word = Some(bare(own)).filter(|word| !word.is_empty()).unwrap_or(own.trim());
-                let folded = (folds && !word.is_ascii()).then(|| composed(word).replace('’', "'"));
-                describe(folded.as_deref().unwrap_or(word), is_fragment, &mut scratch)
-            })
+            *met.entry((token_text, is_fragment(text, &token.span))).or_insert_with_key(
+                |&(_, is_fragment)| {
+                    let word =
+                        Some(bare(token_text)).filter(|word| !word.is_empty()).unwrap_or(token_text.trim());
+                    let folded = (folds && !word.is_ascii()).then(|| composed(word).replace('’', "'"));
+                    describe(folded.as_deref().unwrap_or(word), is_fragment, &mut scratch)
+                },
+            )
         });
         all.push(words.collect());
     }
     all
 }
 
-/// What a pair has in common with its copies, whatever their case and punctuation.
+/// A hash of a pair that ignores case and punctuation, by which its copies are recognised.
 pub fn pair_key(sides: [&[Word]; 2]) -> u64 {
     let stems = sides.into_iter().flatten().map(|word| u64::from(word.keys[0]));
     stems.fold(sides[0].len() as u64, |hash, stem| Random::new(hash ^ stem).bits())

@@ -8,7 +8,7 @@ use super::unfinished::{Unfinished, hold_signals};
 use super::{HIDDEN, Turn, sync_folder};
 use crate::error::{Error, Result};
 
-/// As many links as Linux follows.
+/// The limit on symbolic links in a row, as in Linux.
 const MAX_LINKS: usize = 40;
 
 /// A file that appears under its name only once it is complete.
@@ -19,17 +19,17 @@ pub struct OutputFile {
 }
 
 enum Delivery {
-    /// A hidden file takes the place of the target, which is where the path's links lead.
+    /// A hidden temporary file is renamed to the target, which is the path with its symbolic links resolved.
     Rename { hidden: Unfinished, target: PathBuf },
-    /// A pipe or a device cannot be replaced, so it gets a copy.
+    /// A pipe or a device cannot be replaced by a rename, so the content is copied to it.
     Copy,
 }
 
-/// Where the links from `path` end, even if nothing is there yet. `None` if that is a pipe or a device.
+/// Resolves the symbolic links of `path`, even if the target does not exist yet. `None` for a pipe or a device.
 fn regular_target(path: &Path) -> io::Result<Option<PathBuf>> {
     let mut target = std::path::absolute(path)?;
     for _ in 0..MAX_LINKS {
-        // These stand for a stream that is open already, whatever file lies behind it.
+        // Such a path refers to a stream that is already open, whatever file is behind it.
         if target.starts_with("/dev/fd") || target.starts_with("/proc") {
             return Ok(None);
         }
@@ -46,7 +46,7 @@ fn hidden_beside(target: &Path) -> io::Result<(File, Unfinished)> {
     let folder = target.with_file_name("");
     fs::create_dir_all(&folder)?;
     let (file, hidden) = Unfinished::new(|| {
-        // Made like any other file, so that the user's umask decides who can read it.
+        // Create it with default permissions, so that the user's umask applies.
         let made = tempfile::Builder::new().prefix(HIDDEN).make_in(&folder, |path| File::create_new(path))?;
         Ok(made.keep()?)
     })?;
@@ -83,15 +83,15 @@ impl OutputFile {
         self.writer.rewind().map_err(Error::io(&self.path))
     }
 
-    /// Gives the file its name.
+    /// Syncs the file and renames it to its final name.
     pub fn commit(self) -> Result<()> {
         Self::commit_all(vec![self], &[])
     }
 
-    /// Names the files only when all are on disk, and removes the `stale` ones of an earlier set.
+    /// Renames `files` into place once all are on disk, and removes the `stale` files of an earlier set.
     ///
-    /// Two runs take turns. The earlier set goes first, so a run that is killed leaves a set that lacks a file,
-    /// which its readers refuse, and never a mixed one.
+    /// Concurrent runs are serialised by a lock. The earlier set is removed first, so a killed run leaves an
+    /// incomplete set, which readers refuse, and never a mix of two sets.
     pub fn commit_all(mut files: Vec<Self>, stale: &[PathBuf]) -> Result<()> {
         for file in &mut files {
             file.flush().map_err(Error::io(&file.path))?;
@@ -103,7 +103,7 @@ impl OutputFile {
         let _turn = targets.get(1).and_then(|target| Turn::wait(&target.with_file_name("")));
         let _signals = hold_signals();
         for path in targets.into_iter().skip(1).rev().chain(stale) {
-            // It may never have been there.
+            // The file may not exist.
             let _ = fs::remove_file(path);
         }
         for file in &files {

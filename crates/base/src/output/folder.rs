@@ -1,7 +1,7 @@
-//! Replacing several files of a folder as one step.
+//! Replaces several files of a folder atomically.
 //!
-//! They are written to a hidden folder, and one rename commits them. If the process dies while they are
-//! moved into place, [`saved_file`] still finds the whole new set and the next save completes the move.
+//! They are written to a hidden folder, and one rename commits them. If the process dies while they are being
+//! moved into place, [`saved_file`] still finds the whole new set, and the next save completes the move.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,9 +14,9 @@ use crate::error::{Error, Result};
 /// Holds a finished save until its files have been moved into place.
 const COMMITTED: &str = ".kintok-committed";
 
-/// Saves `files` in `folder`, removes the `stale` ones, and touches no other.
+/// Saves `files` in `folder`, removes the `stale` ones, and leaves all others alone.
 ///
-/// A file that is a link is replaced, not written through: in a Hub cache it leads to a shared blob.
+/// A symbolic link is replaced and not written through, since in a Hub cache it points to a shared blob.
 pub fn save_together(folder: &Path, files: &[(String, Vec<u8>)], stale: &[&str]) -> Result<()> {
     fs::create_dir_all(folder).map_err(Error::io(folder))?;
     let _turn = Turn::wait(folder);

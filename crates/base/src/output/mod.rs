@@ -1,4 +1,5 @@
-//! The one way to write. A failure, a signal or a power cut leaves the old file or the new, never half of one.
+//! Atomic output, which every job uses. A failure, a signal or a power cut leaves the old file or the new one,
+//! never a partial file.
 
 mod file;
 mod folder;
@@ -15,12 +16,12 @@ pub use folder::{save_together, saved_file};
 pub use staged::StagedFolder;
 pub use unfinished::remove_unfinished_then;
 
-/// What the names of unfinished files start with.
+/// The name prefix of temporary files.
 const HIDDEN: &str = ".kintok-";
 
 /// Refuses an output that is one of the `inputs`, by whatever path or link.
 pub fn refuse_input(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    // A terminal or a pipe can be both, and holds nothing to lose.
+    // A terminal or a pipe may be both input and output, since it holds no data that could be lost.
     let Some(output_file) = fs::canonicalize(output).ok().filter(|path| path.is_file()) else {
         return Ok(());
     };
@@ -36,7 +37,7 @@ pub fn refuse_input(output: &Path, inputs: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-/// Checks, before the long work, that the file can be written and is none of the `inputs`.
+/// Checks, before the work starts, that the file can be written and is not one of the `inputs`.
 pub fn check_file(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     refuse_input(path, inputs)?;
     OutputFile::create(path).map(drop)
@@ -54,7 +55,7 @@ pub fn check_folder(folder: &Path) -> Result<()> {
     }
 }
 
-/// Makes the renames in `folder` last. Some file systems cannot, which is no reason to fail a save.
+/// Makes the renames in `folder` durable. Errors are ignored, since some file systems do not support this.
 fn sync_folder(folder: &Path) {
     let _ = fs::File::open(folder).and_then(|folder| folder.sync_all());
 }
@@ -63,7 +64,7 @@ fn sync_folder(folder: &Path) {
 struct Turn(fs::File);
 
 impl Turn {
-    /// Windows cannot lock a folder, so there a temporary file that is named after it stands in.
+    /// The file to lock. Windows cannot lock a folder, so there it is a temporary file named after the folder.
     fn handle(folder: &Path) -> std::io::Result<fs::File> {
         if !cfg!(windows) {
             return fs::File::open(folder);
@@ -73,7 +74,7 @@ impl Turn {
         fs::File::options().write(true).create(true).truncate(false).open(path)
     }
 
-    /// Where folders cannot be locked, the save goes ahead without.
+    /// Waits for the lock. If the file system has no locks, it returns `None` and the save goes ahead.
     fn wait(folder: &Path) -> Option<Self> {
         Self::handle(folder).ok().filter(|handle| handle.lock().is_ok()).map(Self)
     }
@@ -86,7 +87,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        // Closing is not enough, since a process that was forked meanwhile has the handle too.
+        // Unlock explicitly, since a process that was forked meanwhile shares the handle and would keep the lock.
         let _ = self.0.unlock();
     }
 }

@@ -1,4 +1,4 @@
-//! Writing a whole folder that takes another's place in one step.
+//! Writes a whole folder, and then swaps it atomically with the one that it replaces.
 
 use std::fs::{self, File};
 use std::io;
@@ -13,14 +13,14 @@ use crate::files;
 pub struct StagedFolder {
     hidden: Unfinished,
     target: PathBuf,
-    /// Tells a later run that this one is alive.
+    /// While this lock is held, other runs do not clean the folder up as abandoned.
     _lock: Option<Turn>,
 }
 
 impl StagedFolder {
     /// Starts the folder that will be called `target`, and removes what a killed run to that target left.
     pub fn create(target: &Path) -> Result<Self> {
-        // A link to a folder is written through.
+        // If the target is a symbolic link, the folder that it points to is replaced.
         let target =
             fs::canonicalize(target).or_else(|_| std::path::absolute(target)).map_err(Error::io(target))?;
         let parent = target.parent().unwrap_or(&target);
@@ -35,7 +35,7 @@ impl StagedFolder {
             }
         }
 
-        // Made like any other folder, so that the user's umask decides who can read it.
+        // Create it with default permissions, so that the user's umask applies.
         let create = || {
             Ok((
                 (),
@@ -50,12 +50,12 @@ impl StagedFolder {
         Ok(Self { _lock: Turn::if_free(hidden.path()), hidden, target })
     }
 
-    /// Where its files are written meanwhile.
+    /// The hidden folder's path, in which to write the files.
     pub fn path(&self) -> &Path {
         self.hidden.path()
     }
 
-    /// Gives it its name. A folder that had the name is removed.
+    /// Renames the folder to its target, and removes any folder that was there.
     pub fn commit(self) -> Result<()> {
         for name in files::under(self.path()) {
             let file = File::options().write(true).open(self.path().join(&name));
@@ -75,7 +75,7 @@ impl StagedFolder {
     }
 }
 
-/// Gives each of two folders the other's name.
+/// Swaps the names of two folders.
 fn exchange(new: &Path, old: &Path) -> io::Result<()> {
     #[cfg(any(target_os = "linux", target_os = "macos"))]
     {
@@ -84,7 +84,7 @@ fn exchange(new: &Path, old: &Path) -> io::Result<()> {
             return Ok(());
         }
     }
-    // Where that cannot be one step, the old folder waits under a name that shows and that no run removes.
+    // Without an atomic swap, the old folder is moved to a visible name first, so that a crash cannot lose it.
     let aside = old.with_added_extension("replaced");
     fs::rename(old, &aside)?;
     fs::rename(new, old).inspect_err(|_| _ = fs::rename(&aside, old))?;

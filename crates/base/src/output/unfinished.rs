@@ -1,4 +1,4 @@
-//! The hidden files and folders that are being written, so that a signal handler can remove them.
+//! A registry of unfinished temporary files and folders, so that a signal handler can remove them.
 
 use std::fs;
 use std::io;
@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// A process's id and its paths. A forked child takes the next free slot, since its parent's may have been
-/// locked by a thread that the child does not have.
+/// A process id and that process's unfinished paths. A forked child takes a new slot, since its parent's may have
+/// been locked by a thread that does not exist in the child.
 type Slot = (AtomicU32, Mutex<Vec<PathBuf>>);
 const GENERATIONS: usize = 32;
 static SLOTS: [Slot; GENERATIONS] = [const { (AtomicU32::new(0), Mutex::new(Vec::new())) }; GENERATIONS];
 
-/// While this is held, a signal waits. A step that must not be cut in two holds it.
+/// Delays the signal handler's clean-up while the guard is held, for steps that must not be interrupted.
 pub(super) fn hold_signals() -> MutexGuard<'static, Vec<PathBuf>> {
     let id = std::process::id();
     let is_ours = |(owner, _): &&Slot| {
@@ -28,7 +28,7 @@ fn remove(path: &Path) {
     let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
 }
 
-/// Removes all that is unfinished, and calls `exit` before anything new can be started.
+/// Removes every unfinished path, and calls `exit` before a new one can be created.
 pub fn remove_unfinished_then(exit: impl FnOnce()) {
     let paths = hold_signals();
     for path in paths.iter() {
@@ -41,7 +41,7 @@ pub fn remove_unfinished_then(exit: impl FnOnce()) {
 pub(super) struct Unfinished(PathBuf);
 
 impl Unfinished {
-    /// Tracks what `create` makes. No signal can fall between the two.
+    /// Creates a path with `create` and registers it, with no window for a signal in between.
     pub fn new<T>(create: impl FnOnce() -> io::Result<(T, PathBuf)>) -> io::Result<(T, Self)> {
         let mut paths = hold_signals();
         let (created, path) = create()?;

@@ -1,4 +1,4 @@
-//! Zip files: OPUS's pairs of Moses files, one file of any other format, or a workbook.
+//! Zip files, which may hold OPUS's Moses files, one file of any other format, or an Excel workbook.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -71,7 +71,8 @@ pub fn open(input: Input, source: &Source, view: View, progress: &Progress) -> R
     }
     let find = |language: &String| {
         let mut found = members.iter().filter(|member| suffix(member).eq_ignore_ascii_case(language));
-        found.next().filter(|_| found.next().is_none())
+        let first = found.next();
+        if found.next().is_none() { first } else { None }
     };
     let Some(found) = languages
         .iter()
@@ -119,7 +120,7 @@ fn open_workbook(_: String, _: &Arc<Mutex<File>>, _: &[Member], _: &Source) -> R
     Err(Error::needs_feature("reading workbooks", "xlsx"))
 }
 
-/// The zip crate lends one member at a time, and Moses files are read side by side.
+/// Streams one member. The zip crate can borrow only one member at a time, but Moses files are read in parallel.
 fn stream(file: &Arc<Mutex<File>>, member: &Member) -> io::Result<Bytes> {
     check_expansion(member.packed, member.size)?;
     let packed = Window { file: file.clone(), at: member.start }.take(member.packed);

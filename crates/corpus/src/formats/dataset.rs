@@ -24,7 +24,7 @@ pub fn open(source: &Source, view: View, progress: &Progress) -> Result<Opened> 
     let refuse = |message: String| Error::in_file(&source.path, message);
     let parts: Vec<&str> =
         source.path.strip_prefix("hf://datasets/").unwrap_or("").trim_end_matches('/').split('/').collect();
-    let repo = parts.get(..2).filter(|_| parts.len() <= 4).and_then(|name| Repo::dataset(&name.join("/")));
+    let repo = if (2..=4).contains(&parts.len()) { Repo::dataset(&parts[..2].join("/")) } else { None };
     let repo = repo.ok_or_else(|| {
         refuse("is not a dataset's address; write hf://datasets/OWNER/NAME[/SUBSET[/SPLIT]]".into())
     })?;

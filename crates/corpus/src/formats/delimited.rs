@@ -14,22 +14,22 @@ const BARS: &str = "|||";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Quotes {
-    /// They enclose fields, and are doubled inside.
+    /// Quotes enclose fields, and a quote inside a field is doubled.
     Enclose,
-    /// They enclose fields, and follow a backslash inside, as R writes them.
+    /// Quotes enclose fields, and a quote inside a field follows a backslash, as R writes it.
     Escaped,
     Literal,
-    /// The file's start did not tell. Only a field that could hardly be anything else is unquoted.
+    /// The start of the file did not show the convention. Only fields that are unmistakably quoted are unquoted.
     Unknown,
 }
 
-struct Table {
+struct DelimitedRecords {
     lines: Lines,
     delimiter: String,
     quotes: Quotes,
-    /// Whether a space follows each delimiter, as in CSV that was typed.
+    /// Whether a space follows each delimiter, as in CSV typed by hand.
     is_spaced: bool,
-    /// Whether a line may be split another way than the rest, as in a word list that was typed.
+    /// Whether a line may use another delimiter than the rest, as in a word list typed by hand.
     is_lenient: bool,
 }
 
@@ -82,7 +82,10 @@ pub fn open(mut lines: Lines, head: &str, suffix: &str, source: &Source, view: V
         line.contains(&delimiter) && line.split(&delimiter).skip(1).all(|field| field.starts_with(' '))
     };
     let is_spaced = format == Format::Csv && (view == View::Words || sample.first().is_some_and(has_spaces));
-    Ok((format, Box::new(Table { lines, delimiter, quotes, is_spaced, is_lenient: view == View::Words })))
+    Ok((
+        format,
+        Box::new(DelimitedRecords { lines, delimiter, quotes, is_spaced, is_lenient: view == View::Words }),
+    ))
 }
 
 /// The first delimiter that most lines have. Without one, each line is split on its own.
@@ -95,7 +98,7 @@ fn word_delimiter(sample: &[&str]) -> &'static str {
     found.unwrap_or("\t")
 }
 
-/// A word list's line that is a JSON array, or that lacks the file's delimiter.
+/// Splits a word list's line that is a JSON array, or that lacks the file's delimiter.
 fn split_odd_entry(line: &str, delimiter: &str) -> Option<Vec<String>> {
     if let Ok(fields) = serde_json::from_str(line) {
         return Some(fields);
@@ -103,11 +106,13 @@ fn split_odd_entry(line: &str, delimiter: &str) -> Option<Vec<String>> {
     if line.contains(delimiter) || line.starts_with("# ") {
         return None;
     }
-    let own = ["\t", BARS, ";", ","]
-        .into_iter()
-        .find(|own| line.contains(own) && line.split(own).all(|field| !field.trim().is_empty()));
-    let fields: Vec<&str> =
-        own.map_or_else(|| line.split_whitespace().collect(), |own| line.split(own).map(str::trim).collect());
+    let delimiter_found = ["\t", BARS, ";", ","].into_iter().find(|delimiter_found| {
+        line.contains(delimiter_found) && line.split(delimiter_found).all(|field| !field.trim().is_empty())
+    });
+    let fields: Vec<&str> = delimiter_found.map_or_else(
+        || line.split_whitespace().collect(),
+        |delimiter_found| line.split(delimiter_found).map(str::trim).collect(),
+    );
     (fields.len() == 2).then(|| fields.into_iter().map(String::from).collect())
 }
 
@@ -126,7 +131,7 @@ fn choose_delimiter(sample: &[&str], suffix: &str, source: &Source) -> Result<&'
             rows.iter().take(layout::TITLE_ROWS).flatten().any(|row| layout::is_header(row, &source.columns));
         let widths: Vec<usize> = rows.iter().flatten().map(Vec::len).filter(|&width| width > 1).collect();
         let regular = layout::commonest(widths).map_or(0, |(_, count)| count);
-        // Prose has a space after each comma; a table has none.
+        // Prose has a space after each comma, and a table does not.
         let is_tight =
             rows.iter().flatten().all(|row| !row.iter().skip(1).any(|field| field.starts_with(' ')));
         let is_table = has_header || (regular > 0 && (is_csv || (is_tight && regular == rows.len())));
@@ -161,7 +166,7 @@ fn inside_quotes(field: &str) -> Option<&str> {
     field.strip_prefix('"')?.strip_suffix('"').filter(|inside| !inside.replace("\"\"", "").contains('"'))
 }
 
-/// Spreadsheets quote TSV as they do CSV; corpus tools never do.
+/// Detects whether a TSV file uses quoting. Spreadsheets quote it as they do CSV, and corpus tools never do.
 fn tsv_quotes(sample: &[&str]) -> Quotes {
     let raw: Vec<&str> =
         sample.iter().flat_map(|line| line.split('\t')).filter(|field| !field.is_empty()).collect();
@@ -218,9 +223,9 @@ fn split_quoted(
                 at += 1;
             } else {
                 field.extend([&line[at..], "\n"]);
-                match more()?.filter(|_| field.len() <= limits::LINE_BYTES) {
-                    Some(next) => (line, at) = (next, 0),
-                    None => return Ok(Err("a quoted field never ends")),
+                match more()? {
+                    Some(next) if field.len() <= limits::LINE_BYTES => (line, at) = (next, 0),
+                    _ => return Ok(Err("a quoted field never ends")),
                 }
             }
         }
@@ -235,7 +240,7 @@ fn split_quoted(
     Ok(Ok(fields))
 }
 
-impl Table {
+impl DelimitedRecords {
     fn split(&mut self, line: String) -> Result<Fields> {
         let start = self.lines.number;
         if let Some(fields) = self.is_lenient.then(|| split_odd_entry(&line, &self.delimiter)).flatten() {
@@ -252,7 +257,8 @@ impl Table {
                     let message = format!(
                         "{cause}; double the quotes inside a field, or set `quoted` to no if quotes are plain text"
                     );
-                    // The lines that the quote took in cannot be told apart again, so none may be skipped.
+                    // The quote has consumed several lines, whose record boundaries are now unknown, so this
+                    // cannot be skipped.
                     if self.lines.number > start {
                         return Err(Error::at_line(&self.lines.name, start, message));
                     }
@@ -280,7 +286,7 @@ impl Table {
     }
 }
 
-impl Records for Table {
+impl Records for DelimitedRecords {
     fn next_record(&mut self) -> Result<Option<Record>> {
         let Some(text) = self.lines.next_line()? else { return Ok(None) };
         let line = self.lines.number;

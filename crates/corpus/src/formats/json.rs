@@ -48,7 +48,7 @@ pub fn flatten(name: String, value: Json, fields: &mut Vec<(String, Value)>) {
     }
 }
 
-/// A file of one record may be a table by columns: `{"en": [...], "fr": [...]}`, or as pandas saves it,
+/// Transposes a file of one record that is a column-oriented table: `{"en": [...], "fr": [...]}`, or pandas'
 /// `{"en": {"0": ...}, "fr": {"0": ...}}`.
 pub fn turn_columns_into_rows(head: &mut VecDeque<Record>, source: &Source, view: View) {
     let [Record { line, fields: Fields::Named(fields) }] = head.make_contiguous() else { return };
@@ -96,14 +96,14 @@ fn without_non_numbers(text: &str) -> String {
     repaired
 }
 
-/// serde_json stops one level short of our limit, so the outermost is taken off first.
+/// Parses the children of the outermost value separately, since serde_json's nesting limit is one less than ours.
 fn by_children(text: &str) -> serde_json::Result<Json> {
     let child = |raw: &RawValue| serde_json::from_str::<Json>(raw.get());
     match serde_json::from_str::<Vec<&RawValue>>(text) {
         Ok(items) => items.into_iter().map(child).collect(),
         Err(_) => {
             let mut fields = Vec::from_iter(serde_json::from_str::<BTreeMap<String, &RawValue>>(text)?);
-            // The fields' order tells the sides apart, and their places in the text give it.
+            // The order of the fields decides which side is which, so restore it from their offsets in the text.
             fields.sort_by_key(|(_, raw)| raw.get().as_ptr());
             fields.into_iter().map(|(name, raw)| Ok((name, child(raw)?))).collect()
         }
@@ -161,7 +161,7 @@ impl Records for JsonLines {
     }
 }
 
-/// Follows strings, so that brackets and commas inside them are not taken for structure.
+/// A scanner that tracks strings, so that brackets and commas inside them are not taken for structure.
 #[derive(Default)]
 struct Scan {
     in_string: bool,

@@ -1,4 +1,4 @@
-//! One reader for each format, and the choice between them.
+//! A reader for each file format, and the detection that chooses between them.
 
 #[cfg(feature = "compression")]
 mod archive;
@@ -26,50 +26,16 @@ use crate::View;
 use crate::decode::{Text, by_label};
 use crate::input::Input;
 use crate::lines::{Lines, line_end};
+use crate::record::{Fields, Record, Value};
 use crate::source::{Format, Source};
 
 pub(super) use json::turn_columns_into_rows;
 pub(super) use unrolled::Unrolled;
 
-/// A named field's value, or a description of one that is no text, such as `a number`.
-pub(super) type Value = Result<String, &'static str>;
-
-pub(super) enum Fields {
-    /// A line of plain text.
-    Line(String),
-    /// A table's row, or its header.
-    Listed(Vec<String>),
-    Named(Vec<(String, Value)>),
-    /// A record that holds no pair, and why.
-    Skipped(&'static str),
-    /// A record that cannot be read, with the cause and the fix. Those after it can.
-    Broken(String),
-}
-
-impl Fields {
-    /// About the memory that the fields take, if there are any.
-    pub fn bytes(&self) -> Option<usize> {
-        let held = |text: &String| text.len() + size_of::<String>();
-        match self {
-            Self::Line(text) => Some(held(text)),
-            Self::Listed(fields) => Some(fields.iter().map(held).sum()),
-            Self::Named(fields) => {
-                Some(fields.iter().map(|(name, value)| held(name) + value.as_ref().map_or(0, held)).sum())
-            }
-            Self::Skipped(_) | Self::Broken(_) => None,
-        }
-    }
-}
-
-pub(super) struct Record {
-    pub line: u64,
-    pub fields: Fields,
-}
-
 pub(super) trait Records: Send {
     fn next_record(&mut self) -> Result<Option<Record>>;
 
-    /// Checks what can only be known at the end, when reading stops before it.
+    /// Runs the checks that need the end of the file, if reading stops before it.
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }

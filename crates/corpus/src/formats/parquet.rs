@@ -53,7 +53,7 @@ fn fields(row: Row) -> Fields {
     for (name, field) in row.into_columns() {
         match field {
             Field::Str(text) => fields.push((name, Ok(text))),
-            // Older writers store text without saying that it is text.
+            // Older writers store strings as binary, without the UTF-8 annotation.
             Field::Bytes(bytes) => {
                 fields.push((name, bytes.as_utf8().map(str::to_owned).map_err(|_| "binary data")))
             }

@@ -1,4 +1,4 @@
-//! Plain text, one document a line, and telling it from a table of documents.
+//! Plain text with one document per line, and how to distinguish it from a table of documents.
 
 use kintok_base::error::{Error, Result};
 
@@ -9,9 +9,9 @@ use crate::{View, layout};
 
 pub struct PlainText(pub Lines);
 
-/// The delimiter under which the file has a header that names its text.
+/// The delimiter, if any, with which the first lines parse as a header that names a text column.
 fn header_delimiter(head: &str, is_named_as_table: bool, source: &Source) -> Option<char> {
-    // Without the name's word for it, only a first line of bare names is trusted.
+    // Unless the file's extension says that it is a table, only its first line can be a header.
     let lines = head.lines().filter(|line| !line.trim().is_empty()).take(if is_named_as_table {
         layout::TITLE_ROWS
     } else {

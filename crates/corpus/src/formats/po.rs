@@ -24,7 +24,7 @@ struct Entry {
 
 impl Entry {
     fn get(&self, keyword: &str) -> Option<&str> {
-        self.parts.iter().find(|(own, _)| own == keyword).map(|(_, text)| text.as_str())
+        self.parts.iter().find(|(listed, _)| listed == keyword).map(|(_, text)| text.as_str())
     }
 
     fn has_translation(&self) -> bool {
@@ -77,8 +77,8 @@ fn unescape(literal: &str, encoding: &'static Encoding) -> Option<String> {
     Some(text + rest)
 }
 
-/// The keywords of the singular and of a plural, by a `Plural-Forms` rule such as Arabic's
-/// `n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : ...`. A form for none or for two is no plural.
+/// The `msgstr` keywords of the singular and of a general plural, from a `Plural-Forms` rule such as Arabic's
+/// `n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : ...`. The forms for zero and two are passed over.
 fn plural_keywords(rule: &str) -> [String; 2] {
     let rule = rule.replace([' ', '(', ')'], "");
     let (mut singular, mut unfit) = (None, Vec::new());
@@ -169,7 +169,7 @@ impl Records for Catalogue {
             if self.entry.parts.is_empty() {
                 self.entry.line = self.lines.number;
             }
-            // An obsolete entry takes its flags with it.
+            // The flags before an obsolete entry belong to it, and not to the next entry.
             self.entry.is_fuzzy = (self.entry.is_fuzzy || (text.starts_with("#,") && text.contains("fuzzy")))
                 && !text.starts_with("#~");
             let added = match text {

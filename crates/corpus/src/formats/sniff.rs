@@ -1,4 +1,4 @@
-//! Telling a text's format from its start. The content decides, and the name only where that is unclear.
+//! Detects a text file's format from its first bytes. The extension is used only if the content is ambiguous.
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::de::IgnoredAny;
@@ -15,7 +15,8 @@ pub fn declared_encoding(head: &[u8]) -> Option<&'static Encoding> {
     }
     let label = match start.strip_prefix("<?xml") {
         Some(declaration) => declaration.split_once("?>")?.0.split_once("encoding")?.1,
-        None => start.split_once("\"Content-Type: text/plain; charset").filter(|_| is_catalogue(&start))?.1,
+        None if is_catalogue(&start) => start.split_once("\"Content-Type: text/plain; charset")?.1,
+        None => return None,
     };
     let label = label.trim_start_matches([' ', '=', '"', '\'']).split(['"', '\'', '\\']).next()?;
     // A declaration that can be read as ASCII is not UTF-16, whatever it says.
@@ -38,7 +39,7 @@ fn json_format(start: &str, suffix: &str, view: View) -> Option<Format> {
         (['[', '[' | ']'], View::Documents) if !can_go_on => None,
         (['[', '{' | '[' | ']'], _) if !first_line.contains("]\t") => Some(Format::Json),
         (['[', '"'], View::Documents) if can_go_on => Some(Format::Json),
-        // A word list's table takes such lines among others.
+        // In a word list such a line is just one entry, which the table reader handles.
         (['[', _], View::Words | View::Documents) => None,
         (['{' | '[', _], _) if is_whole => Some(Format::Jsonl),
         (['{', '"'], _) if first_line.trim_end() == "{" => Some(Format::Json),

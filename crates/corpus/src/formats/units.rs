@@ -1,4 +1,4 @@
-//! What the elements of TMX and of XLIFF 1.2 and 2 mean.
+//! Interprets the elements of TMX, XLIFF 1.2 and XLIFF 2.
 
 use quick_xml::escape::{resolve_xml_entity, unescape};
 use quick_xml::events::{BytesStart, Event};
@@ -8,7 +8,7 @@ use crate::{language, limits};
 use kintok_base::text::{has_text, is_unspaced};
 use rustc_hash::FxHashSet;
 
-/// Elements that hold markup codes, notes or suggestions, and none of the sentence.
+/// Elements that hold markup codes, notes or suggestions, and no text of the sentence.
 const ASIDES: &str = "bpt ept ph it ut note notes prop alt-trans matches header originalData";
 const SEGMENTED_SOURCE: &str = "seg-source";
 const UNITS: [&str; 3] = ["tu", "trans-unit", "segment"];
@@ -22,7 +22,7 @@ fn attribute(element: &BytesStart<'_>, names: &[&str]) -> Option<String> {
     unescape(&found.value).ok().map(String::from)
 }
 
-/// Why the attributes of an element in a unit say that its target is no translation to learn from.
+/// The reason to skip a unit, if this element's attributes mark its target as fuzzy or untranslated.
 fn objection(element: &BytesStart<'_>) -> Option<&'static str> {
     let [state, qualifier, confirmed, percent] =
         ["state", "state-qualifier", "conf", "percent"].map(|name| attribute(element, &[name]));
@@ -48,7 +48,7 @@ struct Unit {
 struct Segment {
     field: usize,
     id: String,
-    /// Where it starts in the field. It ends where the next starts.
+    /// The segment's offset in its field. It ends where the next one starts.
     start: usize,
 }
 
@@ -56,10 +56,10 @@ impl Unit {
     /// The id and the text of each marked part of a field that has text.
     fn parts(&self, field: usize) -> Vec<(&str, &str)> {
         let text = self.fields[field].1.as_deref().unwrap_or_default();
-        let own = Vec::from_iter(self.segments.iter().filter(|segment| segment.field == field));
-        let ends = own.iter().skip(1).map(|next| next.start).chain([text.len()]);
+        let segments = Vec::from_iter(self.segments.iter().filter(|segment| segment.field == field));
+        let ends = segments.iter().skip(1).map(|next| next.start).chain([text.len()]);
         let parts =
-            own.iter().zip(ends).map(|(segment, end)| (segment.id.as_str(), &text[segment.start..end]));
+            segments.iter().zip(ends).map(|(segment, end)| (segment.id.as_str(), &text[segment.start..end]));
         parts.filter(|(_, text)| has_text(text)).collect()
     }
 
@@ -85,13 +85,14 @@ impl Unit {
 #[derive(Default)]
 pub struct State {
     depth: usize,
-    /// The root's prefix. An element with another is some tool's own.
+    /// The root element's namespace prefix. An element with another prefix is a tool's extension.
     prefix: Option<String>,
-    /// The depths at which the open aside, sentence and part with `translate="no"` began.
+    /// The depth at which the open ignored element began. The next two are those of the sentence and of
+    /// `translate="no"`.
     aside: Option<usize>,
     sentence: Option<usize>,
     untranslatable: Option<usize>,
-    /// Whether a code that stands alone, such as a line break, has come since the last text.
+    /// Whether a standalone code, such as a line break, has occurred since the last text.
     has_gap: bool,
     /// XLIFF's languages, and that of the open TMX variant.
     source: Option<String>,
@@ -113,10 +114,8 @@ impl State {
             element.name().prefix().map_or("", |prefix| prefix.into_inner()),
         );
         let is_foreign = self.prefix.get_or_insert_with(|| prefix.to_owned()) != prefix;
-        if let Some(unit) = self
-            .unit
-            .as_mut()
-            .filter(|_| (self.aside.is_none() && name == "target") || (is_foreign && name == "seg"))
+        if let Some(unit) = self.unit.as_mut()
+            && ((self.aside.is_none() && name == "target") || (is_foreign && name == "seg"))
         {
             unit.objection = unit.objection.or(objection(element));
         }
@@ -196,7 +195,10 @@ impl State {
         }
         Some(Record {
             line,
-            fields: objection.filter(|_| !is_approved).map_or(Fields::Named(fields), Fields::Skipped),
+            fields: match objection {
+                Some(reason) if !is_approved => Fields::Skipped(reason),
+                _ => Fields::Named(fields),
+            },
         })
     }
 
@@ -204,7 +206,7 @@ impl State {
         if let (None, Some(_), Some(unit)) = (self.aside, self.sentence, &mut self.unit)
             && let Some((_, Ok(sentence))) = unit.fields.last_mut()
         {
-            // Without the code the words on its two sides would run together.
+            // Replace the code with a space, or the words on its two sides would run together.
             let ends_word =
                 sentence.ends_with(|last: char| last.is_alphanumeric() || ".,;:!?".contains(last));
             if std::mem::take(&mut self.has_gap)

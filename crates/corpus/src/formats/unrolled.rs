@@ -9,7 +9,7 @@ use super::{Fields, Record, Records, Value};
 use crate::View;
 use crate::source::Source;
 
-/// What some corpora call a list of one side's sentences, and what one of them is called.
+/// Field names that hold a list of one side's sentences, each with the name of a single sentence.
 const SIDE_LISTS: [(&str, &str); 3] = [("srcs", "src"), ("trgs", "trg"), ("tgts", "tgt")];
 
 /// Gives each pair of a record such as `{"srcs": [...], "trgs": [...]}` a record of its own. A single `src` is
@@ -36,7 +36,7 @@ impl Unrolled {
 fn unroll(fields: Vec<(String, Value)>) -> Vec<Fields> {
     let side_of = |name: &str| {
         let (list, _) = name.split_once('.').filter(|(_, item)| item.parse::<u64>().is_ok())?;
-        SIDE_LISTS.iter().find(|(own, _)| *own == list).map(|(_, side)| *side)
+        SIDE_LISTS.iter().find(|(plural, _)| *plural == list).map(|(_, side)| *side)
     };
     if fields.iter().all(|(name, _)| side_of(name).is_none()) {
         return vec![Fields::Named(fields)];

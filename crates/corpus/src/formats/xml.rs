@@ -10,7 +10,7 @@ use super::{Record, Records};
 use crate::decode::Text;
 use crate::limits;
 
-/// Counts lines, and bounds what the parser may take in for one unit.
+/// A reader that counts lines, and limits how much the parser may consume for one unit.
 struct Metered {
     bytes: Box<dyn BufRead + Send>,
     line: u64,

@@ -39,7 +39,8 @@ fn refusal(repo: &Repo, response: &Response) -> Error {
     })
 }
 
-/// To go on with a newer commit unasked would change a model that the user may have built an index on.
+/// The error for a cached commit that the Hub no longer has. Moving to a newer commit unasked could change a
+/// model that the user has built an index with.
 fn lost_commit(repo: &Repo) -> Error {
     let snapshot = repo.folder().join("snapshots").join(pinned(repo));
     Error::Hub(format!(
@@ -69,12 +70,13 @@ pub fn download(repo: &Repo, file: &str, progress: &Progress) -> Result<Option<P
     match (response.status().as_u16(), header(&response, "x-error-code")) {
         (404, Some("EntryNotFound")) => {
             if let Some(commit) = commit {
-                // This only saves asking again, so a read-only cache is no fault.
+                // The marker only saves a request next time, so a read-only cache is not an error.
                 let _ = output::write(&repo.folder().join(".no_exist").join(commit).join(file), "");
             }
             return Ok(None);
         }
-        // A mirror or a proxy says so, and may know better next time.
+        // A 404 without a commit comes from a mirror or proxy, which may have the file later, so it is not
+        // cached.
         (404, None) => return Ok(None),
         (200, _) => {}
         _ => return Err(refusal(repo, &response)),
@@ -88,13 +90,13 @@ pub fn download(repo: &Repo, file: &str, progress: &Progress) -> Result<Option<P
     Ok(Some(path))
 }
 
-/// The rest of a body whose first `done` bytes have come, if it is still the same file.
+/// Resumes a download after `done` bytes, if the file has not changed.
 fn resume(url: &str, done: u64, etag: Option<&str>) -> Option<impl Read + use<>> {
     let response = fetch(url.to_owned(), done).ok()?.response;
     if !response.status().is_success() || header(&response, "etag") != etag {
         return None;
     }
-    // A server that knows no ranges sends all of it again.
+    // A server without range support sends the whole file again.
     let repeated = if response.status() == 206 { 0 } else { done };
     let mut body = response.into_body().into_reader();
     let skipped = io::copy(&mut body.by_ref().take(repeated), &mut io::sink()).ok()?;
@@ -128,7 +130,7 @@ fn save_body(response: Response, url: &str, path: &Path, name: &str, progress: &
     }
 }
 
-/// Gives a blob its name in a snapshot.
+/// Links a blob into a snapshot, under its file name.
 fn publish(blob: &Path, path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path.parent().expect("a snapshot has a folder"))?;
     // `huggingface_hub` may keep a blob as a relative link, which would lead nowhere from another folder.
@@ -141,7 +143,7 @@ fn next_page(response: &Response) -> Option<String> {
     Some(link.split_once('<')?.1.split_once('>')?.0.to_owned())
 }
 
-/// A path becomes a place in the cache, so it must not lead out of it.
+/// Whether a path from the server is safe to use inside the cache, with no way to escape it.
 fn stays_inside(path: &str) -> bool {
     path.split(['/', '\\']).all(|part| !matches!(part, "" | ".."))
 }

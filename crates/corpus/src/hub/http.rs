@@ -1,4 +1,4 @@
-//! Requests to the Hub: its address, the token, redirects and trying again.
+//! HTTP requests to the Hub: the endpoint, the token, redirects and retries.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
@@ -43,7 +43,7 @@ fn agent() -> ureq::Agent {
         .http_status_as_error(false)
         .max_redirects(0)
         .timeout_connect(patience)
-        // A large file may take any time, as long as it keeps coming.
+        // The timeout is per read, so a large file may take any time as long as data keeps arriving.
         .timeout_per_read(patience)
         .user_agent(concat!("kintok/", env!("CARGO_PKG_VERSION")))
         .tls_config(tls.build())
@@ -73,12 +73,12 @@ pub fn is_unreachable(error: &ureq::Error) -> bool {
 fn asked_wait(response: &Response) -> Option<Duration> {
     let until_reset =
         || header(response, "ratelimit")?.split(';').find_map(|part| part.trim().strip_prefix("t="));
-    let seconds =
-        header(response, "retry-after").or_else(|| until_reset().filter(|_| response.status() == 429))?;
+    let seconds = header(response, "retry-after")
+        .or_else(|| if response.status() == 429 { until_reset() } else { None })?;
     Some(Duration::from_secs(seconds.parse::<u64>().ok()?.min(LONGEST_WAIT_SECONDS)))
 }
 
-/// One request for the bytes from `start` on, tried again while the server is busy or breaks off.
+/// Requests the bytes from `start` on, retrying while the server is busy or drops the connection.
 fn get(url: &str, start: u64) -> Result<Response, ureq::Error> {
     let mut attempt = 1;
     loop {
@@ -104,7 +104,7 @@ fn get(url: &str, start: u64) -> Result<Response, ureq::Error> {
     }
 }
 
-/// A response after redirects, with what the Hub said about the file on the way.
+/// A response after redirects, with the commit and ETag that the Hub sent on the way.
 pub struct Fetched {
     pub response: Response,
     pub commit: Option<String>,
@@ -123,7 +123,8 @@ pub fn fetch(mut url: String, start: u64) -> Result<Fetched, ureq::Error> {
         let response = get(&url, start)?;
         commit = commit.or_else(|| name_in(&response, "x-repo-commit"));
         etag = etag.or_else(|| name_in(&response, "x-linked-etag"));
-        match header(&response, "location").filter(|_| response.status().is_redirection()) {
+        let location = if response.status().is_redirection() { header(&response, "location") } else { None };
+        match location {
             Some(path) if path.starts_with('/') => {
                 url = url.split('/').take(3).collect::<Vec<_>>().join("/") + path
             }

@@ -22,7 +22,7 @@ use kintok_base::{files, output};
 /// Where a repository's cache keeps its list of files, for use offline.
 const LISTING_FILE: &str = "kintok-files.json";
 
-/// Holds an empty file for each that a server lacked when it was last asked.
+/// A folder with an empty marker for each file that the server did not have when it was last asked.
 const LACKED_FOLDER: &str = "kintok-lacked";
 
 fn variable(name: &str) -> Option<String> {
@@ -112,8 +112,8 @@ impl Repo {
         Some(self.folder().join(part).join(self.commit()?).join(file)).filter(|path| path.is_file())
     }
 
-    /// The file's path in the cache, downloaded if need be, or `None` if the repository lacks it. A file that
-    /// cannot be asked for is an error: to go on without it could lose a chat template or the groups.
+    /// The file's path in the cache, downloaded if need be, or `None` if the repository lacks it. An unreachable
+    /// server is an error, since continuing without the file could lose a chat template or the groups.
     pub fn file(&self, file: &str, progress: &Progress) -> Result<Option<PathBuf>> {
         if let Some(path) = self.cached("snapshots", file) {
             return Ok(Some(path));
@@ -123,7 +123,8 @@ impl Repo {
         }
         let answer =
             if is_offline() { Err(self.not_cached(file)) } else { client::download(self, file, progress) };
-        // A mirror does not say for which commit it lacks a file, so its word is relied on only when it cannot be asked.
+        // A mirror does not say at which commit a file is missing, so its earlier answer is used only when
+        // offline.
         let mark = self.folder().join(LACKED_FOLDER).join(file);
         match answer {
             Ok(None) => _ = output::write(&mark, ""),
@@ -135,7 +136,7 @@ impl Repo {
 
     /// The paths of all files, at the commit that they are read from.
     pub fn list(&self) -> Result<Vec<String>> {
-        let commit = self.commit().filter(|_| !self.is_dataset);
+        let commit = if self.is_dataset { None } else { self.commit() };
         let listing = self
             .folder()
             .join(commit.map_or(LISTING_FILE.into(), |commit| format!("{commit}.{LISTING_FILE}")));
@@ -145,7 +146,7 @@ impl Repo {
             return files::read_json(&listing).map_err(|_| self.not_cached("the list of files"));
         }
         let paths = client::list(self)?;
-        // Only offline runs need it, so a read-only cache is no fault.
+        // Only offline runs need this list, so a read-only cache is not an error.
         let _ = output::write(&listing, files::to_json(&paths));
         Ok(paths)
     }
@@ -159,13 +160,13 @@ impl Repo {
     }
 }
 
-/// The folder `name`, the one that holds the file `name`, or else the Hub's model of that name.
+/// Resolves `name` to a folder: itself, the folder that contains that file, or the Hub model of that name.
 pub fn find(name: &Path, progress: &Progress) -> Result<Box<dyn Folder>> {
     // A missing folder inside one that exists is a typing mistake, not a Hub name.
     let looks_local = name.exists() || name.parent().is_some_and(Path::is_dir);
-    match name.to_str().filter(|_| !looks_local).and_then(|name| Repo::new(name, false)) {
-        Some(repo) => Ok(Box::new(HubFolder { repo, progress: progress.clone() })),
-        None => Ok(Box::new(LocalFolder::at(name)?)),
+    match name.to_str().and_then(|name| Repo::new(name, false)) {
+        Some(repo) if !looks_local => Ok(Box::new(HubFolder { repo, progress: progress.clone() })),
+        _ => Ok(Box::new(LocalFolder::at(name)?)),
     }
 }
 

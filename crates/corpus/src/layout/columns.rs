@@ -1,4 +1,4 @@
-//! The columns that a source has, and which of them the user means.
+//! A source's columns, and the choice of those that hold the text.
 
 use std::collections::VecDeque;
 
@@ -6,18 +6,18 @@ use indexmap::IndexMap;
 
 use super::names::{closeness, has_word, is_metadata_name};
 use super::row;
-use crate::formats::{Fields, Record};
 use crate::language::{self, SIDE_NAMES, TEXT_NAMES};
 use crate::limits;
+use crate::record::{Fields, Record};
 use crate::source::Format;
 
-/// A field of the first records.
+/// One column, with the values that it has in the first records.
 pub struct Column {
     pub name: String,
     values: Vec<String>,
 }
 
-/// Whether a value is an id, a score, a link or a credit.
+/// Whether a value is metadata: an id, a score, a URL or a credit.
 fn is_aside(value: &str) -> bool {
     let is_code = value.is_ascii() && !value.contains(' ') && value.contains(|c: char| c.is_ascii_digit());
     let is_credit = ["http://", "https://", "CC-BY", "CC BY"].iter().any(|start| value.starts_with(start));
@@ -29,7 +29,7 @@ pub fn is_text_name(name: &str) -> bool {
 }
 
 impl Column {
-    /// Whether the values are sentences or words, and not asides or one language's code again and again.
+    /// Whether the values are sentences or words, and not metadata or one repeated language code.
     fn holds_text(&self) -> bool {
         let is_constant = self.values.len() > 1 && self.values.iter().all(|value| *value == self.values[0]);
         let is_language_tag =
@@ -56,13 +56,13 @@ impl Column {
         present.iter().filter(move |other| code.is_some() && language::possible(&other.name) == code)
     }
 
-    /// The name that finds this column in each of the `records`, where the user called it `asked`.
+    /// The key by which to look this column up in each record. `asked` is the name that the user gave it.
     pub fn key(&self, asked: &str, present: &[Column], records: usize, format: Format) -> String {
         if !matches!(format, Format::Tmx | Format::Xliff) {
             return if is_metadata_name(asked) { &self.name } else { asked }.to_owned();
         }
-        // One memory often spells a language several ways, and then any will do. Two scripts, or two
-        // variants side by side in a unit, must not be mixed.
+        // A translation memory often tags one language in several ways, and then any of them matches. Two
+        // scripts, or two variants within one unit, must be kept apart.
         let are_side_by_side =
             self.variants(present).map(|variant| variant.values.len()).sum::<usize>() > records;
         if are_side_by_side || language::script(&self.name).is_some() { &self.name } else { asked }.to_owned()
@@ -70,11 +70,12 @@ impl Column {
 
     /// A warning if the same language is there in another script, which is not read.
     pub fn other_script(&self, present: &[Column], chosen: &[usize]) -> Option<String> {
-        let own = language::script(&self.name)?;
+        let chosen_script = language::script(&self.name)?;
         let mut unread = self
             .variants(present)
             .filter(|other| chosen.iter().all(|&index| present[index].name != other.name));
-        let other = unread.find(|other| language::script(&other.name).is_some_and(|script| script != own))?;
+        let other = unread
+            .find(|other| language::script(&other.name).is_some_and(|script| script != chosen_script))?;
         Some(format!("{} is read and {} is not; name the one you want in full", self.name, other.name))
     }
 }
@@ -101,7 +102,8 @@ pub fn named_columns(head: &VecDeque<Record>) -> Vec<Column> {
         .iter()
         .filter_map(|record| if let Fields::Named(fields) = &record.fields { Some(fields) } else { None })
         .collect();
-    // The fullest records set the order, so that a first one that lacks a side does not swap them.
+    // The records with the most fields set the order, so that a first record that lacks a side does not swap the
+    // sides.
     records.sort_by_key(|fields| std::cmp::Reverse(fields.len()));
     for fields in records {
         for (name, value) in fields.iter().take(limits::FIELDS) {
@@ -129,7 +131,7 @@ fn places(present: &[Column], test: impl Fn(&Column) -> bool) -> Vec<usize> {
 }
 
 pub fn find(wanted: &str, present: &[Column], format: Format) -> Result<usize, String> {
-    // A record's own `id` comes after an Indonesian one.
+    // If two columns are called `id`, prefer the one with Indonesian text to the record's identifier.
     let ranks: Vec<_> = present
         .iter()
         .map(|column| {
@@ -175,7 +177,7 @@ pub fn guess_text(present: &[Column]) -> Result<usize, String> {
     }
 }
 
-/// The columns named after languages, else those named as sides, else the first that hold text.
+/// Picks the columns named after languages, or else those named as sides, or else the first that hold text.
 pub fn guess(
     present: &[Column],
     count: usize,

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::names::{closeness, has_word, is_metadata_name};
 use super::row;
 use crate::View;
-use crate::formats::Record;
 use crate::language::{self, SIDE_NAMES, TEXT_NAMES};
+use crate::record::Record;
 use crate::source::Source;
 
 /// A header is looked for in this many rows.
@@ -26,7 +26,9 @@ fn is_label(cell: &str, columns: &[String]) -> bool {
 }
 
 pub fn is_header(row: &[String], columns: &[String]) -> bool {
-    row.iter().filter(|cell| is_label(cell, columns)).count() >= 2 && !is_lexicon_row(row)
+    // A row with a decimal number is data, even if its words happen to be `de` and `en`.
+    let has_decimal = row.iter().any(|cell| cell.contains('.') && cell.parse::<f32>().is_ok());
+    row.iter().filter(|cell| is_label(cell, columns)).count() >= 2 && !has_decimal
 }
 
 /// Whether `row` is a header with a column of documents.
@@ -39,7 +41,7 @@ fn filled(row: &[String]) -> usize {
     row.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
-/// A row of fields never goes on after a space, as a comment with a comma in it does.
+/// Whether a row is a comment that happens to contain the delimiter. Its later cells then start with a space.
 fn is_comment(row: &[String]) -> bool {
     row[0].starts_with('#') && row[1..].iter().all(|cell| cell.is_empty() || cell.starts_with(' '))
 }
@@ -54,7 +56,7 @@ fn names_numbers(first: &[String], below: &[(usize, &[String])]) -> bool {
     })
 }
 
-/// Whether the first row has ISO 639-3 codes, which many words are too, above rows of sentences.
+/// Whether the first row has ISO 639-3 codes above rows of sentences. The codes alone could be ordinary words.
 fn has_rare_codes(first: &[String], below: &[(usize, &[String])]) -> bool {
     let codes = first.iter().filter(|cell| {
         cell.starts_with(char::is_alphabetic)
@@ -91,7 +93,7 @@ pub fn take_header(
         .position(|(_, row)| view == View::Documents && names_text(row, &source.columns));
     let first_full = text_header.or(rows.iter().take(TITLE_ROWS).position(|(_, row)| filled(row) > 1))?;
     let (first, below) = (rows[first_full].1, &rows[first_full + 1..]);
-    // A title may have two cells itself, but then an empty row parts it from the table.
+    // A title may itself have two cells, but is then followed by an empty row.
     let after_title = (first_full + 1..rows.len().min(TITLE_ROWS)).find(|&place| {
         let follows_gap = rows[place].0 > rows[place - 1].0 + 1 || filled(rows[place - 1].1) == 0;
         follows_gap && is_header(rows[place].1, &source.columns)
@@ -133,17 +135,20 @@ pub fn starts_with_labels(head: &VecDeque<Record>, chosen: &[usize]) -> bool {
     rows.next().is_some_and(is_bare) && rows.peek().is_some() && !rows.any(is_bare)
 }
 
-/// Whether the row is as `kintok lexicon` prints it. Then it is an entry, even if its words are `de` and `en`.
-pub fn is_lexicon_row(row: &[String]) -> bool {
-    let is_share = |cell: &String| cell.parse().is_ok_and(|share: f32| (0.0..=1.0).contains(&share));
-    matches!(row, [_, _, links, own, other, ..] if links.parse::<u64>().is_ok() && is_share(own) && is_share(other))
+/// A table whose columns the caller knows in advance, so that nothing about it is guessed. Its first two columns
+/// hold the texts.
+pub struct KnownTable {
+    /// The names that its header starts with.
+    pub header: &'static [&'static str],
+    /// Recognises one of its rows, since the header may have been cut off.
+    pub is_row: fn(&[String]) -> bool,
+    /// For each column of text, a further column that is read along with it.
+    pub extra_columns: [usize; 2],
 }
 
-/// What `kintok lexicon` calls its first columns.
-pub const LEXICON_COLUMNS: [&str; 5] =
-    ["source", "target", "links", "target_given_source", "source_given_target"];
-
-pub fn is_lexicon_header(row: &[String]) -> bool {
-    let mut names = row.iter().zip(LEXICON_COLUMNS);
-    row.len() >= LEXICON_COLUMNS.len() && names.all(|(cell, name)| cell.trim().eq_ignore_ascii_case(name))
+impl KnownTable {
+    pub fn is_header(&self, row: &[String]) -> bool {
+        let mut names = row.iter().zip(self.header);
+        row.len() >= self.header.len() && names.all(|(cell, name)| cell.trim().eq_ignore_ascii_case(name))
+    }
 }

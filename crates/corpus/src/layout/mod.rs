@@ -1,4 +1,20 @@
-//! Deciding, from a source's first records, which fields hold the texts, and taking those from each record.
+//! Decides, from a source's first records, which fields hold the texts, and then takes those from each record.
+//!
+//! [`Layout::choose`] makes its decisions in this order:
+//!
+//! 1. **The shape.** Records are rows of a table, objects with named fields, or plain lines. Plain lines have no
+//!    columns, and nothing more is decided about them.
+//! 2. **A known table.** If the caller expects a [`KnownTable`] and the file is one, it has no other header.
+//! 3. **The header** of any other table (`header.rs`). Leading comments and a title are dropped. The first full row
+//!    is a header if the user says so, if two of its cells name languages or sides, if it has a name such as `id`
+//!    above numbers, or if it has language codes above sentences.
+//! 4. **The width** of a table: the header's, or else the commonest among the rows.
+//! 5. **The columns** (`columns.rs`). The names that the user gave are looked up (`names.rs`). If the file lacks
+//!    them and names no languages itself, they are taken as languages and the columns are guessed. The guess
+//!    prefers columns named after languages, then those named as sides, and then the first that hold text.
+//! 6. **The languages**: the user's `languages`, or else the user's column names, or else the file's.
+//!
+//! `pick.rs` then applies the result to every record.
 
 mod columns;
 mod header;
@@ -7,14 +23,14 @@ mod pick;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::formats::{Fields, Record};
+use crate::record::{Fields, Record};
 use crate::source::{Format, Source};
 use crate::{View, language};
 use columns::{Column, find, guess, guess_text, list_names, listed_columns, named_columns};
-use header::{is_lexicon_header, is_lexicon_row, starts_with_labels, take_header};
+use header::{starts_with_labels, take_header};
 use pick::Access;
 
-pub use header::{LEXICON_COLUMNS, TITLE_ROWS, is_header, names_text};
+pub use header::{KnownTable, TITLE_ROWS, is_header, names_text};
 
 /// The most frequent number, with its count. The smaller wins a tie.
 pub fn commonest(numbers: impl IntoIterator<Item = usize>) -> Option<(usize, usize)> {
@@ -33,6 +49,7 @@ pub struct Layout {
     /// What the user should check about the choice.
     pub doubts: Vec<String>,
     access: Access,
+    known_table: Option<&'static KnownTable>,
 }
 
 fn row(record: &Record) -> Option<&[String]> {
@@ -51,7 +68,7 @@ impl Layout {
         format: Format,
         view: View,
     ) -> Result<Self, String> {
-        let mut layout = Self::default();
+        let mut layout = Self { known_table: view.known_table(), ..Self::default() };
         if head.iter().any(|record| row(record).is_some()) {
             layout.choose_in_table(head, source, format, view)?;
         } else if head.iter().any(|record| matches!(record.fields, Fields::Named(_))) {
@@ -90,14 +107,15 @@ impl Layout {
         format: Format,
         view: View,
     ) -> Result<(), String> {
-        let heads_lexicon =
-            |record: &Record| view == View::Words && row(record).is_some_and(is_lexicon_header);
-        let header_place = head.iter().take(TITLE_ROWS).position(heads_lexicon);
+        let known = self.known_table;
+        let is_known_header =
+            |record: &Record| known.zip(row(record)).is_some_and(|(table, row)| table.is_header(row));
+        let header_place = head.iter().take(TITLE_ROWS).position(is_known_header);
         head.drain(..header_place.map_or(0, |place| place + 1));
-        let is_lexicon = header_place.is_some()
-            || view == View::Words && head.iter().find_map(row).is_some_and(is_lexicon_row);
-        let may_have_header = (format != Format::Bars && !is_lexicon)
-            || (source.header == Some(true) && header_place.is_none());
+        let is_known = header_place.is_some()
+            || known.zip(head.iter().find_map(row)).is_some_and(|(table, row)| (table.is_row)(row));
+        let may_have_header =
+            (format != Format::Bars && !is_known) || (source.header == Some(true) && header_place.is_none());
         let header = may_have_header.then(|| take_header(head, source, view, &mut self.doubts)).flatten();
         let widths = head
             .iter()
@@ -107,7 +125,7 @@ impl Layout {
         let width = match (format, &header) {
             (Format::Bars, _) => source.columns.len().max(2),
             (_, Some(header)) => header.len(),
-            _ if is_lexicon => 2,
+            _ if is_known => 2,
             (_, None) => commonest(widths).map_or(2, |(width, _)| width),
         };
         let chosen =
@@ -122,7 +140,8 @@ impl Layout {
                     .into(),
             );
         }
-        // Without a header of its own, a file can still run into one that has the user's names.
+        // A file without a header may still contain a row with the user's column names, as when files were
+        // concatenated.
         let names =
             if header.is_some() || source.columns.is_empty() { &self.columns } else { &source.columns };
         let watched = (source.header != Some(false) && !names.iter().any(|name| is_number(name)))
@@ -152,7 +171,8 @@ impl Layout {
         let is_unlabelled = present.iter().all(|column| is_number(&column.name));
         let has_only_sides =
             present.iter().all(|column| ["msgid", "msgstr", "source", "target"].contains(&&*column.name));
-        // Names that the file lacks are the languages of its text, unless it names languages itself.
+        // If the file has no such columns, the user's names are taken as its languages, unless it names languages
+        // itself.
         let can_be_languages = !wanted.iter().any(|name| is_number(name))
             && match view {
                 View::Pairs => {
@@ -192,7 +212,9 @@ impl Layout {
         }
         if matches!(format, Format::Tmx | Format::Xliff) {
             for (position, &index) in chosen.iter().enumerate() {
-                if let Some(language) = self.languages[position].as_ref().filter(|_| wanted.is_empty()) {
+                if wanted.is_empty()
+                    && let Some(language) = self.languages[position].as_ref()
+                {
                     self.columns[position].clone_from(language);
                 }
                 self.doubts.extend(present[index].other_script(present, &chosen));

@@ -1,13 +1,13 @@
-//! What the name of a column says about it.
+//! Interprets column names.
 
 use crate::language;
 
-/// The last word of a column's name, if the column describes a pair and is no side of it.
+/// Words that mark a column as metadata when they end its name.
 const METADATA_NAMES: &str = "id ids idx index uid uuid guid key row line number nr url score date time lang \
     language domain split license licence attribution author note notes comment comments context category pos tag tags gender ipa \
     pronunciation frequency";
 
-/// How a column's name answers to the one asked for, the best way first.
+/// How closely a column's name matches the requested one, from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Closeness {
     Same,
@@ -32,10 +32,10 @@ pub fn closeness(wanted: &str, name: &str) -> Option<Closeness> {
     if is_spelled_alike(wanted, name) {
         return Some(Closeness::OtherCase);
     }
-    if name.rsplit_once('.').is_some_and(|(_, own)| is_spelled_alike(wanted, own)) {
+    if name.rsplit_once('.').is_some_and(|(_, last_part)| is_spelled_alike(wanted, last_part)) {
         return Some(Closeness::InsideObject);
     }
-    // `en` answers to `en-US`, and `zh-Hans` to `zh-CN`, but `pt-PT` does not to `pt-BR`.
+    // `en` matches `en-US`, and `zh-Hans` matches `zh-CN`, but `pt-PT` does not match `pt-BR`.
     let is_bare = language::words(wanted).len() == 1 || language::words(name).len() == 1;
     let is_same_variant =
         is_bare || (language::script(wanted).is_some() && language::script(wanted) == language::script(name));
@@ -50,5 +50,5 @@ pub fn has_word(name: &str, list: &[&str]) -> bool {
 }
 
 pub fn is_metadata_name(name: &str) -> bool {
-    language::words(name).last().is_some_and(|word| METADATA_NAMES.split(' ').any(|own| own == word))
+    language::words(name).last().is_some_and(|word| METADATA_NAMES.split(' ').any(|listed| listed == word))
 }

@@ -3,13 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::Layout;
-use super::header::{is_lexicon_header, is_lexicon_row};
 use super::names::{Closeness, closeness};
-use crate::formats::Value;
-use crate::rows::Row;
+use crate::record::Row;
+use crate::record::Value;
 use crate::{View, language, limits};
 
-/// No column's name is longer, which spares most rows the test for being a header.
+/// A row with a longer cell cannot be a header, which spares most rows that test.
 const LONGEST_LABEL: usize = 24;
 
 #[derive(Default)]
@@ -20,12 +19,12 @@ pub enum Access {
         positions: Vec<usize>,
         /// How many fields a row may have, if that is fixed.
         width: Option<usize>,
-        /// The columns' names in a header, which comes again where files were joined.
+        /// The header's names, so that a repeated header in concatenated files is recognised.
         header: Option<Vec<String>>,
     },
     ByName {
         keys: Vec<String>,
-        /// How each name met so far answers to each key.
+        /// A cache of how closely each field name seen so far matches each key.
         met: FxHashMap<String, Vec<Option<Closeness>>>,
         /// A pair may lack a side, but a record without its document is broken.
         needs_all: bool,
@@ -38,8 +37,8 @@ impl Access {
     }
 }
 
-/// Where `row` has each of `names`, if it is a header. Among sentences two codes surely are one; in a word
-/// list they may be words.
+/// If `row` is a header, the position of each of `names` in it. Two language codes among sentences are surely a
+/// header, but in a word list they may be words.
 fn as_header(row: &[String], names: &[String], is_header_sure: bool) -> Result<Option<Vec<usize>>, String> {
     if row.iter().any(|cell| cell.len() > LONGEST_LABEL)
         || !row.iter().any(|cell| names.iter().any(|name| name.eq_ignore_ascii_case(cell)))
@@ -64,16 +63,18 @@ impl Layout {
         let Access::ByPosition { positions, width, header } = &mut self.access else {
             return Err("the record is a bare row; repair it".into());
         };
-        if width.is_none() && is_lexicon_header(&fields) {
-            return Ok(Row::Skipped("repeated header"));
+        if let Some(table) = self.known_table {
+            if table.is_header(&fields) {
+                return Ok(Row::Skipped("repeated header"));
+            }
+            if positions.iter().all(|&position| position < 2) && (table.is_row)(&fields) {
+                let extra = positions.iter().map(|&position| table.extra_columns[position]);
+                let wanted = positions.iter().copied().chain(extra);
+                return Ok(Row::Texts(wanted.map(|at| std::mem::take(&mut fields[at])).collect()));
+            }
         }
-        if width.is_none() && positions.iter().all(|&position| position < 2) && is_lexicon_row(&fields) {
-            let shares = positions.iter().map(|position| position + 3);
-            return Ok(Row::Texts(
-                positions.iter().copied().chain(shares).map(|at| std::mem::take(&mut fields[at])).collect(),
-            ));
-        }
-        if let Some(names) = header.as_ref().filter(|_| fields.len() > 1)
+        if fields.len() > 1
+            && let Some(names) = header.as_ref()
             && let Some(places) = as_header(&fields, names, width.is_some())?
         {
             (*positions, *width) = (places, width.map(|_| fields.len()));
@@ -113,7 +114,8 @@ impl Layout {
                 *best = closeness.map(|closeness| (closeness, index)).into_iter().chain(*best).min();
             }
         }
-        // A record of other languages is no fault in a memory that holds many.
+        // A translation memory may hold many languages, so a record with none of the requested ones is not an
+        // error.
         if best.iter().all(Option::is_none)
             && (*needs_all
                 || fields.len() > 1

@@ -1,4 +1,4 @@
-//! What differs between the kinds of model that can be extended.
+//! What differs between BPE, Unigram and WordPiece when a vocabulary is extended.
 
 use kintok_base::error::{Error, Result, fail};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::notation::{CONTINUES, NEVER, SPACE_MARK};
 use crate::tokenizer::{Tokenizer, Word, parse_with_crate};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ModelType {
     Bpe,
     Unigram,
     WordPiece,
@@ -27,7 +27,7 @@ pub struct Vocabulary {
     pub scores: Vec<f64>,
 }
 
-impl Kind {
+impl ModelType {
     pub fn of(tokenizer: &Tokenizer) -> Result<Self> {
         let model = tokenizer.file().model;
         match model.kind() {
@@ -49,7 +49,7 @@ impl Kind {
         format!("{prefix}{character}")
     }
 
-    /// What two neighbours spell together, unless no token may.
+    /// The token that two adjacent tokens would form, or `None` if it is not allowed.
     pub fn join(self, left: &str, right: &str, end_of_word: Option<&str>) -> Option<String> {
         let right = if self == Self::WordPiece { right.strip_prefix(CONTINUES)? } else { right };
         let joined = [left, right].concat();
@@ -62,7 +62,8 @@ impl Vocabulary {
     pub fn of(tokenizer: &Tokenizer) -> Self {
         let tokens: Vec<String> = tokenizer.0.tokens.iter().map(String::from).collect();
         let mut scores = tokenizer.scores().unwrap_or_default().to_vec();
-        // Added tokens may follow the model's. They join it, so that the new ones can come after them.
+        // Added tokens may have ids beyond the model's vocabulary. They are moved into it, so that new tokens can
+        // follow them.
         scores.resize(tokens.len(), NEVER);
         Self {
             merges: tokenizer.file().model.merges(&tokenizer.0.tokens).unwrap_or_default(),
@@ -71,12 +72,12 @@ impl Vocabulary {
         }
     }
 
-    /// `like`, with this vocabulary in place of its own.
-    pub fn write(&self, like: &Tokenizer, kind: Kind) -> Result<Tokenizer> {
+    /// A copy of the tokenizer `like` with this vocabulary.
+    pub fn write(&self, like: &Tokenizer, kind: ModelType) -> Result<Tokenizer> {
         let mut json: Value = serde_json::from_str(like.to_json()).expect("it was parsed when it was loaded");
         json["model"]["vocab"] = match kind {
-            Kind::Unigram => self.tokens.iter().zip(&self.scores).map(|piece| json!(piece)).collect(),
-            Kind::Bpe | Kind::WordPiece => file::vocab_json(&self.tokens),
+            ModelType::Unigram => self.tokens.iter().zip(&self.scores).map(|piece| json!(piece)).collect(),
+            ModelType::Bpe | ModelType::WordPiece => file::vocab_json(&self.tokens),
         };
         if let Some(merges) = json["model"]["merges"].as_array_mut() {
             let sides = self
@@ -91,15 +92,15 @@ impl Vocabulary {
     }
 }
 
-/// Encodes words that have been split off already.
+/// Encodes single pre-tokens, without normalising or splitting them.
 pub enum WordModel<'a> {
     Bpe { tokenizer: &'a Tokenizer, merges: &'a Merges, keeps_whole: bool },
     Other(Box<tokenizers::Tokenizer>),
 }
 
 impl<'a> WordModel<'a> {
-    pub fn new(tokenizer: &'a Tokenizer, kind: Kind) -> Result<Self> {
-        if kind == Kind::Bpe {
+    pub fn new(tokenizer: &'a Tokenizer, kind: ModelType) -> Result<Self> {
+        if kind == ModelType::Bpe {
             let keeps_whole = tokenizer.file().model.ignore_merges;
             return Ok(Self::Bpe { tokenizer, merges: tokenizer.require_merges()?, keeps_whole });
         }
@@ -111,14 +112,14 @@ impl<'a> WordModel<'a> {
     pub fn encode(&self, word: &str) -> Vec<u32> {
         match self {
             Self::Bpe { tokenizer, merges, keeps_whole } => {
-                if let Some(id) = tokenizer.token_to_id(word).filter(|_| *keeps_whole) {
+                if *keeps_whole && let Some(id) = tokenizer.token_to_id(word) {
                     return vec![id];
                 }
                 let mut symbols = tokenizer.symbols(Word::Spelled(word));
                 merges.apply(&mut symbols);
                 symbols
             }
-            // It fails only on an unknown character with no token for that, and such a word teaches nothing.
+            // Encoding fails only on an unknown character when there is no unknown token. Such a word is ignored.
             Self::Other(parsed) => {
                 parsed.get_model().tokenize(word).unwrap_or_default().iter().map(|token| token.id).collect()
             }

@@ -6,25 +6,26 @@ use kintok_base::progress::Progress;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::NewToken;
-use super::kind::{Kind, Vocabulary, WordModel};
+use super::kind::{ModelType, Vocabulary, WordModel};
 use crate::file;
 use crate::merging::{MergeTrainer, Policy, Priority};
 use crate::notation::{NEVER, fallback_byte};
 use crate::tokenizer::Tokenizer;
-use crate::training::Words;
+use crate::training::CountedWords;
 
-/// Unigram: how much likelier a new piece is at the least than the two that it joins, so that it is chosen.
+/// Unigram: the least margin by which a new piece's log-probability exceeds the sum of its two parts', so that it
+/// is chosen.
 const LEAST_GAIN: f64 = 0.1;
 
-/// What must not become a token, because it would change a text that is kept.
+/// Strings that must not become tokens, because they would change the encoding of protected text.
 #[derive(Default)]
 pub struct Barred {
     pub tokens: FxHashSet<String>,
 }
 
 impl Barred {
-    /// Bars the characters of a kept word, the word itself, and what each two of its tokens spell.
-    pub fn add_word(&mut self, word: &str, ids: &[u32], tokenizer: &Tokenizer, kind: Kind) {
+    /// Bars a protected word, its characters, and the concatenation of each two adjacent tokens in it.
+    pub fn add_word(&mut self, word: &str, ids: &[u32], tokenizer: &Tokenizer, kind: ModelType) {
         self.tokens.insert(word.to_owned());
         self.tokens.extend(word.char_indices().map(|(at, character)| kind.character(character, at == 0)));
         for pair in ids.windows(2) {
@@ -35,8 +36,8 @@ impl Barred {
 
 pub struct Extender<'a> {
     pub base: &'a Tokenizer,
-    pub kind: Kind,
-    pub words: &'a Words,
+    pub kind: ModelType,
+    pub words: &'a CountedWords,
     pub count: usize,
     pub progress: &'a Progress,
 }
@@ -56,7 +57,7 @@ impl Extender<'_> {
         let widened =
             if pieces.is_empty() { self.base.clone() } else { vocabulary.write(self.base, self.kind)? };
 
-        // New merges rank after the old ones, so they are learned from what those leave.
+        // New merges rank after the old ones, so they are learned from the old tokenizer's output.
         let model = WordModel::new(&widened, self.kind)?;
         let encoded = self.words.iter().map(|(word, occurrences)| (model.encode(word), *occurrences));
         let policy = Policy {
@@ -83,8 +84,8 @@ impl Extender<'_> {
             let old_ids =
                 |id: usize| id.checked_sub(old_size).map_or(vec![id as u32], |new| pieces[new].clone());
             pieces.push(sides.map(old_ids).concat());
-            // It is given its frequency in the new text, but never more than an old piece that it holds: that
-            // would take old words apart.
+            // A Unigram piece's score is its log frequency in the new text. It is capped by its parts' scores,
+            // since a higher one could change how source words are segmented.
             let [left, right] = sides.map(|id| vocabulary.scores[id]);
             let frequency = (uses[&merge.result] as f64 / trainer.length(0) as f64).ln();
             vocabulary.scores.push(frequency.min(left.min(right)).max(left + right + LEAST_GAIN));
@@ -108,7 +109,7 @@ impl Extender<'_> {
         let mut counts: IndexMap<(char, bool), u64> = IndexMap::new();
         for (word, occurrences) in self.words {
             for (at, character) in word.char_indices() {
-                *counts.entry((character, at == 0 && self.kind == Kind::WordPiece)).or_default() +=
+                *counts.entry((character, at == 0 && self.kind == ModelType::WordPiece)).or_default() +=
                     occurrences;
             }
         }

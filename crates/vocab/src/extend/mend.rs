@@ -1,12 +1,12 @@
-//! Mending a split that cuts letters from their marks. GPT-2's cuts a Hindi word at each vowel sign, and since
-//! merges stay inside words, no number of new tokens can put it together again.
+//! Repairs a pre-tokenizer that separates letters from their combining marks. GPT-2's splits a Hindi word at each
+//! vowel sign, and since merges stay inside pre-tokens, no new token could join the parts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use kintok_base::error::Result;
 use kintok_base::progress::Progress;
-use kintok_base::text::{Kind, is_letter, kind};
+use kintok_base::text::{CharClass, is_letter, kind};
 use kintok_base::texts::Texts;
 use serde_json::Value;
 
@@ -15,11 +15,14 @@ use crate::tokenizer::{Tokenizer, normalized};
 
 /// Unicode gives each script one or more blocks of this many codes, which hold its marks too.
 const BLOCK: u32 = 128;
-/// A script is mended if its marks are at least one in this many letters. Fewer are strays from other texts.
+/// A script's marks are added to the pattern if the text has at least one for this many letters. Rarer ones are
+/// noise.
 const LETTERS_A_MARK: u64 = 1000;
 
 fn marks_in(block: u32) -> impl Iterator<Item = char> {
-    (block * BLOCK..(block + 1) * BLOCK).filter_map(char::from_u32).filter(|&mark| kind(mark) == Kind::Mark)
+    (block * BLOCK..(block + 1) * BLOCK)
+        .filter_map(char::from_u32)
+        .filter(|&mark| kind(mark) == CharClass::Mark)
 }
 
 /// The marks of the scripts that `corpus` is written in.
@@ -29,7 +32,7 @@ fn marks_used(tokenizer: &Tokenizer, corpus: &dyn Texts, progress: &Progress) ->
         let text = normalized(text, tokenizer.0.normal_form);
         for (before, character) in text.chars().zip(text.chars().skip(1)) {
             letters += u64::from(is_letter(before));
-            if is_letter(before) && kind(character) == Kind::Mark {
+            if is_letter(before) && kind(character) == CharClass::Mark {
                 *blocks.entry(u32::from(character) / BLOCK).or_insert(0) += 1;
             }
         }
@@ -61,16 +64,17 @@ fn marks_that_matter(
     let mut marks = BTreeSet::new();
     keep.for_each_text(progress, |_, _, text| {
         let normal = normalized(text, old.0.normal_form);
-        let mut own = normal.chars().filter(|&character| kind(character) == Kind::Mark).peekable();
-        if own.peek().is_some() && old.encode_special(text)? != new.encode_special(text)? {
-            marks.extend(own);
+        let mut found = normal.chars().filter(|&character| kind(character) == CharClass::Mark).peekable();
+        if found.peek().is_some() && old.encode_special(text)? != new.encode_special(text)? {
+            marks.extend(found);
         }
         Ok(())
     })?;
     Ok(marks)
 }
 
-/// `tokenizer` with the marks of the new text's scripts kept with their letters, if that changes anything.
+/// A copy of `tokenizer` whose pre-tokenizer keeps the new text's marks with their letters, or `None` if nothing
+/// would change.
 pub fn mended(
     tokenizer: &Tokenizer,
     corpus: &dyn Texts,
@@ -90,7 +94,10 @@ pub fn mended(
             keep.map(|keep| marks_that_matter(keep, [tokenizer, &mended], progress)).transpose()?;
         let in_the_way = &in_the_way.unwrap_or_default() & &wanted;
         if in_the_way.is_empty() {
-            progress.note(format!("the split now keeps {} combining marks with their letters", wanted.len()));
+            progress.note(format!(
+                "the pre-tokenizer now keeps {} combining marks with their letters",
+                wanted.len()
+            ));
             return Ok(Some(mended));
         }
         progress.warn(format!(

@@ -1,7 +1,7 @@
-//! Adding tokens to a tokenizer without moving the old ones.
+//! Vocabulary extension: adds tokens to a tokenizer without changing the ids of the old ones.
 //!
-//! For every kind of model, new tokens are learned as merges of what the old one makes of the new text. The
-//! kinds differ in how a token is written down, which `kind.rs` knows.
+//! For every kind of model, new tokens are learned as BPE merges over the old tokenizer's output for the new
+//! text. `kind.rs` knows how each kind of model stores a token.
 
 mod kind;
 mod learn;
@@ -15,21 +15,21 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::tokenizer::{Recognise, Tokenizer, Word};
-use crate::training::{WordCounts, Words};
-use kind::{Kind, WordModel};
+use crate::training::{CountedWords, WordCounts};
+use kind::{ModelType, WordModel};
 use learn::{Barred, Extender};
 
 /// A token that was added to a vocabulary.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NewToken {
-    /// Its id.
+    /// The token's id.
     pub id: u32,
     /// The token as it is stored.
     pub token: String,
-    /// The old ids that spell it. A model can start the new embedding from their mean.
+    /// The ids of the old tokens that spell it. Their mean is a simple initial embedding for it.
     pub pieces: Vec<u32>,
-    /// If a model was adapted: the old ids that most of its row comes from, with their shares.
+    /// After `adapt`: the source tokens that contribute most to its embedding, each with its weight.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taught: Vec<(u32, f32)>,
 }
@@ -46,7 +46,7 @@ pub struct ExtendOptions {
     /// Reuse the ids of tokens that none of these texts needs, so that the vocabulary does not grow
     #[cfg_attr(feature = "cli", arg(long))]
     pub replace: bool,
-    /// Leave the split as it is, even where it cuts the new text's letters from their marks
+    /// Leave the pre-tokenizer unchanged, for runtimes such as llama.cpp that do not read it from tokenizer.json
     #[cfg_attr(feature = "cli", arg(long))]
     pub keep_split: bool,
 }
@@ -54,16 +54,16 @@ pub struct ExtendOptions {
 /// The texts that tokens are added for.
 #[derive(Clone, Copy)]
 pub struct ExtendTexts<'a> {
-    /// The text to learn them from.
+    /// The text that the new tokens are learned from.
     pub new: &'a dyn Texts,
-    /// Old text that must be encoded as before.
+    /// Text whose token ids must not change.
     pub keep: Option<&'a dyn Texts>,
-    /// Old text on which the change is measured. If unset, that is the text to keep.
+    /// Text in the original language, on which the change is measured. It defaults to `keep`.
     pub old: Option<&'a dyn Texts>,
 }
 
 impl Tokenizer {
-    /// Learns more tokens, as far as the text gives any. All old ids stay, unless `options` has them reused.
+    /// Learns up to `options.add` more tokens. All old ids keep their meaning, unless `options.replace` is set.
     pub fn extend(
         &self,
         texts: ExtendTexts<'_>,
@@ -71,11 +71,11 @@ impl Tokenizer {
         progress: &Progress,
     ) -> Result<(Self, Vec<NewToken>)> {
         let Some(count @ 1..) = options.add else { fail!(Config, "`add` must be at least 1") };
-        let kind = Kind::of(self)?;
+        let kind = ModelType::of(self)?;
         let corpus = texts.new;
         let old_text = texts.old.or(texts.keep);
         if options.replace && old_text.is_none() {
-            fail!(Config, "`replace` must know which tokens the old text needs; give some with `keep`");
+            fail!(Config, "`replace` must know which tokens the source text needs; give some with `keep`");
         }
         let mended =
             if options.keep_split { None } else { mend::mended(self, corpus, texts.keep, progress)? };
@@ -115,13 +115,13 @@ impl Tokenizer {
         })
     }
 
-    fn count_words(&self, corpus: &dyn Texts, progress: &Progress) -> Result<Words> {
+    fn count_words(&self, corpus: &dyn Texts, progress: &Progress) -> Result<CountedWords> {
         let mut counts = WordCounts::default();
         self.for_each_word(corpus, progress, |word| counts.add(word, 1))?;
         Ok(counts.finish(progress))
     }
 
-    /// Every word, since a guarantee cannot rest on a sample.
+    /// All distinct pre-tokens of `corpus`. They are not sampled, since the guarantee must hold for every one.
     fn distinct_words(&self, corpus: &dyn Texts, progress: &Progress) -> Result<FxHashSet<String>> {
         let mut words = FxHashSet::default();
         self.for_each_word(corpus, progress, |word| {
@@ -134,14 +134,14 @@ impl Tokenizer {
 }
 
 impl Extender<'_> {
-    /// Learns tokens that leave the `kept` words as they are. What is sure to change one is barred at once. A
-    /// token that turns out to change one all the same is barred too, and learning starts again.
+    /// Learns tokens that leave the encoding of the `kept` words unchanged. Tokens that would certainly change
+    /// one are barred beforehand. If another turns out to change one, it is barred too and learning restarts.
     fn learn_keeping(&self, kept: &FxHashSet<String>) -> Result<(Tokenizer, Vec<NewToken>)> {
         let (model, mut barred) = (WordModel::new(self.base, self.kind)?, Barred::default());
         let before: Vec<Vec<u32>> = kept.iter().map(|word| model.encode(word)).collect();
         for (word, ids) in kept.iter().zip(&before) {
             barred.add_word(word, ids, self.base, self.kind);
-            // Other text in the old language will have the same words in lower case.
+            // Protect the lower-case form too, since other text in the source language will have it.
             let lower = word.to_ascii_lowercase();
             if lower != *word {
                 barred.add_word(&lower, &model.encode(&lower), self.base, self.kind);

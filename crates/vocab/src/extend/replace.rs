@@ -1,14 +1,14 @@
-//! Giving the new tokens the ids of old ones that no text needs, so that a model does not grow.
+//! Gives new tokens the ids of old tokens that no text needs, so that the embedding matrix does not grow.
 
 use kintok_base::error::{Result, fail};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::NewToken;
-use super::kind::{Kind, Vocabulary, WordModel};
+use super::kind::{ModelType, Vocabulary, WordModel};
 use crate::notation::{CONTINUES, fallback_byte};
 use crate::tokenizer::Tokenizer;
 
-/// Whether the token is needed for any text to be encoded at all.
+/// Whether the token must stay so that any text can be encoded: a special token, a byte or a single character.
 fn is_basic(tokenizer: &Tokenizer, id: u32) -> bool {
     let token = &tokenizer.0.tokens[id];
     tokenizer.is_reserved(id)
@@ -18,7 +18,7 @@ fn is_basic(tokenizer: &Tokenizer, id: u32) -> bool {
         || token.strip_prefix(CONTINUES).unwrap_or(token).chars().count() <= 1
 }
 
-/// Up to `count` of the first `old_size` ids that can go, those that the model saw least of first.
+/// Up to `count` unused ids below `old_size`, the rarest first.
 fn unneeded_ids(
     tokenizer: &Tokenizer,
     vocabulary: &Vocabulary,
@@ -48,16 +48,16 @@ fn unneeded_ids(
     free
 }
 
-/// `extended` with its `new` tokens moved into the places of old ones that none of the `words` needs.
+/// Moves the `new` tokens of `extended` to the ids of old tokens that none of the `words` needs.
 pub fn reuse_ids(
     extended: &Tokenizer,
-    kind: Kind,
+    kind: ModelType,
     new: &mut [NewToken],
     words: &FxHashSet<String>,
 ) -> Result<Tokenizer> {
     let (model, old_size) = (WordModel::new(extended, kind)?, extended.vocab_size() - new.len());
     let mut used: FxHashSet<u32> = words.iter().flat_map(|word| model.encode(word)).collect();
-    // A new token's vector starts from those of its pieces.
+    // Keep each new token's pieces, since its embedding is initialised from theirs.
     used.extend(new.iter().flat_map(|token| &token.pieces));
     let mut vocabulary = Vocabulary::of(extended);
     let free = unneeded_ids(extended, &vocabulary, &used, old_size as u32, new.len());

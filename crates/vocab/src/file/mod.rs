@@ -16,10 +16,10 @@ pub use tokens::Tokens;
 /// Ids fit in this many bits, which merging and the word cache rely on.
 pub const ID_BITS: u32 = 24;
 pub const MAX_VOCAB_SIZE: usize = 1 << ID_BITS;
-/// The version of kintok's own kinds of file. The `tokenizers` library refuses it, as it should.
+/// The `version` of files that only kintok can run. The `tokenizers` library refuses it, which is intended.
 pub const OWN_VERSION: &str = "kintok-1";
 
-/// A token that is found in a text before the model sees it, as `tokenizer.json` lists it.
+/// An entry of `added_tokens` in `tokenizer.json`: a token that is matched before the model runs.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AddedToken {
@@ -31,7 +31,7 @@ pub struct AddedToken {
     pub(crate) lstrip: bool,
     pub(crate) rstrip: bool,
     pub(crate) normalized: bool,
-    /// Whether it controls a model, as an end of text does, and is no word.
+    /// Whether it is a control token, such as the end of a text, and not an ordinary word.
     pub special: bool,
 }
 
@@ -96,7 +96,7 @@ impl<'a> Visitor<'a> for Entries {
 }
 
 impl File<'_> {
-    /// Whether the file asks for nothing that only the `tokenizers` crate does.
+    /// Whether the file uses no feature that only the `tokenizers` crate implements.
     pub fn is_plain(&self) -> bool {
         let strips = self.added_tokens.iter().any(|token| token.lstrip || token.rstrip || token.single_word);
         self.normalizer.is_null() && !strips && self.model.joins_plainly()
@@ -195,7 +195,7 @@ pub(crate) fn bpe_json(kind: &str, tokens: &[String], merges: &[Merge]) -> Value
     })
 }
 
-/// The stages around a model.
+/// The stages around a tokenizer's model: the normalizer, the pre-tokenizer and the decoder.
 #[derive(Default)]
 pub struct Pipeline {
     pub normalizer: Value,
@@ -230,7 +230,7 @@ pub fn replace(pattern: &str, content: &str) -> Value {
     json!({"type": "Replace", "pattern": {"Regex": pattern}, "content": content})
 }
 
-/// The split that makes each match of `pattern` a word.
+/// A pre-tokenizer that isolates each match of `pattern`.
 pub fn isolate(pattern: &str) -> Value {
     json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false})
 }

@@ -9,8 +9,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::MAX_VOCAB_SIZE;
 
-/// All tokens lie in one string, since allocating each apart would be most of the time that loading takes.
-/// An id that the file leaves out has an empty token.
+/// All tokens are stored in one string, since allocating each separately would dominate loading time. An id that
+/// the file does not list has an empty token.
 pub struct Tokens {
     text: String,
     spans: Vec<Range<u32>>,

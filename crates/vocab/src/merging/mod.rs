@@ -25,7 +25,7 @@ pub(crate) struct Merge {
     pub result: u32,
 }
 
-/// The ids of a vocabulary's first tokens, which words start out as.
+/// The ids of the base alphabet, into which words are split before any merge.
 pub(crate) struct FirstIds(FxHashMap<String, u32>);
 
 impl FirstIds {

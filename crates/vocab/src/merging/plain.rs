@@ -11,9 +11,9 @@ use super::rules::Merges;
 use super::text::{Priority, gain};
 use super::trainer::{MergeTrainer, Policy};
 
-type Words = Vec<(Vec<u32>, u64)>;
+type CountedWords = Vec<(Vec<u32>, u64)>;
 
-fn best_pair(tokens: &[String], words: &Words, policy: &Policy<'_>) -> Option<[u32; 2]> {
+fn best_pair(tokens: &[String], words: &CountedWords, policy: &Policy<'_>) -> Option<[u32; 2]> {
     let (mut token_counts, mut pair_counts, mut order_met) =
         (vec![0; tokens.len()], BTreeMap::new(), Vec::new());
     for (word, count) in words {
@@ -59,7 +59,7 @@ fn apply(merge: Merge, word: &mut Vec<u32>) {
     }
 }
 
-fn learn(tokens: &mut Vec<String>, words: &mut Words, policy: &Policy<'_>) -> Vec<Merge> {
+fn learn(tokens: &mut Vec<String>, words: &mut CountedWords, policy: &Policy<'_>) -> Vec<Merge> {
     let mut merges = Vec::new();
     while let Some([left, right]) = best_pair(tokens, words, policy) {
         let token = (policy.join)(&tokens[left as usize], &tokens[right as usize]).unwrap();
@@ -67,7 +67,7 @@ fn learn(tokens: &mut Vec<String>, words: &mut Words, policy: &Policy<'_>) -> Ve
             tokens.push(token.clone());
         }
         let merge =
-            Merge { left, right, result: tokens.iter().position(|own| *own == token).unwrap() as u32 };
+            Merge { left, right, result: tokens.iter().position(|known| *known == token).unwrap() as u32 };
         for (word, _) in words.iter_mut() {
             apply(merge, word);
         }

@@ -1,4 +1,4 @@
-//! Replaying BPE's merges.
+//! Applies BPE's merges to a word.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -11,7 +11,8 @@ use super::table::{NO_RULE, Rule, RuleTable, join, rank_of};
 
 /// A symbol that was merged away.
 const GONE: u32 = u32::MAX;
-/// Up to this many symbols, scanning for the best pair beats keeping a heap. That leaves 24 bits for a rank.
+/// Up to this many symbols, a linear scan for the best pair is faster than a heap. The position then needs 8
+/// bits, which leaves 24 for the rank.
 const SCANNED: usize = 256;
 
 #[inline(always)]
@@ -44,7 +45,7 @@ impl Merges {
         self.table.get(left, right)
     }
 
-    /// Asks for the memory that holds the rules of these `symbols`.
+    /// Prefetches the rules for the adjacent pairs of `symbols`.
     #[inline(always)]
     pub fn prefetch(&self, symbols: &[u32]) {
         for &[left, right] in symbols.array_windows() {
@@ -69,7 +70,7 @@ impl Merges {
         symbols.extend(word.symbols());
     }
 
-    /// Merges the words in step, so that one's rules come from memory while the others work.
+    /// Merges several words in lockstep, so that one word's prefetch completes while the others are processed.
     #[inline(always)]
     pub fn apply_together(&self, words: &mut [ShortWord]) {
         // A bit for each word that may have merges left.
@@ -115,7 +116,8 @@ impl Merges {
         symbols.retain(|&symbol| symbol != GONE);
     }
 
-    /// Applies, in `n log n`, the merges whose rank `allow` accepts. It is asked once for each place.
+    /// Applies the merges with a heap, in O(n log n). `allow` is asked once for each candidate merge, which is
+    /// how BPE-dropout skips some.
     pub fn apply_while(&self, symbols: &mut Vec<u32>, mut allow: impl FnMut(u32) -> bool) {
         let count = symbols.len() as u32;
         let mut next: Vec<u32> = (1..=count).collect();

@@ -1,33 +1,34 @@
-//! Merging short words a step at a time. Each step waits for memory, so several words take theirs in turn.
+//! BPE for short words, one merge at a time. Each merge waits for memory, so the caller interleaves several
+//! words.
 
 use super::table::{Rule, RuleTable, rank_of};
 
-/// The most symbols of such a word.
+/// The most symbols in a short word.
 pub const SHORT: usize = PLACES - 2;
-/// Stands before and after a word and merges with nothing, so that every symbol has two neighbours.
+/// A sentinel before and after the word, which merges with nothing. It gives every symbol two neighbours.
 const EDGE: u32 = u32::MAX;
 /// One for each bit of [`ShortWord::alive`].
 const PLACES: usize = 64;
-/// Turns are compared this many at a time, which is all of them in most words.
+/// Priorities are compared in SIMD blocks of this size, which covers most words.
 const BLOCK: usize = 16;
 
-/// A merge's rank and then its place, so that the least is the next to apply. That leaves 26 bits for the rank,
-/// which is four merges for each token of the largest vocabulary.
-type Turn = i32;
-/// The turn of two symbols without a rule is this or above.
-const NEVER: Turn = Turn::MAX - (PLACES as Turn - 1);
+/// A merge's priority: its rank followed by its position, so that the smallest is applied next. The rank has 26
+/// bits, which is four merges for each token of the largest vocabulary.
+type Priority = i32;
+/// The priority of two symbols that have no merge is at least this.
+const NEVER: Priority = Priority::MAX - (PLACES as Priority - 1);
 
 #[derive(Clone)]
 pub struct ShortWord {
     symbols: [u32; PLACES],
-    /// When each symbol merges with the next, and into what.
-    turns: [Turn; PLACES],
+    /// The priority of merging each symbol with the next. `results` has the resulting token.
+    priorities: [Priority; PLACES],
     results: [u32; PLACES],
     length: usize,
-    best: Turn,
-    /// Merged symbols stay in place, and a bit for each says whether it still counts.
+    best: Priority,
+    /// A bit mask of the live symbols. Symbols that were merged away stay in the array.
     alive: u64,
-    /// The places of the latest merge's result and of its neighbours, whose rules are still to be read.
+    /// The positions of the latest merge's result and of its neighbours, whose rules must be looked up again.
     latest: [usize; 3],
 }
 
@@ -35,7 +36,7 @@ impl Default for ShortWord {
     fn default() -> Self {
         Self {
             symbols: [EDGE; PLACES],
-            turns: [NEVER; PLACES],
+            priorities: [NEVER; PLACES],
             results: [0; PLACES],
             length: 0,
             best: NEVER,
@@ -46,11 +47,12 @@ impl Default for ShortWord {
 }
 
 impl ShortWord {
-    /// Starts anew with at most [`SHORT`] symbols. `rule` gives that of the symbol at an index with the next.
+    /// Starts a word of at most [`SHORT`] symbols. `rule` gives the rule for the symbol at an index and the next
+    /// one.
     #[inline(always)]
     pub fn reset(&mut self, symbols: impl ExactSizeIterator<Item = u32>, rule: impl Fn(usize) -> Rule) {
         self.length = symbols.len();
-        self.turns = [NEVER; PLACES];
+        self.priorities = [NEVER; PLACES];
         for (at, symbol) in (1..).zip(symbols) {
             self.symbols[at] = symbol;
             if at < self.length {
@@ -64,7 +66,7 @@ impl ShortWord {
     #[inline(always)]
     fn set_rule(&mut self, at: usize, rule: Rule) {
         // Signed numbers compare faster, and flipping the top bit keeps the order.
-        self.turns[at] = (rank_of(rule) << PLACES.ilog2() | at as u32).cast_signed() ^ Turn::MIN;
+        self.priorities[at] = (rank_of(rule) << PLACES.ilog2() | at as u32).cast_signed() ^ Priority::MIN;
         self.results[at] = rule as u32;
     }
 
@@ -72,14 +74,14 @@ impl ShortWord {
     #[inline(always)]
     pub(crate) fn find_best(&mut self) -> bool {
         // The blocks are first folded into one, place by place, which compiles to vector instructions.
-        let blocks = self.turns.as_chunks::<BLOCK>().0;
+        let blocks = self.priorities.as_chunks::<BLOCK>().0;
         let mut least = blocks[0];
         if self.length >= BLOCK {
             for block in &blocks[1..] {
                 least = std::array::from_fn(|at| least[at].min(block[at]));
             }
         }
-        self.best = least.into_iter().fold(Turn::MAX, Turn::min);
+        self.best = least.into_iter().fold(Priority::MAX, Priority::min);
         self.best < NEVER
     }
 
@@ -93,14 +95,14 @@ impl ShortWord {
         (self.alive & ((1 << at) - 1) | 1).ilog2() as usize
     }
 
-    /// Applies that merge, and asks for the rules that it needs next.
+    /// Applies the best merge, and prefetches the rules for the new adjacent pairs.
     #[inline(always)]
     pub(crate) fn merge_best(&mut self, table: &RuleTable) {
         let at = self.best.cast_unsigned() as usize % PLACES;
         let result = self.results[at];
         let gone = self.after(at);
         self.alive &= !(1 << gone);
-        self.turns[gone] = NEVER;
+        self.priorities[gone] = NEVER;
         self.symbols[at] = result;
         let (before, after) = (self.before(at), self.after(at));
         table.prefetch(self.symbols[before], result);

@@ -1,13 +1,13 @@
-//! The symbols of all words that are being merged, in four bytes each.
+//! The symbols of all words during merge training, at four bytes each.
 
 use kintok_base::memory;
 
-/// A cell with this bit holds no id. It is the edge between two words, or a symbol that was merged away. Each
-/// end of a gap of such symbols holds its length.
+/// A cell with this bit holds no id. It is a boundary between words, or a symbol that was merged away. The cells
+/// at both ends of a gap of merged symbols hold its length.
 const NO_ID: u32 = 1 << 31;
 const EDGE: u32 = u32::MAX;
 
-/// The edges among 32 cells, and the number of those before them.
+/// A rank structure: the word boundaries among 32 cells, and the number of boundaries before them.
 #[derive(Clone, Copy)]
 struct Edges {
     bits: u32,
@@ -58,7 +58,8 @@ impl Symbols {
         self.word_counts[self.word(at)]
     }
 
-    /// Asks for the symbol at `far`, and for the count of that at `near`, which was once `far`.
+    /// Two-stage prefetch: the symbol at `far`, and the word count of the symbol at `near`, which was prefetched
+    /// earlier.
     #[inline(always)]
     pub fn prefetch(&self, near: u32, far: u32) {
         memory::prefetch(&self.cells[far as usize]);
@@ -95,7 +96,7 @@ impl Symbols {
         next
     }
 
-    /// Each word as it is cut now.
+    /// The current segmentation of each word.
     pub fn words(&self) -> Vec<Vec<u32>> {
         let words = self.cells[1..].split_inclusive(|&cell| cell == EDGE);
         words.map(|cells| cells.iter().copied().filter(|cell| cell & NO_ID == 0).collect()).collect()

@@ -1,4 +1,4 @@
-//! Finding the merge for two tokens, with one read from memory that can be asked for in advance.
+//! A hash table from a pair of tokens to its merge. A look-up reads one cache line, which can be prefetched.
 
 use kintok_base::memory;
 
@@ -9,9 +9,9 @@ pub type Rule = u64;
 pub const NO_RULE: Rule = Rule::MAX;
 
 const PLACES: usize = 4;
-/// The key of an unused place, whose rule is [`NO_RULE`].
+/// The key of an empty slot, whose rule is [`NO_RULE`].
 const FREE: u64 = u64::MAX;
-/// Lifts a key above every rule but [`NO_RULE`].
+/// Setting this bit makes a key compare above every rule except [`NO_RULE`].
 const ABOVE_RULES: u64 = 1 << 63;
 
 /// One cache line. It fills from the front, and what does not fit goes to the next bucket.
@@ -23,7 +23,7 @@ struct Bucket {
 }
 
 pub struct RuleTable {
-    buckets: memory::Table<Bucket>,
+    buckets: memory::HugeArray<Bucket>,
 }
 
 pub fn join(high: u32, low: u32) -> u64 {
@@ -39,7 +39,7 @@ impl RuleTable {
         // At this load about one bucket in fifteen is full.
         let count = merges.len() * 2 / 3 + 1;
         let empty = Bucket { keys: [FREE; PLACES], rules: [NO_RULE; PLACES] };
-        let mut table = Self { buckets: memory::Table::filled(empty, count) };
+        let mut table = Self { buckets: memory::HugeArray::filled(empty, count) };
         for (rank, merge) in (0..).zip(merges) {
             table.insert(join(merge.left, merge.right), join(rank, merge.result));
         }
@@ -56,7 +56,7 @@ impl RuleTable {
         let mut at = self.home(key);
         loop {
             let bucket = &mut self.buckets[at];
-            if let Some(place) = bucket.keys.iter().position(|&own| own == key || own == FREE) {
+            if let Some(place) = bucket.keys.iter().position(|&stored| stored == key || stored == FREE) {
                 (bucket.keys[place], bucket.rules[place]) = (key, rule);
                 return;
             }
@@ -75,7 +75,7 @@ impl RuleTable {
         let mut at = self.home(key);
         loop {
             let (bucket, mut rule) = (&self.buckets[at], NO_RULE);
-            // Whether a pair has a rule is a coin toss, which a branch would often get wrong.
+            // Whether a pair has a rule is unpredictable, so this loop has no branch.
             for place in 0..PLACES {
                 rule = std::hint::select_unpredictable(bucket.keys[place] == key, bucket.rules[place], rule);
             }

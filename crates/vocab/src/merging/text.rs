@@ -1,7 +1,7 @@
-//! Words that are being merged, and the pairs in them.
+//! The words of a training text, and the counts of their adjacent pairs.
 //!
-//! All words lie in one list, and each pair knows its places, so a merge costs only as much as it
-//! changes, however long the words are.
+//! All words are stored in one array and each pair lists its positions, so a merge costs time in proportion to
+//! its occurrences, however long the words are.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::Merge;
 use super::symbols::Symbols;
 
-/// A merge asks for the memory of the place so many ahead.
+/// The prefetch distance, in occurrences.
 const AHEAD: usize = 8;
 
 pub type Pair = [u32; 2];
@@ -27,13 +27,13 @@ pub enum Priority {
     FirstSeen,
     /// The highest `count(ab) / (count(a) count(b))`; of equals, the one with the lowest ids.
     Likelihood,
-    /// What the text gains in likelihood, which is the pair's count times the logarithm of that ratio in
-    /// probabilities; of equals, the one with the lowest ids.
+    /// The highest gain in log-likelihood, `count(ab) log(P(ab) / (P(a) P(b)))`; of equals, the one with the
+    /// lowest ids.
     Gain,
 }
 
-/// A pair that occurs less often than by chance gains nothing. So a gain falls with the pair's count and with the
-/// text's `length`, which the queue relies on.
+/// The gain in log-likelihood, clamped at 0. It therefore never rises when the pair's count or the text's
+/// `length` falls, which the lazy priority queue relies on.
 pub fn gain(count: u64, ratio: f64, length: u64) -> f64 {
     count as f64 * (ratio * length as f64).max(1.0).ln()
 }
@@ -41,11 +41,12 @@ pub fn gain(count: u64, ratio: f64, length: u64) -> f64 {
 #[derive(Default)]
 struct Occurrences {
     count: u64,
-    /// Where the pair's left symbol is, or once was. Most pairs are so rare that they need no allocation.
+    /// The positions of the pair's left symbol, some of them stale. Most pairs are rare enough to be stored
+    /// inline.
     places: SmallVec<[u32; 4]>,
 }
 
-/// The greatest is merged next. Fields compare in their order.
+/// A pair's priority. The greatest is merged next, and fields are compared in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     score: u64,
@@ -60,24 +61,24 @@ pub struct Contender {
     pub score: f64,
 }
 
-/// What only `Likelihood` and `Gain` need to know of a token.
+/// The token statistics that only `Likelihood` and `Gain` need.
 #[derive(Clone, Default)]
 struct TokenFacts {
     count: u64,
-    /// The pairs that it is in: their scores rise when it gets rarer.
+    /// The pairs that contain the token. Their scores rise when it gets rarer.
     pairs: Vec<Pair>,
 }
 
 pub struct Text {
-    /// The tokens that all words take now, each as often as it is counted.
+    /// The current length of the text in tokens, with each word weighted by its count.
     pub length: u64,
     priority: Priority,
     min_count: u64,
     symbols: Symbols,
-    /// By id. It stays empty unless the priority needs it.
+    /// Indexed by token id. It is empty unless the priority needs it.
     tokens: Vec<TokenFacts>,
     pairs: FxHashMap<Pair, Occurrences>,
-    /// Holds every pair at its rank or above. Stale entries are corrected when they come up.
+    /// A lazy priority queue: each pair's entry is an upper bound, which is corrected when it reaches the top.
     queue: BinaryHeap<Rank>,
 }
 
@@ -120,14 +121,14 @@ impl Text {
         }
     }
 
-    /// The best pair of which `join` makes a token, with that token. It must be merged next.
+    /// Pops the best pair that `join` accepts, and returns it with its token. The caller must merge it next.
     pub fn take_best(&mut self, join: impl Fn(Pair) -> Option<String>) -> Option<(Pair, String)> {
         loop {
             let listed = self.queue.pop()?;
             let Reverse(pair) = listed.pair;
             let Some(rank) = self.rank(pair) else { continue };
             if rank != listed {
-                // The pair has fallen since it was listed, so it waits for its true turn.
+                // The entry was stale, so queue the pair again with its current priority.
                 self.queue.push(rank);
             } else if let Some(token) = join(pair) {
                 return Some((pair, token));
@@ -148,7 +149,7 @@ impl Text {
         let found = self.pairs.get(&pair).filter(|found| found.count >= self.min_count)?;
         let score = match self.priority {
             Priority::Frequency | Priority::FirstSeen => found.count,
-            // Positive floats order as their bits do.
+            // Positive floats sort in the same order as their bit patterns.
             Priority::Likelihood => self.likelihood(pair, found.count).to_bits(),
             Priority::Gain => gain(found.count, self.likelihood(pair, found.count), self.length).to_bits(),
         };
@@ -170,7 +171,7 @@ impl Text {
         found.places.push(at);
         let is_new = found.places.len() == 1;
         for id in pair {
-            if let Some(facts) = self.facts(id).filter(|_| is_new) {
+            if is_new && let Some(facts) = self.facts(id) {
                 facts.pairs.push(pair);
             }
         }
@@ -224,7 +225,8 @@ impl Text {
         self.count_token(right, -(count as i64));
         self.count_token(result, count as i64);
 
-        // The pairs of a new token are all new, so noting each once is enough. A known token's may be old.
+        // Every pair with a new token is new, so it is recorded once. A pair with a known token may exist
+        // already.
         if let Some(before) = self.symbols.id(previous) {
             self.remove_occurrence([before, left], count);
             if self.add_occurrence([before, result], previous, count) || is_known {
@@ -270,7 +272,7 @@ impl Text {
         contenders
     }
 
-    /// Each word as it is cut now.
+    /// The current segmentation of each word.
     pub fn words(&self) -> Vec<Vec<u32>> {
         self.symbols.words()
     }

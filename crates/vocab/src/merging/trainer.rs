@@ -1,4 +1,4 @@
-//! Learning merges. `plain.rs` does the same by counting everything again after each one.
+//! The merge trainer. `plain.rs` is its slow oracle, which recounts all pairs after each merge.
 
 use kintok_base::error::Result;
 use kintok_base::progress::Progress;
@@ -29,7 +29,8 @@ pub struct MergeTrainer<'a> {
     pub merges: Vec<Merge>,
     pub policy: Policy<'a>,
     ids: FxHashMap<String, u32>,
-    /// The whole text first, then any parts of it. Every merge is applied to all.
+    /// The whole training text, followed by any subsets that are tracked separately. Every merge is applied to
+    /// all.
     texts: Vec<Text>,
 }
 
@@ -49,13 +50,13 @@ impl<'a> MergeTrainer<'a> {
         }
     }
 
-    /// Adds a text that follows the merges, and returns its number. Call this before the first merge.
+    /// Adds a text to which every merge is also applied, and returns its index. Call this before the first merge.
     pub fn follow(&mut self, words: impl Iterator<Item = (Vec<u32>, u64)>) -> usize {
         self.texts.push(Text::new(words, self.policy.priority, self.policy.min_count));
         self.texts.len() - 1
     }
 
-    /// The tokens that the text with this number takes now.
+    /// The current length in tokens of the text with this index.
     pub fn length(&self, text: usize) -> u64 {
         self.texts[text].length
     }
@@ -65,7 +66,7 @@ impl<'a> MergeTrainer<'a> {
         self.run_with(size, progress, Self::merge_next)
     }
 
-    /// The same, with each merge made by `merge_next`.
+    /// Like [`run`](Self::run), but `merge_next` chooses and makes each merge.
     pub fn run_with(
         &mut self,
         size: usize,
@@ -109,7 +110,7 @@ impl<'a> MergeTrainer<'a> {
         self.texts[0].contenders(|pair| self.policy.joined(&self.tokens, pair).is_some())
     }
 
-    /// Each word as it is cut now.
+    /// The current segmentation of each word.
     pub fn words(&self) -> Vec<Vec<String>> {
         let words = self.texts[0].words().into_iter();
         words.map(|ids| ids.iter().map(|&id| self.tokens[id as usize].clone()).collect()).collect()

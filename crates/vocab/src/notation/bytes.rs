@@ -19,7 +19,7 @@ pub fn to_token(bytes: &[u8]) -> String {
 pub fn push_bytes(token: &str, bytes: &mut Vec<u8>) -> bool {
     static BYTES: LazyLock<Vec<Option<u8>>> = LazyLock::new(|| {
         ('\0'..'\u{144}')
-            .map(|wanted| BYTE_CHARS.iter().position(|&own| own == wanted).map(|byte| byte as u8))
+            .map(|wanted| BYTE_CHARS.iter().position(|&character| character == wanted).map(|byte| byte as u8))
             .collect()
     });
     let (start, known) = (bytes.len(), BYTES.as_slice());

@@ -1,4 +1,4 @@
-//! How vocabularies write their tokens down.
+//! The notations in which vocabularies store their tokens.
 
 mod bytes;
 
@@ -8,10 +8,10 @@ pub const SPACE_MARK: char = '▁';
 
 pub const UNKNOWN: &str = "<unk>";
 
-/// What a piece inside a word starts with.
+/// WordPiece's prefix for a piece that continues a word.
 pub const CONTINUES: &str = "##";
 
-/// The score of tokens that text must never match.
+/// The Unigram score of tokens that ordinary text must never match.
 pub const NEVER: f64 = -1000.0;
 
 /// The token that stands for one byte.
@@ -25,9 +25,9 @@ pub fn fallback_byte(token: &str) -> Option<u8> {
 
 /// The bytes of a token in which `▁` stands for a space.
 pub fn spell_marked(token: &str, byte_fallback: bool) -> Vec<u8> {
-    match fallback_byte(token).filter(|_| byte_fallback) {
-        Some(byte) => vec![byte],
-        None => token.replace(SPACE_MARK, " ").into_bytes(),
+    match fallback_byte(token) {
+        Some(byte) if byte_fallback => vec![byte],
+        _ => token.replace(SPACE_MARK, " ").into_bytes(),
     }
 }
 

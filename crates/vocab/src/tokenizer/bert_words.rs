@@ -1,6 +1,7 @@
-//! BERT's words in plain ASCII, found without the `tokenizers` crate, which allocates several times for each.
+//! BERT's normalizer and pre-tokenizer for plain ASCII, without the `tokenizers` crate, which allocates several
+//! times per word.
 //!
-//! Its normaliser and its split both stop at a space, so the text between two spaces can be left to either.
+//! Neither stage looks across a space, so each space-separated string can be handled here or by the crate.
 
 use std::ops::Range;
 
@@ -20,7 +21,7 @@ pub enum Found<'a> {
 }
 
 impl BertWords {
-    /// If `tokenizer` splits as BERT does.
+    /// `Some` if `tokenizer` has BERT's normalizer and pre-tokenizer.
     pub fn of(tokenizer: &tokenizers::Tokenizer) -> Option<Self> {
         let is_lowercased = match tokenizer.get_normalizer() {
             None => false,

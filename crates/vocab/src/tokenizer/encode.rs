@@ -11,14 +11,14 @@ use super::{SHORT_SPELLING, Tokenizer};
 use crate::merging::Merges;
 use crate::notation::{SPACE_MARK, fallback_token};
 
-/// Which of the reserved tokens in a text get their own id. The others are plain text.
+/// Which added tokens are matched in a text. The others are encoded as plain text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Recognise {
-    /// Every one.
+    /// All added tokens.
     All,
     /// The added tokens that are not special, such as `<think>` or a run of spaces.
     Words,
-    /// Not one.
+    /// No added tokens.
     None,
 }
 
@@ -49,7 +49,8 @@ impl Tokenizer {
         self.ids_of(text, Recognise::All)
     }
 
-    /// Refuses a text that spells a special token. Only its owner knows whether that is meant to control a model.
+    /// Fails if `text` contains a special token, since only the caller knows whether it is meant as a control
+    /// token.
     pub fn refuse_special(&self, text: &str) -> Result<()> {
         for found in self.0.added_matcher.find_iter(text) {
             let token = &self.0.added[found.pattern()];
@@ -112,7 +113,8 @@ impl Tokenizer {
         }
     }
 
-    /// Appends the ids of several texts, and to `ends` where each one's end. That is faster than one at a time.
+    /// Encodes several texts. Token ids go to `ids`, and each text's end offset to `ends`. This is faster than
+    /// encoding them one by one.
     pub fn encode_all_into(
         &self,
         texts: &[&str],
@@ -135,7 +137,7 @@ impl Tokenizer {
         }
     }
 
-    /// Visits the words of a text in which no reserved token is looked for.
+    /// Visits the pre-tokens of `text`, without looking for added tokens.
     pub(crate) fn visit_words(&self, text: &str, visit: &mut dyn FnMut(Word<'_>)) -> Result<()> {
         self.0.model.visit_words(&normalized(text, self.0.normal_form), visit)
     }
@@ -185,8 +187,8 @@ impl Tokenizer {
         })
     }
 
-    /// Visits the `ids` of the text at `span` with their places. The model must lose nothing of a text, so that
-    /// each token's length gives its place.
+    /// Visits `ids`, the encoding of the text at `span`, with their offsets. The model must be lossless, so that
+    /// the tokens' lengths give the offsets.
     pub(crate) fn visit_in_place(&self, ids: &[u32], span: Range<usize>, visit: &mut dyn FnMut(Token)) {
         let (spellings, mut start) = (self.spellings(), span.start);
         for &id in ids {
@@ -201,7 +203,10 @@ impl Tokenizer {
         let bytes = character.to_string().into_bytes();
         let ids: Option<Vec<u32>> =
             bytes.into_iter().map(|byte| self.token_to_id(&fallback_token(byte))).collect();
-        ids.filter(|_| self.0.byte_fallback).unwrap_or_else(|| Vec::from_iter(self.unk_id()))
+        match ids {
+            Some(ids) if self.0.byte_fallback => ids,
+            _ => Vec::from_iter(self.unk_id()),
+        }
     }
 
     /// A word's ids before any merge.
@@ -224,13 +229,13 @@ impl Tokenizer {
         self.0.model.decode(self, ids)
     }
 
-    /// What `ids` spell, one after another.
+    /// The concatenated text of `ids`.
     pub(crate) fn spell_out(&self, ids: &[u32]) -> String {
         let (short, mut bytes) = (self.short_spellings(), Vec::with_capacity(ids.len() * 5 + SHORT_SPELLING));
         for &id in ids {
             let block = &short[id as usize];
             match usize::from(block[SHORT_SPELLING - 1]) {
-                // Writing the whole block and taking some back is faster than a copy of varying length.
+                // A fixed-size copy that is then truncated is faster than a variable-length one.
                 length @ ..SHORT_SPELLING => {
                     let end = bytes.len() + length;
                     bytes.extend_from_slice(block);

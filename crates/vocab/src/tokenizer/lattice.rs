@@ -33,11 +33,11 @@ struct Edge {
 struct Path {
     score: f64,
     last_edge: usize,
-    /// Which of the paths up to that edge's start it continues.
+    /// The rank of the path at the edge's start node that this path extends.
     earlier: usize,
 }
 
-/// A node is a boundary between characters.
+/// The segmentation lattice, whose nodes are the boundaries between characters.
 pub(crate) struct Lattice {
     edges_into: Vec<Vec<Edge>>,
 }
@@ -76,13 +76,13 @@ impl Lattice {
         }
     }
 
-    /// The log of the summed weight of all paths up to each node.
+    /// The forward algorithm: the log of the summed weight of all paths to each node.
     fn totals(&self, alpha: f64) -> Vec<f64> {
         let mut totals = vec![0.0];
         for edges in &self.edges_into[1..] {
             let weights: Vec<f64> =
                 edges.iter().map(|edge| totals[edge.start] + alpha * edge.score).collect();
-            // Taking the largest out first keeps `exp` in range.
+            // Log-sum-exp: subtracting the maximum keeps `exp` in range.
             let largest = weights.iter().copied().fold(f64::MIN, f64::max);
             totals.push(largest + weights.iter().map(|weight| (weight - largest).exp()).sum::<f64>().ln());
         }

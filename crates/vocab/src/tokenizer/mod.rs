@@ -26,7 +26,7 @@ pub(crate) use encode::Segment;
 pub use encode::{Draw, Recognise};
 pub use lattice::Segmentation;
 pub use model::Token;
-pub(crate) use model::{Model, Saved, Word};
+pub(crate) use model::{Saved, TokenizerModel, Word};
 pub use normal_form::NormalForm;
 pub(crate) use normal_form::normalized;
 pub use position::{MAX_SLOTS, Position};
@@ -38,8 +38,8 @@ pub(crate) const SHORT_SPELLING: usize = 16;
 
 pub(crate) struct Inner {
     json: String,
-    pub model: Box<dyn Model>,
-    /// What texts are brought into before the model sees them.
+    pub model: Box<dyn TokenizerModel>,
+    /// The Unicode normal form that is applied before the model.
     pub normal_form: Option<NormalForm>,
     pub tokens: Tokens,
     pub added: Vec<AddedToken>,
@@ -48,7 +48,7 @@ pub(crate) struct Inner {
     unk_id: Option<u32>,
     pub byte_fallback: bool,
     slot_sizes: Option<Vec<usize>>,
-    // Plain encoding needs none of these, so each is made when it is first wanted.
+    // This and the following tables are built lazily, since plain encoding does not need them.
     spellings: OnceLock<Vec<Vec<u8>>>,
     short_spellings: OnceLock<Vec<[u8; SHORT_SPELLING]>>,
     merges: OnceLock<Option<Merges>>,
@@ -69,7 +69,7 @@ impl Tokenizer {
     /// Loads the text of a `tokenizer.json` with the encoder that `own_model` finds for it, if any.
     pub(crate) fn parse(
         json: String,
-        own_model: impl FnOnce(&Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>>,
+        own_model: impl FnOnce(&Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>>,
     ) -> anyhow::Result<Self> {
         let parsed = serde_json::from_str::<File>(&json);
         // A later format may have any shape, so its version is looked for even if the rest does not parse.
@@ -81,8 +81,8 @@ impl Tokenizer {
         let tokens = file.tokens()?;
         let normal_form = NormalForm::take_from(&mut file);
         let saved = Saved { json: &json, file: &file, tokens: &tokens };
-        let (model, normal_form): (Box<dyn Model>, _) = match own_model(&saved)? {
-            Some(own) => (own, normal_form),
+        let (model, normal_form): (Box<dyn TokenizerModel>, _) = match own_model(&saved)? {
+            Some(model) => (model, normal_form),
             // The crate runs the file's whole pipeline.
             None => (Box::new(Foreign::load(&saved)?), None),
         };
@@ -124,13 +124,13 @@ impl Tokenizer {
         serde_json::from_str(&self.0.json).expect("it was parsed when it was loaded")
     }
 
-    /// Whether the two cut a text into the same words.
+    /// Whether the two have the same pre-tokenizer.
     pub fn splits_like(&self, other: &Self) -> bool {
         self.file().pre_tokenizer == other.file().pre_tokenizer
     }
 
     /// The model, if it is of the type `M`.
-    pub(crate) fn model_as<M: Model>(&self) -> Option<&M> {
+    pub(crate) fn model_as<M: TokenizerModel>(&self) -> Option<&M> {
         (self.0.model.as_ref() as &dyn Any).downcast_ref()
     }
 
@@ -139,7 +139,7 @@ impl Tokenizer {
         let parse = || {
             let model = self.file().model;
             let is_bpe = model.has_merges() && model.joins_plainly() && self.slot_sizes().is_none();
-            Some(Merges::new(&model.merges(&self.0.tokens).ok().filter(|_| is_bpe)?))
+            if is_bpe { Some(Merges::new(&model.merges(&self.0.tokens).ok()?)) } else { None }
         };
         self.0.merges.get_or_init(parse).as_ref()
     }
@@ -225,7 +225,7 @@ impl Tokenizer {
         })
     }
 
-    /// The spellings side by side, which spares decoding a second cache miss for each token.
+    /// A flat table of short tokens' bytes, which saves decoding a second cache miss for each token.
     pub(crate) fn short_spellings(&self) -> &[[u8; SHORT_SPELLING]] {
         let block = |bytes: &Vec<u8>| {
             let mut block = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
@@ -245,7 +245,7 @@ impl Tokenizer {
             return Ok(only);
         }
         if let Some(stored) = self.token_to_id(text) {
-            // `é` is also how the byte E9 is stored, but nobody who writes it means that.
+            // `é` is also the byte-level notation for the byte 0xE9, but a user who types it means the letter.
             let is_whole = self.token_bytes(stored).is_some_and(|bytes| str::from_utf8(bytes).is_ok());
             if is_whole || fallback_byte(text).is_some() {
                 return Ok(stored);
@@ -258,9 +258,10 @@ impl Tokenizer {
         )
     }
 
-    /// The tokens that a word in a list can mean: first the one that it is inside a sentence, then itself.
+    /// The tokens that a word list's entry may refer to: first the word with a leading space, and then the word
+    /// as it is.
     pub fn forms(&self, word: &str) -> Vec<u32> {
-        let spaced = Some(format!(" {word}")).filter(|_| !word.starts_with(' '));
+        let spaced = (!word.starts_with(' ')).then(|| format!(" {word}"));
         let ids = spaced.iter().map(String::as_str).chain([word]).filter_map(|text| self.find(text).ok());
         let ids: Vec<u32> = ids.filter(|&id| self.unit_text(id).is_some()).collect();
         let composed = kintok_base::text::composed(word);

@@ -1,4 +1,4 @@
-//! What an algorithm implements to encode with.
+//! The trait that an algorithm implements for encoding.
 
 use std::any::Any;
 use std::ops::Range;
@@ -26,21 +26,21 @@ pub(crate) struct Saved<'a> {
     pub tokens: &'a Tokens,
 }
 
-/// A stretch of text that merges and pieces stay inside.
+/// A pre-token: a span of text that no token crosses.
 #[derive(Clone, Copy)]
 pub(crate) enum Word<'a> {
-    /// As the vocabulary writes it.
+    /// The pre-token in the vocabulary's notation.
     Spelled(&'a str),
-    /// A `▁` that stood in the text, and is no space.
+    /// A literal `▁` in the text, which does not stand for a space.
     LiteralMark,
 }
 
-/// A loaded tokenizer's own way between text and ids. `tokenizer` is the one that holds it.
-pub(crate) trait Model: Any + Send + Sync {
+/// An algorithm's encoder and decoder. In each method, `tokenizer` is the [`Tokenizer`] that owns this model.
+pub(crate) trait TokenizerModel: Any + Send + Sync {
     /// The bytes that a stored token stands for.
     fn spell(&self, token: &str) -> Vec<u8>;
 
-    /// Visits the tokens of a text in which no reserved token is looked for.
+    /// Visits the tokens of `text`, without looking for added tokens.
     fn visit_plain(&self, tokenizer: &Tokenizer, text: &str, visit: &mut dyn FnMut(Token)) -> Result<()>;
 
     /// Visits the tokens of any text.
@@ -74,7 +74,7 @@ pub(crate) trait Model: Any + Send + Sync {
         self.visit(tokenizer, text, recognise, &mut |token| ids.push(token.id))
     }
 
-    /// Appends the ids of several texts, and to `ends` where each one's end.
+    /// Encodes several texts. Token ids go to `ids`, and each text's end offset to `ends`.
     fn encode_all(
         &self,
         tokenizer: &Tokenizer,
@@ -121,7 +121,7 @@ pub(crate) trait Model: Any + Send + Sync {
         tokenizer.tokens(text, Recognise::None)
     }
 
-    /// The texts of the units that are no tokens, which are numbered after those.
+    /// The texts of the units that are not tokens. Their ids follow the vocabulary's.
     fn further_units(&self) -> Box<dyn Iterator<Item = &str> + '_> {
         Box::new(std::iter::empty())
     }

@@ -39,12 +39,13 @@ impl NormalForm {
         let mut file: Value = serde_json::from_str(json).expect("a method writes JSON");
         file["normalizer"] = match file["normalizer"].take() {
             Value::Null => self.to_json(),
-            own => json!({"type": "Sequence", "normalizers": [self.to_json(), own]}),
+            normalizer => json!({"type": "Sequence", "normalizers": [self.to_json(), normalizer]}),
         };
         format!("{file:#}")
     }
 
-    /// Takes the form out of `file`, if that is the first thing done to a text and can be done apart.
+    /// Removes the normal form from `file` and returns it, if it is the first normalizer and can be applied
+    /// separately.
     pub(crate) fn take_from(file: &mut File<'_>) -> Option<Self> {
         let (first, rest) = match file.normalizer["normalizers"].as_array().map(Vec::as_slice) {
             Some([first, rest]) => (first, rest.clone()),
@@ -59,9 +60,9 @@ impl NormalForm {
         Some(form)
     }
 
-    /// Whether a quick look shows that `text` is in this form.
+    /// Unicode's quick check: true only if `text` is certainly in this form.
     fn holds_surely(self, text: &str) -> bool {
-        // No character before the first combining mark changes in NFC, and those are told by their first byte.
+        // NFC changes no character below U+0300, and the first byte shows whether a character is below that.
         let first_doubtful = if self == Self::Nfc { 0xCC } else { 0x80 };
         text.bytes().fold(0, u8::max) < first_doubtful
             || IsNormalized::Yes
@@ -80,7 +81,7 @@ pub(crate) fn normalized(text: &str, form: Option<NormalForm>) -> Cow<'_, str> {
     }
 }
 
-/// Reserved tokens are found first, so that normalising can neither forge nor break one.
+/// Added tokens are matched before normalising, so that normalisation can neither create nor break one.
 impl Tokenizer {
     /// The form that `text` must be brought into, if it is not there already.
     pub(crate) fn form_for(&self, text: &str) -> Option<NormalForm> {
@@ -124,7 +125,8 @@ impl Tokenizer {
                 NormalForm::Nfc => normal.nfc(),
                 NormalForm::Nfkc => normal.nfkc(),
             };
-            // A composed letter is placed at its base alone, so each token reaches on to where the next starts.
+            // A composed letter maps back to its base letter only, so each token is extended to the start of the
+            // next.
             let place = |byte: usize| normal.convert_offsets(Range::Normalized(byte..byte + 1));
             self.0.model.visit_plain(self, normal.get(), &mut |Token { id, span }| {
                 let first = place(span.start).map_or(normal.len_original(), |place| place.start);

@@ -49,7 +49,10 @@ impl Position {
     pub fn write_to(&self, text: &mut String) {
         let mut digits = itoa::Buffer::new();
         text.push_str(digits.format(self.base));
-        for (index, &value) in self.modifiers().iter().enumerate().filter(|_| self.values != [0; MAX_SLOTS]) {
+        if self.values == [0; MAX_SLOTS] {
+            return;
+        }
+        for (index, &value) in self.modifiers().iter().enumerate() {
             text.push(if index == 0 { ':' } else { ',' });
             if value < 10 {
                 text.push(char::from(b'0' + value as u8))
@@ -88,7 +91,7 @@ impl FromStr for Position {
 }
 
 impl Tokenizer {
-    /// How many values each slot has, with none, if positions carry modifiers as CoBPE's do.
+    /// The number of values of each slot, including the empty one, or `None` if positions have no modifiers.
     pub fn slot_sizes(&self) -> Option<&[usize]> {
         self.0.slot_sizes.as_deref()
     }

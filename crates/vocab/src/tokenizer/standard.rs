@@ -12,15 +12,16 @@ use tokenizers::{
 use super::Tokenizer;
 use super::bert_words::{BertWords, Found};
 use super::encode::Recognise;
-use super::model::{Model, Saved, Token, Word};
+use super::model::{Saved, Token, TokenizerModel, Word};
 use crate::file::{self, Pipeline};
 use crate::notation::{spell_bytes, spell_marked, spell_wordpiece};
 
-/// The crate needs over a hundred bytes for each of a text, so a long one goes in stretches of about this size.
+/// The crate needs over a hundred bytes of memory per byte of text, so a long text is encoded in parts of about
+/// this size.
 const STRETCH_BYTES: usize = 32 << 10;
-/// How many places are tried for a cut, before the stretch is made longer.
+/// The number of split points that are tried before a part is allowed to grow.
 const CUTS_TRIED: usize = 256;
-/// How much text on each side of a cut is taken to decide how it is split into words.
+/// The context on each side of a split point that is assumed to determine its pre-tokenization.
 const CONTEXT_BYTES: usize = 128;
 
 fn failed(cause: tokenizers::Error) -> Error {
@@ -49,7 +50,7 @@ pub(crate) fn stretches(text: &str, can_cut: impl Fn(usize) -> bool) -> Vec<Rang
     let (mut stretches, mut start) = (Vec::new(), 0);
     for near in (STRETCH_BYTES..text.len()).step_by(STRETCH_BYTES) {
         let places = (near..text.len()).filter(|&at| text.is_char_boundary(at)).take(CUTS_TRIED);
-        // How a run of digits or spaces is split can depend on its far end.
+        // Avoid splitting inside a run of digits or spaces, whose pre-tokenization can depend on its far end.
         let mut places = places
             .filter(|&at| !text[..at].ends_with(|last: char| last.is_numeric() || last.is_whitespace()));
         if let Some(cut) = places.find(|&at| can_cut(at)) {
@@ -64,7 +65,7 @@ pub(crate) fn stretches(text: &str, can_cut: impl Fn(usize) -> bool) -> Vec<Rang
 /// The crate's pipeline, one stage at a time.
 pub(crate) struct Standard {
     inner: tokenizers::Tokenizer,
-    /// The added tokens, set to pass over the special ones.
+    /// The matcher for added tokens that ignores the special ones.
     added_words: OnceLock<AddedVocabulary>,
     bert_words: Option<BertWords>,
 }
@@ -75,7 +76,7 @@ impl Standard {
         Ok(Self { bert_words: BertWords::of(&inner), inner, added_words: OnceLock::new() })
     }
 
-    /// Only splits, for training.
+    /// A pipeline with no model, which only pre-tokenizes, for training.
     pub fn splitter(pipeline: &Pipeline) -> Self {
         Self::new(&pipeline.to_json(&[], &file::bpe_json("BPE", &[], &[])))
             .expect("kintok's pipelines are valid")
@@ -124,7 +125,8 @@ impl Standard {
         }
     }
 
-    /// Visits the words of `text` that are quick to find, and the rest in stretches that the crate can take.
+    /// Visits the pre-tokens that the fast path finds, and the rest of `text` in parts small enough for the
+    /// crate.
     fn scan(
         &self,
         text: &str,
@@ -133,15 +135,15 @@ impl Standard {
     ) -> Result<()> {
         let mut in_stretches = |found: Found<'_>| {
             let Found::Other(span) = found else { return visit(found) };
-            let own = &text[span.clone()];
-            stretches(own, |at| self.is_word_boundary(own, at, recognise)).into_iter().try_for_each(
+            let part = &text[span.clone()];
+            stretches(part, |at| self.is_word_boundary(part, at, recognise)).into_iter().try_for_each(
                 |stretch| visit(Found::Other(span.start + stretch.start..span.start + stretch.end)),
             )
         };
         // An added token may hold spaces and punctuation, so only the crate can look for those.
-        match self.bert_words.filter(|_| recognise == Recognise::None) {
-            Some(words) => words.scan(text, in_stretches),
-            None => in_stretches(Found::Other(0..text.len())),
+        match self.bert_words {
+            Some(words) if recognise == Recognise::None => words.scan(text, in_stretches),
+            _ => in_stretches(Found::Other(0..text.len())),
         }
     }
 
@@ -215,7 +217,8 @@ impl Standard {
         for mut token in self.inner.get_model().tokenize(&word[part.clone()])? {
             let (start, end) = (part.start + token.offsets.0, part.start + token.offsets.1);
             let middle = word.ceil_char_boundary(start + 1);
-            // The model itself can find a reserved token. Cutting off its first character makes it plain text.
+            // The model's own vocabulary may match a special token in ordinary text. Splitting off its first
+            // character prevents that.
             if is_barred(token.id) && middle < end && word.get(start..end) == Some(&token.value) {
                 self.tokenize(word, start..middle, is_barred, tokens)?;
                 self.tokenize(word, middle..end, is_barred, tokens)?;
@@ -236,7 +239,7 @@ enum Notation {
     SpaceMark { byte_fallback: bool },
 }
 
-/// A tokenizer that none of kintok's own encoders runs.
+/// A tokenizer that is run by the `tokenizers` crate, because none of kintok's own encoders supports it.
 pub(crate) struct Foreign {
     standard: Standard,
     notation: Notation,
@@ -253,7 +256,7 @@ impl Foreign {
     }
 }
 
-impl Model for Foreign {
+impl TokenizerModel for Foreign {
     fn spell(&self, token: &str) -> Vec<u8> {
         match self.notation {
             Notation::ByteLevel => spell_bytes(token),
@@ -332,7 +335,9 @@ mod tests {
                     let (mut words, mut tokens) = (Vec::new(), Vec::new());
                     standard.for_each_word(&text, |word| words.push(word.to_owned())).unwrap();
                     standard
-                        .visit(&tokenizer, &text, Recognise::None, &mut |own| tokens.push((own.id, own.span)))
+                        .visit(&tokenizer, &text, Recognise::None, &mut |token| {
+                            tokens.push((token.id, token.span))
+                        })
                         .unwrap();
                     (words, tokens)
                 });

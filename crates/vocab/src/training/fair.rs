@@ -1,9 +1,11 @@
-//! A fair vocabulary: each merge goes to the language that costs most at that point (parity-aware BPE;
-//! Foroutan et al., 2025).
+//! Parity-aware BPE (Foroutan et al., 2025): each merge goes to the language that currently costs the most.
 //!
-//! A language's cost is its tokens over those of its translations in the pivot, which is the language with the
-//! most pairs. So each language may have its own sentences, and one that is paired only with a third language
-//! is measured through that.
+//! ```text
+//! cost(language) = its tokens / the tokens of its translations in the pivot language
+//! ```
+//!
+//! The pivot is the language with the most pairs. So languages need not share sentences, and one that is paired
+//! only with a third language is measured through that one.
 
 use indexmap::IndexMap;
 use kintok_base::error::{Result, fail};
@@ -11,16 +13,16 @@ use kintok_base::progress::Progress;
 use kintok_base::text::has_text;
 
 use super::Training;
-use super::words::{WordCounts, Words};
+use super::words::{CountedWords, WordCounts};
 use crate::merging::{Merge, MergeTrainer};
 
-/// One row in this many measures costs and proposes no merges. On the rows that it was learned from, a small
-/// language would look far cheaper than it is.
+/// One row in this many is held out to measure costs. On its training rows, a small language would look far
+/// cheaper than it is.
 const MEASURING_ROW: u64 = 8;
 
 type Splitter<'a> = &'a dyn Fn(&str, &mut dyn FnMut(&str)) -> Result<()>;
 
-/// Two languages' sides of the measuring rows that they share.
+/// The two sides of the held-out rows that two languages share.
 #[derive(Default)]
 struct Parallel {
     rows: u64,
@@ -31,9 +33,9 @@ struct Parallel {
 struct Language {
     /// Its index in the list of languages. The pivot has none.
     parent: Option<usize>,
-    words: Words,
-    /// Its own side of the measuring rows, then its parent's.
-    measured: [Words; 2],
+    words: CountedWords,
+    /// This language's side of the held-out rows, and then its parent's.
+    measured: [CountedWords; 2],
 }
 
 pub struct Languages {
@@ -88,20 +90,20 @@ impl Languages {
         progress: &Progress,
     ) -> Result<()> {
         let mut followed = Vec::new();
-        for Language { parent, words, measured: [own, parents] } in &self.languages {
-            let [words, own, parents] = [words, own, parents]
+        for Language { parent, words, measured: [measured, parents] } in &self.languages {
+            let [words, measured, parents] = [words, measured, parents]
                 .map(|words| trainer.follow(words.iter().map(|(word, count)| (ids_of(word), *count))));
-            followed.push(Followed { parent: *parent, words, own, parents });
+            followed.push(Followed { parent: *parent, words, measured, parents });
         }
         trainer.run_with(size, progress, |trainer| merge_for_the_dearest(trainer, &followed, self.slack))
     }
 }
 
-/// A [`Language`] with its texts as a trainer numbers them.
+/// A [`Language`], with its texts as indices into the trainer.
 struct Followed {
     parent: Option<usize>,
     words: usize,
-    own: usize,
+    measured: usize,
     parents: usize,
 }
 
@@ -113,20 +115,22 @@ fn merge_for_the_dearest(
     let mut costs: Vec<f64> = Vec::new();
     for language in languages {
         let against_parent =
-            trainer.length(language.own) as f64 / trainer.length(language.parents).max(1) as f64;
+            trainer.length(language.measured) as f64 / trainer.length(language.parents).max(1) as f64;
         costs.push(language.parent.map_or(1.0, |parent| costs[parent] * against_parent));
     }
-    // The pivot can be the dear one too.
+    // The pivot can be the most expensive language too.
     let limit = (1.0 + slack) * costs.iter().copied().fold(f64::INFINITY, f64::min);
-    let mut dear = Vec::from_iter(costs.into_iter().zip(languages).filter(|&(cost, _)| cost > limit));
-    dear.sort_by(|(first, _), (second, _)| second.total_cmp(first));
-    // Where costs are near enough, or a language has no pair left, the merge that saves most in all is made.
-    dear.iter()
+    let mut expensive = Vec::from_iter(costs.into_iter().zip(languages).filter(|&(cost, _)| cost > limit));
+    expensive.sort_by(|(first, _), (second, _)| second.total_cmp(first));
+    // If all costs are within the slack, or the expensive languages have no pair left, make the most frequent
+    // merge overall.
+    expensive
+        .iter()
         .find_map(|(_, language)| trainer.merge_best_of(language.words))
         .or_else(|| trainer.merge_next())
 }
 
-/// Joins each language to those before it by the most rows.
+/// Builds a tree from the pivot, attaching each language to the earlier one with which it shares the most rows.
 fn from_the_pivot(
     mut parallel: IndexMap<[usize; 2], Parallel>,
     mut proposing: IndexMap<usize, WordCounts>,
@@ -138,7 +142,7 @@ fn from_the_pivot(
     rows.sort_by(|_, first, _, second| second.cmp(first));
     parallel.sort_by(|_, first, _, second| second.rows.cmp(&first.rows));
 
-    // The words were counted once already, with any note that this calls for.
+    // These words were counted before, so any note about them has been shown already.
     let finish = |counts: WordCounts| counts.finish(&Progress::default());
     let mut words_of = |language: usize| finish(proposing.swap_remove(&language).unwrap_or_default());
     let mut joined = Vec::from_iter(rows.keys().copied().take(1));

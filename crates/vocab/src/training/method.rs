@@ -1,4 +1,4 @@
-//! What an algorithm implements to learn with, and the settings that several have.
+//! The trait that an algorithm implements for training, and the settings that several algorithms share.
 
 use kintok_base::error::{Result, fail};
 use kintok_base::settings;
@@ -6,30 +6,33 @@ use serde::{Deserialize, Serialize};
 
 use super::trace::ReplayStep;
 use super::{Reserved, Training};
-use crate::tokenizer::{Model, NormalForm, Saved, Tokenizer};
+use crate::tokenizer::{NormalForm, Saved, Tokenizer, TokenizerModel};
 
-/// Lifts a small language without letting a few lines of it take over the vocabulary.
+/// The exponent of temperature sampling. It upweights a small language without letting a few lines dominate the
+/// vocabulary.
 pub(crate) const DEFAULT_BALANCE: f64 = 0.3;
 
-/// The settings that several algorithms have. Each takes out those that it follows, and one that is left is an error.
+/// The settings that several algorithms share. An algorithm consumes those that it uses, and any that is left
+/// over is an error.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct CommonSettings {
-    /// Bring all text into this form of Unicode first
+    /// Normalise all text to this Unicode form first
     #[cfg_attr(feature = "cli", arg(long, value_name = "FORM"))]
     pub normalize: Option<NormalForm>,
-    /// Weigh each language by its share to the power ALPHA, from 0 (all alike) to 1 (as they are) [default: 0.3]
+    /// Weight each language by its share of the text to the power ALPHA, from 0 (equal) to 1 (natural) [default:
+    /// 0.3]
     #[cfg_attr(feature = "cli", arg(long, value_name = "ALPHA"))]
     pub balance: Option<f64>,
     /// Split numbers into single digits, or into threes from the right
     #[cfg_attr(feature = "cli", arg(long, value_name = "1|3"))]
     pub split_digits: Option<u8>,
-    /// BPE, WordPiece: how often a pair must occur to be merged
+    /// BPE, WordPiece: the fewest occurrences of a pair that is merged
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub min_pair_count: Option<u64>,
-    /// Unigram, SentencePiece style: the characters of the longest piece [default: 16]
+    /// Unigram, SentencePiece style: the longest piece, in characters [default: 16]
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub max_piece_length: Option<usize>,
 }
@@ -52,9 +55,9 @@ impl CommonSettings {
 
 /// An algorithm with its settings.
 pub(crate) trait Method: Send + Sync {
-    /// The encoder for a saved file, if the file is this algorithm's. One that no algorithm claims is run
-    /// by the `tokenizers` crate.
-    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>>
+    /// The encoder for a saved file, if this algorithm supports it. A file that none supports is run by the
+    /// `tokenizers` crate.
+    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>>
     where
         Self: Sized;
 
@@ -84,12 +87,12 @@ pub(crate) trait Method: Send + Sync {
     /// For `explain`: how `word` is encoded, step by step.
     fn replay(&self, tokenizer: &Tokenizer, word: &str) -> Result<Vec<ReplayStep>>;
 
-    /// For `explain`: a size at which there is something to see, if the default is none.
+    /// For `explain`: a vocabulary size that shows the algorithm at work, if the default size would not.
     fn size_to_explain(&self, _training: &Training<'_>) -> Result<Option<usize>> {
         Ok(None)
     }
 
-    /// For `explain`: the like algorithm that splits words first, with the size to compare it at.
+    /// For `explain`: the same algorithm with word pre-tokenization, and the size at which to compare it.
     fn splitting_first(
         &self,
         _own: &Tokenizer,

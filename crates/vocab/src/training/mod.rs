@@ -8,7 +8,7 @@ mod words;
 pub(crate) use fair::Languages;
 pub use method::CommonSettings;
 pub(crate) use method::{DEFAULT_BALANCE, Method};
-pub(crate) use words::{WordCounts, Words};
+pub(crate) use words::{CountedWords, WordCounts};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use indexmap::IndexSet;
@@ -23,15 +23,15 @@ use crate::tokenizer::{NormalForm, normalized};
 use trace::Trace;
 use words::Weights;
 
-/// So many blocks of a corpus, which is a few megabytes, are counted by one thread at a time.
+/// The number of a corpus's blocks, a few megabytes in all, that one thread counts at a time.
 const BLOCKS_A_STRETCH: usize = 64;
 
-/// The tokens that the user set aside. They get the first ids.
+/// The special and additional tokens. They get the first ids.
 #[derive(Debug, Clone, Default)]
 pub struct Reserved {
     /// The pad, bos and eos tokens, or none.
     pub special: Vec<String>,
-    /// More, which decoding keeps.
+    /// Further reserved tokens, which decoding keeps.
     pub additional: Vec<String>,
 }
 
@@ -51,7 +51,7 @@ pub(crate) struct Training<'a> {
     pub progress: &'a Progress,
     pub normal_form: Option<NormalForm>,
     reserved_matcher: AhoCorasick,
-    /// Set by `explain`, which so shows the very steps that `train` takes.
+    /// Set by `explain`, to record the same steps that `train` takes.
     pub trace: Option<Trace>,
 }
 
@@ -104,31 +104,31 @@ impl<'a> Training<'a> {
     pub fn count_words(
         &self,
         split: impl Fn(&str, &mut dyn FnMut(&str)) -> Result<()> + Sync,
-    ) -> Result<Words> {
+    ) -> Result<CountedWords> {
         let blocks = Vec::from_iter(0..self.corpus.block_count());
         let step = self.progress.step("scanning the text", "chunks", Some(blocks.len() as u64));
-        let count = |blocks: &[usize], own: &mut WordCounts| {
+        let count = |blocks: &[usize], counter: &mut WordCounts| {
             for &block in blocks {
                 self.corpus.visit_block(block, &mut |part, row| {
                     row.iter().enumerate().try_for_each(|(column, text)| {
                         let weight = self.weights.of(part, column).weight;
                         self.for_each_piece(text, |piece| {
-                            split(piece, &mut |word| own.add_from(piece, word, weight))
+                            split(piece, &mut |word| counter.add_from(piece, word, weight))
                         })
                     })
                 })?;
             }
-            step.advance(blocks.len() as u64).map(|()| own.take_list())
+            step.advance(blocks.len() as u64).map(|()| counter.take_list())
         };
 
-        // Stretches are counted apart and added in order, so the threads cannot change which words are kept. One
-        // wave is added while the next is counted.
+        // Ranges of blocks are counted separately and summed in order, so the thread count cannot change which
+        // words are kept. One batch of ranges is summed while the next is counted.
         let mut counters = Vec::from_iter((0..rayon::current_num_threads()).map(|_| WordCounts::default()));
         let (mut counts, mut counted) = (WordCounts::default(), Vec::new());
         for wave in blocks.chunks(BLOCKS_A_STRETCH * counters.len()) {
             let stretches = wave.par_chunks(BLOCKS_A_STRETCH).zip(&mut counters);
             let (next, ()) = rayon::join(
-                || stretches.map(|(blocks, own)| count(blocks, own)).collect::<Result<Vec<_>>>(),
+                || stretches.map(|(blocks, counter)| count(blocks, counter)).collect::<Result<Vec<_>>>(),
                 || counted.iter().for_each(|list| counts.add_list(list)),
             );
             counted = next?;
@@ -138,13 +138,13 @@ impl<'a> Training<'a> {
         Ok(counts.finish(self.progress))
     }
 
-    /// `count` occurrences, in the units that words are counted in.
+    /// Converts `count` occurrences to the fixed-point units of weighted counts.
     pub fn weighed(&self, count: u64) -> u64 {
         count.saturating_mul(self.weights.unit)
     }
 
     /// Runs `trainer`, which was made from `words`, up to `size` tokens.
-    pub fn merge(&mut self, trainer: &mut MergeTrainer<'_>, words: &Words, size: usize) -> Result<()> {
+    pub fn merge(&mut self, trainer: &mut MergeTrainer<'_>, words: &CountedWords, size: usize) -> Result<()> {
         if let Some(trace) = &mut self.trace {
             trace.follow_merges(trainer, words, self.size);
         }
@@ -152,10 +152,10 @@ impl<'a> Training<'a> {
     }
 }
 
-/// The tokens that stand for no text of their own: reserved ones, the unknown one and fallback bytes.
+/// The tokens that do not stand for their own spelling: reserved tokens, the unknown token and fallback bytes.
 pub(crate) struct Symbolic {
     pub tokens: IndexSet<String>,
-    /// Those of them that are recognised in a text.
+    /// The subset that is listed in `added_tokens`, and so is matched in text.
     pub added: Vec<AddedToken>,
 }
 

@@ -1,4 +1,4 @@
-//! What a trainer did, noted step by step for `explain`.
+//! A step-by-step record of training, for `explain`.
 
 #![expect(missing_docs, reason = "these types are the JSON of `explain`, and their names say what they hold")]
 
@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use kintok_base::error::Result;
 use serde::Serialize;
 
-use super::words::Words;
+use super::words::CountedWords;
 use crate::merging::{MergeTrainer, Priority};
 use crate::notation::spell_bytes;
 use crate::tokenizer::Tokenizer;
@@ -18,16 +18,16 @@ const CANDIDATES_SHOWN: usize = 12;
 pub struct TracedWord {
     pub text: String,
     pub count: u64,
-    /// Its first symbols.
+    /// The word's symbols before any merge.
     pub symbols: Vec<String>,
-    /// Its UTF-8, for the byte-level algorithms.
+    /// The word's UTF-8 bytes, for the byte-level algorithms.
     pub bytes: Option<String>,
 }
 
 #[derive(Serialize)]
 pub struct MergeStep {
     pub candidates: Vec<Candidate>,
-    /// How many pairs share the best score, and how that is settled.
+    /// The number of pairs that share the best score.
     pub tied: usize,
     pub tie_rule: &'static str,
     pub left: String,
@@ -75,7 +75,7 @@ fn hexadecimal(bytes: &[u8]) -> String {
 
 impl Trace {
     /// Steps `trainer` up to `size` tokens.
-    pub fn follow_merges(&mut self, trainer: &mut MergeTrainer<'_>, words: &Words, size: usize) {
+    pub fn follow_merges(&mut self, trainer: &mut MergeTrainer<'_>, words: &CountedWords, size: usize) {
         for ((text, count), symbols) in words.iter().zip(trainer.words()) {
             self.words.push(TracedWord { text: text.to_string(), count: *count, symbols, bytes: None });
         }
@@ -121,7 +121,7 @@ impl Trace {
         }
     }
 
-    pub fn show_characters(&mut self, words: &Words) {
+    pub fn show_characters(&mut self, words: &CountedWords) {
         for (text, count) in words {
             let symbols = text.chars().map(String::from).collect();
             self.words.push(TracedWord { text: text.to_string(), count: *count, symbols, bytes: None });
@@ -154,7 +154,7 @@ pub(crate) fn replay_merges(tokenizer: &Tokenizer, text: &str) -> Result<Vec<Rep
     Ok(steps)
 }
 
-/// A piece as a round of pruning saw it.
+/// A piece's fate in one round of Unigram pruning.
 #[derive(serde::Serialize)]
 pub struct Verdict {
     pub text: String,

@@ -12,21 +12,21 @@ use crate::word_table::{Lookup, WordTable};
 
 /// Past this many bytes of distinct words, the rarest are dropped.
 const MAX_BYTES: usize = 32 << 20;
-/// What an entry costs beside its text.
+/// The memory that an entry is charged besides its text.
 const ENTRY_BYTES: usize = 4;
-/// What one occurrence in the largest language counts as when languages are weighed.
+/// The fixed-point weight of one occurrence in the largest language.
 const BALANCED_UNIT: u64 = 16;
 
 /// Distinct words with their counts, in the order first seen.
-pub type Words = Vec<(Box<str>, u64)>;
+pub type CountedWords = Vec<(Box<str>, u64)>;
 
-/// Words are looked up so many at a time.
+/// Words are looked up in batches of this size.
 const RUN: usize = 256;
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
     count: u64,
-    /// 1 for the word that was seen first, and 0 for one that is not counted yet.
+    /// The word's rank by first occurrence, from 1. It is 0 until the word has been counted.
     order: u64,
 }
 
@@ -41,7 +41,7 @@ pub struct WordCounts {
     was_pruned: bool,
 }
 
-/// Words one after another, with each one's end and count.
+/// Words concatenated into one buffer, with each one's end offset and count.
 #[derive(Default)]
 pub struct WordList {
     text: Vec<u8>,
@@ -60,7 +60,7 @@ impl WordCounts {
         self.add_at(word.as_bytes(), 0..word.len(), weight);
     }
 
-    /// The same, and faster if `word` is a slice of `text`.
+    /// Like [`add`](Self::add), but faster if `word` is a slice of `text`.
     #[inline(always)]
     pub fn add_from(&mut self, text: &str, word: &str, weight: u64) {
         let start = word.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
@@ -109,7 +109,8 @@ impl WordCounts {
         }
     }
 
-    /// Keeps the most frequent half. A hash settles ties, so what stays is a fair sample of the corpus.
+    /// Keeps the most frequent half. Ties are broken by a hash, so that the words which stay are an unbiased
+    /// sample.
     fn prune(&mut self) {
         let all = self.take_list();
         let rank = |span: Range<usize>, count: u64| Reverse((count, xxh3_64(&all.text[span])));
@@ -131,11 +132,11 @@ impl WordCounts {
 
     /// The words so far, in the order first seen. Counting then starts afresh.
     pub fn take_list(&mut self) -> WordList {
-        // Pruning puts words back in.
+        // Pruning queues the surviving words again, so repeat until nothing is pending.
         while !self.run.is_empty() {
             self.count_run();
         }
-        // The orders have no gaps, so each word's place follows from the lengths of those before it.
+        // The ranks have no gaps, so each word's offset is the sum of the lengths before it.
         let mut list = WordList {
             text: Vec::new(),
             words: vec![(0, 0); self.last_order as usize],
@@ -159,7 +160,7 @@ impl WordCounts {
         list
     }
 
-    pub fn finish(mut self, progress: &Progress) -> Words {
+    pub fn finish(mut self, progress: &Progress) -> CountedWords {
         let list = self.take_list();
         if self.was_pruned {
             let limit = MAX_BYTES >> 20;
@@ -170,7 +171,7 @@ impl WordCounts {
     }
 }
 
-/// A column's language, as a number, and what an occurrence in it counts as.
+/// A column's language index, and the weight of one occurrence in it.
 #[derive(Clone, Copy)]
 pub struct Weight {
     pub language: usize,
@@ -185,22 +186,22 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// Gives each language its share of the text to this `power`.
+    /// Weights each language so that its share is proportional to its size raised to `power`.
     pub fn new(parts: &[Part], power: f64) -> Self {
         let mut named = FxHashMap::default();
         let mut sizes = Vec::new();
         let mut columns = Vec::new();
         for part in parts {
-            let mut own = Vec::new();
+            let mut weights = Vec::new();
             for (name, bytes) in part.languages.iter().zip(&part.bytes) {
                 // A column whose language has no name counts as a language of its own.
                 let language =
                     name.as_ref().map_or(sizes.len(), |name| *named.entry(name).or_insert(sizes.len()));
                 sizes.resize(sizes.len().max(language + 1), 0);
                 sizes[language] += bytes;
-                own.push(Weight { language, weight: 1 });
+                weights.push(Weight { language, weight: 1 });
             }
-            columns.push(own);
+            columns.push(weights);
         }
         if power == 1.0 || sizes.len() == 1 {
             return Self { unit: 1, columns };

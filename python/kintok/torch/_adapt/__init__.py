@@ -1,5 +1,8 @@
-"""The steps of `adapt` that run the model. `job.py` has them in order, and the rest of the job is in Rust."""
+"""The stages of `adapt` that run the model. The rest of the job is in Rust, which calls these with typed tasks."""
 
-from .job import Adapted, Change, adapt, refine
+from .distill import distill
+from .encoder import embed
+from .job import Adapted, adapt, fit_head
+from .tasks import Change
 
-__all__ = ["Adapted", "Change", "adapt", "refine"]
+__all__ = ["Adapted", "Change", "adapt", "distill", "embed", "fit_head"]

@@ -1,10 +1,8 @@
-"""Fitting the head of a model that predicts tokens, and training the new rows of any."""
+"""The `FitHead` stage of a language model from start to end, and `kintok.torch.adapt`."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,74 +11,48 @@ import transformers
 from ... import _adapt, _corpus
 from ..._config import PathLike
 from ..._tokenizer import GroupedTokenizer
-from .fit import fit_outputs
-from .imitate import imitate
-from .reader import Reader
-from .rows import NewRows, start_outputs
-from .task import StoredTables, Watch, load
-from .text import Encoder, Texts, passages, split_off_held_out
-from .train import train_rows
+from .embeddings import NewEmbeddings, start_outputs
+from .finetune import train_embeddings
+from .head import fit_outputs
+from .language_model import FrozenLanguageModel
+from .tasks import Change, FitHeadTask, FittedHead, Watch, load, to_array
+from .text import Batcher, Texts, passages, split_off_held_out
 
 
-@dataclass(frozen=True)
-class Change:
-    """One text under the old model and the adapted one. The head was not fitted on it."""
-
-    text: str
-    tokens_before: int
-    tokens_after: int
-    bits_per_byte_before: float
-    bits_per_byte_after: float
-
-
-def refine(task: dict[str, Any], check_for_stop: Callable[[], None], progress: bool) -> dict[str, Any]:
-    """`task` is as `src/jobs/adapt/refine.rs` describes it."""
-    watch = Watch(check_for_stop, progress)
-    had_bars = transformers.utils.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    try:
-        if task["kind"] in ("masked", "causal"):
-            return {"changes": [asdict(change) for change in _fit_head(task, watch)]}
-        return {"found": imitate(task, watch)}
-    finally:
-        if had_bars:
-            transformers.logging.enable_progress_bar()
-
-
-def _scores(model: Any, encoder: Encoder, texts: list[Texts]) -> list[tuple[int, float]]:
-    """The tokens and the bits per byte of each text's held-out passages."""
-    reader = Reader(model)
+def _scores(model: Any, batcher: Batcher, texts: list[Texts]) -> list[tuple[int, float]]:
+    """The number of tokens and the bits per byte of each text's held-out passages."""
+    frozen = FrozenLanguageModel(model)
     return [
-        (sum(map(len, encoder.ids(own.held_out))), reader.bits_per_byte(encoder, own.held_out))
-        for own in texts
+        (sum(map(len, batcher.ids(text.held_out))), frozen.bits_per_byte(batcher, text.held_out))
+        for text in texts
     ]
 
 
-def _fit_head(task: dict[str, Any], watch: Watch) -> list[Change]:
-    config = transformers.AutoConfig.from_pretrained(task["original"])
+def fit_head(task: FitHeadTask, watch: Watch) -> FittedHead:
+    """Fits the new tokens' output embeddings, trains them for any steps, and measures the result."""
+    config = transformers.AutoConfig.from_pretrained(task.original.folder)
     context = getattr(config.get_text_config(), "max_position_embeddings", None) or 1024
     before, after = (
-        Encoder(transformers.AutoTokenizer.from_pretrained(task[folder]), task["kind"] == "masked", context)
-        for folder in ("original", "draft")
+        Batcher(model.tokenizer(), model.kind == "masked", context) for model in (task.original, task.adapted)
     )
-    named = [("new text", task["new_text"]), task["old_text"]]
+    named = [("target text", task.target_text), (task.source_name, task.source_text)]
     texts = [split_off_held_out(name, passages(documents, context), before) for name, documents in named]
-    old_scores = _scores(load(task["original"], task["kind"], task["device"]), before, texts)
+    original_scores = _scores(task.original.model(), before, texts)
 
-    model = load(task["draft"], task["kind"], task["device"])
-    stored = StoredTables(task["tables"], model)
-    ids = [token["id"] for token in task["added"]]
-    rows = NewRows(model, ids)
-    pieces = [token["pieces"] for token in task["added"]]
-    start_outputs(rows, pieces, [bool(token.get("taught")) for token in task["added"]])
-    fitting = (texts[0].fitting, texts[1].fitting)
-    fit_outputs(rows, after, fitting, task["fit_tokens"], watch)
-    if task["steps"]:
-        train_rows(rows, after, fitting, task["steps"], watch)
-    stored.write(ids)
+    model = task.adapted.model()
+    embeddings = NewEmbeddings(model, task.ids)
+    start_outputs(embeddings, task.pieces.lists(), task.is_aligned)
+    training = (texts[0].training, texts[1].training)
+    fit_outputs(embeddings, after, training, task.fit_tokens, watch)
+    if task.steps:
+        train_embeddings(embeddings, after, training, task.steps, watch)
 
-    scores = zip(texts, old_scores, _scores(model, after, texts), strict=True)
-    return [Change(own.name, old[0], new[0], old[1], new[1]) for own, old, new in scores]
+    scores = zip(texts, original_scores, _scores(model, after, texts), strict=True)
+    changes = [Change(text.name, old[0], new[0], old[1], new[1]) for text, old, new in scores]
+    outputs, width = embeddings.outputs(), model.get_output_embeddings().weight.shape[1]
+    return FittedHead(
+        to_array(embeddings.inputs()), to_array(outputs[:, :width]), to_array(outputs[:, width:]), changes
+    )
 
 
 class Adapted(NamedTuple):

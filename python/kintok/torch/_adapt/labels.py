@@ -1,98 +1,97 @@
-"""Carrying a tagger's labels to the words of a translation."""
+"""Turns a tagger's predictions for a source sentence into training targets for its translation.
+
+The teacher's tags are decoded into spans, the Rust core projects those through the alignment links as
+`kintok align --project` does, and the projected spans are tagged again in the model's own scheme.
+"""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ... import _native
 from .examples import Example
 
-UNLINKED_WEIGHT = 0.3
+# The loss weight of a word that is tagged as outside only because no projected span reached it.
+UNCERTAIN_WEIGHT = 0.3
+_PREFIXES = {f"{prefix}-" for prefix in "BIESLU"}
 
 
-class Kind(NamedTuple):
-    """The labels of one kind of name, by a word's place in the name. Most taggers have only two different ones."""
-
-    first: int
-    inner: int
-    last: int
-    alone: int
-
-    @classmethod
-    def of(cls, kind: str, numbers: dict[str, int]) -> Kind:
-        def first_known(marks: str) -> int:
-            return next(numbers[f"{mark}-{kind}"] for mark in marks if f"{mark}-{kind}" in numbers)
-
-        # BIOES has E and S where BILOU has L and U.
-        return cls(first_known("B"), first_known("I"), first_known("ELI"), first_known("SUB"))
-
-    def label(self, has_before: bool, has_after: bool) -> int:
-        if has_before:
-            return self.inner if has_after else self.last
-        return self.first if has_after else self.alone
-
-
-class Labels:
-    """A tagger's labels. Those like `B-LOC` and `I-LOC` also say where in a name a word stands."""
+class LabelProjector:
+    """Handles IOB1, IOB2, BIOES and BILOU tags, and plain tags such as parts of speech."""
 
     def __init__(self, names: dict[int, str]) -> None:
-        numbers = {name: number for number, name in names.items()}
-        self.kinds = [
-            Kind.of(name[2:], numbers)
-            for name in numbers
-            if name.startswith("B-") and f"I-{name[2:]}" in numbers
+        self.ids = {name: id for id, name in names.items()}
+        # Each span tag's prefix and entity type, such as ("B", "LOC").
+        self.parts = {id: (name[0], name[2:]) for id, name in names.items() if name[:2] in _PREFIXES}
+        self.outside = self.ids.get("O", next((id for id in names if id not in self.parts), 0))
+
+    def _spans(self, tags: list[int]) -> list[tuple[int, int, int]]:
+        """Each span's first word, the word after its last, and its first word again as its label."""
+        if not self.parts:
+            return [(word, word + 1, word) for word in range(len(tags))]
+        spans: list[tuple[int, int, int]] = []
+        open_type = None
+        for word, tag in enumerate(tags):
+            prefix, entity = self.parts.get(tag, ("O", None))
+            if entity is not None and entity == open_type and prefix in "IEL":
+                spans[-1] = (spans[-1][0], word + 1, spans[-1][2])
+            elif entity is not None:
+                spans.append((word, word + 1, word))
+            open_type = entity if prefix in "BI" else None
+        return spans
+
+    def _tags(self, first_tag: int, length: int) -> list[int]:
+        """The tags of a projected span of `length` words, whose source span began with `first_tag`."""
+        if first_tag not in self.parts:
+            return [first_tag] * length
+        first_prefix, entity = self.parts[first_tag]
+
+        def tag(prefixes: str) -> int:
+            known = (
+                self.ids[f"{prefix}-{entity}"] for prefix in prefixes if f"{prefix}-{entity}" in self.ids
+            )
+            return next(known, first_tag)
+
+        # An IOB1 tagger starts most spans with I, and the student must do as its teacher does.
+        start = "I" if first_prefix == "I" else "B"
+        if length == 1:
+            return [tag("SU" + start)]
+        return [tag(start), *[tag("I")] * (length - 2), tag("ELI")]
+
+    def targets(self, example: Example, teacher: Tensor, length: int) -> tuple[list[int], Tensor, Tensor]:
+        """The first token of each target word, its distribution over tags, and its weight in the loss."""
+        starts = example.word_starts[0][: len(teacher)], example.word_starts[1][:length]
+        source_words, target_words = (
+            {start: word for word, start in enumerate(dict.fromkeys(side))} for side in starts
+        )
+        links = [
+            (source_words[starts[0][source]], target_words[starts[1][target]], confidence)
+            for source, target, confidence in example.links
+            if source < len(starts[0]) and target < len(starts[1])
         ]
-        self.kind_of = {label: kind for kind in self.kinds for label in kind}
+        probabilities = teacher[list(source_words)].softmax(-1).cpu()
+        tags = probabilities.argmax(-1).tolist()
+        spans, _ = _native.project(self._spans(tags), links, [len(source_words), len(target_words)])
 
-    def _names(self, labels: list[int], heads: list[int]) -> dict[int, int]:
-        """For the first token of each word in a name, that of the name's first word."""
-        names: dict[int, int] = {}
-        before = -1
-        for head in dict.fromkeys(heads[: len(labels)]):
-            if kind := self.kind_of.get(labels[head]):
-                is_open = before in names and labels[before] in (kind.first, kind.inner)
-                names[head] = names[before] if is_open and labels[head] in (kind.inner, kind.last) else head
-            before = head
-        return names
+        targets = F.one_hot(torch.full((len(target_words),), self.outside), teacher.shape[-1]).float()
+        weights = torch.full((len(target_words),), UNCERTAIN_WEIGHT if self.parts else 0.0)
+        weights[[target for source, target, _ in links if self.parts and tags[source] not in self.parts]] = (
+            1.0
+        )
+        for start, end, source in spans:
+            # The teacher's confidence carries over, and the rest of the probability goes to the outside tag.
+            confidence = 1 - probabilities[source, self.outside] if self.parts else 1.0
+            targets[start:end] *= 1 - confidence
+            targets[range(start, end), self._tags(tags[source], end - start)] += confidence
+            weights[start:end] = 1.0
+        return list(target_words), targets.to(teacher), weights.to(teacher)
 
-    def _placed(self, targets: Tensor, names: list[int | None]) -> Tensor:
-        """Moves each word's probability of a kind to the label for its place. `names` says which name it is in."""
-        neighbours = [None, *names, None]
-        places = [
-            (name is not None and name == before, name is not None and name == after)
-            for before, name, after in zip(neighbours, names, neighbours[2:], strict=False)
-        ]
-        placed = targets.clone()
-        for kind in self.kinds:
-            own = sorted(set(kind))
-            placed[:, own] = 0
-            placed[range(len(places)), [kind.label(*place) for place in places]] = targets[:, own].sum(1)
-        return placed
-
-    def carried(self, example: Example, wanted: Tensor, length: int) -> tuple[list[int], Tensor, Tensor]:
-        """The first token of each new word, its labels' probabilities, and how much it counts.
-
-        A word gets the label of the word that it is most surely linked to. One without a link gets the label that is
-        usual in its sentence, which is mostly none.
-        """
-        by_head = example.word_sources(len(wanted), length)
-        sources, best = list(by_head.values()), wanted.argmax(-1)
-        names = self._names(best.tolist(), example.heads[0])
-        for at, (before, after) in enumerate(zip(sources, sources[2:], strict=False), 1):
-            # A name stays in one piece around a word without a link, such as a particle.
-            if sources[at] < 0 and before in names and names[before] == names.get(after):
-                sources[at] = before
-
-        usual = F.one_hot(best.mode().values, wanted.shape[-1]).to(wanted)
-        targets = torch.cat([wanted.softmax(-1), usual[None]])[sources]
-        # A translation may turn a name's words around, or have more of them, so their places are decided anew.
-        targets = self._placed(targets, [names.get(source) for source in sources])
-        weights = targets.new_tensor([1.0 if source >= 0 else UNLINKED_WEIGHT for source in sources])
-        return list(by_head), targets, weights
-
-    def loss(self, example: Example, answer: Tensor, wanted: Tensor) -> Tensor:
-        heads, targets, weights = self.carried(example, wanted, len(answer))
-        return F.cross_entropy(answer[heads], targets, reduction="none") @ weights / weights.sum()
+    def loss(self, example: Example, student: Tensor, teacher: Tensor) -> Tensor:
+        positions, targets, weights = self.targets(example, teacher, len(student))
+        return (
+            F.cross_entropy(student[positions], targets, reduction="none")
+            @ weights
+            / weights.sum().clamp(min=1)
+        )

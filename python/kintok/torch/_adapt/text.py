@@ -1,4 +1,4 @@
-"""Text as a model reads it: passages that fit its context, in batches with their targets."""
+"""Prepares text for a language model: passages that fit its context, batched with their labels."""
 
 from __future__ import annotations
 
@@ -47,8 +47,8 @@ class _Row(NamedTuple):
 
 
 @dataclass
-class Encoder:
-    """A transformers tokenizer, and the task that its model was trained for."""
+class Batcher:
+    """Makes batches with a transformers tokenizer, for causal or masked language modelling."""
 
     tokenizer: Any
     is_masked: bool
@@ -70,7 +70,7 @@ class Encoder:
         return taken
 
     def batches(self, texts: list[str]) -> list[Batch]:
-        """Passages of like length go together, so that little is padding."""
+        """Batches passages of similar length together, to minimise padding."""
         chance = random.Random(0)
         batches, rows = [], []
         for ids in sorted(filter(None, self.ids(texts)), key=len, reverse=True):
@@ -109,12 +109,12 @@ def _padded(rows: list[_Row]) -> Batch:
 
 class Texts(NamedTuple):
     name: str
-    fitting: list[str]
+    training: list[str]
     held_out: list[str]
 
 
-def split_off_held_out(name: str, texts: list[str], encoder: Encoder) -> Texts:
+def split_off_held_out(name: str, texts: list[str], batcher: Batcher) -> Texts:
     if len(texts) < 2:
         raise ValueError(f"the {name} is too short to fit on and to measure on; give more")
-    held_out = encoder.take(iter(texts[: max(1, len(texts) // 3)]), HELD_OUT_TOKENS)
+    held_out = batcher.take(iter(texts[: max(1, len(texts) // 3)]), HELD_OUT_TOKENS)
     return Texts(name, texts[len(held_out) :], held_out)

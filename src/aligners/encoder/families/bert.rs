@@ -10,12 +10,12 @@ use crate::aligners::encoder::layers::{Affine, Block, Mix, Scope};
 pub const FAMILY: Description =
     Description { model_types: &["bert"], prefix: "bert.", read, tiny_settings: &[] };
 
-/// What a relative of BERT calls the parts of a layer.
+/// The tensor names of one layer, for BERT and the families that only rename them.
 pub struct Names {
     pub layers: &'static str,
     /// The query, key, value, output and norm.
     pub attention: [&'static str; 5],
-    /// The map up, the map down and the norm.
+    /// The up projection, the down projection and the norm.
     pub feed_forward: [&'static str; 3],
 }
 

@@ -7,7 +7,7 @@ mod xlm_roberta;
 
 use super::architecture::Description;
 
-/// Makes the public list of families and the private one from the same rows.
+/// Generates the public enum of families and the private table from one list.
 macro_rules! families {
     ($($(#[$attribute:meta])* $name:ident => $description:expr,)*) => {
         /// An architecture that the backends run.

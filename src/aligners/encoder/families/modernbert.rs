@@ -1,5 +1,5 @@
-//! ModernBERT and mmBERT: rotary positions, a layer norm before each block, a gated GELU, and attention that
-//! sees only its neighbourhood in two layers of three.
+//! ModernBERT and mmBERT: rotary embeddings, pre-norm blocks, GeGLU, and sliding-window attention in two of every
+//! three layers.
 
 use anyhow::{Result, ensure};
 
@@ -18,7 +18,7 @@ pub const FAMILY: Description = Description {
 fn read(config: &Config<'_>) -> Result<Architecture> {
     config.require("hidden_activation", "gelu")?;
     let shape = Shape { epsilon: config.json["norm_eps"].as_f64().unwrap_or(1e-5) as f32, ..config.shape()? };
-    // Rotation pairs the two halves of each head.
+    // Rotary embeddings pair up the two halves of each head, so its size must be even.
     config.check((shape.width / shape.heads).is_multiple_of(2))?;
     let embeddings = EmbeddingParts {
         words: "embeddings.tok_embeddings.weight",
@@ -59,7 +59,7 @@ fn layer(config: &Config<'_>, index: usize, shape: Shape) -> Result<Vec<Block<Pa
     let maps =
         Affine::named(format!("layers.{index}.attn.Wqkv"), &[3 * width, width]).with_bias(attention_bias);
     let attention = Block {
-        // The embeddings' own norm serves the first layer.
+        // The first layer has no norm of its own, since the embedding layer ends with one.
         norm_before: (index > 0).then(|| norm(config, format!("layers.{index}.attn_norm"), shape)),
         mix: Mix::Attention(maps.split(), scope(config, index)?),
         out: Affine::named(format!("layers.{index}.attn.Wo"), &[width, width]).with_bias(attention_bias),

@@ -1,13 +1,13 @@
-//! A block of text, in which many words are found at once by keeping a bit for each byte.
+//! Blocks of 64 bytes, in which many word boundaries are found at once with one bit per byte.
 
 use wide::u8x16;
 
 pub const BLOCK: usize = 64;
 
-/// A block, and the bytes that its last character may reach into.
+/// A block, plus the bytes that its last character may extend into.
 pub type Window = [u8; BLOCK + 2];
 
-/// The start of `text`. Line breaks fill up a short one, since no word is sure to end at those.
+/// The first window of `text`. A short text is padded with line breaks, at which no boundary is certain.
 #[inline(always)]
 pub fn window<'a>(text: &'a [u8], padded: &'a mut Window) -> &'a Window {
     text.first_chunk().unwrap_or_else(|| {
@@ -27,21 +27,22 @@ pub fn bits(bytes: &[u8], matches: impl Fn(u8x16) -> u8x16) -> u64 {
     bits
 }
 
-/// The words that were found in a block.
+/// The word boundaries that were found in a block.
 #[derive(Default)]
-pub struct Words {
-    /// A bit for each place in the block where a word is sure to end.
+pub struct WordEnds {
+    /// A bit for each offset in the block at which a word certainly ends.
     pub ends: u64,
-    /// Whether the block ran out before anything turned up that is left to the scanner.
+    /// Whether the whole block was handled, with no character that needs the general scanner.
     pub goes_on: bool,
 }
 
-impl Words {
-    /// Writes the ends of a block that begins at `start`, and returns how many. What follows them in `places` is spoilt.
+impl WordEnds {
+    /// Writes the word ends of the block at `start` to `places`, and returns their number. Later items of
+    /// `places` may be overwritten.
     #[inline(always)]
     pub fn write_ends(&self, start: usize, places: &mut [usize]) -> usize {
         let (mut left, count) = (self.ends, self.ends.count_ones() as usize);
-        // Few blocks have more words than this, so their number costs no mispredicted branch.
+        // Write 16 ends at a time. Few blocks have more, so the loop's exit is rarely mispredicted.
         for group in places.as_chunks_mut::<16>().0 {
             for place in group {
                 *place = start + left.trailing_zeros() as usize;

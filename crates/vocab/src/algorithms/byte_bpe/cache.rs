@@ -1,18 +1,19 @@
-//! The ids of words already seen, in bounded memory.
+//! A bounded cache from words to their token ids.
 
 use crate::file::ID_BITS;
 use crate::word_table::{Lookup, WordTable};
 
 const INLINE_IDS: usize = 4;
-/// 32 MiB of slots, and about as much again for the rest, before the cache starts afresh.
+/// The cache is cleared when it would exceed this many words. That is 32 MiB of slots, and about as much again
+/// for the rest.
 const MAX_WORDS: usize = 600_000;
 const MAX_SPILLED_IDS: usize = 1 << 22;
 const MAX_LONG_BYTES: usize = 16 << 20;
-/// Spilled ids are copied so many at a time.
+/// Ids that are stored out of line are copied in blocks of this size.
 const BLOCK: usize = 16;
 
-/// A word's ids, with their count above the [`ID_BITS`] of the last. If there are too many, the first two numbers
-/// are their start among the spilled ones and their count.
+/// A word's ids, with their count in the bits above the [`ID_BITS`] of the last. If they do not fit, the first
+/// two numbers are their offset and count in the spill array.
 type Entry = [u32; INLINE_IDS];
 
 #[derive(Default)]
@@ -22,7 +23,8 @@ pub struct WordCache {
 }
 
 impl WordCache {
-    /// Done before a run, since starting afresh inside one would lose the ids of its earlier words.
+    /// Clears the cache if `words` more would not fit. This is done between runs, since clearing it during one
+    /// would lose the ids of that run's earlier words.
     pub fn make_room(&mut self, words: usize) {
         if self.words.len() > MAX_WORDS
             || self.spilled.len() > MAX_SPILLED_IDS
@@ -56,7 +58,7 @@ impl WordCache {
     /// Appends the ids of these `words`.
     #[inline(always)]
     pub fn append(&self, words: &[Lookup], ids: &mut Vec<u32>) {
-        // Writing more than a word has, and then writing over that, is faster than a copy of varying length.
+        // A fixed-size copy, whose excess the next word overwrites, is faster than a variable-length one.
         let mut end = ids.len();
         ids.resize(end + INLINE_IDS * words.len() + BLOCK, 0);
         let mut room = ids.as_mut_slice();

@@ -1,7 +1,8 @@
-//! Starting a word as characters, and not as bytes. Outside ASCII that spares most of the merges.
+//! Starts BPE from whole characters and not from bytes, which skips most of the merges outside ASCII.
 //!
-//! A character may start as what it would become alone, unless a merge with its neighbour could take one of its
-//! ends first. That depends only on the neighbouring byte, so each character lists the bytes beside which it may not.
+//! A character can be replaced by the tokens that it would merge into alone, unless a merge with a neighbour
+//! could take its first or last byte earlier. That depends only on the neighbouring byte, so each character
+//! stores the sets of bytes next to which the shortcut is invalid.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ use crate::merging::{Merge, Merges, NO_RULE, rank_of};
 
 /// Characters of four bytes are rare, and start as bytes.
 const MOST_BYTES: usize = 3;
-/// The codes of two bytes, and then those of three.
+/// The size of a table with an entry for each two-byte character, followed by each three-byte character.
 const CODES: usize = 0x800 + 0x1_0000;
 
 #[derive(Clone, Copy, Default)]
@@ -29,11 +30,11 @@ impl ByteSet {
     }
 }
 
-/// Pairs of characters, by their codes. It may hold some that were never put in.
+/// A Bloom filter of character pairs, which may give false positives.
 struct PairSet(Vec<u64>);
 
 impl PairSet {
-    /// That is 64 KiB, which stays in the processor's cache.
+    /// The filter takes 64 KiB, which fits in the CPU cache.
     const HASH_BITS: u32 = 19;
 
     fn new() -> Self {
@@ -61,27 +62,27 @@ impl PairSet {
 struct Character {
     ids: [u32; MOST_BYTES],
     count: usize,
-    /// The bytes before it, and after it, that may merge with a part of it first.
-    rivals: [ByteSet; 2],
+    /// The preceding bytes, and the following bytes, that could merge with part of this character first.
+    conflicts: [ByteSet; 2],
 }
 
-/// The characters that one thread has met.
+/// A per-thread cache of the characters seen so far.
 #[derive(Default)]
 pub struct MetCharacters {
-    /// By code: one more than the place in `all`, or 0.
+    /// For each character code, its index in `all` plus one, or 0 if it has not been seen.
     places: Vec<u32>,
     all: Vec<Character>,
 }
 
-/// Where a vocabulary's merges can reach from one byte to the next.
+/// Which adjacent bytes and characters any merge of the vocabulary can join.
 pub struct Seams {
     pub byte_ids: [u32; 256],
-    /// For each byte, those after it that some merge joins it to.
+    /// For each byte, the following bytes that some merge joins it to.
     joined: Box<[ByteSet; 256]>,
-    /// The same for characters of several bytes. It cuts a script without spaces into short pieces.
+    /// The same for multi-byte characters. It lets text without spaces be split into short independent pieces.
     joined_characters: PairSet,
-    /// For a token that may be a part of a character: the rank of each merge that takes it from the left, or from the
-    /// right, with the byte that touches it. The earliest come first.
+    /// For each token that may be part of a character, the merges that extend it to the left and to the right.
+    /// Each is given as its rank and the adjacent byte, in order of rank.
     takers: FxHashMap<u32, [Vec<(u32, u8)>; 2]>,
 }
 
@@ -135,12 +136,13 @@ impl Seams {
     #[cold]
     fn merge_alone(&self, bytes: &[u8], merges: &Merges) -> Character {
         let mut ids = Vec::from_iter(bytes.iter().map(|&byte| self.byte_ids[usize::from(byte)]));
-        let (mut rivals, mut latest) = ([ByteSet::default(); 2], None);
-        // Up to the rank `latest`, the character has a merge of its own waiting, so no later one can come first.
-        let mut note_rivals = |side: usize, id: u32, latest: Option<u32>| {
+        let (mut conflicts, mut latest) = ([ByteSet::default(); 2], None);
+        // The character has a pending merge of rank `latest`, so only earlier merges with a neighbour can
+        // interfere.
+        let mut note_conflicts = |side: usize, id: u32, latest: Option<u32>| {
             let takers = self.takers.get(&id).map_or(&[][..], |sides| &sides[side]);
             for &(_, byte) in takers.iter().take_while(|&&(rank, _)| Some(rank) <= latest) {
-                rivals[side].insert(byte);
+                conflicts[side].insert(byte);
             }
         };
         while let Some((rule, at)) = (1..ids.len()).map(|at| (merges.rule(ids[at - 1], ids[at]), at)).min()
@@ -148,20 +150,20 @@ impl Seams {
         {
             latest = latest.max(Some(rank_of(rule)));
             if at == 1 {
-                note_rivals(0, ids[0], latest);
+                note_conflicts(0, ids[0], latest);
             }
             if at + 1 == ids.len() {
-                note_rivals(1, ids[at], latest);
+                note_conflicts(1, ids[at], latest);
             }
             ids.splice(at - 1..=at, [rule as u32]);
         }
-        note_rivals(0, ids[0], latest);
-        note_rivals(1, ids[ids.len() - 1], latest);
-        Character { ids: std::array::from_fn(|at| ids[at.min(ids.len() - 1)]), count: ids.len(), rivals }
+        note_conflicts(0, ids[0], latest);
+        note_conflicts(1, ids[ids.len() - 1], latest);
+        Character { ids: std::array::from_fn(|at| ids[at.min(ids.len() - 1)]), count: ids.len(), conflicts }
     }
 
-    /// Appends the symbols that `word` starts as, and lists the `pieces` of them that may still merge. No merge
-    /// reaches from one piece into another.
+    /// Appends the initial symbols of `word`, and lists the ranges of them, the `pieces`, that may still merge.
+    /// No merge crosses from one piece into another.
     #[inline(always)]
     pub fn spell(
         &self,
@@ -174,11 +176,11 @@ impl Seams {
         if met.places.is_empty() {
             met.places = vec![0; CODES];
         }
-        // Room for all bytes, and for the last character's spare ids.
+        // Reserve room for all bytes, and for the unused id slots of the last character.
         let mut end = symbols.len();
         symbols.resize(end + word.len() + MOST_BYTES, 0);
         let (mut at, mut piece_start, mut may_merge) = (0, end, false);
-        // The code of the character before, if it starts as one symbol.
+        // The code of the previous character, if it is a single symbol.
         let mut whole_before = None;
         while at < word.len() {
             let (mut ids, mut count, mut length) = ([self.byte_ids[usize::from(word[at])]; MOST_BYTES], 1, 1);
@@ -188,18 +190,18 @@ impl Seams {
                     met.all.push(self.merge_alone(&word[at..at + bytes], merges));
                     met.places[code] = met.all.len() as u32;
                 }
-                let own = &met.all[met.places[code] as usize - 1];
+                let character = &met.all[met.places[code] as usize - 1];
                 let is_rival = |side: usize, at: usize| {
-                    word.get(at).is_some_and(|&byte| own.rivals[side].contains(byte))
+                    word.get(at).is_some_and(|&byte| character.conflicts[side].contains(byte))
                 };
                 if !is_rival(0, at.wrapping_sub(1)) && !is_rival(1, at + bytes) {
-                    (ids, count, length) = (own.ids, own.count, bytes);
+                    (ids, count, length) = (character.ids, character.count, bytes);
                     whole = (count == 1).then_some(code);
                 }
             }
 
             let is_joined = match whole_before.zip(whole) {
-                Some((before, own)) => self.joined_characters.may_hold(before, own),
+                Some((before, character)) => self.joined_characters.may_hold(before, character),
                 None => at > 0 && self.joined[usize::from(word[at - 1])].contains(word[at]),
             };
             if !is_joined {

@@ -1,5 +1,5 @@
-//! Turning words into ids, with a cache on each thread. Words are taken in runs, which go on from one text to the
-//! next: all of a run are looked up, then the new ones are merged, and then the ids are written.
+//! Turns words into ids, with a cache for each thread. Words are processed in runs, which may span several texts.
+//! All words of a run are looked up, then the cache misses are merged, and then the ids are written.
 
 use std::cell::{RefCell, RefMut};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,30 +22,32 @@ const MOST_EXPECTED: usize = 150_000;
 
 pub(crate) struct WordEncoder {
     merger: Merger,
-    /// Only the first thread makes room ahead, so that a small batch on many threads takes little memory.
+    /// The number of words to preallocate for. Only the first thread does so, so that a small batch on many
+    /// threads takes little memory.
     expected_words: AtomicUsize,
 
     workspaces: ThreadLocal<RefCell<Workspace>>,
 }
 
-/// What stands between two words of a run.
+/// An event between two words of a run: a special token, or the end of a text.
 enum Mark {
     Reserved(u32),
     EndOfText,
 }
 
-/// What a thread keeps between calls.
+/// A thread's cache and buffers, which are kept between calls.
 #[derive(Default)]
 struct Workspace {
     cache: WordCache,
     run: Vec<Lookup>,
-    /// Each with the number of words before it.
+    /// The run's marks, each with the number of words before it.
     marks: Vec<(usize, Mark)>,
     buffers: Buffers,
 }
 
 impl WordEncoder {
-    /// With `kept_whole`, a word that is any token but one of those is taken for it, whatever the merges say.
+    /// With `kept_whole`, a word that is a token is encoded as that token whatever the merges say, unless it is
+    /// one of these added tokens.
     pub fn new(tokens: &Tokens, merges: &[Merge], kept_whole: Option<&[AddedToken]>) -> Self {
         Self {
             merger: Merger::new(tokens, merges, kept_whole),
@@ -60,21 +62,21 @@ impl WordEncoder {
 
     fn workspace(&self) -> &RefCell<Workspace> {
         self.workspaces.get_or(|| {
-            // Text brings about as many words as the vocabulary that was made for it has tokens, or more.
+            // A large text has at least about as many distinct words as its vocabulary has tokens.
             let mut workspace = Workspace::default();
             workspace.cache.make_room(self.expected_words.swap(0, Ordering::Relaxed));
             RefCell::new(workspace)
         })
     }
 
-    /// Appends to `ids` those of all that `write` writes, and to `ends` where each text that it ends does.
+    /// Encodes the texts that `write` produces. Token ids go to `ids`, and each text's end offset to `ends`.
     pub(super) fn encode(
         &self,
         ids: &mut Vec<u32>,
         ends: &mut Vec<usize>,
         write: impl FnOnce(&mut Writer<'_>),
     ) {
-        let mut writer = Writer { merger: &self.merger, own: self.workspace().borrow_mut(), ids, ends };
+        let mut writer = Writer { merger: &self.merger, workspace: self.workspace().borrow_mut(), ids, ends };
         write(&mut writer);
         writer.finish_run();
     }
@@ -92,7 +94,7 @@ impl WordEncoder {
 
 pub(super) struct Writer<'a> {
     merger: &'a Merger,
-    own: RefMut<'a, Workspace>,
+    workspace: RefMut<'a, Workspace>,
     ids: &'a mut Vec<u32>,
     ends: &'a mut Vec<usize>,
 }
@@ -111,14 +113,14 @@ impl Writer<'_> {
     }
 
     fn mark(&mut self, mark: Mark) {
-        let words = self.own.run.len();
-        self.own.marks.push((words, mark));
+        let words = self.workspace.run.len();
+        self.workspace.marks.push((words, mark));
     }
 
-    /// Takes the consecutive words that end at `ends`.
+    /// Adds the consecutive words of `text` that start at `start` and end at `ends`.
     #[inline(never)]
     fn words(&mut self, text: &[u8], mut start: usize, ends: &[usize]) {
-        let Workspace { cache, run, .. } = &mut *self.own;
+        let Workspace { cache, run, .. } = &mut *self.workspace;
         if run.is_empty() {
             cache.make_room(ENOUGH_WORDS + RUN);
         }
@@ -132,7 +134,7 @@ impl Writer<'_> {
 
     #[inline(never)]
     fn finish_run(&mut self) {
-        let Workspace { cache, run, buffers, .. } = &mut *self.own;
+        let Workspace { cache, run, buffers, .. } = &mut *self.workspace;
         cache.words.finish(run);
         if !cache.words.new.is_empty() {
             self.merger.learn(cache, buffers);
@@ -145,7 +147,7 @@ impl Writer<'_> {
 
     #[inline(always)]
     fn write_run(&mut self) {
-        let Workspace { cache, run, marks, .. } = &mut *self.own;
+        let Workspace { cache, run, marks, .. } = &mut *self.workspace;
         let mut written = 0;
         for (words, mark) in marks.drain(..) {
             cache.append(&run[written..words], self.ids);
@@ -168,7 +170,7 @@ mod tests {
     use crate::merging::Merges;
     use crate::notation::to_token;
 
-    /// Every shortcut is held against merging the bytes, also with merges in an order that no trainer would give.
+    /// Compares every shortcut with plain BPE over bytes, also for merge orders that no trainer would produce.
     #[test]
     fn the_ids_are_those_of_plain_merging() {
         let letters = ["a", "b", " ", "é", "è", "क", "ख", "ก", "👩"];
@@ -187,7 +189,7 @@ mod tests {
                 symbols
             };
             for _ in 0..40 {
-                // Pairs as fewer merges leave them make tokens that merging never reaches.
+                // Choosing pairs after only some of the merges creates tokens that BPE can never reach.
                 let merges = Merges::new(&list[..list.len() - draw(list.len() + 1) * draw(2)]);
                 let symbols = plain(words[draw(words.len())].as_bytes(), &merges);
                 let Some(&[left, right]) = symbols.get(draw(symbols.len())..).and_then(<[_]>::first_chunk)
@@ -195,7 +197,7 @@ mod tests {
                     continue;
                 };
                 let joined = [left, right].map(|id| spellings[id as usize].clone()).concat();
-                let known = spellings.iter().position(|own| *own == joined);
+                let known = spellings.iter().position(|spelling| *spelling == joined);
                 if known.is_none() || round % 3 == 1 {
                     list.push(Merge { left, right, result: known.unwrap_or(spellings.len()) as u32 });
                     spellings.extend(known.is_none().then_some(joined));

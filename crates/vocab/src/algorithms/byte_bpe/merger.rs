@@ -1,4 +1,4 @@
-//! Finding the ids of words that are new to the cache. Many are taken at once, since each step waits for memory.
+//! Runs BPE on the words that missed the cache. Many are processed together to hide memory latency.
 
 use std::ops::Range;
 
@@ -13,34 +13,36 @@ use crate::merging::{Merge, Merges, Rule, SHORT, ShortWord};
 use crate::notation::to_token;
 use crate::word_table::WordTable;
 
-/// In place of a symbol that was merged away, and of the id of a byte that has no token.
+/// Marks a symbol that was merged away, or a byte that has no token.
 const GONE: u32 = u32::MAX;
 
 pub struct Merger {
     /// SmolLM2's vocabulary lacks some control bytes, which `tokenizers` then leaves out of a text.
     pub lacks_bytes: bool,
     merges: Merges,
-    /// The rule for each two ASCII bytes, which spares most words' first lookups the hashing.
+    /// A direct table of the rule for each pair of ASCII bytes, which avoids hashing in most words' first
+    /// look-ups.
     ascii_rules: Vec<Rule>,
     seams: Seams,
     whole_words: WordTable<u32>,
 }
 
-/// What a thread keeps between runs.
+/// A thread's buffers, which are reused between runs.
 #[derive(Default)]
 pub struct Buffers {
     characters: MetCharacters,
-    /// The symbols of one word after another, and each word's slot and end.
+    /// The symbols of all new words, concatenated. `words` has each one's cache slot and end offset.
     symbols: Vec<u32>,
     words: Vec<(usize, usize)>,
-    /// The stretches of those symbols that are still to be merged.
+    /// The ranges of `symbols` that still need merging.
     pieces: Vec<Range<usize>>,
     ascii_slots: Vec<usize>,
     merging: [ShortWord; Merges::TOGETHER],
 }
 
 impl Merger {
-    /// With `kept_whole`, a word that is any token but one of those is taken for it, as tiktoken and Llama 3 do.
+    /// With `kept_whole`, a word that is a token is encoded as that token, as in tiktoken and Llama 3, unless it
+    /// is one of these added tokens.
     pub fn new(tokens: &Tokens, list: &[Merge], kept_whole: Option<&[AddedToken]>) -> Self {
         let (merges, spellings) = (Merges::new(list), Spellings::new(tokens));
         let byte_ids: [u32; 256] =
@@ -70,7 +72,7 @@ impl Merger {
         word.iter().map(|&byte| self.seams.byte_ids[usize::from(byte)])
     }
 
-    /// Gives each of the cache's new words its ids.
+    /// Computes the ids of the words that are new to the cache.
     #[inline(never)]
     pub fn learn(&self, cache: &mut WordCache, buffers: &mut Buffers) {
         widest(
@@ -89,7 +91,8 @@ impl Merger {
         buffers.symbols.clear();
     }
 
-    /// Settles the words that are tokens, and lists the others by how they are merged.
+    /// Resolves the words that are single tokens, and sorts the others by the merging routine that their length
+    /// needs.
     #[inline(always)]
     fn sort_out(&self, cache: &mut WordCache, buffers: &mut Buffers) {
         let mut new = std::mem::take(&mut cache.words.new);
@@ -146,8 +149,10 @@ impl Merger {
                 self.merges.prefetch(&symbols[piece.clone()]);
             }
             for (piece, short) in pieces.iter().zip(merging.iter_mut()) {
-                let own = &symbols[piece.clone()];
-                short.reset(own.iter().copied(), |at| self.merges.rule(own[at], own[at + 1]));
+                let piece_symbols = &symbols[piece.clone()];
+                short.reset(piece_symbols.iter().copied(), |at| {
+                    self.merges.rule(piece_symbols[at], piece_symbols[at + 1])
+                });
             }
             self.merges.apply_together(&mut merging[..pieces.len()]);
             for (piece, merged) in pieces.iter().zip(merging.iter()) {

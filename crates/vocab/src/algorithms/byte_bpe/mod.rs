@@ -1,4 +1,27 @@
-//! BPE over bytes, inside words: GPT-2's algorithm, and kintok's default.
+//! Byte-level BPE: GPT-2's algorithm, and kintok's default.
+//!
+//! # The path of one word
+//!
+//! Take `" kingdoms"` in `"two kingdoms, 2 kings"`.
+//!
+//! 1. **Pre-tokenization.** [`split`] defines the word boundaries as a regular expression, which is what
+//!    `tokenizer.json` stores. No regex engine runs for the named patterns. [`prose`] finds the boundaries of
+//!    plain ASCII with SIMD, a [`block`] of 64 bytes at a time, and [`scripts`] does so for other scripts. At the
+//!    digit they hand over to [`scanner`], which follows the whole pattern. Only a user's own [`pattern`] needs
+//!    the engine.
+//! 2. **The cache.** [`encoder`] collects about 1,500 words and looks them all up in its thread's [`cache`].
+//!    Nearly every word is found there, and is done.
+//! 3. **A miss.** The first time, `" kingdoms"` goes to [`merger`]. It asks [`whole_words`] whether the word is a
+//!    single token. If not, [`characters`] turns it into initial symbols, and `merging/short.rs` applies the
+//!    merges in order of rank until `" kingdom"` and `"s"` are left. Those ids go into the cache.
+//! 4. **Output.** The encoder copies the cached ids of all its words to one flat array.
+//!
+//! # Performance
+//!
+//! Encoding is bound by memory latency and by mispredicted branches, not by arithmetic. That is why each stage
+//! works on many words at once and prefetches for later ones, and why copies have a fixed size.
+//!
+//! This file has the settings and the trainer, and [`rank_file`] reads and writes tiktoken's format.
 
 mod block;
 mod cache;
@@ -21,11 +44,11 @@ use serde_json::{Value, json};
 use crate::file::{self, Pipeline};
 use crate::merging::{FirstIds, Merge, MergeTrainer, Policy, Priority};
 use crate::notation::{spell_bytes, to_token};
-use crate::tokenizer::{Model, Recognise, Saved, Token, Tokenizer, Word};
+use crate::tokenizer::{Recognise, Saved, Token, Tokenizer, TokenizerModel, Word};
 use crate::training::trace::ReplayStep;
 use crate::training::trace::replay_merges;
 use crate::training::{
-    CommonSettings, DEFAULT_BALANCE, Languages, Method, Reserved, Symbolic, Training, Words, alphabet,
+    CommonSettings, CountedWords, DEFAULT_BALANCE, Languages, Method, Reserved, Symbolic, Training, alphabet,
 };
 use encoder::Writer;
 use pattern::Pattern;
@@ -43,14 +66,14 @@ pub(crate) use split::{Marks, Split};
 #[serde(default)]
 #[non_exhaustive]
 pub struct ByteBpeSettings {
-    /// Byte-level BPE: split text as multilingual, gpt2, gpt2-marks, cl100k, o200k or qwen does, or by a regular
+    /// Byte-level BPE: the pre-tokenizer, as multilingual, gpt2, gpt2-marks, cl100k, o200k, qwen or a regular
     /// expression [default: multilingual]
     #[cfg_attr(feature = "cli", arg(long, value_name = "NAME|REGEX", allow_hyphen_values = true))]
     pub pretokenizer: Option<String>,
-    /// Byte-level BPE: give each merge to the language that costs most
+    /// Byte-level BPE: parity-aware training, which gives each merge to the language that needs the most tokens
     #[cfg_attr(feature = "cli", arg(long))]
     pub fair: bool,
-    /// For a fair vocabulary: let a language cost this much more than the cheapest, for fewer tokens in all
+    /// With --fair: let a language need this share more tokens than the cheapest, for fewer tokens overall
     /// [default: 0]
     #[cfg_attr(feature = "cli", arg(long, value_name = "SHARE"))]
     pub fair_slack: Option<f64>,
@@ -59,7 +82,7 @@ pub struct ByteBpeSettings {
 pub(crate) struct ByteBpe {
     splitter: Splitter,
     min_pair_count: u64,
-    /// For a fair vocabulary: how much more than the cheapest a language may cost.
+    /// For parity-aware training, how much more than the cheapest language another may cost.
     slack: Option<f64>,
 }
 
@@ -113,7 +136,7 @@ pub(crate) fn first_tokens(size: usize, reserved: &Reserved) -> Result<Vec<Strin
 /// Learns merges over the bytes of `words`, up to `size` tokens. Returns the tokens and the merges.
 pub(crate) fn learn(
     training: &mut Training<'_>,
-    words: &Words,
+    words: &CountedWords,
     min_pair_count: u64,
     size: usize,
     languages: Option<&Languages>,
@@ -141,24 +164,24 @@ pub(crate) fn learn(
 }
 
 impl ByteBpe {
-    pub fn new(own: ByteBpeSettings, common: &mut CommonSettings) -> Result<Self> {
-        settings::check_share("fair_slack", own.fair_slack)?;
-        if own.fair_slack.is_some() && !own.fair {
+    pub fn new(given: ByteBpeSettings, common: &mut CommonSettings) -> Result<Self> {
+        settings::check_share("fair_slack", given.fair_slack)?;
+        if given.fair_slack.is_some() && !given.fair {
             fail!(Config, "`fair_slack` needs `fair`");
         }
         Ok(Self {
             splitter: Splitter::new(
-                own.pretokenizer.as_deref().unwrap_or("multilingual"),
+                given.pretokenizer.as_deref().unwrap_or("multilingual"),
                 common.split_digits.take(),
             )?,
             min_pair_count: common.min_pair_count.take().unwrap_or(1),
-            slack: own.fair.then(|| own.fair_slack.unwrap_or(0.0)),
+            slack: given.fair.then(|| given.fair_slack.unwrap_or(0.0)),
         })
     }
 }
 
 impl Method for ByteBpe {
-    fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         let is_plain_bpe = file.model.kind() == "BPE" && file.is_plain();
         let Some(split) = is_plain_bpe.then(|| Split::from_json(&file.pre_tokenizer)).flatten() else {
             return Ok(None);
@@ -169,7 +192,7 @@ impl Method for ByteBpe {
             return Ok(None);
         }
 
-        Ok(Some(Box::new(Encoder { split, words })))
+        Ok(Some(Box::new(ByteBpeModel { split, words })))
     }
 
     fn fixed_tokens(&self, size: usize, reserved: &Reserved) -> Result<Vec<String>> {
@@ -177,7 +200,7 @@ impl Method for ByteBpe {
     }
 
     fn default_balance(&self) -> f64 {
-        // A fair vocabulary shares out the merges by its own measure.
+        // Parity-aware training balances the languages itself, so their counts are not reweighted.
         if self.slack.is_some() { 1.0 } else { DEFAULT_BALANCE }
     }
 
@@ -201,19 +224,18 @@ fn decoder() -> Value {
     json!({"type": "ByteLevel", "add_prefix_space": true, "trim_offsets": true, "use_regex": true})
 }
 
-/// GPT-2's stages, for a vocabulary that comes without any.
+/// GPT-2's pre-tokenizer and decoder, for a vocabulary that comes without any.
 pub(crate) fn gpt2_pipeline() -> Pipeline {
     Pipeline { normalizer: Value::Null, pre_tokenizer: Split::GPT2.to_json(), decoder: decoder() }
 }
 
-/// Fast for two reasons: words are split off without a regex engine, and nearly all of them are then found
-/// in a cache and never merged.
-struct Encoder {
+/// The encoder of byte-level BPE. The module's documentation follows a word through it.
+struct ByteBpeModel {
     split: Split,
     words: WordEncoder,
 }
 
-impl Encoder {
+impl ByteBpeModel {
     fn write(&self, tokenizer: &Tokenizer, text: &str, recognise: Recognise, writer: &mut Writer<'_>) {
         for segment in tokenizer.segments(text, recognise) {
             match segment.reserved {
@@ -224,7 +246,7 @@ impl Encoder {
     }
 }
 
-impl Model for Encoder {
+impl TokenizerModel for ByteBpeModel {
     fn spell(&self, token: &str) -> Vec<u8> {
         spell_bytes(token)
     }
@@ -236,7 +258,7 @@ impl Model for Encoder {
             tokenizer.visit_in_place(&ids, 0..text.len(), visit);
             return Ok(());
         }
-        // Word by word, so that a byte that is left out shifts no other word's places.
+        // Compute offsets word by word, so that a dropped byte does not shift those of other words.
         let mut start = 0;
         self.split.for_each_word(text, |word| {
             ids.clear();
@@ -268,7 +290,7 @@ impl Model for Encoder {
     ) -> Result<()> {
         self.words.encode(ids, ends, |writer| {
             for (index, text) in texts.iter().enumerate() {
-                // Texts lie apart in memory, so the processor cannot foresee the next one.
+                // The texts are separate allocations, so the hardware prefetcher cannot predict the next one.
                 if let Some(next) = texts.get(index + 1) {
                     memory::prefetch_start(next.as_bytes());
                 }

@@ -1,4 +1,4 @@
-//! A split that the user gives as a regular expression.
+//! A pre-tokenizer that the user gives as a regular expression.
 
 use fancy_regex::{Regex, RegexBuilder};
 use kintok_base::error::{Error, Result, excerpt, fail};
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::split::{NAMES, byte_level};
 use crate::file::isolate;
 
-/// What a pattern is tried on before any corpus is read: each class of characters, alone and in a long run.
+/// Characters of each class on which a pattern is tested, alone and in a long run, before any corpus is read.
 const PROBES: [&str; 12] = ["a", "A", "é", "क", "ि", "国", "1", " ", "\n", "\t", ".", "👩"];
 const PROBE_RUN: usize = 40;
 
@@ -16,7 +16,7 @@ pub struct Pattern(Regex);
 impl Pattern {
     pub fn new(source: &str) -> Result<Self> {
         if source.chars().all(|character| character.is_alphanumeric() || "-_".contains(character)) {
-            return Err(refusal(format!("has no split called {source}")));
+            return Err(refusal(format!("has no built-in pattern called {source}")));
         }
         let regex = RegexBuilder::new(source).build();
         let pattern = Self(regex.map_err(|error| refusal(format!("is no regular expression ({error})")))?);
@@ -42,7 +42,8 @@ impl Pattern {
             visit(found.as_str());
             end = found.end();
         }
-        // tiktoken would lose what lies between two matches, and `tokenizers` would keep it.
+        // The pattern must cover all text: tiktoken would drop what lies between matches, and `tokenizers` would
+        // keep it.
         if end < text.len() {
             return Err(refusal(format!(
                 "drops text: it does not match the start of {}",

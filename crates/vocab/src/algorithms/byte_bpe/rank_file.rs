@@ -1,7 +1,7 @@
 //! tiktoken's rank files: each line has a token's bytes in base64, a space, and its id.
 //!
-//! tiktoken has no list of merges. It joins the two neighbours that spell the token with the lowest id. Each
-//! token can come about in only one way under that rule, and that way is its merge.
+//! tiktoken has no list of merges. It joins the two adjacent tokens whose concatenation has the lowest id. Under
+//! that rule each token can be formed in only one way, which is taken as its merge.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ use crate::tokenizer::Tokenizer;
 
 const END_TOKEN: &str = "<|endoftext|>";
 
-/// A well-known file, which is told by its number of lines.
+/// A well-known rank file.
 struct Published {
     lines: usize,
     split: &'static str,
@@ -60,14 +60,14 @@ const PUBLISHED: [Published; 6] = [
         special: &[(END_TOKEN, 199_999), ("<|endofprompt|>", 200_018)],
     },
 ];
-/// No published token is near this long, and finding a merge takes the square of the length.
+/// No published token is nearly this long, and recovering a merge takes time quadratic in the length.
 const MAX_TOKEN_BYTES: usize = 4096;
 
 type Ranks = FxHashMap<Vec<u8>, u32>;
 
 fn parse_line(line: &str) -> Option<(Vec<u8>, u32)> {
     let (token, id) = line.trim().split_once(char::is_whitespace)?;
-    // Whisper's file ends with an empty token, which it writes so.
+    // Whisper's file ends with an empty token, written as `=`.
     let token = if token == "=" { "" } else { token };
     let bytes = BASE64_STANDARD.decode(token).ok().filter(|bytes| bytes.len() <= MAX_TOKEN_BYTES)?;
     Some((bytes, id.trim().parse().ok()?))
@@ -98,7 +98,7 @@ fn read_ranks(path: &Path) -> Result<Ranks> {
     }
 }
 
-/// Where `token` is cut just before tiktoken makes it whole, if it ever does.
+/// The offset of the last merge by which tiktoken forms `token`, or `None` if it never forms it.
 fn last_cut(token: &[u8], ranks: &Ranks) -> Option<usize> {
     let mut cuts = Vec::from_iter(0..=token.len());
     let rank_at = |cuts: &[usize], index: usize| ranks.get(&token[cuts[index]..cuts[index + 2]]).copied();
@@ -114,7 +114,7 @@ fn last_cut(token: &[u8], ranks: &Ranks) -> Option<usize> {
     (cuts.len() == 3).then(|| cuts[1])
 }
 
-/// A rank file does not hold its split, so its name has to.
+/// The pre-tokenizer that the file's name gives, since a rank file does not store one.
 fn named_split(path: &Path) -> Result<Split> {
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     name.split(|character: char| !character.is_ascii_alphanumeric()).find_map(Split::named).ok_or_else(|| {
@@ -130,10 +130,10 @@ pub fn rank_file_json(path: &Path) -> Result<String> {
     let mut ranks = read_ranks(path)?;
     let has_empty = ranks.remove(&[][..]).is_some();
     let lines = ranks.len() + usize::from(has_empty);
-    let published = PUBLISHED.iter().find(|own| own.lines == lines);
-    // Whisper calls its file `multilingual`, and does not mean our split of that name.
+    let published = PUBLISHED.iter().find(|file| file.lines == lines);
+    // Whisper's file is called `multilingual`, which does not mean our pre-tokenizer of that name.
     let known = published
-        .map(|own| own.split)
+        .map(|file| file.split)
         .or(path.ends_with("tokenizer.model").then_some("cl100k"))
         .and_then(Split::named);
     let split = match (named_split(path), known) {
@@ -150,7 +150,7 @@ pub fn rank_file_json(path: &Path) -> Result<String> {
         }
     }
     // The ids of any other file's special tokens cannot be known.
-    let special = published.map_or(&[][..], |own| own.special);
+    let special = published.map_or(&[][..], |file| file.special);
     vocab.extend(special.iter().map(|&(token, id)| (token.to_owned(), id.into())));
 
     let mut model = file::bpe_json("BPE", &[], &[]);
@@ -166,7 +166,7 @@ pub struct RankFile {
     /// The text of the `.tiktoken` file.
     #[serde(skip)]
     pub ranks: String,
-    /// The split, for tiktoken's `pat_str`.
+    /// The pre-tokenizer's pattern, for tiktoken's `pat_str`.
     pub pattern: String,
     /// The reserved tokens and their ids, which the file leaves out.
     pub special_tokens: Map<String, Value>,
@@ -183,8 +183,8 @@ impl Tokenizer {
     /// This tokenizer for tiktoken, if it is byte-level BPE that tiktoken would encode alike.
     pub fn to_rank_file(&self) -> Result<RankFile> {
         let file = self.file();
-        let pattern = Split::single_pattern(&file.pre_tokenizer).filter(|_| self.merges().is_some());
-        let Some(pattern) = pattern.filter(|_| file.normalizer.is_null()) else {
+        let is_plain_bpe = self.merges().is_some() && file.normalizer.is_null();
+        let (true, Some(pattern)) = (is_plain_bpe, Split::single_pattern(&file.pre_tokenizer)) else {
             fail!(Config, "tiktoken runs only byte-level BPE with one split pattern and no normalisation");
         };
         if !file

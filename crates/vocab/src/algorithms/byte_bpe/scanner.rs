@@ -1,16 +1,17 @@
-//! Finding the words of a [`Split`] without a regex engine. The tests hold it against the split's pattern.
+//! A hand-written scanner that finds the words of a [`Split`] without a regex engine. The tests compare it with
+//! the pattern.
 
 use kintok_base::cpu::widest;
-use kintok_base::text::{CASES, Case, KINDS, Kind};
+use kintok_base::text::{CASES, Case, CharClass, KINDS};
 
-use super::block::{self, BLOCK, Words};
+use super::block::{self, BLOCK, WordEnds};
 use super::split::{Digits, Family, Split};
 use super::{prose, scripts};
 
-/// Words are handed on in runs of at most this many.
+/// Words are passed on in runs of at most this many.
 pub const RUN: usize = 256;
 
-/// A 1 in each byte of a block.
+/// A 1 in each byte of a `u64`.
 const EACH: u64 = u64::MAX / 255;
 
 impl Split {
@@ -40,8 +41,8 @@ struct Scanner<'a> {
     split: &'a Split,
     text: &'a str,
     bytes: &'a [u8],
-    kinds: &'a [Kind],
-    /// The end of the number being cut, kept so that a long one is measured once.
+    kinds: &'a [CharClass],
+    /// The end of the number being split, cached so that a long number is scanned only once.
     number_end: usize,
 }
 
@@ -62,19 +63,19 @@ impl Scanner<'_> {
                     at,
                     ends,
                     #[inline(always)]
-                    |own, at| own.gpt2_end(at),
+                    |scanner, at| scanner.gpt2_end(at),
                 ),
                 Family::Cl100k => self.fill(
                     at,
                     ends,
                     #[inline(always)]
-                    |own, at| own.cl100k_end(at),
+                    |scanner, at| scanner.cl100k_end(at),
                 ),
                 Family::O200k => self.fill(
                     at,
                     ends,
                     #[inline(always)]
-                    |own, at| own.o200k_end(at),
+                    |scanner, at| scanner.o200k_end(at),
                 ),
             },
         )
@@ -89,14 +90,15 @@ impl Scanner<'_> {
     ) -> usize {
         let (mut count, mut padded) = (0, [0; _]);
         while count + BLOCK < RUN && at < self.bytes.len() {
-            // The second byte is a letter in most words of the Latin script, with a space before them or not.
+            // This picks the fast path: in Latin script most words have an ASCII letter as their second byte,
+            // with or without a leading space.
             let rest = &self.bytes[at..];
             let found = match rest.get(1) {
                 Some(b'a'..=b'z' | b'A'..=b'Z') => {
                     prose::find_words(block::window(rest, &mut padded), self.split.family == Family::O200k)
                 }
                 Some(0x80..) => scripts::find_words(block::window(rest, &mut padded), self.split),
-                _ => Words::default(),
+                _ => WordEnds::default(),
             };
             if found.ends != 0 {
                 count += found.write_ends(at, &mut ends[count..]);
@@ -127,7 +129,7 @@ impl Scanner<'_> {
 
     /// The kind of the character at `at`, and where the next starts.
     #[inline(always)]
-    fn character(&self, at: usize) -> Option<(Kind, usize)> {
+    fn character(&self, at: usize) -> Option<(CharClass, usize)> {
         self.code(at).map(|(code, next)| (self.kinds[code], next))
     }
 
@@ -139,8 +141,8 @@ impl Scanner<'_> {
         at
     }
 
-    /// Passes over the bytes that are `a` to `z` once `fold` is set in them. It takes eight at a time, so that a
-    /// word's length costs no mispredicted branch. `Err` if more letters may follow.
+    /// Skips ASCII letters eight bytes at a time (SWAR), so that a word's length causes no mispredicted branch.
+    /// `fold` is ORed into each byte to ignore case. Returns `Err` if non-ASCII letters may follow.
     #[inline(always)]
     fn ascii_letters_end(&self, mut at: usize, fold: u64) -> Result<usize, usize> {
         while let Some(block) = self.bytes[at..].first_chunk() {
@@ -164,22 +166,24 @@ impl Scanner<'_> {
             |code: usize| char::from_u32(code as u32).is_some_and(|mark| self.split.marks.keeps(mark));
         self.ascii_letters_end(at, 0x20).unwrap_or_else(|at| {
             self.run_end(at, |code| {
-                self.kinds[code] == Kind::Letter || (self.kinds[code] == Kind::Mark && is_kept(code))
+                self.kinds[code] == CharClass::Letter
+                    || (self.kinds[code] == CharClass::Mark && is_kept(code))
             })
         })
     }
 
     #[inline(always)]
     fn symbols_end(&self, at: usize) -> usize {
-        self.run_end(at, |code| matches!(self.kinds[code], Kind::Symbol | Kind::Mark))
+        self.run_end(at, |code| matches!(self.kinds[code], CharClass::Symbol | CharClass::Mark))
     }
 
     fn number_end(&mut self, start: usize) -> usize {
-        let whole_end = |scanner: &Self| scanner.run_end(start, |code| scanner.kinds[code] == Kind::Number);
+        let whole_end =
+            |scanner: &Self| scanner.run_end(start, |code| scanner.kinds[code] == CharClass::Number);
         let count = match self.split.digits {
             Digits::Together => return whole_end(self),
             Digits::CutOut => 1,
-            // What the groups leave over comes first.
+            // When digits are grouped from the right, the first group is the remainder.
             Digits::FromRight(digits) if start >= self.number_end => {
                 self.number_end = whole_end(self);
                 (self.text[start..self.number_end].chars().count() - 1) % usize::from(digits) + 1
@@ -188,27 +192,27 @@ impl Scanner<'_> {
         };
         let mut end = start;
         for _ in 0..count {
-            let Some((Kind::Number, next)) = self.character(end) else { break };
+            let Some((CharClass::Number, next)) = self.character(end) else { break };
             end = next;
         }
         end
     }
 
-    /// White space leaves its last character to a word that follows.
+    /// The end of a run of white space. Its last character belongs to the following word, if there is one.
     fn spaces_end(&self, start: usize) -> usize {
         let (mut last, mut end) = (start, start);
-        while let Some((Kind::Space, next)) = self.character(end) {
+        while let Some((CharClass::Space, next)) = self.character(end) {
             (last, end) = (end, next);
         }
         match self.character(end) {
-            Some((Kind::Number, _)) if self.split.digits == Digits::CutOut => end,
+            Some((CharClass::Number, _)) if self.split.digits == Digits::CutOut => end,
             Some(_) if last > start => last,
             _ => end,
         }
     }
 }
 
-/// GPT-2's split, and the multilingual one.
+/// The pre-tokenizers of GPT-2, and the multilingual one.
 impl Scanner<'_> {
     #[inline(always)]
     fn gpt2_end(&mut self, start: usize) -> usize {
@@ -216,13 +220,13 @@ impl Scanner<'_> {
         let Some((kind, next)) = self.character(body) else { return body };
         let is_multilingual = self.split.family == Family::Multilingual;
         match kind {
-            Kind::Letter if is_multilingual => self.apostrophes_end(self.letters_end(next)),
-            Kind::Letter => self.letters_end(next),
-            Kind::Number if body > start && self.split.digits != Digits::Together => body,
-            Kind::Number => self.number_end(body),
-            Kind::Space => self.spaces_end(start),
-            Kind::Symbol | Kind::Mark if is_multilingual => self.symbols_end(next),
-            Kind::Symbol | Kind::Mark => match self.bytes[start..] {
+            CharClass::Letter if is_multilingual => self.apostrophes_end(self.letters_end(next)),
+            CharClass::Letter => self.letters_end(next),
+            CharClass::Number if body > start && self.split.digits != Digits::Together => body,
+            CharClass::Number => self.number_end(body),
+            CharClass::Space => self.spaces_end(start),
+            CharClass::Symbol | CharClass::Mark if is_multilingual => self.symbols_end(next),
+            CharClass::Symbol | CharClass::Mark => match self.bytes[start..] {
                 [b'\'', b's' | b't' | b'm' | b'd', ..] => start + 2,
                 [b'\'', b'r' | b'v', b'e', ..] | [b'\'', b'l', b'l', ..] => start + 3,
                 _ => self.symbols_end(next),
@@ -230,11 +234,11 @@ impl Scanner<'_> {
         }
     }
 
-    /// Goes on from the end of some letters, past each apostrophe that more letters follow.
+    /// Extends a word from `end` over each apostrophe that is followed by more letters.
     #[inline(always)]
     fn apostrophes_end(&self, mut end: usize) -> usize {
         while let Some((0x27 | 0x2019, after)) = self.code(end)
-            && let Some((Kind::Letter, next)) = self.character(after)
+            && let Some((CharClass::Letter, next)) = self.character(after)
         {
             end = self.letters_end(next);
         }
@@ -274,9 +278,11 @@ impl Scanner<'_> {
         let contraction_end = self.contraction_end(start);
         match (kind, self.character(next)) {
             _ if contraction_end > start => contraction_end,
-            (Kind::Letter, _) => self.letters_end(next),
-            (Kind::Number, _) => self.number_end(start),
-            (_, Some((Kind::Letter, after))) if !is_line_break(self.bytes[start]) => self.letters_end(after),
+            (CharClass::Letter, _) => self.letters_end(next),
+            (CharClass::Number, _) => self.number_end(start),
+            (_, Some((CharClass::Letter, after))) if !is_line_break(self.bytes[start]) => {
+                self.letters_end(after)
+            }
             _ => self.symbols_or_spaces_end(start, is_line_break),
         }
     }
@@ -292,22 +298,23 @@ impl Scanner<'_> {
             return self.contraction_end(end);
         }
         let (kind, next) = self.character(start).expect("a word starts inside the text");
-        if kind == Kind::Number {
+        if kind == CharClass::Number {
             return self.number_end(start);
         }
-        let can_lead = kind != Kind::Letter && !is_line_break(self.bytes[start]);
+        let can_lead = kind != CharClass::Letter && !is_line_break(self.bytes[start]);
         let (capitals_end, small_end) = self.cased_ends(if can_lead { next } else { start });
-        // A mark can lead, but if no small letter follows it is tried as one itself.
+        // A combining mark can be the word's optional leading character. If no lower-case letter follows, it is
+        // retried as a letter.
         let small_end =
-            small_end.or_else(|| (kind == Kind::Mark).then(|| self.cased_ends(start).1).flatten());
+            small_end.or_else(|| (kind == CharClass::Mark).then(|| self.cased_ends(start).1).flatten());
         match small_end.or(capitals_end) {
             Some(end) => self.contraction_end(end),
             None => self.symbols_or_spaces_end(start, |byte| is_line_break(byte) || byte == b'/'),
         }
     }
 
-    /// Where the capitals from `start` end, if there are any, and where a word of any capitals and then small
-    /// letters does. Marks and letters without case count as either.
+    /// Returns the end of the capitals from `start`, if any, and the end of a word of capitals followed by
+    /// lower-case letters. Marks and caseless letters count as both.
     #[inline]
     fn cased_ends(&self, start: usize) -> (Option<usize>, Option<usize>) {
         let (cases, mut at, mut small_end) = (&CASES[..], start, None);
@@ -327,15 +334,16 @@ impl Scanner<'_> {
         ((at > start).then_some(at), small_end)
     }
 
-    /// Symbols take along the bytes that may `trail` them. White space ends with its last line break.
+    /// The end of a run of symbols, including following bytes that `trails` accepts, or of white space up to its
+    /// last line break.
     #[inline]
     fn symbols_or_spaces_end(&self, start: usize, trails: impl Fn(u8) -> bool) -> usize {
         let body = start + usize::from(self.bytes[start] == b' ');
-        if let Some((Kind::Symbol | Kind::Mark, next)) = self.character(body) {
+        if let Some((CharClass::Symbol | CharClass::Mark, next)) = self.character(body) {
             let end = self.symbols_end(next);
             return end + self.bytes[end..].iter().take_while(|&&byte| trails(byte)).count();
         }
-        let end = self.run_end(start, |code| self.kinds[code] == Kind::Space);
+        let end = self.run_end(start, |code| self.kinds[code] == CharClass::Space);
         match self.bytes[start..end].iter().rposition(|&byte| is_line_break(byte)) {
             Some(last) => start + last + 1,
             None => self.spaces_end(start),
@@ -374,7 +382,10 @@ mod tests {
                 let plain = [&prose[..], &scripts].get(round % 4).copied();
                 let mut text = String::new();
                 for _ in 0..if plain.is_some() { 60 } else { 12 } {
-                    let from = plain.filter(|_| random.bits() % 8 > 0).unwrap_or(&pieces);
+                    let from = match plain {
+                        Some(plain) if random.bits() % 8 > 0 => plain,
+                        _ => &pieces,
+                    };
                     text += from[random.bits() as usize % from.len()];
                 }
                 let mut words = Vec::new();

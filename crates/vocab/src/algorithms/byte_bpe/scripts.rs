@@ -1,13 +1,13 @@
-//! Finding many words at once in any script, where the text has only letters, symbols and single spaces. No branch
-//! depends on a word's length, as the scanner's do. Whatever else turns up is left to the scanner.
+//! The SIMD fast path for text of any script that has only letters, symbols and single spaces. Unlike the
+//! scanner's, its branches do not depend on word lengths. Anything else is left to the scanner.
 
 use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
-use kintok_base::text::{CASES, Case, KINDS, Kind};
+use kintok_base::text::{CASES, Case, CharClass, KINDS};
 use wide::u8x16;
 
-use super::block::{BLOCK, Window, Words, bits};
+use super::block::{BLOCK, Window, WordEnds, bits};
 use super::split::{Family, Marks, Split};
 
 #[derive(Clone, Copy)]
@@ -30,10 +30,10 @@ static CLASSES: LazyLock<Box<Classes>> = LazyLock::new(|| {
     let mut classes = Box::new([Class::Other; 1 << 16]);
     for (class, kind) in classes.iter_mut().zip(KINDS.iter()) {
         *class = match kind {
-            Kind::Letter => Class::Letter,
-            Kind::Mark => Class::Mark,
-            Kind::Symbol => Class::Symbol,
-            Kind::Number | Kind::Space => Class::Other,
+            CharClass::Letter => Class::Letter,
+            CharClass::Mark => Class::Mark,
+            CharClass::Symbol => Class::Symbol,
+            CharClass::Number | CharClass::Space => Class::Other,
         };
     }
     classes[usize::from(b' ')] = Class::Space;
@@ -52,10 +52,10 @@ static CLASSES_WITH_CAPITALS: LazyLock<Box<Classes>> = LazyLock::new(|| {
     classes
 });
 
-/// The class of each character that starts at one of `firsts`, at the place of its first byte.
+/// The class of each character that starts at a bit of `firsts`, stored at the offset of its first byte.
 #[inline(always)]
 fn classify(window: &Window, mut firsts: u64, table: &Classes) -> [u8; BLOCK] {
-    // Decoding at every byte is less work than at each character, since it is done for many bytes at once.
+    // Decoding at every byte offset vectorises, so it is cheaper than decoding only at character starts.
     let mut codes = [0; BLOCK];
     for (code, ((&first, &second), &third)) in
         codes.iter_mut().zip(window.iter().zip(&window[1..]).zip(&window[2..]))
@@ -75,23 +75,23 @@ fn classify(window: &Window, mut firsts: u64, table: &Classes) -> [u8; BLOCK] {
     classes
 }
 
-/// `window` must start where a word does.
+/// Finds the word ends in `window`, which must start at a word boundary.
 #[inline(always)]
-pub fn find_words(window: &Window, split: &Split) -> Words {
+pub fn find_words(window: &Window, split: &Split) -> WordEnds {
     let keeps_marks = match split.marks {
         _ if split.family == Family::O200k => true,
         Marks::All => true,
         Marks::None => false,
-        Marks::Only(_) => return Words::default(),
+        Marks::Only(_) => return WordEnds::default(),
     };
     let table = if split.family == Family::O200k { &CLASSES_WITH_CAPITALS } else { &CLASSES };
     let inner = bits(window, |bytes| (bytes & u8x16::splat(0xC0)).simd_eq(u8x16::splat(0x80)));
     let classes = classify(window, !inner, table);
     let [small, capital, mark, symbol, space] =
         [Class::Letter, Class::Capital, Class::Mark, Class::Symbol, Class::Space]
-            .map(|class| bits(&classes, |own| own.simd_eq(u8x16::splat(class as u8))));
+            .map(|class| bits(&classes, |lanes| lanes.simd_eq(u8x16::splat(class as u8))));
 
-    // The characters that follow these. The carry of the sum runs through a character's inner bytes.
+    // Maps a mask of characters to the mask of their successors. The addition's carry skips continuation bytes.
     let after = |characters: u64| (characters << 1).wrapping_add(inner) & !inner;
     let (letter, symbol) =
         if keeps_marks { (small | capital | mark, symbol) } else { (small | capital, symbol | mark) };
@@ -102,10 +102,10 @@ pub fn find_words(window: &Window, split: &Split) -> Words {
 
     let ending_symbol = match split.family {
         Family::Gpt2 | Family::Multilingual => symbol,
-        // A symbol that stands alone leads the word after it.
+        // A single symbol becomes the first character of the following word.
         Family::Cl100k | Family::O200k => symbol & after(symbol | space),
     };
     let starts = space | (symbol & after(letter)) | (letter & after(ending_symbol));
     let before_unsure = !unsure & unsure.wrapping_sub(1);
-    Words { ends: starts & before_unsure & !1, goes_on: unsure == 0 }
+    WordEnds { ends: starts & before_unsure & !1, goes_on: unsure == 0 }
 }

@@ -1,5 +1,5 @@
-//! The ways to split text into the words that merges stay inside. Each is a regular expression, which is what
-//! a saved file holds, and which `scanner.rs` follows without a regex engine.
+//! The pre-tokenizers, which split text into the words that merges stay inside. Each is defined by a regular
+//! expression, which a saved file stores, and which `scanner.rs` implements without a regex engine.
 
 use std::ops::RangeInclusive;
 
@@ -12,14 +12,14 @@ pub const NAMES: &str = "gpt2, gpt2-marks, cl100k, o200k, qwen or multilingual";
 const CONTRACTIONS: &str = "'s|'t|'re|'ve|'m|'ll|'d";
 const SYMBOLS: &str = r" ?[^\s\p{L}\p{N}]+";
 const SPACES: &str = r"\s+(?!\S)|\s+";
-/// One character of any kind but these may stand before a word of cl100k and o200k.
+/// The optional leading character of a word in cl100k and o200k.
 const LEAD: &str = r"[^\r\n\p{L}\p{N}]?";
 const UPPER: &str = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]";
 const LOWER: &str = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]";
-/// How the class of what can follow a word's first letter starts.
+/// The start of the pattern for a word whose later characters may also be marks.
 const LETTERS_AND: &str = r"\p{L}[\p{L}";
 
-/// The splits that treat spaces, symbols and contractions alike.
+/// A family of pre-tokenizers that treat spaces, symbols and contractions alike.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Family {
     Gpt2,
@@ -37,7 +37,7 @@ pub enum Digits {
     Together,
     FromRight(u8),
     FromLeft(u8),
-    /// SmolLM's: each digit is cut out first, so the text before it is split as if it ended there.
+    /// SmolLM's rule: each digit is isolated first, so the text before it is split as if it ended there.
     CutOut,
 }
 
@@ -46,7 +46,7 @@ pub enum Digits {
 pub enum Marks {
     None,
     All,
-    /// Those of the scripts that `extend` has mended the split for.
+    /// Only the marks of the scripts that `extend` has added to the pattern.
     Only(Vec<RangeInclusive<char>>),
 }
 
@@ -108,9 +108,9 @@ fn stages(json: &Value) -> Vec<Value> {
     listed.iter().map(essence).collect()
 }
 
-/// Whether a `pre_tokenizer` is the split of this name.
+/// Whether a `pre_tokenizer` is the one with this name.
 pub fn is_split(json: &Value, name: &str) -> bool {
-    Split::from_json(json).is_some_and(|own| Some(own) == Split::named(name))
+    Split::from_json(json).is_some_and(|split| Some(split) == Split::named(name))
 }
 
 impl Split {
@@ -179,7 +179,7 @@ impl Split {
         }
     }
 
-    /// The split that a `pre_tokenizer` describes, if the scanner can follow it.
+    /// Parses a `pre_tokenizer`, if it is one that the scanner implements.
     pub fn from_json(json: &Value) -> Option<Self> {
         use Digits::{CutOut, FromLeft, FromRight, Together};
         let wanted = stages(json);

@@ -5,10 +5,10 @@ use crate::merging::{Merge, Merges, rank_of};
 use crate::notation::push_bytes;
 use crate::word_table::WordTable;
 
-/// Words are entered so many at a time.
+/// Words are inserted in batches of this size.
 const RUN: usize = 256;
 
-/// The bytes of each token. One that is not in the byte notation has none.
+/// The bytes of each token. A token that is not in byte-level notation has none.
 pub struct Spellings {
     bytes: Vec<u8>,
     starts: Vec<usize>,
@@ -53,23 +53,23 @@ impl Spellings {
     }
 }
 
-/// Tokens that are what the merges make of their own bytes: nearly all of those, found without merging any.
+/// Finds, without running BPE, nearly all tokens whose own bytes would merge into just that token.
 ///
-/// A token is one if its two parts are, and nothing joins the parts' touching ends before they are whole.
+/// A token qualifies if its two parts do, and no merge joins their adjacent ends before both are complete.
 pub fn tokens_that_merges_reach(spellings: &Spellings, list: &[Merge], merges: &Merges) -> Vec<u32> {
-    // The rank of the merge that makes each token from its bytes. A byte has none, and is there before all.
+    // The rank of the merge that forms each qualifying token. A single byte has no merge, and ranks before all.
     let mut ranks: Vec<Option<u32>> = vec![None; spellings.len()];
     let mut is_reached = Vec::from_iter((0..spellings.len() as u32).map(|id| spellings.of(id).len() == 1));
     let mut is_used = vec![false; spellings.len()];
     for (rank, &Merge { left, right, result }) in (0..).zip(list) {
-        // The argument needs each token to come about in one way, before any merge uses it.
+        // This reasoning holds only if each token is formed by one merge, before any merge that uses it.
         if std::mem::replace(&mut is_used[result as usize], true) || rank_of(merges.rule(left, right)) != rank
         {
             return Vec::new();
         }
         (is_used[left as usize], is_used[right as usize]) = (true, true);
 
-        // Goes back in time, by undoing whichever of the two ends was made later.
+        // Walk back through the merges, each time undoing the one that formed the later of the two adjacent ends.
         let ([mut before, mut after], mut is_whole) =
             ([left, right], is_reached[left as usize] && is_reached[right as usize]);
         while is_whole && let Some(undone) = ranks[before as usize].max(ranks[after as usize]) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::file::{self, Pipeline};
 use crate::merging::{FirstIds, MergeTrainer, Merges, Policy, Priority};
 use crate::notation::UNKNOWN;
-use crate::tokenizer::{Model, Saved, Token, Tokenizer, Word};
+use crate::tokenizer::{Saved, Token, Tokenizer, TokenizerModel, Word};
 use crate::training::trace::ReplayStep;
 use crate::training::trace::replay_merges;
 use crate::training::{Method, Symbolic, Training, alphabet};
@@ -26,7 +26,8 @@ pub(crate) struct ClassicBpe {
     min_pair_count: u64,
 }
 
-/// Whether joining would spell the `end_of_word` symbol out of plain text, which must not be taken for it.
+/// Whether a merge would spell the `end_of_word` symbol out of ordinary characters, which would make it
+/// ambiguous.
 pub(crate) fn forges_end(left: &str, right: &str, end_of_word: &str) -> bool {
     !right.ends_with(end_of_word) && [left, right].concat().contains(end_of_word)
 }
@@ -38,11 +39,11 @@ impl ClassicBpe {
 }
 
 impl Method for ClassicBpe {
-    fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         if file.model.kind() != KIND {
             return Ok(None);
         }
-        Ok(Some(Box::new(Encoder(Merges::new(&file.model.merges(tokens)?)))))
+        Ok(Some(Box::new(ClassicBpeModel(Merges::new(&file.model.merges(tokens)?)))))
     }
 
     fn train(&self, training: &mut Training<'_>) -> Result<String> {
@@ -63,7 +64,9 @@ impl Method for ClassicBpe {
         let policy = Policy {
             priority: Priority::FirstSeen,
             min_count: training.weighed(self.min_pair_count),
-            join: &|left, right| symbolic.join(left, right).filter(|_| !forges_end(left, right, END_OF_WORD)),
+            join: &|left, right| {
+                if forges_end(left, right, END_OF_WORD) { None } else { symbolic.join(left, right) }
+            },
         };
         let mut trainer = MergeTrainer::new(tokens, spelled, policy);
         training.merge(&mut trainer, &words, training.size)?;
@@ -78,9 +81,9 @@ impl Method for ClassicBpe {
     }
 }
 
-struct Encoder(Merges);
+struct ClassicBpeModel(Merges);
 
-impl Model for Encoder {
+impl TokenizerModel for ClassicBpeModel {
     fn spell(&self, token: &str) -> Vec<u8> {
         token
             .strip_suffix(END_OF_WORD)

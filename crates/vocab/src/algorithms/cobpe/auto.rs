@@ -1,7 +1,7 @@
-//! Learning modifiers from a corpus, with no knowledge of its languages.
+//! Learns CoBPE's modifiers from a corpus, with no knowledge of its languages.
 //!
-//! A value saves about one position each time it attaches, so the most frequent words and punctuation
-//! become values. Words are then dealt into slots so that they attach as often as possible.
+//! A modifier saves about one position each time it attaches, so the most frequent words and punctuation are
+//! chosen. The words are then assigned to slots so that they attach as often as possible.
 
 use std::cmp::Reverse;
 
@@ -31,15 +31,15 @@ fn is_host(chunk: Option<&(Chunk, &str)>) -> bool {
     matches!(chunk, Some((Chunk::Word | Chunk::Number, _)))
 }
 
-/// The chunks of `text`, with a short elision such as `l'` parted from its word.
+/// The chunks of `text`, with a short elision such as `l'` split from its word.
 fn pieces(text: &str) -> Vec<(Chunk, &str)> {
     let mut pieces = Vec::new();
-    for (chunk, own) in chunks(text) {
-        match split_elision(own).filter(|(start, rest)| {
+    for (chunk, piece) in chunks(text) {
+        match split_elision(piece).filter(|(start, rest)| {
             chunk == Chunk::Word && start.chars().count() <= 3 && rest.chars().count() >= 3
         }) {
             Some((start, rest)) => pieces.extend([(chunk, start), (chunk, rest)]),
-            None => pieces.push((chunk, own)),
+            None => pieces.push((chunk, piece)),
         }
     }
     pieces
@@ -47,21 +47,21 @@ fn pieces(text: &str) -> Vec<(Chunk, &str)> {
 
 fn count_candidates(text: &str, counts: &mut WordCounts) {
     let pieces = pieces(text);
-    for (index, &(chunk, own)) in pieces.iter().enumerate() {
+    for (index, &(chunk, piece)) in pieces.iter().enumerate() {
         let before = |distance: usize| pieces.get(index.wrapping_sub(distance));
         let mut add = |role: char, value: &str| counts.add(&format!("{role}{value}"), 1);
         match chunk {
-            Chunk::Word if own.len() <= MAX_WORD_BYTES => {
-                add(WORD, lowered(own).as_deref().unwrap_or(own));
-                if let Some(at) = own.rfind(APOSTROPHES).filter(|&at| own[at..].chars().count() == 2) {
-                    add(SUFFIX, &own[at..]);
+            Chunk::Word if piece.len() <= MAX_WORD_BYTES => {
+                add(WORD, lowered(piece).as_deref().unwrap_or(piece));
+                if let Some(at) = piece.rfind(APOSTROPHES).filter(|&at| piece[at..].chars().count() == 2) {
+                    add(SUFFIX, &piece[at..]);
                 }
             }
-            Chunk::Symbols if own.chars().count() <= MAX_SYMBOLS => match before(1) {
-                _ if is_host(before(1)) => add(SUFFIX, own),
-                _ if is_host(pieces.get(index + 1)) => add(PREFIX, own),
+            Chunk::Symbols if piece.chars().count() <= MAX_SYMBOLS => match before(1) {
+                _ if is_host(before(1)) => add(SUFFIX, piece),
+                _ if is_host(pieces.get(index + 1)) => add(PREFIX, piece),
                 Some((_, space)) if is_host(before(2)) && space.chars().count() == 1 => {
-                    add(SUFFIX, &format!("{space}{own}"))
+                    add(SUFFIX, &format!("{space}{piece}"))
                 }
                 _ => {}
             },
@@ -70,7 +70,7 @@ fn count_candidates(text: &str, counts: &mut WordCounts) {
     }
 }
 
-/// What keeps each word from attaching.
+/// Counts of the contexts in which a word could not attach as a modifier.
 #[derive(Default, Clone)]
 struct Obstacles {
     /// How often no word follows, or none precedes.
@@ -83,8 +83,9 @@ struct Obstacles {
 
 fn count_obstacles(text: &str, words: &IndexSet<String>, obstacles: &mut [Obstacles]) {
     let pieces = pieces(text);
-    let index_of = |&(_, own): &(Chunk, &str)| words.get_index_of(lowered(own).as_deref().unwrap_or(own));
-    let is_space = |at: usize| pieces.get(at).is_some_and(|(_, own)| *own == " ");
+    let index_of =
+        |&(_, piece): &(Chunk, &str)| words.get_index_of(lowered(piece).as_deref().unwrap_or(piece));
+    let is_space = |at: usize| pieces.get(at).is_some_and(|(_, piece)| *piece == " ");
     for (at, piece) in pieces.iter().enumerate() {
         let Some(word) = index_of(piece) else { continue };
         let is_elision = piece.1.ends_with(APOSTROPHES);
@@ -101,9 +102,9 @@ fn count_obstacles(text: &str, words: &IndexSet<String>, obstacles: &mut [Obstac
     }
 }
 
-/// Gives each word a rank, in the order that slots are met between two bases: first the `after` slots of
-/// one, then the slots before the next. Returns the failures to attach, and the ranks.
-fn deal(obstacles: &[Obstacles], slots: usize, after: usize) -> (u64, Vec<usize>) {
+/// Assigns each word a slot. Slots are ranked in their order between two bases: first the `after` slots of one,
+/// and then the slots before the next. Returns the number of failures to attach, and each word's rank.
+fn assign_slots(obstacles: &[Obstacles], slots: usize, after: usize) -> (u64, Vec<usize>) {
     let mut ranks = vec![(after + slots) / 2; obstacles.len()];
     let alone = |word: usize, rank: usize| {
         if rank < after { obstacles[word].nothing_before } else { obstacles[word].nothing_after }
@@ -126,7 +127,7 @@ fn deal(obstacles: &[Obstacles], slots: usize, after: usize) -> (u64, Vec<usize>
     (failures.sum(), ranks)
 }
 
-/// How much may be learned.
+/// The limits on learned modifiers.
 #[derive(Clone, Copy)]
 pub struct Budget {
     word_slots: usize,
@@ -181,8 +182,12 @@ fn word_slots(
     let name = if side == Side::Before { "before" } else { "after" };
     let mut slots = Vec::new();
     for rank in order {
-        let values: Vec<String> =
-            words.iter().zip(ranks).filter(|&(_, &own)| own == rank).map(|(word, _)| word.clone()).collect();
+        let values: Vec<String> = words
+            .iter()
+            .zip(ranks)
+            .filter(|&(_, &word_rank)| word_rank == rank)
+            .map(|(word, _)| word.clone())
+            .collect();
         if !values.is_empty() {
             slots.push(Slot::text(&format!("{name} {}", slots.len() + 1), side, " ", values));
         }
@@ -199,7 +204,8 @@ pub(crate) fn learn(training: &Training<'_>, budget: Budget) -> Result<Modifiers
         Ok(())
     })?;
     // Every division of the slots between the two sides is tried, and the fewest failures win.
-    let divisions = (0..budget.word_slots).map(|after| (deal(&obstacles, budget.word_slots, after), after));
+    let divisions =
+        (0..budget.word_slots).map(|after| (assign_slots(&obstacles, budget.word_slots, after), after));
     let ((_, ranks), after) = divisions.min().unwrap_or_default();
 
     let before = word_slots(&words, &ranks, Side::Before, (after..budget.word_slots).rev());

@@ -1,6 +1,6 @@
 //! The chunks that CoBPE cuts text into.
 
-use kintok_base::text::{Kind, is_letter, kind};
+use kintok_base::text::{CharClass, is_letter, kind};
 
 /// These belong to a word when they stand between letters.
 pub const APOSTROPHES: [char; 6] = ['\'', '‘', '’', '`', '\u{02BC}', '\u{05F3}'];
@@ -18,7 +18,7 @@ pub enum Chunk {
 pub fn first_chunk(text: &str) -> Option<(Chunk, usize)> {
     let run = |text: &str, belongs: fn(char) -> bool| text.len() - text.trim_start_matches(belongs).len();
     Some(match kind(text.chars().next()?) {
-        Kind::Letter | Kind::Mark => {
+        CharClass::Letter | CharClass::Mark => {
             let mut end = run(text, is_letter);
             while let Some(rest) =
                 text[end..].strip_prefix(APOSTROPHES).filter(|rest| rest.starts_with(is_letter))
@@ -27,27 +27,31 @@ pub fn first_chunk(text: &str) -> Option<(Chunk, usize)> {
             }
             (Chunk::Word, end)
         }
-        Kind::Number => (
+        CharClass::Number => (
             Chunk::Number,
-            text.chars().take(2).take_while(|&digit| kind(digit) == Kind::Number).map(char::len_utf8).sum(),
+            text.chars()
+                .take(2)
+                .take_while(|&digit| kind(digit) == CharClass::Number)
+                .map(char::len_utf8)
+                .sum(),
         ),
-        Kind::Space => (Chunk::Spaces, run(text, |character| kind(character) == Kind::Space)),
-        Kind::Symbol => (Chunk::Symbols, run(text, |character| kind(character) == Kind::Symbol)),
+        CharClass::Space => (Chunk::Spaces, run(text, |character| kind(character) == CharClass::Space)),
+        CharClass::Symbol => (Chunk::Symbols, run(text, |character| kind(character) == CharClass::Symbol)),
     })
 }
 
 pub fn chunks(mut text: &str) -> impl Iterator<Item = (Chunk, &str)> {
     std::iter::from_fn(move || {
         let (chunk, length) = first_chunk(text)?;
-        let own;
-        (own, text) = text.split_at(length);
-        Some((chunk, own))
+        let chunk_text;
+        (chunk_text, text) = text.split_at(length);
+        Some((chunk, chunk_text))
     })
 }
 
 /// Whether `text` starts with a word or a number.
 pub fn starts_with_host(text: &str) -> bool {
-    text.starts_with(|character| !matches!(kind(character), Kind::Space | Kind::Symbol))
+    text.starts_with(|character| !matches!(kind(character), CharClass::Space | CharClass::Symbol))
 }
 
 /// `text` with its first character in upper case, if that changes it into one other character.

@@ -1,9 +1,10 @@
-//! Text to positions and back. Every byte is either matched by a value or given to BPE, so nothing is lost.
+//! CoBPE's encoder and decoder. Every byte is either matched by a modifier or passed to BPE, so encoding is
+//! lossless.
 
 use std::ops::Range;
 
 use kintok_base::error::Result;
-use kintok_base::text::{Kind, is_letter, kind};
+use kintok_base::text::{CharClass, is_letter, kind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chunks::{APOSTROPHES, Chunk, capitalised, first_chunk, lowered, starts_with_host};
@@ -26,7 +27,7 @@ struct Entry {
     is_capitalised: bool,
 }
 
-/// Modifiers before a host, and where the host is.
+/// A host word with the modifiers that precede it.
 #[derive(Clone)]
 struct Unit {
     values: Values,
@@ -40,11 +41,11 @@ pub struct Cobpe {
     after: Trie<Entry>,
     /// Suffixes such as `'s`, by the id of the last piece of a word that they replace.
     clitics: FxHashMap<u32, Entry>,
-    /// The words that may not carry other words, as they are and capitalised.
+    /// The words that may not take other words as modifiers, in lower case and capitalised.
     barred_hosts: FxHashSet<String>,
     space_slot: Option<usize>,
     base_capital: Option<usize>,
-    /// The slot that capitalises each slot.
+    /// For each slot, the slot that capitalises it.
     capitals: [Option<usize>; MAX_SLOTS],
     /// Each slot's values with their joiners.
     spelled: Vec<Vec<String>>,
@@ -82,7 +83,9 @@ impl Cobpe {
                 if slot.side() == Some(Side::Before) {
                     cobpe.longest_before = cobpe.longest_before.max(spelled.len());
                     cobpe.before.insert(spelled, entry);
-                    if let Some(upper) = capitalised(spelled).filter(|_| cobpe.capitals[index].is_some()) {
+                    if cobpe.capitals[index].is_some()
+                        && let Some(upper) = capitalised(spelled)
+                    {
                         cobpe.before.insert(&upper, Entry { is_capitalised: true, ..entry });
                     }
                     if !modifiers.values_can_host {
@@ -118,7 +121,8 @@ impl Cobpe {
         while let Some((chunk, length)) = first_chunk(&text[at..]) {
             let end = at + length;
             if chunk == Chunk::Spaces {
-                let space_slot = self.space_slot.filter(|_| end < text.len() && text[..end].ends_with(' '));
+                let space_slot =
+                    if end < text.len() && text[..end].ends_with(' ') { self.space_slot } else { None };
                 writer.plain(at..end - usize::from(space_slot.is_some()));
                 space_slot.into_iter().for_each(|slot| writer.first[slot] = 1);
                 at = end;
@@ -165,8 +169,11 @@ impl Cobpe {
     ) {
         for (length, entry) in self.before.prefixes(&text[at..]).filter(|(_, entry)| entry.slot < outer) {
             let mut values = values;
-            if let Some(capital) = self.capitals[entry.slot].filter(|_| entry.is_capitalised) {
-                // The capital would go to an outer word that shares its slot.
+            if entry.is_capitalised
+                && let Some(capital) = self.capitals[entry.slot]
+            {
+                // Reject this match if decoding would apply the capital to an outer word that shares the same
+                // capital slot.
                 if (outer..MAX_SLOTS).any(|slot| values[slot] > 0 && self.capitals[slot] == Some(capital)) {
                     continue;
                 }
@@ -190,12 +197,12 @@ impl Cobpe {
     /// The longest value of a slot past `inner` that starts `text`.
     fn next_after(&self, text: &str, inner: Option<usize>) -> Option<(usize, Entry)> {
         let fits = |&(length, entry): &(usize, &Entry)| {
-            let (own, rest) = text.split_at(length);
+            let (matched, rest) = text.split_at(length);
             let continues_word =
-                own.ends_with(is_letter) && rest.strip_prefix(APOSTROPHES).is_some_and(starts_with_host);
-            // A word must end here. Punctuation after a space belongs rather to a word that it touches.
+                matched.ends_with(is_letter) && rest.strip_prefix(APOSTROPHES).is_some_and(starts_with_host);
+            // A word must end here. Punctuation after a space is left to a following word that it touches.
             let stands_apart =
-                own.ends_with(is_letter) || own.starts_with(|first| kind(first) == Kind::Space);
+                matched.ends_with(is_letter) || matched.starts_with(|first| kind(first) == CharClass::Space);
             Some(entry.slot) > inner && !(stands_apart && (starts_with_host(rest) || continues_word))
         };
         self.after
@@ -205,7 +212,7 @@ impl Cobpe {
             .map(|(length, entry)| (length, *entry))
     }
 
-    /// Appends what a position spells, and tells `part` where each value (by its slot) and the base went.
+    /// Appends a position's text, and reports to `part` the range of each modifier, by its slot, and of the base.
     pub(crate) fn spell(
         &self,
         position: &Position,
@@ -225,17 +232,17 @@ impl Cobpe {
                 .map(Some)
         };
         for slot in on(Side::Before).rev().chain([None]).chain(on(Side::After)) {
-            let own = slot.map_or(&spellings[position.base as usize][..], |slot| {
+            let spelling = slot.map_or(&spellings[position.base as usize][..], |slot| {
                 self.spelled[slot][usize::from(position.values[slot]) - 1].as_bytes()
             });
             let start = bytes.len();
-            let whole = own.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+            let whole = spelling.utf8_chunks().next().map_or("", |chunk| chunk.valid());
             match take(slot.map_or(self.base_capital, |slot| self.capitals[slot]))
                 .then(|| capitalised(whole))
                 .flatten()
             {
-                Some(upper) => bytes.extend(upper.as_bytes().iter().chain(&own[whole.len()..])),
-                None => bytes.extend(own),
+                Some(upper) => bytes.extend(upper.as_bytes().iter().chain(&spelling[whole.len()..])),
+                None => bytes.extend(spelling),
             }
             part(slot, start..bytes.len());
         }
@@ -272,7 +279,7 @@ struct Writer<'a> {
     spellings: &'a [Vec<u8>],
     positions: &'a mut Vec<Position>,
     ids: Vec<u32>,
-    /// Where the next position starts, and the modifiers that wait for it.
+    /// The start offset of the next position. `values` has the modifiers that are pending for it.
     start: usize,
     first: Values,
 }
@@ -316,7 +323,10 @@ impl Writer<'_> {
             Some(slot) => self.first[slot] = 1,
             None => self.merge(word),
         }
-        let clitic = self.ids.last().filter(|_| self.ids.len() > 1).and_then(|id| cobpe.clitics.get(id));
+        let clitic = match self.ids[..] {
+            [_, .., last] => cobpe.clitics.get(&last),
+            _ => None,
+        };
         let clitic_length =
             clitic.and_then(|_| self.ids.pop()).map_or(0, |id| self.spellings[id as usize].len());
         self.write(host.end - clitic_length);

@@ -1,5 +1,5 @@
-//! Compositional BPE (Reif, Kaplan and Schwartz, 2026). Spaces, capitals, small words and punctuation
-//! ride on a neighbouring word as modifiers, so that `(in the ground)` is one position.
+//! Compositional BPE (Reif, Kaplan and Schwartz, 2026). Spaces, capitals, function words and punctuation attach
+//! to a neighbouring word as modifiers, so that `(in the ground)` is one position.
 
 mod auto;
 mod chunks;

@@ -6,7 +6,7 @@ use kintok_base::text::{is_letter, quoted};
 use super::encode::Cobpe;
 use super::modifiers::Modifiers;
 use crate::notation::spell_bytes;
-use crate::tokenizer::{Model, Position, Recognise, Segment, Token, Tokenizer};
+use crate::tokenizer::{Position, Recognise, Segment, Token, Tokenizer, TokenizerModel};
 
 impl Tokenizer {
     /// The slots, if this is a CoBPE tokenizer.
@@ -15,7 +15,7 @@ impl Tokenizer {
     }
 }
 
-impl Model for Cobpe {
+impl TokenizerModel for Cobpe {
     fn spell(&self, token: &str) -> Vec<u8> {
         spell_bytes(token)
     }

@@ -12,7 +12,7 @@ use crate::tokenizer::MAX_SLOTS;
 const MAX_VALUE_BYTES: usize = 64;
 const FORMAT_VERSION: u32 = 1;
 
-/// Where a slot's values are spelled.
+/// The side of the base on which a slot's values are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
@@ -41,7 +41,7 @@ pub enum SlotKind {
     Text {
         /// The side of the base.
         side: Side,
-        /// What stands between a value and the base's side of it. An elision such as `l'` takes none.
+        /// The text between a value and the base. It is omitted after an elision such as `l'`.
         #[serde(default)]
         joiner: String,
         /// The values, numbered from 1.
@@ -49,11 +49,11 @@ pub enum SlotKind {
     },
 }
 
-/// One modifier of every position. Its value 0 means none.
+/// One modifier slot, which every position has. The value 0 means that it is empty.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Slot {
-    /// What reports call it.
+    /// The slot's name in reports.
     pub name: String,
     /// What it does.
     #[serde(flatten)]
@@ -78,7 +78,7 @@ impl Slot {
         if let SlotKind::Text { values, .. } = &self.kind { values } else { &[] }
     }
 
-    /// How many values a model chooses from, with none.
+    /// The number of values that a model chooses from, including the empty one.
     pub fn size(&self) -> usize {
         self.values().len().max(1) + 1
     }
@@ -103,7 +103,7 @@ impl Slot {
 pub struct Modifiers {
     #[serde(default)]
     format_version: u32,
-    /// Whether a word that is itself a value may carry other words, when nothing else can.
+    /// Whether a word that is itself a modifier may be a base, if no other word can.
     #[serde(default)]
     pub(crate) values_can_host: bool,
     slots: Vec<Slot>,

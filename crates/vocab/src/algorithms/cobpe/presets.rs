@@ -9,7 +9,7 @@ const PREFIXES: &str = r#"' ‘ ’ " “ ” ` ( [ { - — '( ‘( ’( "( “(
 const SUFFIXES: &str = r#"' ‘ ’ " “ ” ` ) ] } . ! ? , ; : - — )' )’ )" )” ]' ]’ ]" ]” .' .’ ." .” !' !’ !" !” ?' ?’ ?" ?”
     ,' ,’ ," ,” ', ’, ", ”, '. ’. ". ”. .) ). !) ?) ,) )- ]- 's ’s s' s’"#;
 
-/// Lists of values between white space, in which `_` is a space and `~` a no-break space.
+/// One language's lists of values, separated by white space. `_` stands for a space and `~` for a no-break space.
 #[derive(Default)]
 struct Preset {
     determiners: &'static str,

@@ -14,12 +14,12 @@ use crate::algorithms::byte_bpe::{self, WordEncoder};
 use crate::file::{self, Pipeline};
 use crate::merging::Merge;
 use crate::notation::{to_bytes, to_token};
-use crate::tokenizer::{Model, Recognise, Saved, Tokenizer};
+use crate::tokenizer::{Recognise, Saved, Tokenizer, TokenizerModel};
 use crate::training::trace::ReplayStep;
-use crate::training::{CommonSettings, Method, Reserved, Symbolic, Training, Words};
+use crate::training::{CommonSettings, CountedWords, Method, Reserved, Symbolic, Training};
 
 const KIND: &str = "KintokCoBPE";
-/// Learned beyond the target, to make up for those that are dropped.
+/// Extra tokens to learn beyond the target size, to make up for the capitalised ones that are dropped.
 const SPARE_TOKENS: usize = 2048;
 
 enum Slots {
@@ -61,10 +61,10 @@ pub struct CobpeSettings {
 }
 
 impl CobpeMethod {
-    pub fn new(own: CobpeSettings, common: &mut CommonSettings) -> Result<Self> {
-        let budget = Budget::new(own.max_slots, own.max_values)?;
-        let has_budget = own.max_slots.or(own.max_values).is_some();
-        let slots = match own.modifiers.as_deref() {
+    pub fn new(given: CobpeSettings, common: &mut CommonSettings) -> Result<Self> {
+        let budget = Budget::new(given.max_slots, given.max_values)?;
+        let has_budget = given.max_slots.or(given.max_values).is_some();
+        let slots = match given.modifiers.as_deref() {
             None if !has_budget => Slots::ByLanguage(budget),
             None | Some("auto") => Slots::Learned(budget),
             Some(_) if has_budget => {
@@ -92,7 +92,7 @@ impl CobpeMethod {
 }
 
 impl Method for CobpeMethod {
-    fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(Saved { file, tokens, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         if file.model.kind() != KIND {
             return Ok(None);
         }
@@ -139,7 +139,7 @@ fn lowers(modifiers: &Modifiers) -> bool {
 }
 
 /// Counts the chunks as they will reach BPE: lowered, and without an elision that a slot takes.
-fn count_hosts(training: &Training<'_>, modifiers: &Modifiers) -> Result<Words> {
+fn count_hosts(training: &Training<'_>, modifiers: &Modifiers) -> Result<CountedWords> {
     let values: FxHashSet<&str> =
         modifiers.slots().iter().flat_map(|slot| slot.values()).map(String::as_str).collect();
     let lowers = lowers(modifiers);
@@ -147,11 +147,11 @@ fn count_hosts(training: &Training<'_>, modifiers: &Modifiers) -> Result<Words> 
         for (chunk, mut host) in chunks(text) {
             if chunk == Chunk::Word
                 && let Some((elision, rest)) = split_elision(host)
-                && values.contains(lowered(elision).filter(|_| lowers).as_deref().unwrap_or(elision))
+                && values.contains(if lowers { lowered(elision) } else { None }.as_deref().unwrap_or(elision))
             {
                 host = rest;
             }
-            visit(lowered(host).filter(|_| lowers).as_deref().unwrap_or(host));
+            visit(if lowers { lowered(host) } else { None }.as_deref().unwrap_or(host));
         }
         Ok(())
     })
@@ -161,7 +161,7 @@ fn lowered_token(token: &str) -> Option<String> {
     Some(to_token(lowered(str::from_utf8(&to_bytes(token)?).ok()?)?.as_bytes()))
 }
 
-/// The `learned` tokens without those that only capitalise another, which a slot does for nothing.
+/// Drops the `learned` tokens that are only another token capitalised, since the capital slot covers them.
 fn drop_capitalised(
     training: &Training<'_>,
     modifiers: &Modifiers,
@@ -180,7 +180,7 @@ fn drop_capitalised(
         if tokens.len() == training.size || ids.contains_key(token) || only_capitalises {
             continue;
         }
-        // If one of its own two parts was dropped, another cut may still spell it.
+        // If one of the merge's two parts was dropped, another pair of tokens may still spell the result.
         let own_cut = learned[merge.left as usize].len();
         for cut in [own_cut].into_iter().chain(token.char_indices().map(|(at, _)| at)) {
             if let (Some(&left), Some(&right)) = (ids.get(&token[..cut]), ids.get(&token[cut..])) {

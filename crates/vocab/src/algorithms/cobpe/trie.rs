@@ -25,7 +25,7 @@ impl<T> Trie<T> {
         self.entries[node as usize].push(entry);
     }
 
-    /// Each entry whose text starts `text`, with that length, the shortest first.
+    /// Every entry that is a prefix of `text`, with its length, from the shortest to the longest.
     pub fn prefixes(&self, text: &str) -> impl Iterator<Item = (usize, &T)> {
         let nodes = text.bytes().scan(0, |node, byte| {
             *node = *self.children.get(&(*node, byte))?;

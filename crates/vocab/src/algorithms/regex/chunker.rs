@@ -44,7 +44,8 @@ impl Chunker {
 
     /// The pattern of a `pre_tokenizer` that keeps only its matches.
     pub fn pattern_in(json: &Value) -> Option<&str> {
-        json["pattern"]["Regex"].as_str().filter(|_| json["behavior"] == "Removed" && json["invert"] == true)
+        let keeps_matches = json["behavior"] == "Removed" && json["invert"] == true;
+        if keeps_matches { json["pattern"]["Regex"].as_str() } else { None }
     }
 
     /// The matches that are not empty.

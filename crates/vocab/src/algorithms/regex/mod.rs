@@ -9,7 +9,7 @@ pub use standalone::{RegexTokenizer, SpecialTokens};
 use kintok_base::error::{Result, excerpt, fail};
 use serde::{Deserialize, Serialize};
 
-use crate::tokenizer::{Model, Saved, Token, Tokenizer};
+use crate::tokenizer::{Saved, Token, Tokenizer, TokenizerModel};
 use crate::training::trace::ReplayStep;
 use crate::training::{Method, Reserved, Symbolic, Training};
 use chunker::Chunker;
@@ -34,19 +34,19 @@ pub struct RegexSettings {
 }
 
 impl Regex {
-    pub fn new(own: RegexSettings) -> Result<Self> {
-        let Some(pattern) = own.pattern else {
+    pub fn new(given: RegexSettings) -> Result<Self> {
+        let Some(pattern) = given.pattern else {
             fail!(Config, r"the regex algorithm needs a `pattern`, such as '\w+|[^\w\s]'")
         };
-        if own.unk_token.as_deref() == Some("") {
+        if given.unk_token.as_deref() == Some("") {
             fail!(Config, "`unk_token` is empty; remove it");
         }
-        Ok(Self { chunker: Chunker::new(&pattern)?, unk_token: own.unk_token })
+        Ok(Self { chunker: Chunker::new(&pattern)?, unk_token: given.unk_token })
     }
 }
 
 impl Method for Regex {
-    fn load(Saved { file, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(Saved { file, .. }: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         match Chunker::pattern_in(&file.pre_tokenizer) {
             Some(pattern) if file.model.kind() == "WordLevel" && file.is_plain() => {
                 Ok(Some(Box::new(Chunker::new(pattern)?)))
@@ -97,7 +97,7 @@ fn id_of(tokenizer: &Tokenizer, chunk: &str) -> Option<u32> {
     tokenizer.token_to_id(chunk).filter(|&id| !tokenizer.is_reserved(id)).or(tokenizer.unk_id())
 }
 
-impl Model for Chunker {
+impl TokenizerModel for Chunker {
     fn spell(&self, token: &str) -> Vec<u8> {
         token.into()
     }

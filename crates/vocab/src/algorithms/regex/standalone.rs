@@ -22,19 +22,19 @@ const SPECIAL_FILE: &str = "special_tokens_map.json";
 #[serde(default)]
 #[non_exhaustive]
 pub struct SpecialTokens {
-    /// Fills a batch.
+    /// The padding token.
     #[serde(rename = "pad_token", skip_serializing_if = "Option::is_none")]
     pub pad: Option<String>,
-    /// Starts a sequence.
+    /// The token that starts a sequence.
     #[serde(rename = "bos_token", skip_serializing_if = "Option::is_none")]
     pub bos: Option<String>,
-    /// Ends a sequence.
+    /// The token that ends a sequence.
     #[serde(rename = "eos_token", skip_serializing_if = "Option::is_none")]
     pub eos: Option<String>,
-    /// Stands for an unknown chunk, which is dropped otherwise.
+    /// The token for an unknown chunk. Without it, such chunks are dropped.
     #[serde(rename = "unk_token", skip_serializing_if = "Option::is_none")]
     pub unk: Option<String>,
-    /// Any others.
+    /// Any other reserved tokens.
     #[serde(rename = "additional_special_tokens", skip_serializing_if = "Vec::is_empty")]
     pub additional: Vec<String>,
 }
@@ -191,7 +191,8 @@ impl RegexTokenizer {
     pub(crate) fn to_json(&self) -> String {
         let tokens: Vec<String> = self.vocab.iter().cloned().collect();
         let mut added = Vec::new();
-        for (id, token) in (0..).zip(&tokens).filter(|(_, token)| self.special.all().any(|own| own == *token))
+        for (id, token) in
+            (0..).zip(&tokens).filter(|(_, token)| self.special.all().any(|special| special == *token))
         {
             let is_special =
                 !self.special.additional.contains(token) && self.special.unk.as_ref() != Some(token);

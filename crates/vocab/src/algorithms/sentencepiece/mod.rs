@@ -10,7 +10,7 @@ use super::unigram::Unigram;
 use crate::file;
 use crate::merging::{FirstIds, MergeTrainer, Policy, Priority};
 use crate::notation::UNKNOWN;
-use crate::tokenizer::{Model, Saved, Tokenizer};
+use crate::tokenizer::{Saved, Tokenizer, TokenizerModel};
 use crate::training::trace::ReplayStep;
 use crate::training::trace::replay_merges;
 use crate::training::{CommonSettings, Method, Training, alphabet};
@@ -39,7 +39,7 @@ impl SpBpe {
 }
 
 impl Method for SpBpe {
-    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         Exact::load(saved, "BPE")
     }
 
@@ -72,8 +72,16 @@ impl Method for SpBpe {
         replay_merges(tokenizer, word)
     }
 
-    fn splitting_first(&self, own: &Tokenizer, merges: usize, _: usize) -> Option<(Box<dyn Method>, usize)> {
-        Some((Box::new(ClassicBpe::new(Default::default(), self.min_pair_count)), merges + own.vocab_size()))
+    fn splitting_first(
+        &self,
+        trained: &Tokenizer,
+        merges: usize,
+        _: usize,
+    ) -> Option<(Box<dyn Method>, usize)> {
+        Some((
+            Box::new(ClassicBpe::new(Default::default(), self.min_pair_count)),
+            merges + trained.vocab_size(),
+        ))
     }
 }
 
@@ -87,7 +95,7 @@ impl SpUnigram {
 }
 
 impl Method for SpUnigram {
-    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         Unigram::load(saved)
     }
 

@@ -1,5 +1,5 @@
-//! What Unigram and the SentencePiece-style algorithms share: `▁` stands for a space, and a character that
-//! the vocabulary lacks falls back to a token for each of its bytes, so that nothing is lost.
+//! What Unigram and the SentencePiece-style algorithms share: `▁` stands for a space, and an unknown character
+//! falls back to byte tokens, so encoding is lossless.
 
 mod model_file;
 
@@ -10,16 +10,16 @@ use serde_json::{Value, json};
 
 use crate::file::{self, Pipeline};
 use crate::notation::{SPACE_MARK, UNKNOWN, fallback_token, spell_marked};
-use crate::tokenizer::{Model, Recognise, Saved, Standard, Token, Tokenizer, Word, stretches};
-use crate::training::{Reserved, Symbolic, Training, Words};
+use crate::tokenizer::{Recognise, Saved, Standard, Token, Tokenizer, TokenizerModel, Word, stretches};
+use crate::training::{CountedWords, Reserved, Symbolic, Training};
 
 pub use model_file::{Numbering, from_model_file};
 
-/// In characters, unless the user sets another.
+/// The default limit on a piece's length, in characters.
 pub const MAX_PIECE_LENGTH: usize = 16;
 
-/// Marks spaces and does nothing else. This spelling of it also tells that a literal `▁` is to be kept
-/// apart from a space, which other people's tokenizers do not do.
+/// A normalizer that only replaces spaces with `▁`. Its exact form also tells kintok to keep a literal `▁`
+/// distinct from a space, which other tokenizers do not do.
 pub fn exact_normalizer() -> Value {
     file::replace(r"\x20", "▁")
 }
@@ -46,7 +46,7 @@ pub(crate) fn symbolic(reserved: &Reserved) -> Symbolic {
 }
 
 /// Counts the words of `pipeline`. A literal `▁` is encoded as its bytes, so it is in no word.
-pub(crate) fn count_words(training: &Training<'_>, pipeline: &Pipeline) -> Result<Words> {
+pub(crate) fn count_words(training: &Training<'_>, pipeline: &Pipeline) -> Result<CountedWords> {
     let splitter = Standard::splitter(pipeline);
     training.count_words(|text, visit| {
         for part in text.split(SPACE_MARK) {
@@ -59,13 +59,16 @@ pub(crate) fn count_words(training: &Training<'_>, pipeline: &Pipeline) -> Resul
 /// The encoder of a vocabulary with the [`exact_normalizer`].
 pub(crate) struct Exact {
     standard: Standard,
-    /// In characters.
+    /// The length of the longest token, in characters.
     longest_token: OnceLock<usize>,
 }
 
 impl Exact {
     /// The encoder for a saved file, if it marks spaces exactly and its model is of this `kind`.
-    pub fn load(Saved { json, file, .. }: &Saved<'_>, kind: &str) -> anyhow::Result<Option<Box<dyn Model>>> {
+    pub fn load(
+        Saved { json, file, .. }: &Saved<'_>,
+        kind: &str,
+    ) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         let model = &file.model;
         if model.kind() != kind
             || file.normalizer != exact_normalizer()
@@ -113,7 +116,7 @@ impl Exact {
     }
 }
 
-impl Model for Exact {
+impl TokenizerModel for Exact {
     fn spell(&self, token: &str) -> Vec<u8> {
         spell_marked(token, true)
     }
@@ -137,8 +140,9 @@ impl Model for Exact {
     }
 
     fn companion_files(&self, tokenizer: &Tokenizer) -> Vec<(String, Vec<u8>)> {
-        // That file would need a compiled table of the normal form.
-        let bytes = model_file::to_model_file(tokenizer).filter(|_| tokenizer.0.normal_form.is_none());
+        // A SentencePiece `.model` with normalisation would need a precompiled character map, so none is written.
+        let bytes =
+            if tokenizer.0.normal_form.is_none() { model_file::to_model_file(tokenizer) } else { None };
         Vec::from_iter(bytes.map(|bytes| ("tokenizer.model".into(), bytes)))
     }
 }

@@ -62,7 +62,7 @@ struct NormalizerSpec {
 /// Which ids a `.model`'s pieces get.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Numbering {
-    /// Their places in the file.
+    /// Each piece's id is its index in the file.
     Own,
     /// As fairseq trained XLM-R: `<s>`, `<pad>`, `</s>` and `<unk>` come first, and `<mask>` last.
     XlmRoberta,
@@ -77,7 +77,7 @@ impl Piece {
 /// The `.model` of a tokenizer that marks spaces exactly, if one can express its split.
 pub fn to_model_file(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
     let file = tokenizer.file();
-    // Single digits need no split, since no piece has two. Words and threes of digits do.
+    // Single digits need no pre-tokenizer, since no piece has two. Words and groups of three digits do need one.
     if !file.pre_tokenizer.is_null() && file.pre_tokenizer != file::isolate(digits_pattern(1)) {
         return None;
     }
@@ -155,7 +155,8 @@ fn bpe_json(pieces: &[Piece], unknown: usize) -> Value {
     model
 }
 
-/// SentencePiece merges any two neighbours that form a piece, the best piece first.
+/// Recovers a merge list. SentencePiece merges any two adjacent pieces that form a piece, the highest score
+/// first.
 fn merges(pieces: &[Piece]) -> Vec<Merge> {
     let mut normal: Vec<(u32, &Piece)> =
         (0..).zip(pieces).filter(|(_, piece)| piece.kind == NORMAL).collect();

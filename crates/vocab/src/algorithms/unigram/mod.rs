@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::space_mark::{self, Exact, MAX_PIECE_LENGTH};
 use crate::file::Pipeline;
 use crate::notation::{NEVER, SPACE_MARK, UNKNOWN};
-use crate::tokenizer::{Model, Recognise, Saved, Tokenizer};
+use crate::tokenizer::{Recognise, Saved, Tokenizer, TokenizerModel};
 use crate::training::trace::ReplayStep;
-use crate::training::{CommonSettings, Method, Symbolic, Training, Words, alphabet};
+use crate::training::{CommonSettings, CountedWords, Method, Symbolic, Training, alphabet};
 use trainer::UnigramTrainer;
 
 const SEGMENTATIONS_SHOWN: usize = 5;
@@ -42,7 +42,7 @@ impl Unigram {
         space_mark::pipeline(if self.splits_words { at_spaces } else { Value::Null }, self.digits)
     }
 
-    fn count_words(&self, training: &Training<'_>) -> Result<Words> {
+    fn count_words(&self, training: &Training<'_>) -> Result<CountedWords> {
         if !self.splits_words || self.digits.is_some() {
             return space_mark::count_words(training, &self.pipeline());
         }
@@ -59,8 +59,14 @@ impl Unigram {
         })
     }
 
-    fn trainer(&self, training: &Training<'_>, words: &Words, symbolic: &Symbolic) -> Result<UnigramTrainer> {
-        // With their characters known, text that spells a symbolic token has a better path than that token.
+    fn trainer(
+        &self,
+        training: &Training<'_>,
+        words: &CountedWords,
+        symbolic: &Symbolic,
+    ) -> Result<UnigramTrainer> {
+        // Include the characters of special and byte tokens, so that text which spells one has a better
+        // segmentation than that token.
         let spelled_out = symbolic.tokens.iter().filter(|token| token.chars().nth(1).is_some());
         let texts = spelled_out.flat_map(|token| token.split(' ')).chain(["▁"]);
         let characters = alphabet(texts.chain(words.iter().map(|(word, _)| &**word)));
@@ -75,7 +81,7 @@ impl Unigram {
 }
 
 impl Method for Unigram {
-    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(saved: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         Exact::load(saved, "Unigram")
     }
 

@@ -1,29 +1,30 @@
-//! Learning a unigram language model: seed with substrings, estimate by EM, prune, repeat.
+//! Trains a unigram language model: seed it with frequent substrings, estimate it by EM, prune, and repeat.
 //!
-//! No trie is needed. Each place in the text knows the longest piece that starts there, and each piece
-//! knows its longest proper prefix, so following that chain lists every match.
+//! No trie is needed. Each text position stores the longest piece that starts there, and each piece stores its
+//! longest proper prefix, so following that chain lists every match.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::training::Words;
+use crate::training::CountedWords;
 use crate::training::trace::Verdict;
 
 const NONE: u32 = u32::MAX;
 /// Longer words are estimated in parts, so that products of probabilities stay within a float's range.
 const SEGMENT_BYTES: usize = 200;
-/// Each byte multiplies a piece's weight by this, for the same reason. All paths gain alike.
+/// Each piece's weight is multiplied by this for every byte, which also prevents underflow. It scales all
+/// segmentations equally.
 const BYTE_SCALE: f64 = 4.0;
-/// Counts are summed as integers in these units, so that the order of addition cannot matter.
+/// Counts are fixed-point integers with this scale, so that their sum does not depend on the thread count.
 const COUNT_UNIT: f64 = 65_536.0;
 const SEEDS_PER_TOKEN: usize = 12;
 const KEPT_PER_ROUND: f64 = 0.8;
 
 #[derive(Clone)]
 struct Piece {
-    /// One place where it occurs.
+    /// The offset of one occurrence in the text.
     start: u32,
     length: u32,
     shorter: u32,
@@ -34,7 +35,7 @@ struct Piece {
 pub struct UnigramTrainer {
     text: String,
     segments: Vec<(Range<usize>, u64)>,
-    /// In alphabetical order, so that a prefix comes before what it starts.
+    /// The pieces in lexicographic order, so that a prefix precedes its extensions.
     pieces: Vec<Piece>,
     longest: Vec<u32>,
     /// What one occurrence counts as.
@@ -42,7 +43,7 @@ pub struct UnigramTrainer {
     size: usize,
 }
 
-/// The first characters from some place on, and how often their word occurs.
+/// A truncated suffix of the text, with the frequency of its word.
 struct Suffix {
     start: u32,
     length: u32,
@@ -52,7 +53,7 @@ struct Suffix {
 impl UnigramTrainer {
     /// Prepares to learn `size` pieces, single characters included.
     pub fn new(
-        words: &Words,
+        words: &CountedWords,
         unit: u64,
         size: usize,
         max_length: usize,
@@ -118,7 +119,7 @@ impl UnigramTrainer {
     /// Takes every character, and the repeated substrings that cover the most text.
     fn seed(&mut self, suffixes: &[Suffix], is_allowed: impl Fn(&str) -> bool) {
         let mut pieces = Vec::new();
-        // The prefixes that the suffixes so far share, shortest first, each with its count.
+        // A stack of the prefixes that the suffixes so far share, shortest first, each with its count.
         let mut open: Vec<Piece> = Vec::new();
         for (index, suffix) in suffixes.iter().enumerate() {
             let start = suffix.start;
@@ -246,7 +247,7 @@ impl UnigramTrainer {
             }
         }
         let scale = occurrences as f64 / self.unit * COUNT_UNIT / forward[span.len()];
-        // A segment of very rare characters can still fall out of range. It then teaches nothing.
+        // A segment of very rare characters can still underflow. It is then skipped.
         if !scale.is_finite() {
             return;
         }
@@ -278,12 +279,13 @@ impl UnigramTrainer {
         Some(piece.count * (scores[id] - best[end]).max(1e-6))
     }
 
-    /// How many pieces are still to be dropped.
+    /// The number of pieces that must still be pruned.
     pub fn excess(&self) -> usize {
         self.pieces.len().saturating_sub(self.size)
     }
 
-    /// Drops the pieces that matter least, and estimates again. Returns each piece's verdict if `is_watched`.
+    /// Prunes the pieces with the smallest loss, and estimates again. If `is_watched`, it returns each piece's
+    /// verdict for `explain`.
     pub fn prune(&mut self, is_watched: bool) -> Vec<Verdict> {
         self.estimate();
         let probabilities = self.probabilities();
@@ -301,7 +303,8 @@ impl UnigramTrainer {
         }
 
         let mut verdicts = Vec::new();
-        for (id, piece) in self.pieces.iter().enumerate().filter(|_| is_watched) {
+        let watched = if is_watched { &self.pieces[..] } else { &[] };
+        for (id, piece) in watched.iter().enumerate() {
             let text = self.piece_text(piece).to_owned();
             verdicts.push(Verdict {
                 text,

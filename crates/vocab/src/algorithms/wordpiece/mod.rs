@@ -1,4 +1,4 @@
-//! BERT's WordPiece: merges chosen by likelihood, and a word encoded by its longest pieces.
+//! BERT's WordPiece: merges are chosen by likelihood, and a word is encoded by greedy longest match.
 
 mod vocab_txt;
 
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::file::{self, Pipeline};
 use crate::merging::{FirstIds, MergeTrainer, Policy, Priority};
 use crate::notation::CONTINUES;
-use crate::tokenizer::{Model, Saved, Standard, Tokenizer};
+use crate::tokenizer::{Saved, Standard, Tokenizer, TokenizerModel};
 use crate::training::trace::ReplayStep;
 use crate::training::{CommonSettings, Method, Symbolic, Training, alphabet};
 
@@ -25,7 +25,7 @@ const UNKNOWN: &str = "[UNK]";
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Score {
-    /// What the text gains in likelihood: `count(ab) log(P(ab) / (P(a) P(b)))`.
+    /// The gain in the text's log-likelihood: `count(ab) log(P(ab) / (P(a) P(b)))`.
     Gain,
     /// `P(ab) / (P(a) P(b))`, as textbooks give it. It favours rare pairs.
     Likelihood,
@@ -68,8 +68,8 @@ pub struct WordPieceSettings {
 }
 
 impl WordPiece {
-    pub fn new(own: WordPieceSettings, common: &mut CommonSettings) -> Self {
-        let priority = match own.score.unwrap_or(Score::Gain) {
+    pub fn new(given: WordPieceSettings, common: &mut CommonSettings) -> Self {
+        let priority = match given.score.unwrap_or(Score::Gain) {
             Score::Gain => Priority::Gain,
             Score::Likelihood => Priority::Likelihood,
             Score::Frequency => Priority::Frequency,
@@ -84,12 +84,12 @@ impl WordPiece {
 
 impl Method for WordPiece {
     /// The `tokenizers` crate encodes it.
-    fn load(_: &Saved<'_>) -> anyhow::Result<Option<Box<dyn Model>>> {
+    fn load(_: &Saved<'_>) -> anyhow::Result<Option<Box<dyn TokenizerModel>>> {
         Ok(None)
     }
 
     fn train(&self, training: &mut Training<'_>) -> Result<String> {
-        // Every split is a word boundary here, so digits come apart as words.
+        // In WordPiece every pre-token is a word, so split digits become separate words.
         let pipeline = pipeline().splitting_digits(self.digits);
         let splitter = Standard::splitter(&pipeline);
         let words = training.count_words(|text, visit| splitter.for_each_word(text, visit))?;
