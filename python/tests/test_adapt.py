@@ -93,7 +93,16 @@ def test_training_lowers_the_loss_and_is_repeatable(tmp_path):
 
 
 def test_fitting_the_head_lowers_the_held_out_loss(tmp_path, monkeypatch):
-    save_tiny(tmp_path, "llama-untied")
+    # A head can be fitted only to hidden states that mean something, so this model is trained a little first.
+    model = save_tiny(tmp_path, "llama-untied")
+    ids = torch.tensor(GroupedTokenizer.from_pretrained(tmp_path).encode(" ".join(ENGLISH))[:4096]).view(-1, 32)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for batch in ids.split(16) * 8:
+        optimizer.zero_grad()
+        model(batch, labels=batch).loss.backward()
+        optimizer.step()
+    model.save_pretrained(tmp_path)
+
     fitted = adapted(tmp_path, add=150, fit_tokens=4000).changes[0]
     monkeypatch.setattr(job, "fit_outputs", lambda *_: None)
     unfitted = adapted(tmp_path, add=150, fit_tokens=4000).changes[0]

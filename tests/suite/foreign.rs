@@ -74,6 +74,6 @@ fn a_split_that_transformers_would_replace_is_refused() {
     scratch.fails(
         "train --text sample.tsv:en --pretokenizer multilingal --out x",
         2,
-        &["no split called", "multilingual"],
+        &["no built-in pattern called", "multilingual"],
     );
 }
