@@ -27,6 +27,8 @@ mod context;
 #[cfg(feature = "train")]
 pub mod counting;
 #[cfg(feature = "train")]
+mod embedder;
+#[cfg(feature = "train")]
 pub mod eval;
 pub mod grouping;
 #[cfg(feature = "train")]

@@ -2,7 +2,7 @@
 
 use kintok::anyhow;
 use kintok::checkpoint::{Dense, Layer};
-use kintok::traits::runtime::{Change, Checkpoint, DistillTask, FitHeadTask, FittedHead, ModelRuntime};
+use kintok::traits::runtime::{Change, Checkpoint, DistillTask, EmbeddingOverrides, FitHeadTask, FittedHead, ModelRuntime};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCFunction};
@@ -75,6 +75,16 @@ impl PyTorch {
         let watch = tasks(py)?.call_method1("Watch", (check_for_stop, self.0.shows_progress))?;
         py.import("kintok.torch._adapt")?.call_method1(name, (task, watch))
     }
+
+    /// Calls the function `name`, which runs `model` on `sentences`.
+    fn run(&self, name: &str, model: &Checkpoint<'_>, sentences: &[Vec<u32>], overrides: &EmbeddingOverrides) -> PyResult<Vec<f32>> {
+        Python::attach(|py| {
+            let ids = Vec::from_iter(overrides.keys().copied());
+            let embeddings = Numbers::from(Vec::from_iter(overrides.values().flatten().copied()));
+            let fields = (checkpoint(py, model)?, ragged(py, sentences.iter().cloned())?, ids, embeddings);
+            floats(&self.call(name, tasks(py)?.call_method1("EmbedTask", fields)?)?)
+        })
+    }
 }
 
 impl ModelRuntime for PyTorch {
@@ -82,11 +92,12 @@ impl ModelRuntime for PyTorch {
         Python::attach(|py| py.import("kintok._adapt")?.call_method0("has_torch")?.extract()).unwrap_or(false)
     }
 
-    fn embed(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>]) -> anyhow::Result<Vec<f32>> {
-        Ok(Python::attach(|py| {
-            let fields = (checkpoint(py, model)?, ragged(py, sentences.iter().cloned())?);
-            floats(&self.call("embed", tasks(py)?.call_method1("EmbedTask", fields)?)?)
-        })?)
+    fn embed(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>], overrides: &EmbeddingOverrides) -> anyhow::Result<Vec<f32>> {
+        Ok(self.run("embed", model, sentences, overrides)?)
+    }
+
+    fn classify(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>]) -> anyhow::Result<Vec<f32>> {
+        Ok(self.run("classify", model, sentences, &EmbeddingOverrides::new())?)
     }
 
     fn distill(&self, task: &DistillTask<'_>) -> anyhow::Result<Vec<f32>> {

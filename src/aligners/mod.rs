@@ -9,6 +9,8 @@ mod encoder;
 #[cfg(feature = "libtorch")]
 mod libtorch;
 mod mock;
+#[cfg(not(feature = "candle"))]
+mod no_native;
 #[cfg(feature = "onnx")]
 mod onnx;
 mod options;
@@ -20,6 +22,12 @@ pub use config::{AlignerConfig, Precision};
 #[cfg(feature = "neural")]
 pub use encoder::{families::Family, tiny::write_tiny_model};
 pub use mock::MockAligner;
+#[cfg(feature = "candle")]
+pub(crate) use candle::NativeEncoder;
+#[cfg(not(feature = "candle"))]
+pub(crate) use no_native::NativeEncoder;
+#[cfg(feature = "onnx")]
+pub use onnx::export_onnx;
 pub use options::BackendOptions;
 
 /// The model used where a neural one is wanted and none is named.

@@ -1,5 +1,6 @@
 //! `modules.json`: the stages by which sentence-transformers turns a model's hidden states into one embedding.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use kintok_base::error::{Error, Result};
@@ -99,6 +100,16 @@ pub struct SentenceModules {
     pub is_declared: bool,
     /// The class names of the modules that kintok cannot run.
     pub unsupported: Vec<String>,
+    /// The subfolders that hold modules.
+    pub folders: Vec<String>,
+    /// The most tokens of a text, if the model sets a limit below its tokenizer's.
+    pub max_length: Option<usize>,
+    /// The texts that are put before an input, by name, such as `query`.
+    pub prompts: BTreeMap<String, String>,
+    /// The prompt that is used when none is named. It may be empty.
+    pub default_prompt: String,
+    /// Whether a prompt's tokens are pooled with the text's.
+    pub pools_prompt: bool,
 }
 
 #[derive(Deserialize)]
@@ -139,6 +150,12 @@ impl Module {
 }
 
 impl SentenceModules {
+    /// The first of the prompts with these `names` that the model has, or else its default one.
+    pub fn prompt(&self, names: &[&str]) -> &str {
+        let mut named = names.iter().filter_map(|name| self.prompts.get(*name));
+        named.find(|prompt| !prompt.is_empty()).unwrap_or(&self.default_prompt)
+    }
+
     /// Reads the modules of the model in `folder`.
     pub fn read(folder: &dyn Folder) -> Result<Self> {
         let mut modules = Self {
@@ -146,16 +163,32 @@ impl SentenceModules {
             layers: Vec::new(),
             is_declared: false,
             unsupported: Vec::new(),
+            folders: Vec::new(),
+            max_length: None,
+            prompts: BTreeMap::new(),
+            default_prompt: String::new(),
+            pools_prompt: true,
         };
         let Some(path) = folder.optional(MODULES_FILE)? else { return Ok(modules) };
         modules.is_declared = true;
+        modules.max_length = folder.json("sentence_bert_config.json")?["max_seq_length"].as_u64().map(|length| length as usize);
+        let mut settings = folder.json("config_sentence_transformers.json")?;
+        modules.prompts = serde_json::from_value(settings["prompts"].take()).unwrap_or_default();
+        let default_prompt = settings["default_prompt_name"].as_str().and_then(|name| modules.prompts.get(name));
+        modules.default_prompt = default_prompt.cloned().unwrap_or_default();
+
         for module in files::read_json::<Vec<Module>>(&path)? {
             let class = module.class.rsplit('.').next().unwrap_or_default();
+            let is_in_subfolder = !["", "."].contains(&module.path.as_str());
+            modules.folders.extend(is_in_subfolder.then(|| module.path.clone()));
             let is_supported = match class {
+                "Transformer" => !is_in_subfolder,
                 // Dropout does nothing at inference.
-                "Transformer" | "Dropout" => true,
+                "Dropout" => true,
                 "Pooling" => {
-                    let modes = Pooling::listed_in(&folder.json(&module.file("config.json"))?);
+                    let config = folder.json(&module.file("config.json"))?;
+                    modules.pools_prompt = config["include_prompt"] != false;
+                    let modes = Pooling::listed_in(&config);
                     modes.filter(|modes| !modes.is_empty()).map(|modes| modules.pooling = modes).is_some()
                 }
                 "Dense" => {

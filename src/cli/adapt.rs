@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use kintok_base::text::quoted;
 use kintok_corpus::{Corpus, ReadOptions, Source};
 
 use super::extend::read_texts;
 use super::output::{Output, table};
 use super::reading::SourceFlags;
 use crate::jobs;
-use crate::jobs::adapt::{AdaptOptions, AdaptTexts, Adapted, Change, HeldOut};
+use crate::jobs::adapt::{AdaptOptions, AdaptTexts, Adapted, Change, Unobeyed};
 
 #[derive(Args)]
 #[command(mut_arg("add", |add| add.help("How many tokens to add [default: chosen from the text]")))]
@@ -19,7 +20,7 @@ pub struct Adapt {
     model: PathBuf,
     /// Pairs of a language that the model knows and target languages, in either order: FILE, FILE:A,B,
     /// PREFIX:en,zu or hf://datasets/OWNER/NAME
-    #[arg(long, value_name = "SOURCE", num_args = 1.., required_unless_present_any = ["text", "dictionary"])]
+    #[arg(long, value_name = "SOURCE", num_args = 1.., required_unless_present_any = ["text", "dictionary", "glossary"])]
     pairs: Vec<Source>,
     /// Monolingual text in the target language: one document per line, or the "text" field of any format
     #[arg(long, value_name = "FILE", num_args = 1..)]
@@ -44,7 +45,7 @@ impl Adapt {
         let context = output.context();
         let progress = &context.progress;
         self.read.apply(if self.pairs.is_empty() { &mut self.text } else { &mut self.pairs })?;
-        for source in [&mut self.text, &mut self.keep, &mut self.old, &mut self.options.dictionary]
+        for source in [&mut self.text, &mut self.keep, &mut self.old, &mut self.options.dictionary, &mut self.options.glossary]
             .into_iter()
             .flatten()
         {
@@ -72,41 +73,16 @@ impl Adapt {
 }
 
 fn summary(adapted: &Adapted) -> Vec<String> {
-    let Adapted { added, moved, vocab_size, .. } = adapted;
-    let mut lines = vec![format!("added {added} tokens: the vocabulary has {vocab_size}")];
-    if *moved > 0 {
-        lines.push(format!(
-            "moved the embeddings of {moved} existing tokens that are mostly used by the target language"
-        ));
-    }
-    if let Some(HeldOut {
-        pairs,
-        found_before,
-        found_after,
-        found_by_model,
-        linked_text,
-        old_language_kept,
-    }) = &adapted.held_out
-    {
-        lines.push(format!("target → source retrieval, top 1 of {pairs} held-out pairs:"));
-        lines.push(format!("  by token embeddings alone: {found_before:.1}% → {found_after:.1}%"));
-        if let Some([before, after]) = found_by_model {
-            lines.push(format!(
-                "  by the whole model, before and after distillation: {before:.1}% → {after:.1}%"
-            ));
-        }
-        lines.push(format!("held-out target text in tokens that have alignment links: {linked_text:.1}%"));
-        lines.push(format!(
-            "source sentences, mean cosine before and after: {:.3}",
-            old_language_kept / 100.0
-        ));
-    }
+    let mut lines = adapted.summary();
     if !adapted.changes.is_empty() {
         let headings = ["", "tokens", "bits per byte"].map(String::from).into();
         lines.extend(table(&Vec::from_iter([headings].into_iter().chain(adapted.changes.iter().map(cells)))));
     }
+    for Unobeyed { entry, reason } in &adapted.unobeyed {
+        lines.push(format!("glossary entry {} is not fully obeyed: {reason}", quoted(entry)));
+    }
     if !adapted.left_out.is_empty() {
-        lines.push(format!("left out, since they would be stale: {}", adapted.left_out.join(", ")));
+        lines.push(format!("left out, since they are stale or not part of the model: {}", adapted.left_out.join(", ")));
     }
     lines
 }

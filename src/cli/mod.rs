@@ -142,14 +142,14 @@ pub fn run() -> ExitCode {
     ExitCode::from(run_with(std::env::args_os(), None))
 }
 
-/// Makes Ctrl-C and SIGTERM remove all unfinished outputs before they end the process. [`run`] calls this.
+/// Makes Ctrl-C, SIGTERM and SIGHUP remove all unfinished outputs before they end the process. [`run`] calls this.
 pub fn clean_up_on_signals() {
     // It fails only if the program has a handler of its own, which then stays.
     #[cfg(windows)]
     let _ = ctrlc::set_handler(|| kintok_base::output::remove_unfinished_then(|| std::process::exit(130)));
     #[cfg(unix)]
     if let Ok(mut signals) =
-        signal_hook::iterator::Signals::new([signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM])
+        signal_hook::iterator::Signals::new([signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP])
     {
         std::thread::spawn(move || {
             for signal in signals.forever() {

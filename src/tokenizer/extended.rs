@@ -31,7 +31,9 @@ impl GroupedTokenizer {
     /// A copy that uses `tokenizer`, which is this one plus the `added` tokens. If a new token reuses an old id,
     /// that id leaves its group and loses its links.
     pub(crate) fn extended(&self, tokenizer: Tokenizer, added: &[NewToken]) -> Result<Self> {
-        let new_ids: FxHashSet<u32> = added.iter().map(|token| token.id).collect();
+        // The list may repeat the tokens of an earlier extension, which keep their groups.
+        let is_new = |token: &&NewToken| self.id_to_token(token.id) != Some(&token.token);
+        let new_ids: FxHashSet<u32> = added.iter().filter(is_new).map(|token| token.id).collect();
         let mut extended = Self { tokenizer, ..self.clone() };
         extended.grouping = self.grouping.extended(extended.vocab_size())?.setting_apart(&new_ids)?;
         for (id, language) in (0..).zip(&mut extended.token_language) {

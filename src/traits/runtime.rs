@@ -9,13 +9,19 @@ use serde::{Deserialize, Serialize};
 use super::{Device, Link};
 use crate::checkpoint::SentenceModules;
 
+/// Word embeddings by token id, which are used in place of a checkpoint's, or beyond the end of its matrix.
+pub type EmbeddingOverrides = std::collections::BTreeMap<u32, Vec<f32>>;
+
 /// Runs transformers models, for the stages of `adapt` that need gradients or an architecture that kintok lacks.
 pub trait ModelRuntime: Send + Sync {
     /// Whether the libraries that it needs are installed.
     fn is_available(&self) -> bool;
 
     /// The unit-length sentence embedding of each of `sentences`, concatenated. Special tokens are still to be added.
-    fn embed(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>]) -> anyhow::Result<Vec<f32>>;
+    fn embed(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>], overrides: &EmbeddingOverrides) -> anyhow::Result<Vec<f32>>;
+
+    /// A classifier's logits for each of `sentences`, concatenated.
+    fn classify(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>]) -> anyhow::Result<Vec<f32>>;
 
     /// Trains an encoder's target embeddings, and returns them in the order of [`DistillTask::tokens`].
     fn distill(&self, task: &DistillTask<'_>) -> anyhow::Result<Vec<f32>>;

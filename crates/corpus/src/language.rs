@@ -83,7 +83,7 @@ pub(super) fn of_column(name: &str) -> Option<String> {
 }
 
 /// The canonical code of a language that the user named.
-pub(super) fn normalized(name: &str) -> String {
+pub fn normalized(name: &str) -> String {
     of_column(name).unwrap_or_else(|| name.to_owned())
 }
 

@@ -13,9 +13,9 @@ use crate::aligners::encoder::{
 use crate::simd::{gelu, layer_norm, softmax, widest};
 
 pub struct CpuNetwork {
-    embeddings: Embeddings,
-    blocks: Vec<Block<Tensor>>,
-    shape: Shape,
+    pub embeddings: Embeddings,
+    pub blocks: Vec<Block<Tensor>>,
+    pub shape: Shape,
 }
 
 impl CpuNetwork {
@@ -26,15 +26,16 @@ impl CpuNetwork {
             shape: model.shape,
         })
     }
+
+    /// Runs the blocks on the output of the embedding layer.
+    pub fn run(&self, sequences: &[&[u32]], embedded: Vec<f32>) -> Result<Vec<f32>> {
+        forward(&mut ForwardPass { shape: self.shape, sequences, spare: Vec::new() }, &self.blocks, embedded)
+    }
 }
 
 impl Network for CpuNetwork {
     fn forward(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
-        forward(
-            &mut ForwardPass { shape: self.shape, sequences, spare: Vec::new() },
-            &self.blocks,
-            self.embeddings.look_up(sequences)?,
-        )
+        self.run(sequences, self.embeddings.look_up(sequences)?)
     }
 }
 
@@ -45,7 +46,7 @@ struct ForwardPass<'a> {
     spare: Vec<Vec<f32>>,
 }
 
-fn add_linear(out: &mut [f32], input: &[f32], weight: &Tensor) {
+pub fn add_linear(out: &mut [f32], input: &[f32], weight: &Tensor) {
     let (outputs, inputs) = (weight.shape[0], weight.shape[1]);
     let sizes = [input.len() / inputs, inputs, outputs];
     add_product(
@@ -83,17 +84,19 @@ impl ForwardPass<'_> {
         add_linear(&mut out, input, &map.weight);
         out
     }
+}
 
-    fn rotate(&self, base: f32, mut both: [&mut Vec<f32>; 2]) {
+    /// Applies the rotary embedding to queries and keys. A `direction` of −1 undoes it.
+pub fn rotate(shape: Shape, sequences: &[&[u32]], base: f32, direction: f32, mut both: [&mut Vec<f32>; 2]) {
         // The rotary embedding is the same for every head, so it is computed for one.
-        let size = self.shape.width / self.shape.heads;
+        let size = shape.width / shape.heads;
         let speeds = Rotation::new(base, size, 1).speeds.split_off(size / 2);
-        let places = self.sequences.iter().flat_map(|ids| 0..ids.len());
+        let places = sequences.iter().flat_map(|ids| 0..ids.len());
         for (piece, place) in places.enumerate() {
             let turns: Vec<(f32, f32)> =
-                speeds.iter().map(|speed| (place as f32 * speed).sin_cos()).collect();
+                speeds.iter().map(|speed| (direction * place as f32 * speed).sin_cos()).collect();
             let rows =
-                both.iter_mut().map(|values| &mut values[piece * self.shape.width..][..self.shape.width]);
+                both.iter_mut().map(|values| &mut values[piece * shape.width..][..shape.width]);
             for head in rows.flat_map(|row| row.chunks_mut(size)) {
                 for (index, (sin, cos)) in turns.iter().enumerate() {
                     let (first, second) = (head[index], head[index + size / 2]);
@@ -103,7 +106,7 @@ impl ForwardPass<'_> {
             }
         }
     }
-}
+
 
 impl Ops for ForwardPass<'_> {
     type Weight = Tensor;
@@ -121,7 +124,7 @@ impl Ops for ForwardPass<'_> {
     fn attend(&mut self, input: &Vec<f32>, maps: &[Affine<Tensor>; 3], scope: Scope) -> Result<Vec<f32>> {
         let [mut query, mut key, value] = maps.each_ref().map(|map| self.linear(input, map));
         if let Some(base) = scope.rotary_base {
-            self.rotate(base, [&mut query, &mut key]);
+            rotate(self.shape, self.sequences, base, 1.0, [&mut query, &mut key]);
         }
         let (width, size) = (self.shape.width, self.shape.width / self.shape.heads);
         let (mut context, mut scores, mut start) = (self.buffer(), Vec::new(), 0);

@@ -1,6 +1,8 @@
 //! The Candle backend, which needs nothing outside the binary.
 
 mod cpu;
+mod gradient;
+mod native;
 mod product;
 mod tensors;
 
@@ -12,6 +14,8 @@ use super::Device;
 use super::config::{AlignerConfig, Precision};
 use super::encoder::{EncoderModel, NeuralAligner};
 use crate::traits::{Aligner, Backend};
+
+pub use native::NativeEncoder;
 
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]

@@ -21,7 +21,7 @@ use crate::traits::{Aligner, BatchLimits, Encoding};
 use pieces::Pieces;
 
 pub use architecture::Shape;
-pub use layers::{Affine, Block, Ops, Rotation, Scope, forward};
+pub use layers::{Affine, Block, Mix, Ops, Rotation, Scope, forward};
 pub use model::{Embeddings, EncoderModel};
 pub use padding::Padding;
 pub use weights::{Access, Tensor};

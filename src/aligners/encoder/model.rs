@@ -16,6 +16,7 @@ use crate::aligners::Device;
 use crate::aligners::config::{ModelSettings, Precision};
 use crate::checkpoint::tensors;
 use crate::simd::layer_norm;
+use crate::traits::runtime::EmbeddingOverrides;
 
 /// The layers that align best, by the last part of a model's name.
 const BEST_LAYERS: [(&str, usize); 6] = [
@@ -146,9 +147,11 @@ impl EncoderModel {
             Some(positions) => weights.tensor(positions, Access::Read)?.to_vec(),
             None => vec![0.0; self.max_length * self.shape.width],
         };
+        let mut type_offsets = Vec::new();
         if let Some(name) = parts.token_types {
-            let mut first_type = vec![0.0; self.shape.width];
-            weights.read_row(name, 0, &mut first_type)?;
+            let types = weights.all_rows(name, self.shape.width)?;
+            let first_type = &types[..self.shape.width.min(types.len())];
+            type_offsets.extend(types.iter().zip(first_type.iter().cycle()).map(|(value, first)| value - first));
             for (offset, value) in offsets.iter_mut().zip(first_type.iter().cycle()) {
                 *offset += value;
             }
@@ -159,6 +162,7 @@ impl EncoderModel {
             table: parts.words,
             weights,
             offsets,
+            type_offsets,
             norm,
             shape: self.shape,
         })
@@ -179,8 +183,10 @@ pub struct Embeddings {
     table: &'static str,
     rows: usize,
     /// For each position, the sum of its position embedding and the token type embedding.
-    offsets: Vec<f32>,
-    norm: Affine<Tensor>,
+    pub offsets: Vec<f32>,
+    /// For each token type, its embedding minus that of the first type.
+    pub type_offsets: Vec<f32>,
+    pub norm: Affine<Tensor>,
     shape: Shape,
 }
 
@@ -189,18 +195,37 @@ impl Embeddings {
     /// another model.
     const SPARE_IDS: usize = 16;
 
+    /// The whole word embedding matrix.
+    pub fn matrix(&self) -> Result<Vec<f32>> {
+        self.weights.all_rows(self.table, self.shape.width)
+    }
+
     pub fn look_up(&self, sequences: &[&[u32]]) -> Result<Vec<f32>> {
+        self.look_up_with(sequences, &EmbeddingOverrides::new())
+    }
+
+    pub fn look_up_with(&self, sequences: &[&[u32]], overrides: &EmbeddingOverrides) -> Result<Vec<f32>> {
+        let mut vectors = self.sums(sequences, overrides)?;
+        for vector in vectors.chunks_mut(self.shape.width) {
+            layer_norm(vector, &self.norm.weight, &self.norm.bias, self.shape.epsilon);
+        }
+        Ok(vectors)
+    }
+
+    /// Each token's word embedding plus its position's, before the layer norm.
+    pub fn sums(&self, sequences: &[&[u32]], overrides: &EmbeddingOverrides) -> Result<Vec<f32>> {
         let width = self.shape.width;
         let mut vectors = vec![0.0; sequences.iter().map(|ids| ids.len() * width).sum()];
         let pieces = sequences.iter().flat_map(|ids| ids.iter().zip(self.offsets.chunks(width)));
         for (vector, (&id, offsets)) in vectors.chunks_mut(width).zip(pieces) {
-            if !(self.rows..self.rows + Self::SPARE_IDS).contains(&(id as usize)) {
+            if let Some(embedding) = overrides.get(&id) {
+                vector.copy_from_slice(embedding);
+            } else if !(self.rows..self.rows + Self::SPARE_IDS).contains(&(id as usize)) {
                 self.weights.read_row(self.table, id as usize, vector)?;
             }
             for (value, offset) in vector.iter_mut().zip(offsets) {
                 *value += offset;
             }
-            layer_norm(vector, &self.norm.weight, &self.norm.bias, self.shape.epsilon);
         }
         Ok(vectors)
     }

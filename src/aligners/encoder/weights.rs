@@ -148,6 +148,11 @@ impl Weights {
         Ok(self.find(name)?.1.shape.first().copied().unwrap_or(0))
     }
 
+    /// All the values of a matrix with rows of this `width`.
+    pub fn all_rows(&self, name: &str, width: usize) -> Result<Vec<f32>> {
+        Ok(self.tensor(&Part::whole(name.to_owned(), &[self.row_count(name)?, width]), Access::Read)?.to_vec())
+    }
+
     pub fn read_row(&self, name: &str, row: usize, values: &mut [f32]) -> Result<()> {
         let (shard, stored) = self.find(name)?;
         ensure!(

@@ -63,20 +63,14 @@ pub fn cached(model: &EncoderModel, progress: &Progress) -> Result<Saved> {
     let folder = temporary.as_ref().map_or(cache, |folder| folder.path().to_owned());
     progress.note(format!("building the ONNX graph in {}", folder.display()));
     let weights = OutputFile::create(&folder.join(WEIGHTS_FILE))?;
-    let mut builder = Builder {
-        graph: Graph::default(),
-        weights,
-        written: 0,
-        shape: model.shape,
-        precision: model.precision,
-    };
+    let mut builder = Builder::new(model, Some(weights));
     let input = builder.cast(INPUT);
     let hidden = forward(&mut builder, &model.blocks(Access::Read, Ok)?, input)?;
     builder.graph.nodes.push(Node {
         output: OUTPUT.into(),
         ..node("", "Cast", &[&hidden], Attribute::of_integer("to", FLOAT.into()))
     });
-    builder.weights.commit()?;
+    builder.weights.take().map(OutputFile::commit).transpose()?;
     let mut inputs = vec![
         (INPUT, FLOAT),
         (SPREAD, INT64),
@@ -85,9 +79,7 @@ pub fn cached(model: &EncoderModel, progress: &Progress) -> Result<Saved> {
         (PLACES, FLOAT),
         (DISTANCES, FLOAT),
     ];
-    inputs.retain(|(name, _)| {
-        builder.graph.nodes.iter().flat_map(|node| &node.inputs).any(|input| input == name)
-    });
+    inputs.retain(|(name, _)| builder.reads(name));
     output::write(&folder.join(GRAPH_FILE), finish(builder.graph, &inputs))?;
     Ok(Saved(folder.join(GRAPH_FILE), temporary))
 }
@@ -105,7 +97,12 @@ pub fn identity() -> Vec<u8> {
 
 fn finish(graph: Graph, inputs: &[(&str, i32)]) -> Vec<u8> {
     let inputs = inputs.iter().map(|&(name, element)| Port::new(name, element)).collect();
-    let graph = Graph { name: "kintok".into(), inputs, outputs: vec![Port::new(OUTPUT, FLOAT)], ..graph };
+    to_bytes(graph, inputs, Port::new(OUTPUT, FLOAT))
+}
+
+/// The content of the graph's `.onnx` file.
+pub fn to_bytes(graph: Graph, inputs: Vec<Port>, output: Port) -> Vec<u8> {
+    let graph = Graph { name: "kintok".into(), inputs, outputs: vec![output], ..graph };
     let operator_sets = [("", 17), (MICROSOFT, 1)]
         .map(|(domain, version)| OperatorSet { domain: domain.into(), version })
         .into();
@@ -136,16 +133,31 @@ fn transposed<T: Copy + Default>(weight: &Tensor, convert: impl Fn(usize, f32) -
     result
 }
 
-struct Builder {
-    graph: Graph,
-    weights: OutputFile,
+pub struct Builder {
+    pub graph: Graph,
+    /// The external data file. Without one, matrices are stored in the graph.
+    weights: Option<OutputFile>,
     written: usize,
     shape: Shape,
     precision: Precision,
 }
 
 impl Builder {
-    fn node(
+    pub fn new(model: &EncoderModel, weights: Option<OutputFile>) -> Self {
+        Self { graph: Graph::default(), weights, written: 0, shape: model.shape, precision: model.precision }
+    }
+
+    /// Whether some node has `name` as an input.
+    pub fn reads(&self, name: &str) -> bool {
+        self.graph.nodes.iter().flat_map(|node| &node.inputs).any(|input| input == name)
+    }
+
+    /// Gives `value` a second name.
+    pub fn name(&mut self, value: &str, name: &str) {
+        self.graph.nodes.push(Node { output: name.into(), ..node("", "Identity", &[value], None) });
+    }
+
+    pub fn node(
         &mut self,
         domain: &str,
         operator: &str,
@@ -158,7 +170,7 @@ impl Builder {
     }
 
     /// Adds an initializer. Matrices go to an external data file, which the runtime memory-maps.
-    fn constant(&mut self, element: i32, shape: &[usize], bytes: &[u8]) -> Result<String> {
+    pub fn constant(&mut self, element: i32, shape: &[usize], bytes: &[u8]) -> Result<String> {
         let name = format!("constant{}", self.graph.constants.len());
         let mut constant = Constant {
             shape: shape.iter().map(|&size| size as i64).collect(),
@@ -166,8 +178,8 @@ impl Builder {
             name: name.clone(),
             ..Constant::default()
         };
-        constant.is_external = shape.len() > 1;
-        if constant.is_external {
+        constant.is_external = shape.len() > 1 && self.weights.is_some();
+        if let (true, Some(weights)) = (constant.is_external, &mut self.weights) {
             let place = [
                 ("location", WEIGHTS_FILE.into()),
                 ("offset", self.written.to_string()),
@@ -175,7 +187,7 @@ impl Builder {
             ];
             constant.place = place.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
             let padding = bytes.len().next_multiple_of(4096) - bytes.len();
-            self.weights.write(bytes).and_then(|()| self.weights.write(&vec![0; padding]))?;
+            weights.write(bytes).and_then(|()| weights.write(&vec![0; padding]))?;
             self.written += bytes.len() + padding;
         } else {
             constant.bytes = Some(bytes.to_vec());
@@ -184,7 +196,7 @@ impl Builder {
         Ok(name)
     }
 
-    fn floats(&mut self, shape: &[usize], values: &[f32]) -> Result<String> {
+    pub fn floats(&mut self, shape: &[usize], values: &[f32]) -> Result<String> {
         if self.precision != Precision::F16 {
             return self.constant(FLOAT, shape, bytemuck::cast_slice(values));
         }

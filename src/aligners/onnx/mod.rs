@@ -1,5 +1,6 @@
 //! The ONNX backend. The runtime is loaded only when it is needed, so the binary works without it.
 
+mod export;
 mod graph;
 mod proto;
 mod runtime;
@@ -17,6 +18,8 @@ use super::Device;
 use super::config::AlignerConfig;
 use super::encoder::{Embeddings, EncoderModel, Network, NeuralAligner, Padding};
 use crate::traits::{Aligner, Backend};
+
+pub use export::export_onnx;
 
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]

@@ -117,10 +117,32 @@ struct PortType {
 struct TensorType {
     #[prost(int32, tag = "1")]
     element: i32,
+    #[prost(message, optional, tag = "2")]
+    shape: Option<TensorShape>,
+}
+
+#[derive(Message)]
+struct TensorShape {
+    #[prost(message, repeated, tag = "1")]
+    axes: Vec<Axis>,
+}
+
+#[derive(Message)]
+struct Axis {
+    #[prost(string, tag = "2")]
+    name: String,
 }
 
 impl Port {
+    /// A tensor of any shape.
     pub fn new(name: &str, element: i32) -> Self {
-        Self { name: name.into(), kind: PortType { tensor: TensorType { element } } }
+        Self { name: name.into(), kind: PortType { tensor: TensorType { element, shape: None } } }
+    }
+
+    /// A tensor with named axes of any size.
+    pub fn with_axes(name: &str, element: i32, axes: &[&str]) -> Self {
+        let mut port = Self::new(name, element);
+        port.kind.tensor.shape = Some(TensorShape { axes: axes.iter().map(|&name| Axis { name: name.into() }).collect() });
+        port
     }
 }

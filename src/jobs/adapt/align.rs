@@ -1,7 +1,7 @@
 //! Aligns the target side of each pair with the model's own tokens on the source side.
 //!
-//! The target is segmented and aligned twice. The fine segmentation uses the new tokens, most of which are whole
-//! words, and is precise for common words. The coarse one uses a small BPE vocabulary of stems and affixes, which
+//! The target is segmented and aligned twice. The fine segmentation is into words, or without a gate into the new
+//! tokens, and is precise for common words. The coarse one uses a small BPE vocabulary of stems and affixes, which
 //! are frequent enough to be aligned even inside rare words.
 
 use std::sync::Arc;
@@ -11,8 +11,10 @@ use kintok_base::progress::Progress;
 use kintok_corpus::Corpus;
 use kintok_vocab::{Learner, Reserved, Token, Tokenizer, VocabOptions};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
-use super::data::{PairBlock, ParallelData};
+use super::data::{Origin, PairBlock, ParallelData};
+use super::words::{Folding, bounded};
 use super::{AdaptOptions, train};
 use crate::aligners::AlignerConfig;
 use crate::context::{Context, Linkers, Units};
@@ -36,7 +38,9 @@ pub struct AlignedTokens<'a> {
     pub source: Vec<Token>,
     /// The fine and the coarse segmentation of the target side.
     pub segmentations: [Segmentation; 2],
-    languages: [usize; 2],
+    pub languages: [usize; 2],
+    /// Whether it is an entry of a word list.
+    pub is_entry: bool,
 }
 
 /// One segmentation of the target side, with its links. A link's `first` is a source position.
@@ -47,7 +51,6 @@ pub struct Segmentation {
 }
 
 impl AlignedTokens<'_> {
-    /// The segmentation into the extended vocabulary's tokens.
     pub fn fine(&self) -> &Segmentation {
         &self.segmentations[FINE]
     }
@@ -144,6 +147,7 @@ fn small_vocabulary(text: &Corpus) -> Result<Tokenizer> {
 /// Tokenizes the source side of each block's pairs.
 fn with_source_tokens<'a>(
     data: &'a [PairBlock],
+    is_entry: bool,
     original: &Tokenizer,
 ) -> Result<Vec<Vec<AlignedTokens<'a>>>> {
     let pairs_of = |block: &'a PairBlock| {
@@ -155,6 +159,7 @@ fn with_source_tokens<'a>(
                 source,
                 segmentations: Default::default(),
                 languages: block.languages,
+                is_entry,
             })
         });
         pairs.collect()
@@ -173,6 +178,19 @@ fn link_entry(entry: &mut AlignedTokens<'_>, segmentation: usize) {
     }
 }
 
+/// Gives each word of `target` the id of its token behind the gate, and drops the others with their `links`.
+fn keep_whole_words(target: &mut Sentence<'_>, links: &mut Vec<Link>, ids: &FxHashMap<String, u32>, folding: Folding) {
+    let (mut positions, mut kept) = (Vec::with_capacity(target.tokens.len()), 0);
+    target.tokens.retain_mut(|token| {
+        let form = folding.form(&target.text[token.span.clone()]);
+        let id = ids.get(&bounded(&form)).or_else(|| ids.get(&bounded(&folding.unaccented(&form))));
+        positions.push(id.map(|_| kept));
+        kept += usize::from(id.is_some());
+        id.map(|&id| token.id = id).is_some()
+    });
+    links.retain_mut(|link| positions[link.second].map(|position| link.second = position).is_some());
+}
+
 impl<'a> AlignedData<'a> {
     /// Learns the coarse vocabulary from `text`, and aligns the pairs in that segmentation.
     pub fn align_subwords(
@@ -184,12 +202,13 @@ impl<'a> AlignedData<'a> {
     ) -> Result<Self> {
         let mut linked = Self {
             data,
-            training: with_source_tokens(&data.training, original)?,
-            held_out: with_source_tokens(&data.held_out, original)?,
-            entries: with_source_tokens(&data.dictionaries, original)?,
+            training: with_source_tokens(&data.training, false, original)?,
+            held_out: with_source_tokens(&data.held_out, false, original)?,
+            entries: with_source_tokens(&data.dictionaries, true, original)?,
         };
         if !data.is_empty() {
-            linked.segment(COARSE, &small_vocabulary(text)?)?;
+            let vocabulary = small_vocabulary(text)?;
+            linked.segment(COARSE, |text| vocabulary.units(text))?;
         }
         if !data.training.is_empty() {
             // Only the statistical aligner runs here. A neural one is slow, so it is used for the fine
@@ -204,14 +223,14 @@ impl<'a> AlignedData<'a> {
         Ok(linked)
     }
 
-    /// Aligns the pairs in the fine segmentation, which is that of the extended `vocabulary`.
-    pub fn align_target_tokens(
+    /// Aligns the pairs in the fine segmentation, which `tokenize` makes.
+    pub fn align_fine(
         &mut self,
-        vocabulary: &Tokenizer,
+        tokenize: impl Fn(&str) -> Result<Vec<Token>> + Sync,
         linkers: &Linkers,
         progress: &Progress,
     ) -> Result<()> {
-        self.segment(FINE, vocabulary)?;
+        self.segment(FINE, tokenize)?;
         if self.training.is_empty() {
             return Ok(());
         }
@@ -219,12 +238,11 @@ impl<'a> AlignedData<'a> {
         self.link(FINE, &fitted, progress)
     }
 
-    /// Segments each target side with `tokenizer`. Dictionary entries need no aligner, so they are linked here.
-    fn segment(&mut self, segmentation: usize, tokenizer: &Tokenizer) -> Result<()> {
+    /// Segments each target side with `tokenize`. Dictionary entries need no aligner, so they are linked here.
+    fn segment(&mut self, segmentation: usize, tokenize: impl Fn(&str) -> Result<Vec<Token>> + Sync) -> Result<()> {
         for data in [&mut self.training, &mut self.held_out, &mut self.entries] {
             data.par_iter_mut().flatten().try_for_each(|pair| {
-                tokenizer
-                    .units(pair.target_text)
+                tokenize(pair.target_text)
                     .map(|tokens| pair.segmentations[segmentation].tokens = tokens)
             })?;
         }
@@ -257,20 +275,16 @@ impl<'a> AlignedData<'a> {
     }
 
     pub fn training(&self) -> impl Iterator<Item = &AlignedTokens<'a>> {
-        self.training.iter().chain(&self.entries).flatten()
+        let lists = self.entries.iter().zip(&self.data.dictionaries).filter(|(_, list)| list.origin != Origin::Remembered);
+        self.training.iter().chain(lists.map(|(entries, _)| entries)).flatten()
     }
 
     pub fn held_out(&self) -> impl Iterator<Item = &AlignedTokens<'a>> {
         self.held_out.iter().flatten()
     }
 
-    /// The id of every token on the source side.
-    pub fn source_ids(&self) -> impl Iterator<Item = u32> {
-        self.training().chain(self.held_out()).flat_map(|pair| &pair.source).map(|token| token.id)
-    }
-
     /// Adds the pairs' link counts to `tokenizer` and regroups it, as `train` would.
-    pub fn add_counts(&self, corpus: &Corpus, tokenizer: &mut GroupedTokenizer) -> Result<()> {
+    pub fn add_counts(&self, corpus: &Corpus, tokenizer: &mut GroupedTokenizer, folding: Folding) -> Result<()> {
         let mut all = tokenizer.counts()?.unwrap_or_default();
         // The embeddings do not depend on these counts. So if some pairs were counted before, leave the counts as
         // they are.
@@ -288,12 +302,19 @@ impl<'a> AlignedData<'a> {
             linking: None,
             runs: counted_before.runs,
         });
-        let given = self.training.iter().zip(&self.data.training).filter(|(_, block)| !block.is_retyped);
+        let vocabulary = tokenizer.tokenizer();
+        let word_ids: FxHashMap<String, u32> =
+            (0..vocabulary.vocab_size() as u32).filter_map(|id| Some((vocabulary.target_spelling(id)?, id))).collect();
+        let given = self.training.iter().zip(&self.data.training).filter(|(_, block)| block.origin == Origin::Given);
         for pairs in given.map(|(pairs, _)| pairs).chain(&self.held_out) {
-            counts.record(
-                &batch(pairs, FINE),
-                &Vec::from_iter(pairs.iter().map(|pair| pair.fine().links.clone())).into(),
-            );
+            let mut batch = batch(pairs, FINE);
+            let mut links = Vec::from_iter(pairs.iter().map(|pair| pair.fine().links.clone()));
+            if folding.is_gated {
+                for (target, links) in batch.sentences.iter_mut().skip(1).step_by(2).zip(&mut links) {
+                    keep_whole_words(target, links, &word_ids, folding);
+                }
+            }
+            counts.record(&batch, &links.into());
         }
         all.add_later(&counts)?;
         tokenizer.regroup_by(&all)

@@ -10,11 +10,12 @@ use kintok_base::error::{Error, Result};
 use kintok_base::files;
 use kintok_base::folder::Folder;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 use safetensors::Dtype;
 use serde_json::{Value, json};
 
+use super::weights::total;
 use crate::checkpoint::tensors::{self, Header};
+use crate::simd::{dot, widest};
 
 const SINGLE_FILE: &str = "model.safetensors";
 pub const INDEX_FILE: &str = "model.safetensors.index.json";
@@ -59,29 +60,54 @@ pub enum Role {
 
 /// Some embeddings of a matrix, in memory.
 pub struct Embeddings {
-    indices: FxHashMap<u32, usize>,
+    /// For each token id, its index among these embeddings.
+    indices: Vec<Option<u32>>,
     values: Vec<f32>,
     /// Each embedding's distance from `centre`.
     distances: Vec<f32>,
     /// The mean of these embeddings.
     pub centre: Vec<f32>,
+    /// The mean of `distances`.
+    pub mean_distance: f32,
 }
 
 impl Embeddings {
+    fn index(&self, id: u32) -> usize {
+        self.indices[id as usize].expect("only embeddings that were read are asked for") as usize
+    }
+
     pub fn get(&self, id: u32) -> &[f32] {
-        &self.values[self.indices[&id] * self.centre.len()..][..self.centre.len()]
+        &self.values[self.index(id) * self.centre.len()..][..self.centre.len()]
     }
 
-    pub fn distance(&self, id: u32) -> f32 {
-        self.distances[self.indices[&id]]
+    /// Σ_s w(s) (e(s) − μ), where μ is the centre.
+    pub fn centred_sum(&self, weights: &[(u32, f32)]) -> Vec<f32> {
+        let all = total(weights);
+        widest(
+            #[inline(always)]
+            || {
+                let mut sum = Vec::from_iter(self.centre.iter().map(|centre| -all * centre));
+                for &(id, weight) in weights {
+                    sum.iter_mut().zip(self.get(id)).for_each(|(sum, value)| *sum += weight * value);
+                }
+                sum
+            },
+        )
     }
 
-    pub fn mean_distance(&self) -> f32 {
-        (self.distances.iter().sum::<f32>() / self.distances.len() as f32).max(f32::MIN_POSITIVE)
+    /// The length of [`centred_sum`](Self::centred_sum).
+    pub fn centred_length(&self, weights: &[(u32, f32)]) -> f32 {
+        let sum = self.centred_sum(weights);
+        dot(&sum, &sum).sqrt()
+    }
+
+    /// Σ_s w(s) |e(s) − μ|.
+    pub fn weighted_distance(&self, weights: &[(u32, f32)]) -> f32 {
+        weights.iter().map(|&(id, weight)| weight * self.distances[self.index(id)]).sum()
     }
 
     pub fn ids(&self) -> impl Iterator<Item = u32> {
-        self.indices.keys().copied()
+        (0..).zip(&self.indices).filter(|(_, index)| index.is_some()).map(|(id, _)| id)
     }
 }
 
@@ -92,36 +118,45 @@ impl EmbeddingMatrix {
 
     pub fn read(&self, ids: impl Iterator<Item = u32>) -> Result<Embeddings> {
         let mut file = File::open(&self.path).map_err(Error::io(&self.path))?;
-        let mut rows = Embeddings {
-            indices: FxHashMap::default(),
-            values: Vec::new(),
-            distances: Vec::new(),
-            centre: vec![0.0; self.width],
-        };
-        let mut bytes = vec![0; self.row_bytes()];
-        for (index, id) in BTreeSet::from_iter(ids).into_iter().enumerate() {
-            let row = (id as usize).min(self.rows - 1);
+        let mut indices = Vec::new();
+        for id in ids.map(|id| id as usize) {
+            indices.resize(indices.len().max(id + 1), None);
+            indices[id] = Some(0);
+        }
+        let (mut values, mut bytes) = (Vec::new(), vec![0; self.row_bytes()]);
+        for (id, index) in indices.iter_mut().enumerate().filter(|(_, index)| index.is_some()) {
+            let row = id.min(self.rows - 1);
             file.seek(SeekFrom::Start(self.offset + (row * bytes.len()) as u64))
                 .and_then(|_| file.read_exact(&mut bytes))
                 .map_err(Error::io(&self.path))?;
-            rows.indices.insert(id, index);
-            rows.values.extend(tensors::decode(self.dtype, &bytes)?);
+            *index = Some((values.len() / self.width) as u32);
+            values.extend(self.decode_finite(&bytes, row)?);
         }
-        for row in rows.values.chunks(self.width) {
-            for (centre, value) in rows.centre.iter_mut().zip(row) {
-                *centre += value / rows.indices.len() as f32;
-            }
+
+        let (mut centre, count) = (vec![0.0; self.width], (values.len() / self.width).max(1) as f32);
+        for row in values.chunks(self.width) {
+            centre.iter_mut().zip(row).for_each(|(centre, value)| *centre += value / count);
         }
-        for row in rows.values.chunks(self.width) {
-            rows.distances.push(
-                row.iter()
-                    .zip(&rows.centre)
-                    .map(|(value, centre)| (value - centre).powi(2))
-                    .sum::<f32>()
-                    .sqrt(),
-            );
+        let distances = Vec::from_iter(values.chunks(self.width).map(|row| {
+            let centred = Vec::from_iter(row.iter().zip(&centre).map(|(value, centre)| value - centre));
+            dot(&centred, &centred).sqrt()
+        }));
+        let mean_distance = (distances.iter().sum::<f32>() / count).max(f32::MIN_POSITIVE);
+        Ok(Embeddings { indices, values, distances, centre, mean_distance })
+    }
+
+    /// Decodes the embeddings in `bytes`, the first of which is that of the token `first`. A single NaN would spread to
+    /// every new embedding that is initialised from it, so it is refused.
+    fn decode_finite(&self, bytes: &[u8], first: usize) -> Result<Vec<f32>> {
+        let values = tensors::decode(self.dtype, bytes)?;
+        // An output bias may be −∞, to forbid a token.
+        let is_bad = |value: &f32| value.is_nan() || (value.is_infinite() && self.width > 1);
+        if values.iter().fold(false, |found, value| found | is_bad(value)) {
+            let id = first + values.iter().position(is_bad).unwrap_or_default() / self.width;
+            let message = format!("{} has a value that is not finite for the token {id}; the model is damaged, so get another copy", self.name);
+            return Err(Error::in_file(&self.path, message));
         }
-        Ok(rows)
+        Ok(values)
     }
 
     /// Overwrites the embeddings of `ids` in the file with `values`, which has one row for each.
@@ -155,22 +190,23 @@ impl EmbeddingMatrix {
         target: &mut impl Write,
         rows: usize,
         new_row: &NewEmbeddings<'_>,
-    ) -> io::Result<()> {
-        let mut bytes = vec![0; self.row_bytes()];
-        let mut source = io::BufReader::new(source);
+        path: &Path,
+    ) -> Result<()> {
+        let (size, mut last_row) = (self.row_bytes(), Vec::new());
         for first in (0..rows).step_by(ROWS_AT_ONCE) {
-            let block = first..rows.min(first + ROWS_AT_ONCE);
-            let changed: Vec<_> = block
-                .clone()
-                .into_par_iter()
-                .map(|id| Some(tensors::encode(self.dtype, &new_row(id as u32)?)))
-                .collect();
-            for (id, changed) in block.zip(changed) {
-                if id < self.rows {
-                    source.read_exact(&mut bytes)?;
-                }
-                target.write_all(changed.as_ref().unwrap_or(&bytes))?;
+            let mut block = vec![0; self.rows.saturating_sub(first).min(ROWS_AT_ONCE) * size];
+            source.read_exact(&mut block).map_err(Error::io(&self.path))?;
+            self.decode_finite(&block, first)?;
+            if let Some(last) = block.rchunks(size).next() {
+                last_row = last.to_vec();
             }
+            block.extend(last_row.repeat(ROWS_AT_ONCE.min(rows - first) - block.len() / size));
+            block.par_chunks_mut(size).enumerate().for_each(|(at, row)| {
+                if let Some(embedding) = new_row((first + at) as u32) {
+                    row.copy_from_slice(&tensors::encode(self.dtype, &embedding));
+                }
+            });
+            target.write_all(&block).map_err(Error::io(path))?;
         }
         Ok(())
     }
@@ -202,7 +238,9 @@ impl WeightFile {
                 && !["position", "layer."]
                     .iter()
                     .any(|part| name.contains(part) && !name.contains("embed_tokens"));
-            if shape.first() != Some(&rows) || shape.len() > 2 || (is_ambiguous && !is_named) {
+            // A layer's name has its number. Its sizes may be implied, as GPT-2's inner size is four times its width.
+            let is_in_layer = name.split('.').skip(1).any(|part| part.parse::<u32>().is_ok()) && !name.contains("head");
+            if shape.first() != Some(&rows) || shape.len() > 2 || is_in_layer || (is_ambiguous && !is_named) {
                 continue;
             }
             if !tensors::is_float(info.dtype) {
@@ -271,11 +309,10 @@ impl WeightFile {
         target.write_all(&header).map_err(Error::io(path))?;
         for (name, info) in &self.header.tensors {
             source.seek(SeekFrom::Start(info.bytes.start as u64)).map_err(Error::io(&self.path))?;
-            let copied = match self.matrices.iter().find(|matrix| matrix.name == *name) {
-                Some(matrix) => matrix.copy(&mut source, &mut target, rows, &*new_rows(matrix)?),
-                None => io::copy(&mut (&source).take(info.bytes.len() as u64), &mut target).map(drop),
-            };
-            copied.map_err(Error::io(path))?;
+            match self.matrices.iter().find(|matrix| matrix.name == *name) {
+                Some(matrix) => matrix.copy(&mut source, &mut target, rows, &*new_rows(matrix)?, path)?,
+                None => _ = io::copy(&mut (&source).take(info.bytes.len() as u64), &mut target).map_err(Error::io(path))?,
+            }
         }
         target.flush().map_err(Error::io(path))?;
         Ok(matrices)

@@ -1,147 +1,199 @@
-//! Evaluates the initial embeddings by cross-lingual retrieval on held-out pairs.
+//! Evaluates an [`Extension`] on the held-out pairs: retrieval for each target language, and changes to source text.
 //!
-//! No model is run for this. A sentence is represented by the sum of its centred token embeddings, each weighted by
-//! its smooth inverse frequency a / (a + p(t)). That takes a moment, and works for a model of any kind.
+//! An embedder is run itself. For any other model, whose hidden states are not meant for retrieval, a sentence is the
+//! sum of its centred token embeddings, each weighted by its smooth inverse frequency a / (a + p(t)).
 
-use kintok_base::error::{Error, Result};
-use kintok_base::text::{is_letter, trimmed};
+use kintok_base::error::{Result, fail};
+use kintok_base::progress::Progress;
 use kintok_vocab::Tokenizer;
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::align::AlignedData;
-use super::counts::AlignmentCounts;
-use super::embeddings::Embeddings;
-use super::init::{EmbeddingInitializer, EmbeddingInits};
+use super::align::{AlignedData, AlignedTokens};
+use super::counts::{AlignmentCounts, WordReader};
+use super::extension::Extension;
 use super::model::Pretrained;
-use super::report::HeldOut;
-use super::train::Training;
+use super::report::{ChangedText, HeldOut, SourceChange, language_name};
+use crate::embedder::{Embedder, Sentences};
+use crate::simd::{dot, normalise};
+use crate::traits::runtime::EmbeddingOverrides;
 
-/// With fewer held-out pairs than this, nothing is reported.
+/// With fewer held-out pairs than this in a language, nothing is reported for it.
 const FEWEST_TESTED: usize = 10;
+/// With fewer than this, a run that learned nothing cannot be told from one that learned little.
+const FEWEST_JUDGED: usize = 30;
 /// The a of the smooth inverse frequency: a token of this relative frequency gets half weight.
 const COMMON: f32 = 1e-3;
+const WORST_SHOWN: usize = 3;
 
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+pub fn percent(part: usize, whole: usize) -> f64 {
+    (1000.0 * part as f64 / whole.max(1) as f64).round() / 10.0
 }
 
-fn percent(part: f64, whole: usize) -> f64 {
-    (1000.0 * part / whole.max(1) as f64).round() / 10.0
+/// The held-out pairs of each target language.
+fn by_language<'a>(aligned: &'a AlignedData<'a>) -> Vec<Vec<&'a AlignedTokens<'a>>> {
+    let mut pairs = Vec::from_iter(aligned.held_out());
+    pairs.sort_by_key(|pair| pair.languages[1]);
+    pairs.chunk_by(|a, b| a.languages[1] == b.languages[1]).map(<[_]>::to_vec).collect()
 }
 
-/// The share of `sentences` whose nearest neighbour among `translations` has the same index.
-fn retrieval_accuracy(sentences: &[Vec<f32>], translations: &[Vec<f32>]) -> f64 {
+/// Refuses a run whose training pairs say nothing about the held-out ones. It is a sign test: two held-out pairs must
+/// match by their words' translations better than they do with their source sentences exchanged.
+pub fn check_learned(aligned: &AlignedData<'_>, counts: &AlignmentCounts, reader: WordReader<'_>, languages: &[String]) -> Result<()> {
+    for pairs in by_language(aligned).into_iter().filter(|pairs| pairs.len() >= FEWEST_JUDGED) {
+        let translations = Vec::from_iter(pairs.iter().map(|pair| {
+            let words = reader.splitter.words(pair.target_text).into_iter().map(|span| reader.folding.form(&pair.target_text[span]));
+            FxHashSet::from_iter(words.filter_map(|word| Some(counts.forms.get(word.as_ref())?.links.strongest()?.0)))
+        }));
+        let matches = |target: usize, source: usize| {
+            translations[target].iter().filter(|&&id| pairs[source].source.iter().any(|token| token.id == id)).count()
+        };
+        let [mut wins, mut losses] = [0, 0];
+        for (first, second) in (0..pairs.len()).map(|index| (index, (index + pairs.len() / 3) % pairs.len())) {
+            let (as_given, exchanged) = (matches(first, first) + matches(second, second), matches(first, second) + matches(second, first));
+            wins += usize::from(as_given > exchanged);
+            losses += usize::from(as_given < exchanged);
+        }
+        if wins <= 2 * losses + 2 {
+            let language = language_name(&languages[pairs[0].languages[1]]);
+            fail!(
+                Invalid,
+                "nothing was learned for {language}: its held-out pairs match no better than random ones. The two sides are probably not translations of each other, or their lines are in another order; look at them with `kintok pairs`"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The number of `sentences` whose nearest neighbour among `translations` has the same index.
+fn retrieved(sentences: &[Vec<f32>], translations: &[Vec<f32>]) -> usize {
     let hits = sentences.par_iter().zip(translations).filter(|(sentence, translation)| {
         let score = dot(sentence, translation);
         score > 0.0 && translations.iter().all(|other| dot(sentence, other) <= score)
     });
-    percent(hits.count() as f64, sentences.len())
+    hits.count()
 }
 
-/// Represents sentences as unit-length weighted sums of their token embeddings.
-struct BagOfEmbeddings<'a> {
-    occurrences: &'a [u32],
-    original: &'a Embeddings,
-    source_embeddings: &'a Embeddings,
-    inits: &'a EmbeddingInits,
+/// The results of one [`Extension`].
+pub struct Evaluation {
+    /// By the index of the target language.
+    pub targets: Vec<(usize, HeldOut)>,
+    /// The mean cosine of a target sentence and its translation. It varies far less by chance than retrieval does.
+    pub mean_cosine: f32,
+    pub source: SourceChange,
 }
 
-impl BagOfEmbeddings<'_> {
-    fn vectors(&self, sentences: &[Vec<u32>]) -> Vec<Vec<f32>> {
-        let total = self.occurrences.iter().map(|&count| count as f32).sum::<f32>().max(1.0);
-        sentences.par_iter().map(|ids| self.vector(ids, total)).collect()
-    }
-
-    fn vector(&self, ids: &[u32], total: f32) -> Vec<f32> {
-        let mut sum = vec![0.0; self.source_embeddings.centre.len()];
-        for &id in ids {
-            let initialised = self
-                .inits
-                .get(&id)
-                .map(|init| init.embedding(self.source_embeddings, || self.original.get(id)));
-            let row = initialised.as_deref().unwrap_or_else(|| self.original.get(id));
-            let weight = COMMON / (COMMON + self.occurrences[id as usize] as f32 / total);
-            for ((sum, value), centre) in sum.iter_mut().zip(row).zip(&self.source_embeddings.centre) {
-                *sum += weight * (value - centre);
-            }
-        }
-        let length = dot(&sum, &sum).sqrt().max(f32::MIN_POSITIVE);
-        sum.into_iter().map(|value| value / length).collect()
-    }
+/// The held-out pairs of one language, with what does not depend on the extension.
+struct TestSet<'a> {
+    language: usize,
+    texts: [Vec<&'a str>; 2],
+    source_ids: Vec<Vec<u32>>,
+    source_vectors: Vec<Vec<f32>>,
+    found_before: usize,
 }
 
-impl HeldOut {
-    pub(super) fn measure(
-        aligned: &AlignedData<'_>,
-        initializer: &EmbeddingInitializer<'_>,
-        counts: &AlignmentCounts,
-        model: &Pretrained,
+pub struct Evaluator<'a> {
+    model: &'a Pretrained,
+    embedder: Option<&'a Embedder<'a>>,
+    progress: &'a Progress,
+    sets: Vec<TestSet<'a>>,
+    /// The centre of the source embeddings, for sentences that are sums of token embeddings.
+    centre: Vec<f32>,
+}
+
+impl<'a> Evaluator<'a> {
+    /// Returns `None` if there are too few held-out pairs.
+    pub fn new(
+        model: &'a Pretrained,
+        original: &Tokenizer,
+        embedder: Option<&'a Embedder<'a>>,
+        aligned: &'a AlignedData<'a>,
+        progress: &'a Progress,
     ) -> Result<Option<Self>> {
-        let pairs = Vec::from_iter(aligned.held_out());
-        if pairs.len() < FEWEST_TESTED {
-            return Ok(None);
+        let centre = model.weights.input_matrix().read(aligned.held_out().flat_map(|pair| &pair.source).map(|token| token.id))?.centre;
+        let mut evaluator = Self { model, embedder, progress, sets: Vec::new(), centre };
+        let none = EmbeddingOverrides::new();
+        for pairs in by_language(aligned).into_iter().filter(|pairs| pairs.len() >= FEWEST_TESTED) {
+            let texts: (Vec<_>, Vec<_>) = pairs.iter().map(|pair| (pair.source_text, pair.target_text)).unzip();
+            let source = evaluator.tokenize(original, &texts.0)?;
+            let source_vectors = evaluator.vectors(&source, &none)?;
+            let before = evaluator.vectors(&evaluator.tokenize(model.tokenizer.tokenizer(), &texts.1)?, &none)?;
+            let (language, found_before) = (pairs[0].languages[1], retrieved(&before, &source_vectors));
+            evaluator.sets.push(TestSet { language, texts: texts.into(), source_ids: source.ids, source_vectors, found_before });
         }
-        let encode = |tokenizer: &Tokenizer, is_old: bool| -> Result<Vec<Vec<u32>>> {
-            pairs
-                .par_iter()
-                .map(|pair| {
-                    tokenizer.encode_ordinary(if is_old { pair.source_text } else { pair.target_text })
-                })
-                .collect()
-        };
-        let [old_before, new_before] =
-            [encode(model.tokenizer.tokenizer(), true)?, encode(model.tokenizer.tokenizer(), false)?];
-        let [old_after, new_after] =
-            [encode(initializer.vocabulary, true)?, encode(initializer.vocabulary, false)?];
-        let used: FxHashSet<u32> = old_after.iter().chain(&new_after).flatten().copied().collect();
-        let inits = &initializer.initialise(counts, |id| used.contains(&id));
-        let all = [&old_before, &new_before, &old_after, &new_after];
-        let original = &model.weights.input_matrix().read(all.into_iter().flatten().flatten().copied())?;
-
-        let untouched = BagOfEmbeddings {
-            occurrences: &counts.occurrences[0],
-            original,
-            source_embeddings: initializer.embeddings,
-            inits: &EmbeddingInits::new(),
-        };
-        let translations = untouched.vectors(&old_before);
-        let old_language = BagOfEmbeddings { inits, ..untouched }.vectors(&old_after);
-        let new_language =
-            BagOfEmbeddings { inits, occurrences: &counts.occurrences[1], ..untouched }.vectors(&new_after);
-
-        let mut letters = [0, 0];
-        for pair in &pairs {
-            for token in &pair.fine().tokens {
-                let count = pair.target_text[trimmed(pair.target_text, &token.span)]
-                    .chars()
-                    .filter(|&letter| is_letter(letter))
-                    .count();
-                letters[usize::from(!counts.tokens[token.id as usize].is_empty())] += count;
-            }
-        }
-        let cosines =
-            translations.iter().zip(&old_language).map(|(before, after)| f64::from(dot(before, after)));
-        Ok(Some(Self {
-            pairs: pairs.len(),
-            found_before: retrieval_accuracy(&untouched.vectors(&new_before), &translations),
-            found_after: retrieval_accuracy(&new_language, &translations),
-            found_by_model: None,
-            linked_text: percent(letters[1] as f64, letters[0] + letters[1]),
-            old_language_kept: percent(cosines.sum(), pairs.len()),
-        }))
+        Ok((!evaluator.sets.is_empty()).then_some(evaluator))
     }
-}
 
-/// Retrieval accuracy on the held-out pairs with the whole staged model, against the original's source embeddings.
-pub fn retrieval_by_model(training: &Training<'_>, aligned: &AlignedData<'_>) -> Result<f64> {
-    let [original, adapted] = training.checkpoints();
-    let ids = |tokens: &[kintok_vocab::Token]| Vec::from_iter(tokens.iter().map(|token| token.id));
-    let (source, target): (Vec<_>, Vec<_>) =
-        aligned.held_out().map(|pair| (ids(&pair.source), ids(&pair.fine().tokens))).unzip();
-    let embed = |model, sentences: &[Vec<u32>]| -> Result<Vec<Vec<f32>>> {
-        let values = training.runtime.embed(model, sentences).map_err(Error::Caller)?;
-        Ok(values.chunks(values.len() / sentences.len()).map(<[f32]>::to_vec).collect())
-    };
-    Ok(retrieval_accuracy(&embed(&adapted, &target)?, &embed(&original, &source)?))
+    fn tokenize(&self, tokenizer: &Tokenizer, texts: &[&str]) -> Result<Sentences> {
+        Sentences::new(tokenizer, &self.model.modules.default_prompt, texts)
+    }
+
+    fn vectors(&self, sentences: &Sentences, overrides: &EmbeddingOverrides) -> Result<Vec<Vec<f32>>> {
+        if let Some(embedder) = self.embedder {
+            return embedder.embed(sentences, overrides, self.progress);
+        }
+        let mut counts: FxHashMap<u32, f32> = FxHashMap::default();
+        sentences.ids.iter().flatten().for_each(|&id| *counts.entry(id).or_default() += 1.0);
+        let total = sentences.ids.iter().map(Vec::len).sum::<usize>() as f32;
+        let saved = self.model.weights.input_matrix().read(counts.keys().copied().filter(|id| !overrides.contains_key(id)))?;
+        let vectors = sentences.ids.par_iter().map(|ids| {
+            let mut sum = vec![0.0; self.centre.len()];
+            for id in ids {
+                let embedding = overrides.get(id).map_or_else(|| saved.get(*id), Vec::as_slice);
+                let weight = COMMON / (COMMON + counts[id] / total);
+                for ((sum, value), centre) in sum.iter_mut().zip(embedding).zip(&self.centre) {
+                    *sum += weight * (value - centre);
+                }
+            }
+            normalise(&mut sum);
+            sum
+        });
+        Ok(vectors.collect())
+    }
+
+    /// Evaluates `extension`, with the `trained` embeddings in place of its initial ones.
+    pub fn evaluate_trained(&self, extension: &Extension, trained: &EmbeddingOverrides) -> Result<Evaluation> {
+        let tokenizer = &extension.tokenizer;
+        let overrides = |sentences: &Sentences| {
+            let mut overrides = extension.overrides(sentences.ids.iter().flatten().copied());
+            overrides.iter_mut().for_each(|(id, embedding)| trained.get(id).into_iter().for_each(|new| embedding.clone_from(new)));
+            overrides
+        };
+        let (mut targets, mut cosines, mut changed, mut texts) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        for set in &self.sets {
+            let target = self.tokenize(tokenizer, &set.texts[1])?;
+            let vectors = self.vectors(&target, &overrides(&target))?;
+            cosines.extend(vectors.iter().zip(&set.source_vectors).map(|(target, source)| dot(target, source)));
+            let (ids, pairs) = (target.ids.concat(), vectors.len());
+            let held_out = HeldOut {
+                pairs,
+                found_before: percent(set.found_before, pairs),
+                found_after: percent(retrieved(&vectors, &set.source_vectors), pairs),
+                found_after_training: None,
+                unknown_tokens: percent(ids.iter().filter(|&&id| Some(id) == tokenizer.unk_id()).count(), ids.len()),
+            };
+            targets.push((set.language, held_out));
+
+            let source = self.tokenize(tokenizer, &set.texts[0])?;
+            let different = Vec::from_iter((0..pairs).filter(|&index| source.ids[index] != set.source_ids[index]));
+            let mut compared = Sentences::from(Vec::from_iter(different.iter().map(|&index| source.ids[index].clone())));
+            // A sum of token embeddings is weighted by the frequencies in all the sentences, so it needs them all.
+            if self.embedder.is_none() && !different.is_empty() {
+                compared.ids.extend((0..pairs).filter(|index| !different.contains(index)).map(|index| source.ids[index].clone()));
+            }
+            for (&index, vector) in different.iter().zip(self.vectors(&compared, &overrides(&compared))?) {
+                let cosine = (f64::from(dot(&vector, &set.source_vectors[index])) * 1000.0).round() / 1000.0;
+                changed.push(ChangedText { text: set.texts[0][index].to_owned(), cosine });
+            }
+            texts += pairs;
+        }
+        changed.sort_by(|a, b| a.cosine.total_cmp(&b.cosine));
+        let lowest_cosine = changed.first().map_or(1.0, |worst| worst.cosine);
+        let source = SourceChange { texts, changed: changed.len(), lowest_cosine, worst: changed.into_iter().take(WORST_SHOWN).collect() };
+        Ok(Evaluation { targets, mean_cosine: cosines.iter().sum::<f32>() / cosines.len() as f32, source })
+    }
+
+    pub fn evaluate(&self, extension: &Extension) -> Result<Evaluation> {
+        self.evaluate_trained(extension, &EmbeddingOverrides::new())
+    }
 }

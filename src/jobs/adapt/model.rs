@@ -13,7 +13,12 @@ use serde_json::Value;
 use super::embeddings::Weights;
 use crate::checkpoint::SentenceModules;
 use crate::tokenizer::GroupedTokenizer;
-use crate::traits::runtime::ModelKind;
+use super::folder::RECORD_FILE;
+use super::report::Adapted;
+use crate::context::Context;
+use crate::embedder::Embedder;
+use crate::traits::Device;
+use crate::traits::runtime::{Checkpoint, ModelKind};
 
 pub const CONFIG_FILE: &str = "config.json";
 /// An embedding matrix may be padded by this many rows. More mean that the tokenizer belongs to another model.
@@ -27,6 +32,8 @@ fn kind_of(class: &str, has_modules: bool) -> ModelKind {
         _ if is(&["ForTokenClassification"]) => ModelKind::Tagger,
         // Many embedders still name the class that they were pretrained as.
         _ if has_modules => ModelKind::Embedder,
+        // ELECTRA's discriminator has no output embeddings.
+        _ if class == "ElectraForPreTraining" => ModelKind::Embedder,
         _ if is(&["ForMaskedLM", "ForPreTraining"]) => ModelKind::Masked,
         _ if is(&["ForCausalLM", "LMHeadModel", "ForConditionalGeneration"]) => ModelKind::Causal,
         _ => ModelKind::Embedder,
@@ -96,53 +103,85 @@ impl Config {
     }
 }
 
+/// Why a model with these `modules` cannot be adapted, if it cannot.
+fn obstacle_in(modules: &SentenceModules, has_config: bool) -> Option<String> {
+    let has = |classes: &[&str]| modules.unsupported.iter().find(|class| classes.contains(&class.as_str()));
+    if let Some(class) = has(&["SpladePooling", "MLMTransformer", "SparseStaticEmbedding"]) {
+        return Some(format!(
+            "is a sparse encoder ({class}), whose output has one dimension for each token, so new tokens would not fit its index; adapt a dense embedder"
+        ));
+    }
+    // Model2Vec's static embeddings are beside a `config.json`, and can be adapted like any others.
+    let elsewhere = has(&["Router", "Asym", "Transformer", "WordEmbeddings", "BoW", "WordWeights", "CLIPModel"]);
+    let class = elsewhere.or(has(&["StaticEmbedding"]).filter(|_| !has_config))?;
+    Some(format!("keeps its tokens in a {class} module, which adapt cannot extend; give a model whose transformer is at the top of its folder"))
+}
+
+/// Reads a model's settings, and refuses one that cannot be adapted. No weights are downloaded for this.
+pub fn inspect(name: &Path, progress: &Progress) -> Result<(Box<dyn Folder>, Config, SentenceModules, ModelKind)> {
+    if name.is_file() {
+        return Err(Error::in_file(name, "is a file; give the model's folder, or its name on the Hub"));
+    }
+    let folder = hub::find(name, progress)?;
+    let modules = SentenceModules::read(folder.as_ref())?;
+    if let Some(obstacle) = obstacle_in(&modules, folder.optional(CONFIG_FILE)?.is_some()) {
+        return Err(Error::in_file(name, obstacle));
+    }
+    let config = Config::read(&folder.require(&[CONFIG_FILE])?)?;
+    let kind = kind_of(config.json["architectures"][0].as_str().unwrap_or_default(), modules.is_declared);
+    let family = config.json["model_type"].as_str().unwrap_or_default();
+    let obstacle = match () {
+        _ if ["quantization_config", "quantization"].iter().any(|key| !config.get(key).is_null()) => {
+            "is quantised; adapt the model that it was made from, and quantise the result"
+        }
+        _ if family.starts_with("clip") => {
+            "is a CLIP model, which pools at the largest token id, and that would be a new token's; adapt a text encoder that was distilled from it"
+        }
+        _ if family.starts_with("siglip") => {
+            "is a SigLIP model, whose processor builds its tokenizer from spiece.model and would ignore new tokens; adapt another text encoder"
+        }
+        _ if kind.is_language_model() && config.json["is_encoder_decoder"] == true => {
+            "writes text with an encoder and a decoder, which adapt cannot fit; `kintok extend` adds tokens to its tokenizer alone"
+        }
+        _ => return Ok((folder, config, modules, kind)),
+    };
+    Err(Error::in_file(name, obstacle))
+}
+
 impl Pretrained {
-    /// `accept` can refuse the model by its kind, before any weights are downloaded.
-    pub fn open(
-        name: &Path,
-        progress: &Progress,
-        accept: impl FnOnce(ModelKind) -> Result<()>,
-    ) -> Result<Self> {
-        if name.is_file() {
-            return Err(Error::in_file(name, "is a file; give the model's folder, or its name on the Hub"));
-        }
-        let folder = hub::find(name, progress)?;
-        let config_path = folder.require(&[CONFIG_FILE])?;
-        let config = Config::read(&config_path)?;
-        let files = folder.list()?;
-
-        if ["quantization_config", "quantization"].iter().any(|key| !config.get(key).is_null()) {
-            return Err(Error::in_file(
-                name,
-                "is quantised; adapt the model that it was made from, and quantise the result",
-            ));
-        }
-        let class = config.json["architectures"][0].as_str().unwrap_or_default();
-        let modules = SentenceModules::read(folder.as_ref())?;
-        let kind = kind_of(class, modules.is_declared);
-        if kind.is_language_model() && config.json["is_encoder_decoder"] == true {
-            let advice = "`kintok extend` adds tokens to its tokenizer alone";
-            return Err(Error::in_file(
-                name,
-                format!("writes text with an encoder and a decoder, which adapt cannot fit; {advice}"),
-            ));
-        }
-        accept(kind)?;
-
+    pub fn open(name: &Path, progress: &Progress) -> Result<Self> {
+        let (folder, config, modules, kind) = inspect(name, progress)?;
+        let (path, files) = (folder.require(&[CONFIG_FILE])?.with_file_name(""), folder.list()?);
         let tokenizer = GroupedTokenizer::open(name, progress)?;
         let rows = config.get("vocab_size").as_u64().map_or(tokenizer.vocab_size(), |size| size as usize);
         check_fit(name, tokenizer.tokenizer(), rows)?;
         let weights = Weights::open(folder.as_ref(), &files, rows, config.has_other_size(rows))?;
-        Ok(Self {
-            path: config_path.with_file_name(""),
-            folder,
-            files,
-            kind,
-            modules,
-            config,
-            tokenizer,
-            weights,
-        })
+        Ok(Self { path, folder, files, kind, modules, config, tokenizer, weights })
+    }
+
+    /// The report of the run that made this model, if `adapt` did.
+    pub fn record(&self) -> Result<Option<Adapted>> {
+        self.folder.optional(RECORD_FILE)?.map(|path| files::read_versioned(&path, 1)).transpose()
+    }
+
+    pub fn checkpoint(&self, device: Option<Device>) -> Checkpoint<'_> {
+        Checkpoint { folder: &self.path, kind: self.kind, modules: &self.modules, device: device.filter(|&device| device != Device::Auto) }
+    }
+
+    /// The most tokens of an input.
+    pub fn max_length(&self) -> usize {
+        self.modules.max_length.unwrap_or(usize::try_from(self.tokenizer.model_max_length()).unwrap_or(usize::MAX))
+    }
+
+    pub fn embedder<'a>(&'a self, context: &'a Context, device: Option<Device>) -> Result<Embedder<'a>> {
+        Embedder::load(self.checkpoint(device), self.tokenizer.tokenizer(), self.max_length(), context.runtime.as_deref())
+    }
+
+    /// A classifier's labels, in the order of its logits.
+    pub fn labels(&self) -> Vec<String> {
+        let name = |id: usize| self.config.json["id2label"][id.to_string()].as_str().map(String::from);
+        let named = Vec::from_iter((0..).map_while(name));
+        if named.is_empty() { vec!["LABEL_0".into(), "LABEL_1".into()] } else { named }
     }
 }
 

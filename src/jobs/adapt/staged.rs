@@ -6,173 +6,93 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use kintok_base::error::{Error, Result, fail};
-use kintok_base::output::{self, StagedFolder};
+use kintok_base::output::StagedFolder;
 use kintok_base::progress::Progress;
-use kintok_base::{files, settings};
+use kintok_base::settings;
 use serde_json::{Map, Value, json};
 
-use super::embeddings::{EmbeddingMatrix, Embeddings, INDEX_FILE, Role};
-use super::init::EmbeddingInits;
+use super::card::{CARD_FILE, model_card};
+use super::embeddings::{EmbeddingMatrix, INDEX_FILE, Role};
+use super::extension::Extension;
+use super::folder::{RECORD_FILE, all_files, check_out, content_hashes, is_carried};
 use super::model::{CONFIG_FILE, Pretrained};
 use super::report::Adapted;
-use crate::tokenizer::GroupedTokenizer;
+use crate::tokenizer::Snapshot;
 
-const RECORD_FILE: &str = "adaptation.json";
 /// If the original matrix was padded for speed, the new one is padded to a multiple of this.
 const PADDING: usize = 64;
-
-/// Exports for other runtimes, which would still have the old embeddings.
-const EXPORT_FOLDERS: [&str; 4] = ["onnx/", "openvino/", "coreml/", "original/"];
-const EXPORT_SUFFIXES: [&str; 7] = [".onnx", ".onnx_data", ".gguf", ".tflite", ".mlmodel", ".engine", ".ot"];
-/// Name prefixes of the weights and the vocabulary in other formats, which would be out of date too.
-const OTHER_FORMATS: [&str; 13] = [
-    "pytorch_model",
-    "tf_model",
-    "flax_model",
-    "openvino_",
-    "consolidated",
-    "model.",
-    "model-",
-    "optimizer.",
-    "vocab.",
-    "merges.txt",
-    "tokenizer.model",
-    "spiece.model",
-    "sentencepiece.",
-];
-
-fn would_go_stale(file: &str) -> bool {
-    let is_code = file.ends_with(".py") || file.ends_with(".md");
-    EXPORT_FOLDERS.iter().any(|folder| file.starts_with(folder))
-        || EXPORT_SUFFIXES.iter().any(|suffix| file.ends_with(suffix))
-        || (!is_code
-            && !file.contains('/')
-            && (file == "spm.model" || OTHER_FORMATS.iter().any(|start| file.starts_with(start))))
-}
-
-/// Checks that `out` is new, or holds only an earlier result of `adapt`.
-pub fn check_out(out: &Path, model: &Path) -> Result<()> {
-    if out.is_file() {
-        return Err(Error::in_file(out, "is a file; give a folder as `out`"));
-    }
-    let nearest = std::path::absolute(out)
-        .map_err(Error::io(out))?
-        .ancestors()
-        .find_map(|path| fs::canonicalize(path).ok());
-    if let Some(nearest) = nearest
-        && let Ok(model) = fs::canonicalize(model)
-        && (nearest.starts_with(&model) || (out.exists() && model.starts_with(&nearest)))
-    {
-        return Err(Error::in_file(
-            out,
-            "is the model's own folder, or lies in it or around it; give another `out`",
-        ));
-    }
-
-    let record: Value = files::read_json(&out.join(RECORD_FILE)).unwrap_or_default();
-    let is_ours = |file: &String| {
-        file == RECORD_FILE || record["files"].as_array().is_some_and(|ours| ours.contains(&json!(file)))
-    };
-    if let Some(other) = all_files(out).into_iter().find(|file| !is_ours(file)) {
-        return Err(Error::in_file(
-            out,
-            format!("holds {other}, which adapt did not write; give a new folder as `out`"),
-        ));
-    }
-    output::check_folder(out)
-}
-
-/// The files at any depth, and whatever is hidden at the top.
-fn all_files(folder: &Path) -> Vec<String> {
-    let top = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.file_name().to_string_lossy().into_owned());
-    let mut names = files::under(folder);
-    names.extend(top.filter(|name| name.starts_with('.')));
-    names.sort();
-    names
-}
 
 /// The adapted checkpoint in a hidden folder, which is renamed to `out` once it is complete.
 pub struct StagedCheckpoint {
     staged: StagedFolder,
     out: PathBuf,
     matrices: Vec<EmbeddingMatrix>,
-    pub left_out: Vec<String>,
 }
 
 impl StagedCheckpoint {
-    pub fn write(
-        model: &Pretrained,
-        tokenizer: &GroupedTokenizer,
-        inits: &EmbeddingInits,
-        source_embeddings: &Embeddings,
-        out: &Path,
-        progress: &Progress,
-    ) -> Result<Self> {
-        let mut staged = Self {
-            staged: StagedFolder::create(out)?,
-            out: out.to_owned(),
-            matrices: Vec::new(),
-            left_out: Vec::new(),
-        };
+    /// Writes the weights and `config.json`.
+    pub fn write(model: &Pretrained, extension: &Extension, out: &Path, progress: &Progress) -> Result<Self> {
+        let mut staged = Self { staged: StagedFolder::create(out)?, out: out.to_owned(), matrices: Vec::new() };
         let old_rows = model.weights.input_matrix().rows;
-        let rows = match tokenizer.vocab_size() {
+        let rows = match extension.tokenizer.vocab_size() {
             tokens if tokens <= old_rows => old_rows,
             tokens if old_rows > model.tokenizer.vocab_size() => tokens.next_multiple_of(PADDING),
             tokens => tokens,
         };
-
-        let mut texts = tokenizer.snapshot();
-        texts.push((CONFIG_FILE.into(), model.config.resized(old_rows, rows).into()));
-        texts.extend(model.weights.resized_index(rows).map(|index| (INDEX_FILE.into(), index.into())));
-        for (name, bytes) in texts {
-            fs::write(staged.path().join(&name), bytes).map_err(Error::io(out.join(name)))?;
+        staged.write_file(CONFIG_FILE, model.config.resized(old_rows, rows))?;
+        if let Some(index) = model.weights.resized_index(rows) {
+            staged.write_file(INDEX_FILE, index)?;
         }
 
         let step = progress.step("writing the model", "files", Some(model.weights.files.len() as u64));
-        for file in model.weights.files.iter().filter(|file| !file.matrices.is_empty()) {
-            let matrices = file.copy_to(&staged.place_for(&file.name)?, rows, |matrix| {
-                let is_input = matrix.name == model.weights.input_matrix().name;
-                let other = (!is_input).then(|| matrix.read(source_embeddings.ids())).transpose()?;
-                let previous = matrix.read(inits.keys().copied().filter(|id| inits[id].kept > 0.0))?;
-                Ok(Box::new(move |id| {
-                    Some(
-                        inits
-                            .get(&id)?
-                            .embedding(other.as_ref().unwrap_or(source_embeddings), || previous.get(id)),
-                    )
-                }))
-            })?;
-            staged.matrices.extend(matrices);
+        for file in &model.weights.files {
+            if file.matrices.is_empty() {
+                staged.copy_file(model, &file.name)?;
+            } else {
+                let matrices = file.copy_to(&staged.place_for(&file.name)?, rows, |matrix| {
+                    let input = model.weights.input_matrix();
+                    if matrix.role(input) == Role::Input && matrix.width == input.width {
+                        return Ok(Box::new(|id| extension.input_embedding(id)));
+                    }
+                    let sources = matrix.read(extension.sources.ids())?;
+                    Ok(Box::new(move |id| Some(extension.inits.get(&id)?.mean(&sources))))
+                })?;
+                staged.matrices.extend(matrices);
+            }
             step.advance(1)?;
         }
-        staged.copy_the_rest(model)?;
         Ok(staged)
     }
 
-    fn copy_the_rest(&mut self, model: &Pretrained) -> Result<()> {
-        let hidden = all_files(&model.path)
-            .into_iter()
-            .filter(|name| name.starts_with('.') && model.path.join(name).is_file());
+    fn write_file(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.place_for(name)?, content).map_err(Error::io(self.out.join(name)))
+    }
+
+    /// Unlike `fs::copy`, this does not make the copy read-only where the original is.
+    fn copy_file(&self, model: &Pretrained, name: &str) -> Result<()> {
+        let source = model.folder.require(&[name])?;
+        let mut source = File::open(&source).map_err(Error::io(&source))?;
+        let copied = File::create(self.place_for(name)?).and_then(|mut copy| io::copy(&mut source, &mut copy));
+        copied.map(drop).map_err(Error::io(self.out.join(name)))
+    }
+
+    /// Adds the tokenizer's `files`, and the other files that the model needs. Returns what is left out.
+    pub fn complete(&self, model: &Pretrained, files: Snapshot) -> Result<Vec<String>> {
+        files.into_iter().try_for_each(|(name, content)| self.write_file(&name, content))?;
+        let mut left_out = Vec::new();
+        let hidden = all_files(&model.path).into_iter().filter(|name| name.starts_with('.'));
         for name in model.files.iter().cloned().chain(hidden) {
-            if name == RECORD_FILE || self.path().join(&name).exists() {
+            if [RECORD_FILE, CARD_FILE].contains(&name.as_str()) || self.path().join(&name).exists() {
                 continue;
             }
-            if would_go_stale(&name) && model.weights.files.iter().all(|file| file.name != name) {
-                self.left_out.push(name);
-                continue;
+            if is_carried(&name, &model.modules.folders) {
+                self.copy_file(model, &name)?;
+            } else {
+                left_out.push(name.split_inclusive('/').next().unwrap_or_default().to_owned());
             }
-            // Unlike `fs::copy`, this does not make the copy read-only where the original is.
-            let source = model.folder.require(&[&name])?;
-            let mut source = File::open(&source).map_err(Error::io(&source))?;
-            let copied =
-                File::create(self.place_for(&name)?).and_then(|mut copy| io::copy(&mut source, &mut copy));
-            copied.map_err(Error::io(self.out.join(name)))?;
         }
-        Ok(())
+        left_out.dedup();
+        Ok(left_out)
     }
 
     fn place_for(&self, name: &str) -> Result<PathBuf> {
@@ -197,15 +117,20 @@ impl StagedCheckpoint {
         self.staged.path()
     }
 
-    /// Adds `adaptation.json`, and renames the folder to `out`.
-    pub fn commit(self, adapted: &Adapted, model: &Path) -> Result<()> {
+    /// Adds the model card and `adaptation.json`, and renames the folder to `out`. `name` is what the user called `model`.
+    pub fn commit(self, adapted: &Adapted, model: &Pretrained, name: &Path) -> Result<()> {
+        let mut public = adapted.clone();
+        public.source_change.iter_mut().for_each(|change| change.worst.clear());
+        let original_card = model.folder.optional(CARD_FILE)?.map(|path| fs::read(&path).map_err(Error::io(path))).transpose()?;
+        self.write_file(CARD_FILE, model_card(&public, &String::from_utf8_lossy(&original_card.unwrap_or_default())))?;
+
         let mut record = Map::from_iter([("format_version".to_owned(), json!(1))]);
-        record.extend(settings::fields(adapted));
+        record.extend(settings::fields(&public));
         record.insert("files".into(), json!(all_files(self.path())));
-        fs::write(self.path().join(RECORD_FILE), format!("{:#}\n", Value::from(record)))
-            .map_err(Error::io(&self.out))?;
+        record.insert("hashes".into(), json!(content_hashes(self.path())?));
+        self.write_file(RECORD_FILE, format!("{:#}\n", Value::from(record)))?;
         // Check again, since the user may have put files there during the run.
-        check_out(&self.out, model)?;
+        check_out(&self.out, name)?;
         self.staged.commit()
     }
 }

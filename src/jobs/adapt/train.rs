@@ -3,34 +3,33 @@
 //! This module prepares a typed task, a [`ModelRuntime`] computes embeddings for it, and those are written into the
 //! staged checkpoint here.
 
-use std::path::Path;
-
 use indexmap::IndexMap;
 use kintok_base::error::{Error, Result, fail};
 use kintok_base::text::trimmed;
 use kintok_vocab::{NewToken, Token, Tokenizer};
+use rayon::prelude::*;
 
 use super::AdaptOptions;
 use super::align::{AlignedData, AlignedTokens};
 use super::embeddings::Role;
-use super::init::EmbeddingInits;
+use super::extension::Extension;
 use super::model::Pretrained;
 use super::ngrams::for_each_ngram;
 use super::staged::StagedCheckpoint;
 use super::vocabulary::{VocabularyCorpus, sample};
 use crate::context::Context;
 use crate::segmenter::Segmenter;
-use crate::traits::Device;
+use crate::traits::Link;
 use crate::traits::runtime::{
-    AlignedExample, Change, Checkpoint, DistillTask, FitHeadTask, ModelKind, ModelRuntime, TrainedToken,
+    AlignedExample, Change, Checkpoint, DistillTask, EmbeddingOverrides, FitHeadTask, ModelKind, ModelRuntime, TrainedToken,
 };
 
 /// A language model's head is fitted on a sample of at most this size. The vocabulary sees all the text.
 const SAMPLE_BYTES: u64 = 32 << 20;
 /// The default of `fit_tokens`.
 const FIT_TOKENS: usize = 16_384;
-/// An existing token is trained only if it kept at most this share of its original embedding.
-const MOST_KEPT: f32 = 0.15;
+/// Only so many pairs for each step are tokenized, which is more than a step can use.
+const MOST_PAIRS_A_STEP: usize = 128;
 /// The lengths, in characters, of the n-grams through which tokens share gradients.
 const SHARED_NGRAM_LENGTHS: std::ops::RangeInclusive<usize> = 4..=6;
 
@@ -66,16 +65,22 @@ fn word_starts(text: &str, tokens: &[Token]) -> Vec<u32> {
     starts
 }
 
-fn example(pair: &AlignedTokens<'_>) -> AlignedExample {
-    let target = pair.fine();
-    AlignedExample {
-        ids: [&pair.source, &target.tokens].map(|tokens| tokens.iter().map(|token| token.id).collect()),
-        word_starts: [
-            word_starts(pair.source_text, &pair.source),
-            word_starts(pair.target_text, &target.tokens),
-        ],
-        links: target.links.clone(),
-    }
+/// A pair under the extended `tokenizer`. A link to a word is shared among the tokens that spell the word.
+fn example(pair: &AlignedTokens<'_>, tokenizer: &Tokenizer) -> Result<AlignedExample> {
+    let (text, fine) = (pair.target_text, pair.fine());
+    let target = tokenizer.units(text)?;
+    let spans = Vec::from_iter(target.iter().map(|token| trimmed(text, &token.span)));
+    let links = fine.links.iter().flat_map(|link| {
+        let word = trimmed(text, &fine.tokens[link.second].span);
+        let tokens = spans.partition_point(|span| span.end <= word.start)..spans.partition_point(|span| span.start < word.end);
+        let confidence = link.confidence / tokens.len() as f32;
+        tokens.map(move |position| Link::new(link.first, position, confidence))
+    });
+    Ok(AlignedExample {
+        ids: [&pair.source, &target].map(|tokens| tokens.iter().map(|token| token.id).collect()),
+        word_starts: [word_starts(pair.source_text, &pair.source), word_starts(text, &target)],
+        links: links.collect(),
+    })
 }
 
 /// The greedy longest-match segmentation of the token `id` into shorter tokens, or none if there is none.
@@ -94,18 +99,18 @@ fn fallback_pieces(tokenizer: &Tokenizer, id: u32) -> Vec<u32> {
     pieces
 }
 
-fn trained_tokens(tokenizer: &Tokenizer, inits: &EmbeddingInits) -> Vec<TrainedToken> {
+/// The target tokens but those of the glossary, whose meaning the user fixed.
+fn trained_tokens(Extension { tokenizer, inits, fixed, .. }: &Extension) -> Vec<TrainedToken> {
     let mut tokens = Vec::new();
     let mut tokens_by_ngram: IndexMap<String, Vec<usize>> = IndexMap::new();
-    for (&id, init) in inits.iter().filter(|(_, init)| init.kept <= MOST_KEPT) {
+    for &id in inits.keys().filter(|id| !fixed.contains(id)) {
         let spelling = tokenizer.unit_text(id).unwrap_or_default().trim().to_lowercase();
         for_each_ngram(&spelling, |span| {
             if SHARED_NGRAM_LENGTHS.contains(&spelling[span.clone()].chars().count()) {
                 tokens_by_ngram.entry(spelling[span].to_owned()).or_default().push(tokens.len());
             }
-            true
         });
-        let pieces = if init.kept == 0.0 { fallback_pieces(tokenizer, id) } else { Vec::new() };
+        let pieces = fallback_pieces(tokenizer, id);
         tokens.push(TrainedToken { id, ngrams: Vec::new(), pieces });
     }
     for (ngram, holders) in (0..).zip(tokens_by_ngram.into_values().filter(|holders| holders.len() > 1)) {
@@ -125,32 +130,25 @@ pub struct Training<'a> {
 impl Training<'_> {
     /// The original model, and the adapted one.
     pub fn checkpoints(&self) -> [Checkpoint<'_>; 2] {
-        let device = self.options.aligner.device.filter(|&device| device != Device::Auto);
-        let folders: [&Path; 2] = [&self.model.path, self.staged.path()];
-        folders.map(|folder| Checkpoint {
-            folder,
-            kind: self.model.kind,
-            modules: &self.model.modules,
-            device,
-        })
+        let original = self.model.checkpoint(self.options.aligner.device);
+        [original, Checkpoint { folder: self.staged.path(), ..original }]
     }
 
-    /// Trains an encoder's target embeddings by distillation from the original model.
-    pub fn distill(
-        &self,
-        tokenizer: &Tokenizer,
-        inits: &EmbeddingInits,
-        aligned: &AlignedData<'_>,
-    ) -> Result<()> {
+    /// Trains an encoder's target embeddings by distillation from the original model, and returns them.
+    pub fn distill(&self, extension: &Extension, aligned: &AlignedData<'_>) -> Result<EmbeddingOverrides> {
         let [teacher, student] = self.checkpoints();
-        let examples =
-            aligned.training().map(example).filter(|example| example.ids.iter().all(|ids| !ids.is_empty()));
-        let tokens = trained_tokens(tokenizer, inits);
+        let pairs = Vec::from_iter(aligned.training());
+        let stride = pairs.len().div_ceil(self.options.steps as usize * MOST_PAIRS_A_STEP);
+        let examples = pairs.par_iter().step_by(stride).map(|pair| example(pair, &extension.tokenizer));
+        let mut examples = examples.collect::<Result<Vec<_>>>()?;
+        examples.retain(|example| example.ids.iter().all(|ids| !ids.is_empty()));
+
+        let tokens = trained_tokens(extension);
         let ids = Vec::from_iter(tokens.iter().map(|token| token.id));
-        let task =
-            DistillTask { teacher, student, tokens, examples: examples.collect(), steps: self.options.steps };
+        let task = DistillTask { teacher, student, tokens, examples, steps: self.options.steps };
         let embeddings = self.runtime.distill(&task).map_err(Error::Caller)?;
-        self.staged.overwrite(self.model, Role::Input, &ids, &embeddings)
+        self.staged.overwrite(self.model, Role::Input, &ids, &embeddings)?;
+        Ok(ids.into_iter().zip(embeddings.chunks(self.model.weights.input_matrix().width).map(<[f32]>::to_vec)).collect())
     }
 
     /// Fits a language model's output embeddings, and returns the effect on held-out text.

@@ -1,5 +1,5 @@
-//! Extends the vocabulary: the target text that new tokens are learned from, and the source text that they must
-//! not change.
+//! The text of a run, and the extension of a vocabulary without a gate. The target and the source then share all
+//! tokens, so a new token is allowed only if it leaves the source's words alone.
 
 use std::ops::Range;
 
@@ -13,13 +13,18 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::data::ParallelData;
 use super::model::Pretrained;
-use super::ngrams::Folding;
-use super::{AdaptOptions, AdaptTexts};
+use super::AdaptTexts;
+use super::counts::{AlignmentCounts, WordReader};
+use super::gating::KEPT;
+use super::glossary::Glossary;
+use super::lexicon::{ENGLISH, SourceLexicon};
 use crate::segmenter::alphabetic_words;
 use crate::traits::runtime::ModelKind;
 
-/// Model-written English in many genres. It supplements the pairs' source side, which is often of one genre.
-const ENGLISH: &str = include_str!("english.txt");
+/// llama.cpp's converter recognises a tokenizer by its ids for a fixed text. These are that text's words.
+const PROBE_WORDS: &str = "🚀 (normal) 😶\u{200d}🌫️ (multiple emojis concatenated) ✅ 🦙🦙 3 កាន់តែពិសេសអាច😁 ?我想在apple工作1314151天～ нещо на Български I've been 'told he's there, 'RE you sure? 'M not sure I'll make it, 'D you like some tea? We'Ve a'lL";
+/// A glossary's entry counts as this many occurrences, so that it becomes a token.
+const GLOSSARY_REPEATS: usize = 20;
 
 /// New tokens per distinct word for an encoder, which gains from a token even for a word that was seen once.
 const TOKENS_A_WORD: f64 = 0.75;
@@ -34,7 +39,8 @@ const QUOTED: u32 = 2;
 
 pub struct VocabularyCorpus<'a> {
     pub target: Corpus,
-    keep: Corpus,
+    /// Source text whose ids must not change: the user's, and what the model's own settings add to an input.
+    kept: Vec<String>,
     pub given: AdaptTexts<'a>,
     pub data: &'a ParallelData,
 }
@@ -69,7 +75,7 @@ fn without_quoted_words(data: &ParallelData) -> Vec<&str> {
     let mut folded = String::new();
     let mut key = |word: &str| {
         folded.clear();
-        Folding::ALL.push(word, &mut folded);
+        kintok_base::text::push_plain(word, unicode_normalization::char::is_combining_mark, &mut folded);
         xxh3_64(folded.as_bytes())
     };
     let mut counts: FxHashMap<u64, [u32; 2]> = FxHashMap::default();
@@ -111,57 +117,69 @@ fn without_unknown_words<'t>(lines: impl Iterator<Item = &'t str>, tokenizer: &T
 }
 
 impl<'a> VocabularyCorpus<'a> {
-    pub fn gather(
-        given: AdaptTexts<'a>,
-        data: &'a ParallelData,
-        model: &Pretrained,
-        options: &AdaptOptions,
-    ) -> Result<Self> {
-        let mut texts = Self { target: Corpus::default(), keep: Corpus::default(), given, data };
+    pub fn gather(given: AdaptTexts<'a>, data: &'a ParallelData, glossary: &Glossary, model: &Pretrained) -> Result<Self> {
+        let mut texts = Self { target: Corpus::default(), kept: Vec::new(), given, data };
         add(&mut texts.target, data.side(1).map(String::as_str))?;
+        let entries = Vec::from_iter(glossary.entries.iter().map(|entry| format!(" {}", entry.target)));
+        add(&mut texts.target, entries.iter().flat_map(|entry| [entry.as_str(); GLOSSARY_REPEATS]))?;
         add_documents(&mut texts.target, given.new)?;
         if texts.target.parts.iter().all(|part| part.bytes[0] == 0) {
-            fail!(Config, "there is nothing to learn from; give `pairs` or `text`");
-        }
-        if options.tokens.replace && given.keep.or(given.old).is_none() && data.is_empty() {
-            fail!(Config, "`replace` must know which tokens the source text needs; give some with `keep`");
+            fail!(Config, "there is nothing new to learn from; give `pairs` or `text`");
         }
 
-        let source_side = without_quoted_words(data);
-        // Without this, GPT-2 would get new tokens for curly quotes, which change a fifth of all English lines.
-        let built_in = if given.keep.is_none() { ENGLISH } else { "" }.lines();
-        let protected = source_side.into_iter().chain(built_in);
-        add(&mut texts.keep, without_unknown_words(protected, model.tokenizer.tokenizer()).into_iter())?;
         if let Some(keep) = given.keep {
-            add_documents(&mut texts.keep, keep)?;
+            texts.kept = keep.sample_texts(u64::MAX)?;
         }
+        texts.kept.extend(model.modules.prompts.values().cloned());
         // A chat model relies on the very tokens that its template writes around the messages.
         if let Some(template) = model.tokenizer.chat_template() {
             let spelled = template.replace("\\n", "\n");
             let roles = ["system\n", "user\n", "assistant\n", "model\n", "\n\n"];
-            add(&mut texts.keep, spelled.split(['\'', '"', '{', '}']).chain(roles))?;
+            texts.kept.extend(spelled.split(['\'', '"', '{', '}']).chain(roles).map(String::from));
         }
         Ok(texts)
     }
 
-    /// Returns the extended tokenizer and its new tokens.
+    /// Adds the words of the monolingual target text, in this `language`, and those of the text to keep.
+    pub fn add_to_counts(&self, counts: &mut AlignmentCounts, language: usize, reader: WordReader<'_>, lexicon: &SourceLexicon) -> Result<()> {
+        for word in self.kept.iter().flat_map(|text| reader.lower_words(text)) {
+            counts.source_words.insert(word.into_owned(), KEPT);
+        }
+        let corpus = self.given.new;
+        for index in (0..corpus.chunk_parts.len()).filter(|&index| !corpus.parts[corpus.chunk_parts[index]].has_pairs()) {
+            let named = corpus.parts[corpus.chunk_parts[index]].languages[0].as_ref();
+            let named = self.data.languages.iter().position(|language| Some(language) == named);
+            for text in corpus.chunk(index)?.texts {
+                counts.add_text(&text, named.unwrap_or(language), reader, |word| lexicon.rank(word).is_some());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the tokenizer extended without a gate, and its new tokens.
     pub fn extend_vocabulary(
         &self,
         model: &Pretrained,
+        lexicon: &SourceLexicon,
         asked: &ExtendOptions,
         progress: &Progress,
     ) -> Result<(Tokenizer, Vec<NewToken>)> {
+        if asked.replace && self.given.keep.or(self.given.old).is_none() && self.data.is_empty() {
+            fail!(Config, "`replace` must know which tokens the source text needs; give some with `keep`");
+        }
         let mut options = asked.clone();
         options.keep_split |= model.config.imposes_split();
         if options.add.is_none() {
             options.add = Some(self.useful_tokens(model.kind, progress)?);
         }
-        let texts = ExtendTexts {
-            new: &self.target,
-            keep: Some(&self.keep),
-            old: self.given.old.map(|old| old as _),
-        };
-        let (tokenizer, added) = model.tokenizer.tokenizer().extend(texts, &options, progress)?;
+
+        let mut keep = Corpus::default();
+        // Without the built-in English, GPT-2 would get tokens for curly quotes, which change a fifth of all lines.
+        let protected = without_quoted_words(self.data).into_iter().chain(ENGLISH.lines());
+        add(&mut keep, without_unknown_words(protected, model.tokenizer.tokenizer()).into_iter())?;
+        add(&mut keep, self.kept.iter().map(String::as_str).chain(options.keep_split.then_some(PROBE_WORDS)))?;
+        let texts = ExtendTexts { new: &self.target, keep: Some(&keep), old: self.given.old.map(|old| old as _) };
+        let (tokenizer, added) = model.tokenizer.tokenizer().extend_with(texts, &options, &lexicon.token_filter(), progress)?;
         if added.len() < asked.add.unwrap_or(1) {
             match asked.add {
                 Some(wanted) => fail!(

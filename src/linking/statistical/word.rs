@@ -7,7 +7,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::traits::Sentence;
 use kintok_base::random::Random;
-use kintok_base::text::{bare, composed, is_accent, is_fragment, is_unspaced, push_plain};
+use kintok_base::text::{bare, composed, is_fragment, is_unspaced, push_plain};
+use kintok_vocab::gate::is_optional_mark;
 
 /// A word has three views: its stem (the first six characters), its prefix and its suffix. A rare inflected form
 /// shares its prefix with related forms in a suffixing language, and its suffix in a prefixing one such as Zulu.
@@ -47,11 +48,6 @@ impl Word {
     }
 }
 
-/// Latin accents, and the vowel signs of Hebrew and Arabic, which writers often leave out.
-fn is_optional_mark(character: char) -> bool {
-    is_accent(character)
-        || matches!(character, '\u{591}'..='\u{5BD}' | '\u{5C1}'..='\u{5C7}' | '\u{64B}'..='\u{652}')
-}
 
 fn letter_pairs(plain: &str) -> [u64; 2] {
     let (mut bits, mut previous) = ([0; 2], ' ');

@@ -74,6 +74,11 @@ impl Vocabulary {
 
     /// A copy of the tokenizer `like` with this vocabulary.
     pub fn write(&self, like: &Tokenizer, kind: ModelType) -> Result<Tokenizer> {
+        Tokenizer::from_json(format!("{:#}", self.file_like(like, kind)))
+    }
+
+    /// The content of the `tokenizer.json` of `like`, with this vocabulary.
+    pub fn file_like(&self, like: &Tokenizer, kind: ModelType) -> Value {
         let mut json: Value = serde_json::from_str(like.to_json()).expect("it was parsed when it was loaded");
         json["model"]["vocab"] = match kind {
             ModelType::Unigram => self.tokens.iter().zip(&self.scores).map(|piece| json!(piece)).collect(),
@@ -88,7 +93,7 @@ impl Vocabulary {
             *merges =
                 sides.map(|sides| if in_pairs { json!(sides) } else { sides.join(" ").into() }).collect();
         }
-        Tokenizer::from_json(format!("{json:#}"))
+        json
     }
 }
 

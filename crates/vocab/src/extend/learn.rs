@@ -39,6 +39,8 @@ pub struct Extender<'a> {
     pub kind: ModelType,
     pub words: &'a CountedWords,
     pub count: usize,
+    /// Whether two tokens, as they are stored, may form a new one.
+    pub may_join: &'a (dyn Fn(&str, &str) -> bool + Sync),
     pub progress: &'a Progress,
 }
 
@@ -92,12 +94,7 @@ impl Extender<'_> {
         }
         let added = (old_size as u32..).zip(pieces);
         let added = added
-            .map(|(id, pieces)| NewToken {
-                id,
-                token: trainer.tokens[id as usize].clone(),
-                pieces,
-                taught: Vec::new(),
-            })
+            .map(|(id, pieces)| NewToken::new(id, trainer.tokens[id as usize].clone(), pieces))
             .collect();
         vocabulary.merges.extend(trainer.merges);
         vocabulary.tokens = trainer.tokens;
@@ -130,6 +127,6 @@ impl Extender<'_> {
             return None;
         }
         let joined = self.kind.join(left, right, self.base.0.model.end_of_word())?;
-        self.base.token_to_id(&joined).is_none().then_some(joined)
+        (self.base.token_to_id(&joined).is_none() && (self.may_join)(left, right)).then_some(joined)
     }
 }

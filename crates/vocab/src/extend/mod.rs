@@ -3,6 +3,7 @@
 //! For every kind of model, new tokens are learned as BPE merges over the old tokenizer's output for the new
 //! text. `kind.rs` knows how each kind of model stores a token.
 
+mod gated;
 mod kind;
 mod learn;
 mod mend;
@@ -19,6 +20,8 @@ use crate::training::{CountedWords, WordCounts};
 use kind::{ModelType, WordModel};
 use learn::{Barred, Extender};
 
+pub use gated::{TargetPiece, TargetVocabulary};
+
 /// A token that was added to a vocabulary.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -32,6 +35,16 @@ pub struct NewToken {
     /// After `adapt`: the source tokens that contribute most to its embedding, each with its weight.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taught: Vec<(u32, f32)>,
+    /// After `adapt`: from 0 to 1, how well the data determine its meaning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<f32>,
+}
+
+impl NewToken {
+    /// A token without an initialised embedding.
+    pub fn new(id: u32, token: String, pieces: Vec<u32>) -> Self {
+        Self { id, token, pieces, taught: Vec::new(), confidence: None }
+    }
 }
 
 /// How to add tokens.
@@ -62,12 +75,26 @@ pub struct ExtendTexts<'a> {
     pub old: Option<&'a dyn Texts>,
 }
 
+/// Decides from its text whether a token may be added. A token that starts a word has its space.
+pub type TokenFilter<'a> = &'a (dyn Fn(&[u8]) -> bool + Sync);
+
 impl Tokenizer {
     /// Learns up to `options.add` more tokens. All old ids keep their meaning, unless `options.replace` is set.
     pub fn extend(
         &self,
         texts: ExtendTexts<'_>,
         options: &ExtendOptions,
+        progress: &Progress,
+    ) -> Result<(Self, Vec<NewToken>)> {
+        self.extend_with(texts, options, &|_| true, progress)
+    }
+
+    /// Like [`extend`](Self::extend), but joins two tokens only if the result `is_allowed`.
+    pub fn extend_with(
+        &self,
+        texts: ExtendTexts<'_>,
+        options: &ExtendOptions,
+        is_allowed: TokenFilter<'_>,
         progress: &Progress,
     ) -> Result<(Self, Vec<NewToken>)> {
         let Some(count @ 1..) = options.add else { fail!(Config, "`add` must be at least 1") };
@@ -84,7 +111,8 @@ impl Tokenizer {
         let kept =
             texts.keep.map(|keep| base.distinct_words(keep, progress)).transpose()?.unwrap_or_default();
 
-        let learner = Extender { base, kind, words: &words, count, progress };
+        let may_join = |left: &str, right: &str| is_allowed(&[left, right].map(|token| base.0.model.spell(token)).concat());
+        let learner = Extender { base, kind, words: &words, count, may_join: &may_join, progress };
         let (mut extended, mut tokens) = learner.learn_keeping(&kept)?;
 
         if options.replace {

@@ -18,6 +18,7 @@ use kintok_base::files;
 use serde_json::{Map, Value, json};
 
 use crate::file::{self, AddedToken, File, Tokens};
+use crate::gate::Markers;
 use crate::merging::Merges;
 use crate::notation::fallback_byte;
 use standard::Foreign;
@@ -41,6 +42,8 @@ pub(crate) struct Inner {
     pub model: Box<dyn TokenizerModel>,
     /// The Unicode normal form that is applied before the model.
     pub normal_form: Option<NormalForm>,
+    /// The markers of its gate, if it has one.
+    pub markers: Option<Markers>,
     pub tokens: Tokens,
     pub added: Vec<AddedToken>,
     pub added_matcher: AhoCorasick,
@@ -79,6 +82,7 @@ impl Tokenizer {
 
         let mut file = parsed?;
         let tokens = file.tokens()?;
+        let markers = Markers::of(&file);
         let normal_form = NormalForm::take_from(&mut file);
         let saved = Saved { json: &json, file: &file, tokens: &tokens };
         let (model, normal_form): (Box<dyn TokenizerModel>, _) = match own_model(&saved)? {
@@ -103,6 +107,7 @@ impl Tokenizer {
             json,
             model,
             normal_form,
+            markers,
             tokens,
             added,
             added_matcher,
@@ -124,9 +129,10 @@ impl Tokenizer {
         serde_json::from_str(&self.0.json).expect("it was parsed when it was loaded")
     }
 
-    /// Whether the two have the same pre-tokenizer.
+    /// Whether the two have the same normalizer and pre-tokenizer.
     pub fn splits_like(&self, other: &Self) -> bool {
-        self.file().pre_tokenizer == other.file().pre_tokenizer
+        let (file, other) = (self.file(), other.file());
+        (file.normalizer, file.pre_tokenizer) == (other.normalizer, other.pre_tokenizer)
     }
 
     /// The model, if it is of the type `M`.
@@ -195,19 +201,42 @@ impl Tokenizer {
         self.spellings().get(id as usize).map(Vec::as_slice)
     }
 
-    /// The token that the file's post-processor starts each text with, as Llama's does with `<s>`.
-    pub fn start_id(&self) -> Option<u32> {
+    /// The ids that the file's post-processor puts before and after a single text, such as `[CLS]` and `[SEP]`.
+    pub fn template_ids(&self) -> [Vec<u32>; 2] {
         #[derive(serde::Deserialize)]
         struct File {
             post_processor: Value,
         }
-        let processor = serde_json::from_str::<File>(self.to_json()).ok()?.post_processor;
-        let stages =
-            processor["processors"].as_array().map_or(std::slice::from_ref(&processor), Vec::as_slice);
-        let mut starts = stages.iter().filter_map(|stage| {
-            stage["single"][0]["SpecialToken"]["id"].as_str().or(stage["cls"][0].as_str())
-        });
-        self.token_to_id(starts.next()?)
+        let processor = serde_json::from_str::<File>(self.to_json()).map(|file| file.post_processor).unwrap_or_default();
+        let stages = processor["processors"].as_array().map_or(std::slice::from_ref(&processor), Vec::as_slice);
+        let id = |token: &Value| self.token_to_id(token.as_str()?);
+        let mut sides = [Vec::new(), Vec::new()];
+        for stage in stages {
+            sides[0].extend(id(&stage["cls"][0]));
+            sides[1].extend(id(&stage["sep"][0]));
+            let mut side = 0;
+            for part in stage["single"].as_array().into_iter().flatten() {
+                side |= usize::from(part["Sequence"].is_object());
+                sides[side].extend(id(&part["SpecialToken"]["id"]));
+            }
+        }
+        sides
+    }
+
+    /// The token that the file's post-processor starts each text with, as Llama's does with `<s>`.
+    pub fn start_id(&self) -> Option<u32> {
+        self.template_ids()[0].first().copied()
+    }
+
+    /// The ids from the most to the least frequent, as far as the vocabulary tells: by score for Unigram, and
+    /// otherwise in their own order.
+    pub fn ids_by_frequency(&self) -> Vec<u32> {
+        let mut ids = Vec::from_iter(0..self.vocab_size() as u32);
+        if let Some(scores) = self.scores() {
+            let score = |id: &u32| scores.get(*id as usize).copied().unwrap_or(f64::MIN);
+            ids.sort_by(|a, b| score(b).total_cmp(&score(a)));
+        }
+        ids
     }
 
     /// What a token spells, with U+FFFD for a part of a character.
@@ -216,12 +245,14 @@ impl Tokenizer {
     }
 
     pub(crate) fn spellings(&self) -> &[Vec<u8>] {
-        let Inner { tokens, is_added, model, spellings, .. } = &*self.0;
+        let Inner { tokens, is_added, model, markers, spellings, .. } = &*self.0;
         spellings.get_or_init(|| {
-            let marked = tokens.iter().zip(is_added);
-            marked
-                .map(|(token, &is_added)| if is_added { token.into() } else { model.spell(token) })
-                .collect()
+            let spell = |(token, &is_added): (&str, &bool)| match markers {
+                _ if is_added => token.into(),
+                Some(markers) => markers.removed_from(&model.spell(token)),
+                None => model.spell(token),
+            };
+            tokens.iter().zip(is_added).map(spell).collect()
         })
     }
 

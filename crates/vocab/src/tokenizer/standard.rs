@@ -68,12 +68,14 @@ pub(crate) struct Standard {
     /// The matcher for added tokens that ignores the special ones.
     added_words: OnceLock<AddedVocabulary>,
     bert_words: Option<BertWords>,
+    /// Whether the normalizer has a gate, which reads whole sentences.
+    reads_sentences: bool,
 }
 
 impl Standard {
     pub fn new(json: &str) -> anyhow::Result<Self> {
         let inner = parse_with_crate(json)?;
-        Ok(Self { bert_words: BertWords::of(&inner), inner, added_words: OnceLock::new() })
+        Ok(Self { bert_words: BertWords::of(&inner), inner, added_words: OnceLock::new(), reads_sentences: false })
     }
 
     /// A pipeline with no model, which only pre-tokenizes, for training.
@@ -117,6 +119,9 @@ impl Standard {
 
     /// Whether the text around `at` gives the same words if it is cut there.
     fn is_word_boundary(&self, text: &str, at: usize, recognise: Recognise) -> bool {
+        if self.reads_sentences && !text[..at].ends_with(['.', '!', '?']) {
+            return false;
+        }
         let start = text.floor_char_boundary(at.saturating_sub(CONTEXT_BYTES));
         let end = text.ceil_char_boundary(at + CONTEXT_BYTES);
         match [start..at, at..end, start..end].map(|span| self.words(&text[span], recognise)) {
@@ -248,11 +253,12 @@ pub(crate) struct Foreign {
 impl Foreign {
     pub fn load(Saved { json, file, .. }: &Saved<'_>) -> anyhow::Result<Self> {
         let notation = match file.model.kind() {
-            _ if file.decoder["type"] == "ByteLevel" => Notation::ByteLevel,
+            _ if [&file.decoder, &file.decoder["decoders"][0]].iter().any(|step| step["type"] == "ByteLevel") => Notation::ByteLevel,
             "WordPiece" => Notation::WordPiece,
             _ => Notation::SpaceMark { byte_fallback: file.model.byte_fallback },
         };
-        Ok(Self { standard: Standard::new(json)?, notation })
+        let standard = Standard { reads_sentences: crate::gate::Markers::of(file).is_some(), ..Standard::new(json)? };
+        Ok(Self { standard, notation })
     }
 }
 
@@ -292,7 +298,8 @@ impl TokenizerModel for Foreign {
     }
 
     fn companion_files(&self, tokenizer: &Tokenizer) -> Vec<(String, Vec<u8>)> {
-        Vec::from_iter((self.notation == Notation::WordPiece).then(|| vocab_txt(tokenizer)))
+        // A loader that took `vocab.txt` would run without the gate, and never find a target token.
+        Vec::from_iter((self.notation == Notation::WordPiece && !tokenizer.has_gate()).then(|| vocab_txt(tokenizer)))
     }
 }
 
