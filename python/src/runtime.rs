@@ -2,7 +2,9 @@
 
 use kintok::anyhow;
 use kintok::checkpoint::{Dense, Layer};
-use kintok::traits::runtime::{Change, Checkpoint, DistillTask, EmbeddingOverrides, FitHeadTask, FittedHead, ModelRuntime};
+use kintok::traits::runtime::{
+    Change, Checkpoint, DistillTask, EmbeddingOverrides, FitHeadTask, FittedHead, ModelRuntime,
+};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCFunction};
@@ -77,7 +79,13 @@ impl PyTorch {
     }
 
     /// Calls the function `name`, which runs `model` on `sentences`.
-    fn run(&self, name: &str, model: &Checkpoint<'_>, sentences: &[Vec<u32>], overrides: &EmbeddingOverrides) -> PyResult<Vec<f32>> {
+    fn run(
+        &self,
+        name: &str,
+        model: &Checkpoint<'_>,
+        sentences: &[Vec<u32>],
+        overrides: &EmbeddingOverrides,
+    ) -> PyResult<Vec<f32>> {
         Python::attach(|py| {
             let ids = Vec::from_iter(overrides.keys().copied());
             let embeddings = Numbers::from(Vec::from_iter(overrides.values().flatten().copied()));
@@ -92,7 +100,12 @@ impl ModelRuntime for PyTorch {
         Python::attach(|py| py.import("kintok._adapt")?.call_method0("has_torch")?.extract()).unwrap_or(false)
     }
 
-    fn embed(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>], overrides: &EmbeddingOverrides) -> anyhow::Result<Vec<f32>> {
+    fn embed(
+        &self,
+        model: &Checkpoint<'_>,
+        sentences: &[Vec<u32>],
+        overrides: &EmbeddingOverrides,
+    ) -> anyhow::Result<Vec<f32>> {
         Ok(self.run("embed", model, sentences, overrides)?)
     }
 

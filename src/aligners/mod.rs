@@ -17,13 +17,13 @@ mod options;
 pub mod plugin;
 
 pub use crate::traits::Device;
+#[cfg(feature = "candle")]
+pub(crate) use candle::NativeEncoder;
 pub(crate) use config::VectorSettings;
 pub use config::{AlignerConfig, Precision};
 #[cfg(feature = "neural")]
 pub use encoder::{families::Family, tiny::write_tiny_model};
 pub use mock::MockAligner;
-#[cfg(feature = "candle")]
-pub(crate) use candle::NativeEncoder;
 #[cfg(not(feature = "candle"))]
 pub(crate) use no_native::NativeEncoder;
 #[cfg(feature = "onnx")]

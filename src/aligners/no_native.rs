@@ -25,7 +25,12 @@ impl NativeEncoder {
         match *self {}
     }
 
-    pub fn gradient(&self, _: &[&[u32]], _: &EmbeddingOverrides, _: impl FnOnce(&[f32]) -> Vec<f32>) -> Result<Vec<f32>> {
+    pub fn gradient(
+        &self,
+        _: &[&[u32]],
+        _: &EmbeddingOverrides,
+        _: impl FnOnce(&[f32]) -> Vec<f32>,
+    ) -> Result<Vec<f32>> {
         match *self {}
     }
 }

@@ -171,10 +171,13 @@ impl SentenceModules {
         };
         let Some(path) = folder.optional(MODULES_FILE)? else { return Ok(modules) };
         modules.is_declared = true;
-        modules.max_length = folder.json("sentence_bert_config.json")?["max_seq_length"].as_u64().map(|length| length as usize);
+        modules.max_length = folder.json("sentence_bert_config.json")?["max_seq_length"]
+            .as_u64()
+            .map(|length| length as usize);
         let mut settings = folder.json("config_sentence_transformers.json")?;
         modules.prompts = serde_json::from_value(settings["prompts"].take()).unwrap_or_default();
-        let default_prompt = settings["default_prompt_name"].as_str().and_then(|name| modules.prompts.get(name));
+        let default_prompt =
+            settings["default_prompt_name"].as_str().and_then(|name| modules.prompts.get(name));
         modules.default_prompt = default_prompt.cloned().unwrap_or_default();
 
         for module in files::read_json::<Vec<Module>>(&path)? {

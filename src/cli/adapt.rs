@@ -45,9 +45,15 @@ impl Adapt {
         let context = output.context();
         let progress = &context.progress;
         self.read.apply(if self.pairs.is_empty() { &mut self.text } else { &mut self.pairs })?;
-        for source in [&mut self.text, &mut self.keep, &mut self.old, &mut self.options.dictionary, &mut self.options.glossary]
-            .into_iter()
-            .flatten()
+        for source in [
+            &mut self.text,
+            &mut self.keep,
+            &mut self.old,
+            &mut self.options.dictionary,
+            &mut self.options.glossary,
+        ]
+        .into_iter()
+        .flatten()
         {
             self.read.apply_to_any(source);
         }
@@ -82,7 +88,10 @@ fn summary(adapted: &Adapted) -> Vec<String> {
         lines.push(format!("glossary entry {} is not fully obeyed: {reason}", quoted(entry)));
     }
     if !adapted.left_out.is_empty() {
-        lines.push(format!("left out, since they are stale or not part of the model: {}", adapted.left_out.join(", ")));
+        lines.push(format!(
+            "left out, since they are stale or not part of the model: {}",
+            adapted.left_out.join(", ")
+        ));
     }
     lines
 }

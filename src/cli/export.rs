@@ -1,4 +1,4 @@
-//! The command that writes a tokenizer's parts for other programs.
+//! The command that writes a model, or a tokenizer's parts, for other programs.
 
 use std::path::PathBuf;
 
@@ -8,13 +8,21 @@ use kintok_base::output::check_file;
 use serde_json::json;
 
 use super::output::Output;
+use crate::aligners::config::Precision;
+use crate::jobs;
 use crate::tokenizer::GroupedTokenizer;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").required(true))]
 pub struct Export {
-    /// A tokenizer: a folder or a Hub name
+    /// A model or a tokenizer: a folder or a Hub name
     dir: PathBuf,
+    /// Write an embedder's encoder as ONNX, for fastembed and ONNX Runtime
+    #[arg(long, value_name = "FILE", group = "what")]
+    onnx: Option<PathBuf>,
+    /// The number format of the ONNX file's weights [default: f32]
+    #[arg(long, conflicts_with_all = ["sharing", "tiktoken"])]
+    precision: Option<Precision>,
     /// Write the weights by which translations share embeddings, as safetensors
     #[arg(long, value_name = "FILE", group = "what")]
     sharing: Option<PathBuf>,
@@ -25,6 +33,21 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, output: &mut Output) -> Result<()> {
+        if let Some(path) = &self.onnx {
+            let exported = jobs::export::run(
+                &self.dir,
+                path,
+                self.precision.unwrap_or(Precision::F32),
+                &output.progress,
+            )?;
+            let line = format!(
+                "wrote {}; pool its output by {}, which gives {} dimensions",
+                path.display(),
+                exported.pooling.join(" and "),
+                exported.dimensions
+            );
+            return output.report(&exported, [line]);
+        }
         let tokenizer = GroupedTokenizer::open(&self.dir, &output.progress)?;
         let inputs = Vec::from_iter(
             GroupedTokenizer::file_names().map(|name| self.dir.join(name)).chain([self.dir.clone()]),

@@ -60,7 +60,8 @@ static LONG_FLAGS: OnceLock<BTreeSet<String>> = OnceLock::new();
 /// Records the program's flags for [`respelled`].
 pub fn learn(program: &Command) {
     LONG_FLAGS.get_or_init(|| {
-        let flags = program.get_subcommands().flat_map(Command::get_arguments);
+        let flags = program.get_subcommands().flat_map(|command| command.get_subcommands().chain([command]));
+        let flags = flags.flat_map(Command::get_arguments);
         flags.filter_map(|flag| flag.get_long()).map(String::from).collect()
     });
 }

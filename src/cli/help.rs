@@ -14,8 +14,18 @@ struct ShortHelp {
 const SHORT_HELP: &[ShortHelp] = &[
     ShortHelp {
         command: "adapt",
-        flags: "pairs out text dictionary add steps model keep keep_split languages",
+        flags: "pairs documents out text dictionary glossary steps model keep_split languages",
         example: "kintok adapt sentence-transformers/all-MiniLM-L6-v2 --pairs corpus:en,zu --out minilm-zu",
+    },
+    ShortHelp {
+        command: "suggest",
+        flags: "text words sentences from language out",
+        example: "kintok suggest minilm-zu --text faq.txt --words 300 --out sheet.csv",
+    },
+    ShortHelp {
+        command: "eval model",
+        flags: "pairs queries answers base worst limit",
+        example: "kintok eval model minilm-zu --queries test.en.csv test.zu.csv --answers faq.txt",
     },
     ShortHelp {
         command: "train",
@@ -55,7 +65,11 @@ const SHORT_HELP: &[ShortHelp] = &[
         flags: "text add out keep old replace keep_split",
         example: "kintok extend FacebookAI/xlm-roberta-base --text news.yo --add 2000 --out wider",
     },
-    ShortHelp { command: "export", flags: "", example: "kintok export tok --tiktoken tok.tiktoken" },
+    ShortHelp {
+        command: "export",
+        flags: "",
+        example: "kintok export minilm-zu --onnx model.onnx --precision int8",
+    },
     ShortHelp {
         command: "pack",
         flags: "out layout weights balance shuffle validation switch lexicon seed",

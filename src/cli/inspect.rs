@@ -1,4 +1,4 @@
-//! The commands that look at groups.
+//! The commands that look at groups, and at what an adapted model was taught.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,16 +6,19 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use kintok_base::files;
 use kintok_base::text::{is_letter, quoted};
 use kintok_corpus::{Corpus, Source};
 use kintok_vocab::{NewToken, Tokenizer};
 use serde_json::json;
 
 use super::flags::usage;
+use super::gloss::{adaptation_page, gloss_lines};
 use super::output::{Html, Output, table, tokenizer_files};
 use super::reading::SourceFlags;
 use super::report::{Group, Page, Summary, groups_page, shared_groups};
 use crate::eval::{self, Reach};
+use crate::jobs::gloss::Glosser;
 use crate::tokenizer::GroupedTokenizer;
 use crate::traits::Tokenize;
 
@@ -105,9 +108,12 @@ fn initialisation(tokenizer: &Tokenizer, token: &NewToken) -> String {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A saved tokenizer
+    /// A saved tokenizer, or an adapted model
     dir: PathBuf,
-    /// Show these tokens' groups and the evidence; a word in a sentence starts with a space, as in " king"
+    /// Gloss a sentence token by token, with how well the adapted model knows each
+    #[arg(long, value_name = "SENTENCE", conflicts_with_all = ["word", "html", "limit"], allow_hyphen_values = true)]
+    text: Option<String>,
+    /// Show these words' groups and meanings, with the evidence; a word in a sentence starts with a space, as in " king"
     #[arg(long, num_args = 1.., conflicts_with = "html")]
     word: Vec<String>,
     /// How many groups to list
@@ -121,7 +127,19 @@ impl Inspect {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let tokenizer = GroupedTokenizer::from_pretrained(&self.dir)?;
 
-        self.html.check(&[tokenizer_files(&self.dir), vec![self.dir.join("link-counts.json")]].concat())?;
+        let others = files::under(&self.dir)
+            .into_iter()
+            .filter(|name| !name.ends_with(".html"))
+            .map(|name| self.dir.join(name));
+        self.html.check(&[tokenizer_files(&self.dir), others.collect()].concat())?;
+        let glosser = Glosser::open(&self.dir, &output.progress)?;
+        if let Some(text) = &self.text {
+            let tokens = glosser.text(text)?;
+            return output.report(&tokens, gloss_lines(&tokens));
+        }
+        if let Some(path) = self.html.html.as_ref().filter(|_| glosser.report.is_some()) {
+            return output.page(path, Page::Adaptation, &adaptation_page(&glosser));
+        }
         let wants_evidence = !self.word.is_empty() || self.html.html.is_some() || output.json;
         let assessment = if wants_evidence { tokenizer.assess()? } else { None };
         if let Some(path) = &self.html.html {
@@ -159,12 +177,25 @@ impl Inspect {
         for word in &self.word {
             // If the word is not a token as typed, try it with a leading space.
             let plain = tokenizer.tokenizer();
-            let id = plain.find(word).or_else(|error| plain.forms(word).first().copied().ok_or(error))?;
+            let id = match glosser.token_of(word).map_or_else(|| plain.find(word), Ok) {
+                Ok(id) => id,
+                Err(_) if !plain.forms(word).is_empty() => plain.forms(word)[0],
+                Err(error) if glosser.report.is_none() => return Err(error.into()),
+                Err(_) => {
+                    let tokens = glosser.text(word)?;
+                    lines.push(format!("{} has no token of its own. Alone, it is read as:", quoted(word)));
+                    lines.extend(gloss_lines(&tokens));
+                    groups.insert(word, json!({"tokens": tokens}));
+                    continue;
+                }
+            };
             let group = Group::of(id, &tokenizer, assessment.as_ref());
             lines.extend(evidence_lines(word, &group));
             let mut data = json!(group);
             if let Some(token) = added.iter().find(|token| token.id == id) {
                 lines.push(format!("  {}", initialisation(plain, token)));
+                lines.extend(token.confidence.map(|confidence| format!("  confidence: {confidence:.2}")));
+                data["confidence"] = json!(token.confidence);
                 data["taught"] = token
                     .taught
                     .iter()

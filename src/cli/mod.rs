@@ -5,10 +5,12 @@ mod adapt;
 mod align;
 mod backends;
 mod encode;
+mod evaluate;
 mod explain;
 mod export;
 mod extend;
 mod flags;
+mod gloss;
 mod help;
 mod inspect;
 mod lines;
@@ -18,6 +20,7 @@ mod pairs;
 mod reading;
 mod report;
 mod stats;
+mod suggest;
 mod train;
 
 use std::ffi::OsString;
@@ -57,9 +60,11 @@ struct Cli {
 enum Command {
     /// Adapt a pretrained model to a new language, from sentence pairs
     Adapt(Box<adapt::Adapt>),
+    /// Say which words or sentences to translate next, for an adapted model
+    Suggest(Box<suggest::Suggest>),
     /// Train a tokenizer, and group the tokens that translate each other
     Train(Box<train::Train>),
-    /// Show a tokenizer's groups, and the evidence for them
+    /// Show a tokenizer's groups, or what an adapted model was taught
     Inspect(inspect::Inspect),
     /// Turn text into tokens
     Encode(Box<encode::Encode>),
@@ -77,7 +82,7 @@ enum Command {
     Regroup(Box<train::Regroup>),
     /// Add tokens for a new language or domain to a tokenizer
     Extend(Box<extend::Extend>),
-    /// Write the embedding-sharing weights, or a rank file for tiktoken
+    /// Write a model as ONNX, the embedding-sharing weights, or a rank file for tiktoken
     Export(export::Export),
     /// Tokenize documents into memory-mappable arrays for a training run
     Pack(Box<pack::Pack>),
@@ -85,7 +90,7 @@ enum Command {
     Stats(Box<stats::Stats>),
     /// Show, step by step, how an algorithm learns from a short text
     Explain(Box<explain::Explain>),
-    /// Score groups or word links against a reference
+    /// Score a model, groups or word links on test data
     #[command(subcommand)]
     Eval(Eval),
     /// List the backends and plugins with their devices, or check them
@@ -99,6 +104,8 @@ enum Command {
 
 #[derive(Subcommand)]
 enum Eval {
+    /// Top-1 accuracy of an embedder or a classifier, for each language
+    Model(Box<evaluate::EvalModel>),
     /// Precision, recall and F1 of the groups against a dictionary, or their reach on new pairs
     Groups(Box<inspect::EvalGroups>),
     /// AER, precision and recall of word links against gold ones
@@ -119,6 +126,8 @@ impl Command {
             Self::Regroup(command) => command.run(output),
             Self::Extend(command) => command.run(output),
             Self::Adapt(command) => command.run(output),
+            Self::Suggest(command) => command.run(output),
+            Self::Eval(Eval::Model(command)) => command.run(output),
             Self::Export(command) => command.run(output),
             Self::Pack(command) => command.run(output),
             Self::Stats(command) => command.run(output),
@@ -148,9 +157,11 @@ pub fn clean_up_on_signals() {
     #[cfg(windows)]
     let _ = ctrlc::set_handler(|| kintok_base::output::remove_unfinished_then(|| std::process::exit(130)));
     #[cfg(unix)]
-    if let Ok(mut signals) =
-        signal_hook::iterator::Signals::new([signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM, signal_hook::consts::SIGHUP])
-    {
+    if let Ok(mut signals) = signal_hook::iterator::Signals::new([
+        signal_hook::consts::SIGINT,
+        signal_hook::consts::SIGTERM,
+        signal_hook::consts::SIGHUP,
+    ]) {
         std::thread::spawn(move || {
             for signal in signals.forever() {
                 kintok_base::output::remove_unfinished_then(|| {

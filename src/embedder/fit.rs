@@ -70,14 +70,21 @@ fn loss_gradient(examples: &[Example], states: &[f32], width: usize, enough: f32
 }
 
 /// Moves `embeddings` by one step of Adam for each of `batches`.
-fn descend(encoder: &NativeEncoder, embeddings: &mut EmbeddingOverrides, batches: &[&[Example]], enough: f32) -> Result<()> {
+fn descend(
+    encoder: &NativeEncoder,
+    embeddings: &mut EmbeddingOverrides,
+    batches: &[&[Example]],
+    enough: f32,
+) -> Result<()> {
     const DECAYS: [f32; 2] = [0.9, 0.999];
     let width = encoder.width();
     let mut moments = vec![vec![[0.0_f32; 2]; width]; embeddings.len()];
-    let scales = Vec::from_iter(embeddings.values().map(|values| (dot(values, values) / width as f32).sqrt()));
+    let scales =
+        Vec::from_iter(embeddings.values().map(|values| (dot(values, values) / width as f32).sqrt()));
     for (step, batch) in batches.iter().enumerate() {
         let sequences = Vec::from_iter(batch.iter().map(|example| example.ids.as_slice()));
-        let by_token = encoder.gradient(&sequences, embeddings, |states| loss_gradient(batch, states, width, enough));
+        let by_token =
+            encoder.gradient(&sequences, embeddings, |states| loss_gradient(batch, states, width, enough));
         let (by_token, ids) = (by_token.map_err(Error::Caller)?, sequences.concat());
         if by_token.iter().all(|&slope| slope == 0.0) {
             break;
@@ -85,7 +92,9 @@ fn descend(encoder: &NativeEncoder, embeddings: &mut EmbeddingOverrides, batches
         let rate = RATE * (1.0 - step as f32 / batches.len() as f32);
         let corrections = DECAYS.map(|decay| 1.0 - decay.powi(step as i32 + 1));
         for (((id, embedding), moments), scale) in embeddings.iter_mut().zip(&mut moments).zip(&scales) {
-            let rows = Vec::from_iter(by_token.chunks(width).zip(&ids).filter(|(_, other)| *other == id).map(|(row, _)| row));
+            let rows = Vec::from_iter(
+                by_token.chunks(width).zip(&ids).filter(|(_, other)| *other == id).map(|(row, _)| row),
+            );
             if rows.iter().copied().flatten().all(|&slope| slope == 0.0) {
                 continue;
             }
@@ -93,7 +102,8 @@ fn descend(encoder: &NativeEncoder, embeddings: &mut EmbeddingOverrides, batches
                 let slope: f32 = rows.iter().map(|row| row[at]).sum();
                 *mean += (1.0 - DECAYS[0]) * (slope - *mean);
                 *square += (1.0 - DECAYS[1]) * (slope * slope - *square);
-                *value -= rate * scale * (*mean / corrections[0]) / ((*square / corrections[1]).sqrt() + 1e-12);
+                *value -=
+                    rate * scale * (*mean / corrections[0]) / ((*square / corrections[1]).sqrt() + 1e-12);
             }
         }
     }
@@ -103,15 +113,21 @@ fn descend(encoder: &NativeEncoder, embeddings: &mut EmbeddingOverrides, batches
 impl Embedder<'_> {
     /// Examples in which each changed sentence should give the output of its original. `places` has, for each token
     /// of the original, its position in the changed one, and may be empty.
-    fn examples(&self, encoder: &NativeEncoder, changes: &[(&[u32], Vec<u32>, Vec<usize>)]) -> Result<Vec<Example>> {
+    fn examples(
+        &self,
+        encoder: &NativeEncoder,
+        changes: &[(&[u32], Vec<u32>, Vec<usize>)],
+    ) -> Result<Vec<Example>> {
         let originals = Vec::from_iter(changes.iter().map(|(original, ..)| self.sequence(original)));
         let sequences = Vec::from_iter(originals.iter().map(Vec::as_slice));
         let states = encoder.hidden_states(&sequences, &EmbeddingOverrides::new()).map_err(Error::Caller)?;
         let (width, start, mut rest) = (encoder.width(), self.template[0].len(), states.as_slice());
-        let reads_first = self.model.kind == ModelKind::Classifier || self.model.modules.pooling == [Pooling::Cls];
+        let reads_first =
+            self.model.kind == ModelKind::Classifier || self.model.modules.pooling == [Pooling::Cls];
 
         let examples = changes.iter().zip(&originals).map(|((_, changed, places), original)| {
-            let (ids, states) = (self.sequence(changed), rest.split_off(..original.len() * width).unwrap_or_default());
+            let (ids, states) =
+                (self.sequence(changed), rest.split_off(..original.len() * width).unwrap_or_default());
             let ranges = if self.model.kind == ModelKind::Tagger && !places.is_empty() {
                 let places = places.iter().enumerate().filter(|&(_, place)| start + place < ids.len());
                 places.map(|(old, new)| [old, *new].map(|at| start + at..start + at + 1)).collect()
@@ -140,7 +156,10 @@ impl Embedder<'_> {
             let original = &sentence[..sentence.len().min(NEUTRAL_LENGTH).min(self.longest / 2)];
             let (mut changed, mut places) = (Vec::new(), Vec::new());
             for &id in original {
-                changed.resize(changed.len() + INSERTIONS[random.bits() as usize % INSERTIONS.len()], NEUTRAL_ID);
+                changed.resize(
+                    changed.len() + INSERTIONS[random.bits() as usize % INSERTIONS.len()],
+                    NEUTRAL_ID,
+                );
                 places.push(changed.len());
                 changed.push(id);
             }
@@ -153,13 +172,20 @@ impl Embedder<'_> {
     }
 
     /// Moves the embedding of each token in `translations` until the token alone means what its translation does.
-    pub fn match_translations(&self, embeddings: &mut EmbeddingOverrides, translations: &[(u32, &[u32])]) -> Result<()> {
+    pub fn match_translations(
+        &self,
+        embeddings: &mut EmbeddingOverrides,
+        translations: &[(u32, &[u32])],
+    ) -> Result<()> {
         let Engine::Native(encoder) = &self.engine else { return Ok(()) };
         let fitted = translations.par_chunks(MATCHING_BATCH).map(|batch| {
-            let changes = Vec::from_iter(batch.iter().map(|&(id, translation)| (translation, vec![id], Vec::new())));
+            let changes =
+                Vec::from_iter(batch.iter().map(|&(id, translation)| (translation, vec![id], Vec::new())));
             let examples = self.examples(encoder, &changes)?;
-            let mut fitted = EmbeddingOverrides::from_iter(batch.iter().map(|(id, _)| (*id, embeddings[id].clone())));
-            descend(encoder, &mut fitted, &[examples.as_slice(); MATCHING_STEPS], CLOSE_ENOUGH).map(|()| fitted)
+            let mut fitted =
+                EmbeddingOverrides::from_iter(batch.iter().map(|(id, _)| (*id, embeddings[id].clone())));
+            descend(encoder, &mut fitted, &[examples.as_slice(); MATCHING_STEPS], CLOSE_ENOUGH)
+                .map(|()| fitted)
         });
         let fitted = fitted.collect::<Result<Vec<_>>>()?;
         embeddings.extend(fitted.into_iter().flatten());

@@ -50,7 +50,10 @@ impl Sentences {
     /// Tokenizes each text after the `prompt`.
     pub fn new(tokenizer: &Tokenizer, prompt: &str, texts: &[&str]) -> Result<Self> {
         let ids = texts.par_iter().map(|text| tokenizer.encode_special(&format!("{prompt}{text}")));
-        Ok(Self { ids: ids.collect::<Result<_>>()?, prompt_tokens: tokenizer.encode_special(prompt.trim_end())?.len() })
+        Ok(Self {
+            ids: ids.collect::<Result<_>>()?,
+            prompt_tokens: tokenizer.encode_special(prompt.trim_end())?.len(),
+        })
     }
 }
 
@@ -63,7 +66,10 @@ impl<'a> Embedder<'a> {
         runtime: Option<&'a dyn ModelRuntime>,
     ) -> Result<Self> {
         if let Some(class) = model.modules.unsupported.first() {
-            fail!(Unavailable, "kintok cannot run this model's module {class}; run it with sentence-transformers");
+            fail!(
+                Unavailable,
+                "kintok cannot run this model's module {class}; run it with sentence-transformers"
+            );
         }
         let (engine, positions) = match (NativeEncoder::load(model.folder), runtime) {
             (Ok(encoder), _) => {
@@ -74,7 +80,10 @@ impl<'a> Embedder<'a> {
             (Err(cause), _) => {
                 let cause = format!("{cause:#}");
                 let cause = cause.split(';').next().unwrap_or_default();
-                fail!(Unavailable, "this model needs PyTorch ({cause}); run `python -m kintok` with the same flags")
+                fail!(
+                    Unavailable,
+                    "this model needs PyTorch ({cause}); run `python -m kintok` with the same flags"
+                )
             }
         };
         let template = tokenizer.template_ids();
@@ -88,13 +97,19 @@ impl<'a> Embedder<'a> {
     }
 
     /// The unit-length embedding of each sentence. `overrides` stand in for embeddings that the checkpoint lacks.
-    pub fn embed(&self, sentences: &Sentences, overrides: &EmbeddingOverrides, progress: &Progress) -> Result<Vec<Vec<f32>>> {
+    pub fn embed(
+        &self,
+        sentences: &Sentences,
+        overrides: &EmbeddingOverrides,
+        progress: &Progress,
+    ) -> Result<Vec<Vec<f32>>> {
         let ids = &sentences.ids;
         let encoder = match &self.engine {
             _ if ids.is_empty() => return Ok(Vec::new()),
             Engine::Native(encoder) => encoder,
             Engine::Runtime(runtime) => {
-                let truncated = Vec::from_iter(ids.iter().map(|ids| ids[..ids.len().min(self.longest)].to_vec()));
+                let truncated =
+                    Vec::from_iter(ids.iter().map(|ids| ids[..ids.len().min(self.longest)].to_vec()));
                 let values = runtime.embed(&self.model, &truncated, overrides).map_err(Error::Caller)?;
                 return Ok(values.chunks(values.len() / ids.len()).map(<[f32]>::to_vec).collect());
             }
@@ -115,7 +130,11 @@ impl<'a> Embedder<'a> {
         let step = progress.step("running the model", "texts", Some(ids.len() as u64));
         let embedded = batches.into_par_iter().with_max_len(1).map(|batch| {
             let sequences = Vec::from_iter(batch.iter().map(|(_, ids)| ids.as_slice()));
-            let states = if sequences[0].is_empty() { Ok(Vec::new()) } else { encoder.hidden_states(&sequences, overrides) };
+            let states = if sequences[0].is_empty() {
+                Ok(Vec::new())
+            } else {
+                encoder.hidden_states(&sequences, overrides)
+            };
             let (states, width) = (states.map_err(Error::Caller)?, encoder.width());
             let mut rest = states.as_slice();
             let embeddings = Vec::from_iter(batch.iter().map(|(index, ids)| {

@@ -40,7 +40,8 @@ fn apply(Dense { weight, bias, activation }: &Dense, input: &[f32]) -> Vec<f32> 
 
 /// The unit-length embedding of a text with these `states`. Its first `skipped` tokens are not pooled.
 pub fn embedding(modules: &SentenceModules, states: &[f32], width: usize, skipped: usize) -> Vec<f32> {
-    let mut vector = Vec::from_iter(modules.pooling.iter().flat_map(|&mode| pooled(mode, states, width, skipped)));
+    let mut vector =
+        Vec::from_iter(modules.pooling.iter().flat_map(|&mode| pooled(mode, states, width, skipped)));
     for layer in &modules.layers {
         match layer {
             Layer::Dense(dense) => vector = apply(dense, &vector),

@@ -4,10 +4,14 @@
 pub mod adapt;
 pub mod align;
 pub mod count;
+pub mod evaluate;
+pub mod export;
 pub mod extend;
+pub mod gloss;
 pub mod lexicon;
 pub mod pack;
 pub mod project;
 pub mod regroup;
 pub mod stats;
+pub mod suggest;
 pub mod train;

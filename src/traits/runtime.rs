@@ -18,7 +18,12 @@ pub trait ModelRuntime: Send + Sync {
     fn is_available(&self) -> bool;
 
     /// The unit-length sentence embedding of each of `sentences`, concatenated. Special tokens are still to be added.
-    fn embed(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>], overrides: &EmbeddingOverrides) -> anyhow::Result<Vec<f32>>;
+    fn embed(
+        &self,
+        model: &Checkpoint<'_>,
+        sentences: &[Vec<u32>],
+        overrides: &EmbeddingOverrides,
+    ) -> anyhow::Result<Vec<f32>>;
 
     /// A classifier's logits for each of `sentences`, concatenated.
     fn classify(&self, model: &Checkpoint<'_>, sentences: &[Vec<u32>]) -> anyhow::Result<Vec<f32>>;

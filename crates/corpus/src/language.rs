@@ -28,6 +28,12 @@ pub(super) const SIDE_NAMES: [&[&str]; 2] = [
     &["src", "source", "original", "input", "msgid"],
     &["tgt", "trg", "target", "translation", "translated", "output", "ref", "reference", "msgstr"],
 ];
+/// Column names of labelled texts: those of the text, of its label and of its language, each with the best first.
+pub(super) const LABELLED_NAMES: [&[&str]; 3] = [
+    &["query", "question", "text", "sentence", "utterance"],
+    &["label", "intent", "answer", "category", "topic"],
+    &["language", "lang"],
+];
 pub(super) const TEXT_NAMES: [&str; 5] = ["text", "sentence", "sent", "segment", "txt"];
 
 /// The lower-case words of a column's own name: `translation.EN-us` gives `en` and `us`.
@@ -100,6 +106,18 @@ pub(super) fn of_columns(names: &[String]) -> Vec<Option<String>> {
 /// The language among the dotted parts of a file's name: `news.fr.txt`.
 pub(super) fn of_file(path: &str) -> Option<String> {
     path.rsplit(['/', '\\']).next()?.rsplit('.').find(|part| known(part).is_some()).and_then(of_column)
+}
+
+/// The language that a file's name gives, as in `test_zu.tsv`, or else the name of its folder.
+pub fn of_path(path: &str) -> Option<String> {
+    let mut parts = path.rsplit(['/', '\\']);
+    let mut words = parts.next()?.rsplit(['.', '_', '-', ' ']).chain(parts.next());
+    words.find_map(known).map(String::from)
+}
+
+/// Whether `word` is a name or a code of the language `code`.
+pub fn is_name_of(word: &str, code: &str) -> bool {
+    word.eq_ignore_ascii_case(code) || known(word) == Some(code)
 }
 
 /// Updates the language codes of a saved file to the two-letter codes that the readers use. A three-letter code

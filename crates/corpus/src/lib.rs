@@ -1,4 +1,4 @@
-//! Files in, rows of text out. Pairs, documents and word lists are three views of those rows.
+//! Files in, rows of text out. Pairs, documents, word lists and labelled texts are views of those rows.
 //!
 //! Bytes pass through `input` (decompression), `decode` and `lines` (text), one of `formats` (records),
 //! `layout` (which fields are wanted) and `rows` (shards, broken records and the report).
@@ -16,6 +16,7 @@ mod documents;
 mod formats;
 pub mod hub;
 mod input;
+mod labelled;
 pub mod language;
 mod layout;
 pub mod limits;
@@ -32,6 +33,7 @@ mod store;
 pub use decode::Text;
 pub use documents::Documents;
 pub use input::Input;
+pub use labelled::{LabelledText, LabelledTexts};
 pub use lines::Lines;
 pub use pair_list::{Entry, LEXICON_COLUMNS, PairList};
 pub use reader::Reader;
@@ -46,6 +48,7 @@ enum View {
     Pairs,
     Documents,
     Words,
+    Labelled,
 }
 
 impl View {

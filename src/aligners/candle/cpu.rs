@@ -86,27 +86,25 @@ impl ForwardPass<'_> {
     }
 }
 
-    /// Applies the rotary embedding to queries and keys. A `direction` of −1 undoes it.
+/// Applies the rotary embedding to queries and keys. A `direction` of −1 undoes it.
 pub fn rotate(shape: Shape, sequences: &[&[u32]], base: f32, direction: f32, mut both: [&mut Vec<f32>; 2]) {
-        // The rotary embedding is the same for every head, so it is computed for one.
-        let size = shape.width / shape.heads;
-        let speeds = Rotation::new(base, size, 1).speeds.split_off(size / 2);
-        let places = sequences.iter().flat_map(|ids| 0..ids.len());
-        for (piece, place) in places.enumerate() {
-            let turns: Vec<(f32, f32)> =
-                speeds.iter().map(|speed| (direction * place as f32 * speed).sin_cos()).collect();
-            let rows =
-                both.iter_mut().map(|values| &mut values[piece * shape.width..][..shape.width]);
-            for head in rows.flat_map(|row| row.chunks_mut(size)) {
-                for (index, (sin, cos)) in turns.iter().enumerate() {
-                    let (first, second) = (head[index], head[index + size / 2]);
-                    head[index] = first * cos - second * sin;
-                    head[index + size / 2] = second * cos + first * sin;
-                }
+    // The rotary embedding is the same for every head, so it is computed for one.
+    let size = shape.width / shape.heads;
+    let speeds = Rotation::new(base, size, 1).speeds.split_off(size / 2);
+    let places = sequences.iter().flat_map(|ids| 0..ids.len());
+    for (piece, place) in places.enumerate() {
+        let turns: Vec<(f32, f32)> =
+            speeds.iter().map(|speed| (direction * place as f32 * speed).sin_cos()).collect();
+        let rows = both.iter_mut().map(|values| &mut values[piece * shape.width..][..shape.width]);
+        for head in rows.flat_map(|row| row.chunks_mut(size)) {
+            for (index, (sin, cos)) in turns.iter().enumerate() {
+                let (first, second) = (head[index], head[index + size / 2]);
+                head[index] = first * cos - second * sin;
+                head[index + size / 2] = second * cos + first * sin;
             }
         }
     }
-
+}
 
 impl Ops for ForwardPass<'_> {
     type Weight = Tensor;

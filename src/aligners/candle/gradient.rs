@@ -58,7 +58,11 @@ fn mapped(values: &[f32], function: impl Fn(f32) -> f32) -> Vec<f32> {
 
 /// Layer normalisation, if there is a `norm`. With y = (x − mean) / σ and g = weight ∘ gradient, the gradient of x
 /// is (g − mean(g) − y mean(g ∘ y)) / σ.
-pub fn normalised<'a>(input: Vec<f32>, norm: Option<&'a Affine<Tensor>>, shape: Shape) -> (Vec<f32>, Backward<'a>) {
+pub fn normalised<'a>(
+    input: Vec<f32>,
+    norm: Option<&'a Affine<Tensor>>,
+    shape: Shape,
+) -> (Vec<f32>, Backward<'a>) {
     let Some(norm) = norm else { return (input, Box::new(|gradient| gradient)) };
     let mut output = input.clone();
     output.chunks_mut(shape.width).for_each(|row| layer_norm(row, &norm.weight, &norm.bias, shape.epsilon));
@@ -159,7 +163,12 @@ fn attention<'a>(
     (context, Box::new(backward))
 }
 
-fn mixed<'a>(input: &[f32], mix: &'a Mix<Tensor>, sequences: &'a [&'a [u32]], shape: Shape) -> (Vec<f32>, Backward<'a>) {
+fn mixed<'a>(
+    input: &[f32],
+    mix: &'a Mix<Tensor>,
+    sequences: &'a [&'a [u32]],
+    shape: Shape,
+) -> (Vec<f32>, Backward<'a>) {
     match mix {
         Mix::Attention(maps, scope) => attention(input, maps, *scope, sequences, shape),
         Mix::Gelu(map) => {
@@ -200,7 +209,8 @@ pub fn run_block<'a>(
 
     let backward = move |gradient: Vec<f32>| {
         let of_sum = [through_last_norm(gradient)];
-        let mut of_input = through_first_norm(through_mix(linear_backward(&of_sum, std::slice::from_ref(&block.out))));
+        let mut of_input =
+            through_first_norm(through_mix(linear_backward(&of_sum, std::slice::from_ref(&block.out))));
         add_scaled(&mut of_input, 1.0, &of_sum[0]);
         of_input
     };

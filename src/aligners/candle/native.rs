@@ -45,7 +45,8 @@ impl NativeEncoder {
         loss_gradient: impl FnOnce(&[f32]) -> Vec<f32>,
     ) -> Result<Vec<f32>> {
         let CpuNetwork { embeddings, blocks, shape } = &self.0;
-        let (mut hidden, backward) = normalised(embeddings.sums(sequences, overrides)?, Some(&embeddings.norm), *shape);
+        let (mut hidden, backward) =
+            normalised(embeddings.sums(sequences, overrides)?, Some(&embeddings.norm), *shape);
         let mut tape = vec![backward];
         for block in blocks {
             let (output, backward) = run_block(hidden, block, sequences, *shape);
@@ -75,11 +76,14 @@ mod tests {
             let sequences: [&[u32]; 2] = [&[5, 6], &[7, 8, 9999, 5, 6, 7, 8]];
             let (embedding, weights) = (draw(width), draw(9 * width));
 
-            let gradient = encoder.gradient(&sequences, &[(9999, embedding.clone())].into(), |_| weights.clone()).unwrap();
+            let gradient = encoder
+                .gradient(&sequences, &[(9999, embedding.clone())].into(), |_| weights.clone())
+                .unwrap();
             let gradient = &gradient[4 * width..][..width];
             let length = dot(gradient, gradient).sqrt();
             let loss = |step: f32| {
-                let moved = embedding.iter().zip(gradient).map(|(value, slope)| value + step * slope / length);
+                let moved =
+                    embedding.iter().zip(gradient).map(|(value, slope)| value + step * slope / length);
                 dot(&encoder.hidden_states(&sequences, &[(9999, moved.collect())].into()).unwrap(), &weights)
             };
             let slope = (loss(0.01) - loss(-0.01)) / 0.02;

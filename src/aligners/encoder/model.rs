@@ -151,7 +151,8 @@ impl EncoderModel {
         if let Some(name) = parts.token_types {
             let types = weights.all_rows(name, self.shape.width)?;
             let first_type = &types[..self.shape.width.min(types.len())];
-            type_offsets.extend(types.iter().zip(first_type.iter().cycle()).map(|(value, first)| value - first));
+            type_offsets
+                .extend(types.iter().zip(first_type.iter().cycle()).map(|(value, first)| value - first));
             for (offset, value) in offsets.iter_mut().zip(first_type.iter().cycle()) {
                 *offset += value;
             }

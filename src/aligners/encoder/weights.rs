@@ -150,7 +150,9 @@ impl Weights {
 
     /// All the values of a matrix with rows of this `width`.
     pub fn all_rows(&self, name: &str, width: usize) -> Result<Vec<f32>> {
-        Ok(self.tensor(&Part::whole(name.to_owned(), &[self.row_count(name)?, width]), Access::Read)?.to_vec())
+        Ok(self
+            .tensor(&Part::whole(name.to_owned(), &[self.row_count(name)?, width]), Access::Read)?
+            .to_vec())
     }
 
     pub fn read_row(&self, name: &str, row: usize, values: &mut [f32]) -> Result<()> {

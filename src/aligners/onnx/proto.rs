@@ -142,7 +142,8 @@ impl Port {
     /// A tensor with named axes of any size.
     pub fn with_axes(name: &str, element: i32, axes: &[&str]) -> Self {
         let mut port = Self::new(name, element);
-        port.kind.tensor.shape = Some(TensorShape { axes: axes.iter().map(|&name| Axis { name: name.into() }).collect() });
+        port.kind.tensor.shape =
+            Some(TensorShape { axes: axes.iter().map(|&name| Axis { name: name.into() }).collect() });
         port
     }
 }

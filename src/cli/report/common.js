@@ -22,6 +22,35 @@ function direction(text) {
   return 2 * (text.match(RIGHT_TO_LEFT)?.length ?? 0) > letters ? "rtl" : "ltr";
 }
 
+/** The form in which a search compares texts: without case, accents, or spaces at the ends. */
+const searchable = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase().replaceAll("’", "'").trim();
+
+/** Keeps the values of the named `inputs` in the address, and calls `show` whenever they change. */
+function keepInAddress(inputs, show) {
+  const defaults = Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, input.value]));
+  function read() {
+    const saved = new URLSearchParams(location.hash.slice(1));
+    for (const [name, input] of Object.entries(inputs)) {
+      input.value = saved.get(name) ?? defaults[name];
+      if (input.selectedIndex === -1) input.value = defaults[name];
+    }
+    show();
+  }
+  function write() {
+    const changed = Object.entries(inputs).filter(([name, input]) => input.value !== defaults[name]);
+    history.replaceState(null, "", `#${new URLSearchParams(changed.map(([name, input]) => [name, input.value]))}`);
+    show();
+  }
+  for (const input of Object.values(inputs)) {
+    // Otherwise the browser would restore its own memory of the value, and tell no one.
+    input.autocomplete = "off";
+    input.addEventListener("input", write);
+  }
+  addEventListener("hashchange", read);
+  read();
+  return write;
+}
+
 /** A token's spaces are shown, and its marks such as </w> keep their own direction. */
 function token(text, colour = 0, extra = "") {
   const parts = text.split(/(<\/w>|^##| )/).filter(Boolean).map((part) => {

@@ -1,8 +1,8 @@
 const PAGE = 20;
 const SVG = "http://www.w3.org/2000/svg";
 /** Spaces are left out, since a search should find what was cut into several words. */
-const searchable = (text) => text.normalize().toLowerCase().replaceAll("’", "'").replace(/\s/g, "");
-const pairs = data.pairs.map((pair, index) => ({ ...pair, number: index + 1, text: searchable(pair.words.flat().join("")) }));
+const unspaced = (text) => searchable(text).replace(/\s/g, "");
+const pairs = data.pairs.map((pair, index) => ({ ...pair, number: index + 1, text: unspaced(pair.words.flat().join("")) }));
 let found = pairs;
 let first = 0;
 const list = element("div");
@@ -60,7 +60,7 @@ function show(step) {
 }
 
 function filter() {
-  found = pairs.filter((pair) => pair.text.includes(searchable(search.value)));
+  found = pairs.filter((pair) => pair.text.includes(unspaced(search.value)));
   first = 0;
   show(0);
 }

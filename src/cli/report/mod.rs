@@ -10,6 +10,7 @@ pub(crate) use data::{Group, Summary, groups_page, linked_pair, shared_groups, s
 
 #[derive(Clone, Copy)]
 pub(crate) enum Page {
+    Adaptation,
     Groups,
     Stats,
     Links,
@@ -19,6 +20,7 @@ pub(crate) enum Page {
 impl Page {
     pub fn render(self, data: &impl Serialize) -> String {
         let (title, script) = match self {
+            Self::Adaptation => ("What the model was taught", include_str!("adaptation.js")),
             Self::Groups => ("Groups", include_str!("groups.js")),
             Self::Stats => ("Tokenizers compared", include_str!("stats.js")),
             Self::Links => ("Word links", include_str!("links.js")),

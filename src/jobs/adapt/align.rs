@@ -179,7 +179,12 @@ fn link_entry(entry: &mut AlignedTokens<'_>, segmentation: usize) {
 }
 
 /// Gives each word of `target` the id of its token behind the gate, and drops the others with their `links`.
-fn keep_whole_words(target: &mut Sentence<'_>, links: &mut Vec<Link>, ids: &FxHashMap<String, u32>, folding: Folding) {
+fn keep_whole_words(
+    target: &mut Sentence<'_>,
+    links: &mut Vec<Link>,
+    ids: &FxHashMap<String, u32>,
+    folding: Folding,
+) {
     let (mut positions, mut kept) = (Vec::with_capacity(target.tokens.len()), 0);
     target.tokens.retain_mut(|token| {
         let form = folding.form(&target.text[token.span.clone()]);
@@ -239,11 +244,14 @@ impl<'a> AlignedData<'a> {
     }
 
     /// Segments each target side with `tokenize`. Dictionary entries need no aligner, so they are linked here.
-    fn segment(&mut self, segmentation: usize, tokenize: impl Fn(&str) -> Result<Vec<Token>> + Sync) -> Result<()> {
+    fn segment(
+        &mut self,
+        segmentation: usize,
+        tokenize: impl Fn(&str) -> Result<Vec<Token>> + Sync,
+    ) -> Result<()> {
         for data in [&mut self.training, &mut self.held_out, &mut self.entries] {
             data.par_iter_mut().flatten().try_for_each(|pair| {
-                tokenize(pair.target_text)
-                    .map(|tokens| pair.segmentations[segmentation].tokens = tokens)
+                tokenize(pair.target_text).map(|tokens| pair.segmentations[segmentation].tokens = tokens)
             })?;
         }
         self.entries.iter_mut().flatten().for_each(|entry| link_entry(entry, segmentation));
@@ -275,7 +283,11 @@ impl<'a> AlignedData<'a> {
     }
 
     pub fn training(&self) -> impl Iterator<Item = &AlignedTokens<'a>> {
-        let lists = self.entries.iter().zip(&self.data.dictionaries).filter(|(_, list)| list.origin != Origin::Remembered);
+        let lists = self
+            .entries
+            .iter()
+            .zip(&self.data.dictionaries)
+            .filter(|(_, list)| list.origin != Origin::Remembered);
         self.training.iter().chain(lists.map(|(entries, _)| entries)).flatten()
     }
 
@@ -284,7 +296,12 @@ impl<'a> AlignedData<'a> {
     }
 
     /// Adds the pairs' link counts to `tokenizer` and regroups it, as `train` would.
-    pub fn add_counts(&self, corpus: &Corpus, tokenizer: &mut GroupedTokenizer, folding: Folding) -> Result<()> {
+    pub fn add_counts(
+        &self,
+        corpus: &Corpus,
+        tokenizer: &mut GroupedTokenizer,
+        folding: Folding,
+    ) -> Result<()> {
         let mut all = tokenizer.counts()?.unwrap_or_default();
         // The embeddings do not depend on these counts. So if some pairs were counted before, leave the counts as
         // they are.
@@ -303,9 +320,11 @@ impl<'a> AlignedData<'a> {
             runs: counted_before.runs,
         });
         let vocabulary = tokenizer.tokenizer();
-        let word_ids: FxHashMap<String, u32> =
-            (0..vocabulary.vocab_size() as u32).filter_map(|id| Some((vocabulary.target_spelling(id)?, id))).collect();
-        let given = self.training.iter().zip(&self.data.training).filter(|(_, block)| block.origin == Origin::Given);
+        let word_ids: FxHashMap<String, u32> = (0..vocabulary.vocab_size() as u32)
+            .filter_map(|id| Some((vocabulary.target_spelling(id)?, id)))
+            .collect();
+        let given =
+            self.training.iter().zip(&self.data.training).filter(|(_, block)| block.origin == Origin::Given);
         for pairs in given.map(|(pairs, _)| pairs).chain(&self.held_out) {
             let mut batch = batch(pairs, FINE);
             let mut links = Vec::from_iter(pairs.iter().map(|pair| pair.fine().links.clone()));

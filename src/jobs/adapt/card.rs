@@ -60,13 +60,29 @@ pub fn model_card(adapted: &Adapted, original: &str) -> String {
         Some(revision) => format!("[{0}](https://huggingface.co/{0}) at revision `{revision}`", base.name),
         None => code(&base.name),
     };
-    let _ = writeln!(card, "This is {origin}, adapted with kintok. It has more tokens, with embeddings that were learned from");
-    let _ = writeln!(card, "translations. All its other weights are the original's, whose authors have the credit and whose licence applies.\n");
+    let _ = writeln!(
+        card,
+        "This is {origin}, adapted with kintok. It has more tokens, with embeddings that were learned from"
+    );
+    let _ = writeln!(
+        card,
+        "translations. All its other weights are the original's, whose authors have the credit and whose licence applies.\n"
+    );
     for target in targets {
-        let _ = writeln!(card, "- Pairs and dictionary entries for {}: {}", language_name(&target.language), target.pairs);
+        let _ = writeln!(
+            card,
+            "- Pairs and dictionary entries for {}: {}",
+            language_name(&target.language),
+            target.pairs
+        );
     }
-    let _ = writeln!(card, "- Data: {}", Vec::from_iter(adapted.data.iter().map(|name| code(name))).join(", "));
-    let _ = writeln!(card, "- Settings: {}\n\n## Results\n\n```text", code(&serde_json::json!(adapted.settings).to_string()));
+    let _ =
+        writeln!(card, "- Data: {}", Vec::from_iter(adapted.data.iter().map(|name| code(name))).join(", "));
+    let _ = writeln!(
+        card,
+        "- Settings: {}\n\n## Results\n\n```text",
+        code(&serde_json::json!(adapted.settings).to_string())
+    );
     card.extend(adapted.summary().into_iter().map(|line| line + "\n"));
     card.push_str("```\n\n");
     card.extend(kept_sections(body).map(|line| format!("{line}\n")));

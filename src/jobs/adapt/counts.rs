@@ -149,7 +149,9 @@ fn name_prefixes<'a>(text: &'a str, words: &[Range<usize>]) -> Vec<&'a str> {
         rest.strip_prefix('-').unwrap_or(rest).starts_with(char::is_uppercase)
     });
     let prefixes = prefixes.map(|word| &text[word.clone()]);
-    prefixes.filter(|prefix| prefix.len() <= LONGEST_PREFIX && prefix.chars().all(char::is_lowercase)).collect()
+    prefixes
+        .filter(|prefix| prefix.len() <= LONGEST_PREFIX && prefix.chars().all(char::is_lowercase))
+        .collect()
 }
 
 /// Reads words as one model's tokenizer sees them.
@@ -173,7 +175,8 @@ impl WordReader<'_> {
     /// The offset in a word's key that corresponds to the offset `at` in its text.
     fn key_offset(self, word: &str, at: usize) -> u8 {
         let has_bounds = !word.starts_with(kintok_base::text::is_unspaced);
-        let length = if word.is_ascii() { at } else { self.folding.key(&self.folding.form(&word[..at])).len() };
+        let length =
+            if word.is_ascii() { at } else { self.folding.key(&self.folding.form(&word[..at])).len() };
         // A span at either end of the word includes the mark there.
         let marks = usize::from(has_bounds && at > 0) + usize::from(has_bounds && at == word.len());
         u8::try_from(length + marks).unwrap_or(u8::MAX)
@@ -187,9 +190,16 @@ impl WordReader<'_> {
         let target = spans.iter().map(|span| {
             let word = &text[span.clone()];
             let (form, has_capital) = (self.folding.form(word), word.starts_with(char::is_uppercase));
-            let is_long = form.chars().nth(SHORTEST_COPY - 1).is_some() || word.chars().filter(|letter| letter.is_uppercase()).count() > 1;
-            let is_inside = text[..span.start].trim_end().ends_with(|last: char| last.is_alphabetic() || ",-".contains(last));
-            Occurrence { is_copied: is_long && source.contains(&lower_case(&form)), is_capitalised: has_capital && is_inside, form }
+            let is_long = form.chars().nth(SHORTEST_COPY - 1).is_some()
+                || word.chars().filter(|letter| letter.is_uppercase()).count() > 1;
+            let is_inside = text[..span.start]
+                .trim_end()
+                .ends_with(|last: char| last.is_alphabetic() || ",-".contains(last));
+            Occurrence {
+                is_copied: is_long && source.contains(&lower_case(&form)),
+                is_capitalised: has_capital && is_inside,
+                form,
+            }
         });
         let target = target.collect();
 
@@ -282,14 +292,23 @@ impl AlignmentCounts {
         if !folding.is_gated {
             let fine = pair.fine();
             for link in &fine.links {
-                self.tokens.entry(fine.tokens[link.second].id).or_default().add(pair.source[link.first].id, link.confidence);
+                self.tokens
+                    .entry(fine.tokens[link.second].id)
+                    .or_default()
+                    .add(pair.source[link.first].id, link.confidence);
             }
         }
     }
 
     /// Counts the words of monolingual target `text`. Without a translation to show which are names or foreign words,
     /// a new form counts only if it has no capital and `is_source_word` rejects it.
-    pub fn add_text(&mut self, text: &str, language: usize, reader: WordReader<'_>, is_source_word: impl Fn(&str) -> bool) {
+    pub fn add_text(
+        &mut self,
+        text: &str,
+        language: usize,
+        reader: WordReader<'_>,
+        is_source_word: impl Fn(&str) -> bool,
+    ) {
         for word in reader.splitter.words(text).into_iter().map(|span| &text[span]) {
             let form = reader.folding.form(word);
             let is_wanted = match self.forms.get(form.as_ref()) {

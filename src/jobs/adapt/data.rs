@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::AdaptOptions;
 use super::counts::WordReader;
 use super::sides::{source_column, source_column_of_list, turn_swapped};
-use super::state::{AdaptationState, sentence_hash};
+use super::state::AdaptationState;
 use crate::linking::{MAX_LINKED_BYTES, check_pairs};
 
 /// A larger corpus is sampled down to this many bytes, beyond which the embeddings hardly change.
@@ -74,7 +74,8 @@ impl ParallelData {
     ) -> Result<Self> {
         check_pairs(corpus, &Progress::default())?;
         let mut data = Self { languages: earlier.languages.clone(), ..Self::default() };
-        let bytes: u64 = corpus.parts.iter().filter(|part| part.has_pairs()).flat_map(|part| &part.bytes).sum();
+        let bytes: u64 =
+            corpus.parts.iter().filter(|part| part.has_pairs()).flat_map(|part| &part.bytes).sum();
         let taken = (MOST_BYTES / bytes as f64).min(1.0);
         if taken < 1.0 {
             progress.note(format!("learning from {:.0}% of the pairs, drawn at random", 100.0 * taken));
@@ -83,17 +84,28 @@ impl ParallelData {
         let (mut too_long, mut known) = (0, 0);
         for (number, part) in corpus.parts.iter().enumerate().filter(|(_, part)| part.rows > 0) {
             let named = options.source_language.as_deref();
-            let source = source_column(&part.name, &corpus.spread_texts(number, 8)?, &part.languages, named, tokenizer)?;
+            let source = source_column(
+                &part.name,
+                &corpus.spread_texts(number, 8)?,
+                &part.languages,
+                named,
+                tokenizer,
+            )?;
             for column in (0..part.languages.len()).filter(|&column| column != source) {
-                let names = [(source, "und-old".to_owned()), (column, format!("und-{}.{}", number + 1, column + 1))];
-                let languages = names.map(|(column, unnamed)| data.language(part.languages[column].clone().unwrap_or(unnamed)));
+                let names =
+                    [(source, "und-old".to_owned()), (column, format!("und-{}.{}", number + 1, column + 1))];
+                let languages = names.map(|(column, unnamed)| {
+                    data.language(part.languages[column].clone().unwrap_or(unnamed))
+                });
                 let (mut pairs, mut random) = (Vec::new(), Random::new(0));
-                for index in corpus.pair_chunks().into_iter().filter(|&index| corpus.chunk_parts[index] == number) {
+                for index in
+                    corpus.pair_chunks().into_iter().filter(|&index| corpus.chunk_parts[index] == number)
+                {
                     for row in corpus.chunk(index)?.texts.chunks(part.languages.len()) {
                         let pair = [&row[source], &row[column]];
                         if pair.iter().any(|text| text.len() > MAX_LINKED_BYTES) {
                             too_long += 1;
-                        } else if earlier.sentences.contains(&sentence_hash(pair[1])) {
+                        } else if pair.iter().all(|text| earlier.has_learned_from(text)) {
                             known += 1;
                         } else if pair.iter().all(|text| has_text(text)) && random.unit() < taken {
                             pairs.push(pair.map(String::clone));
@@ -105,7 +117,10 @@ impl ParallelData {
             }
         }
         if too_long > 0 {
-            progress.warn(format!("{too_long} pairs with a side over {} KiB are left out; give them as `documents`", MAX_LINKED_BYTES >> 10));
+            progress.warn(format!(
+                "{too_long} pairs with a side over {} KiB are left out; give them as `documents`",
+                MAX_LINKED_BYTES >> 10
+            ));
         }
         if known > 0 {
             progress.note(format!("{known} pairs are left out, since the model was adapted on them before"));
@@ -118,7 +133,8 @@ impl ParallelData {
 
     fn add_pairs(&mut self, pairs: Vec<[String; 2]>, part: usize, languages: [usize; 2]) {
         let count = pairs.len() as f64;
-        let share = (HELD_OUT_SHARE * count).clamp(HELD_OUT_BOUNDS[0], HELD_OUT_BOUNDS[1]).min(count / 10.0) / count;
+        let share =
+            (HELD_OUT_SHARE * count).clamp(HELD_OUT_BOUNDS[0], HELD_OUT_BOUNDS[1]).min(count / 10.0) / count;
         // The split is a hash of the source text, so that no copy of a held-out pair is trained on.
         let (mut held_out, training): (Vec<_>, _) =
             pairs.into_iter().partition(|[source, _]| Random::new(xxh3_64(source.as_bytes())).unit() < share);
@@ -128,7 +144,12 @@ impl ParallelData {
         for (list, pairs) in [(&mut self.training, training), (&mut self.held_out, held_out)] {
             let mut pairs = pairs.into_iter().peekable();
             while pairs.peek().is_some() {
-                list.push(PairBlock { part, languages, pairs: pairs.by_ref().take(PAIRS_PER_BLOCK).collect(), origin: Origin::Given });
+                list.push(PairBlock {
+                    part,
+                    languages,
+                    pairs: pairs.by_ref().take(PAIRS_PER_BLOCK).collect(),
+                    origin: Origin::Given,
+                });
             }
         }
     }
@@ -142,7 +163,10 @@ impl ParallelData {
         }
         for data in [&mut self.training, &mut self.dictionaries] {
             let retyped = data.iter().map(|block| {
-                let pairs = block.pairs.iter().filter_map(|[source, target]| Some([source.clone(), retyped(target)?]));
+                let pairs = block
+                    .pairs
+                    .iter()
+                    .filter_map(|[source, target]| Some([source.clone(), retyped(target)?]));
                 PairBlock { pairs: pairs.collect(), origin: Origin::Retyped, ..*block }
             });
             let retyped = Vec::from_iter(retyped.filter(|block| !block.pairs.is_empty()));
@@ -158,23 +182,39 @@ impl ParallelData {
         let mut seen = std::collections::BTreeSet::new();
         for block in self.training.iter().chain(&self.held_out).filter(|_| !forms.is_empty()) {
             for [_, text] in &block.pairs {
-                let words = reader.splitter.words(text).into_iter().map(|span| reader.folding.form(&text[span]));
-                seen.extend(words.filter_map(|word| Some((block.languages, forms.get_index_of(word.as_ref())?))));
+                let words =
+                    reader.splitter.words(text).into_iter().map(|span| reader.folding.form(&text[span]));
+                seen.extend(
+                    words.filter_map(|word| Some((block.languages, forms.get_index_of(word.as_ref())?))),
+                );
             }
         }
         for words in Vec::from_iter(seen).chunk_by(|a, b| a.0 == b.0) {
             let pairs = words.iter().filter_map(|&(_, index)| {
                 let (text, form) = forms.get_index(index)?;
-                let (source, _) = form.links.strongest().filter(|link| link.1 >= SURE_LINK_SHARE * form.count as f32)?;
-                Some([tokenizer.unit_text(source).filter(|word| word.starts_with(' '))?.to_owned(), format!(" {text}")])
+                let (source, _) =
+                    form.links.strongest().filter(|link| link.1 >= SURE_LINK_SHARE * form.count as f32)?;
+                Some([
+                    tokenizer.unit_text(source).filter(|word| word.starts_with(' '))?.to_owned(),
+                    format!(" {text}"),
+                ])
             });
-            self.dictionaries.push(PairBlock { part: 0, languages: words[0].0, pairs: pairs.collect(), origin: Origin::Remembered });
+            self.dictionaries.push(PairBlock {
+                part: 0,
+                languages: words[0].0,
+                pairs: pairs.collect(),
+                origin: Origin::Remembered,
+            });
         }
     }
 
     /// The blocks of pairs and entries that the user gave.
     pub fn given(&self) -> impl Iterator<Item = &PairBlock> {
-        self.training.iter().chain(&self.held_out).chain(&self.dictionaries).filter(|block| block.origin == Origin::Given)
+        self.training
+            .iter()
+            .chain(&self.held_out)
+            .chain(&self.dictionaries)
+            .filter(|block| block.origin == Origin::Given)
     }
 
     /// The index of the language `name`, which is added if it is new.
@@ -187,7 +227,11 @@ impl ParallelData {
 
     /// The source and the target language of data that names none.
     pub fn default_languages(&mut self) -> [usize; 2] {
-        if self.languages.len() >= 2 { [0, 1] } else { ["und-old", "und-new"].map(|name| self.language(name.into())) }
+        if self.languages.len() >= 2 {
+            [0, 1]
+        } else {
+            ["und-old", "und-new"].map(|name| self.language(name.into()))
+        }
     }
 
     fn add_dictionary(&mut self, list: PairList, tokenizer: &Tokenizer) -> Result<()> {
@@ -197,14 +241,23 @@ impl ParallelData {
             None => self.default_languages(),
         };
         // The leading space makes each word tokenize as it would inside a sentence.
-        let pairs = list.entries.iter().map(|entry| [source, 1 - source].map(|side| format!(" {}", entry.words[side].trim())));
-        self.dictionaries.push(PairBlock { part: 0, languages, pairs: pairs.collect(), origin: Origin::Given });
+        let pairs = list
+            .entries
+            .iter()
+            .map(|entry| [source, 1 - source].map(|side| format!(" {}", entry.words[side].trim())));
+        self.dictionaries.push(PairBlock {
+            part: 0,
+            languages,
+            pairs: pairs.collect(),
+            origin: Origin::Given,
+        });
         Ok(())
     }
 
     /// The source (0) or target (1) side of all training pairs and dictionary entries.
     pub fn side(&self, side: usize) -> impl Iterator<Item = &String> {
-        let blocks = self.training.iter().chain(&self.dictionaries).filter(|block| block.origin != Origin::Remembered);
+        let blocks =
+            self.training.iter().chain(&self.dictionaries).filter(|block| block.origin != Origin::Remembered);
         blocks.flat_map(|block| &block.pairs).map(move |pair| &pair[side])
     }
 

@@ -153,7 +153,10 @@ impl EmbeddingMatrix {
         let is_bad = |value: &f32| value.is_nan() || (value.is_infinite() && self.width > 1);
         if values.iter().fold(false, |found, value| found | is_bad(value)) {
             let id = first + values.iter().position(is_bad).unwrap_or_default() / self.width;
-            let message = format!("{} has a value that is not finite for the token {id}; the model is damaged, so get another copy", self.name);
+            let message = format!(
+                "{} has a value that is not finite for the token {id}; the model is damaged, so get another copy",
+                self.name
+            );
             return Err(Error::in_file(&self.path, message));
         }
         Ok(values)
@@ -239,7 +242,8 @@ impl WeightFile {
                     .iter()
                     .any(|part| name.contains(part) && !name.contains("embed_tokens"));
             // A layer's name has its number. Its sizes may be implied, as GPT-2's inner size is four times its width.
-            let is_in_layer = name.split('.').skip(1).any(|part| part.parse::<u32>().is_ok()) && !name.contains("head");
+            let is_in_layer =
+                name.split('.').skip(1).any(|part| part.parse::<u32>().is_ok()) && !name.contains("head");
             if shape.first() != Some(&rows) || shape.len() > 2 || is_in_layer || (is_ambiguous && !is_named) {
                 continue;
             }
@@ -311,7 +315,10 @@ impl WeightFile {
             source.seek(SeekFrom::Start(info.bytes.start as u64)).map_err(Error::io(&self.path))?;
             match self.matrices.iter().find(|matrix| matrix.name == *name) {
                 Some(matrix) => matrix.copy(&mut source, &mut target, rows, &*new_rows(matrix)?, path)?,
-                None => _ = io::copy(&mut (&source).take(info.bytes.len() as u64), &mut target).map_err(Error::io(path))?,
+                None => {
+                    _ = io::copy(&mut (&source).take(info.bytes.len() as u64), &mut target)
+                        .map_err(Error::io(path))?
+                }
             }
         }
         target.flush().map_err(Error::io(path))?;

@@ -39,18 +39,36 @@ fn by_language<'a>(aligned: &'a AlignedData<'a>) -> Vec<Vec<&'a AlignedTokens<'a
 
 /// Refuses a run whose training pairs say nothing about the held-out ones. It is a sign test: two held-out pairs must
 /// match by their words' translations better than they do with their source sentences exchanged.
-pub fn check_learned(aligned: &AlignedData<'_>, counts: &AlignmentCounts, reader: WordReader<'_>, languages: &[String]) -> Result<()> {
+pub fn check_learned(
+    aligned: &AlignedData<'_>,
+    counts: &AlignmentCounts,
+    reader: WordReader<'_>,
+    languages: &[String],
+) -> Result<()> {
     for pairs in by_language(aligned).into_iter().filter(|pairs| pairs.len() >= FEWEST_JUDGED) {
         let translations = Vec::from_iter(pairs.iter().map(|pair| {
-            let words = reader.splitter.words(pair.target_text).into_iter().map(|span| reader.folding.form(&pair.target_text[span]));
-            FxHashSet::from_iter(words.filter_map(|word| Some(counts.forms.get(word.as_ref())?.links.strongest()?.0)))
+            let words = reader
+                .splitter
+                .words(pair.target_text)
+                .into_iter()
+                .map(|span| reader.folding.form(&pair.target_text[span]));
+            FxHashSet::from_iter(
+                words.filter_map(|word| Some(counts.forms.get(word.as_ref())?.links.strongest()?.0)),
+            )
         }));
         let matches = |target: usize, source: usize| {
-            translations[target].iter().filter(|&&id| pairs[source].source.iter().any(|token| token.id == id)).count()
+            translations[target]
+                .iter()
+                .filter(|&&id| pairs[source].source.iter().any(|token| token.id == id))
+                .count()
         };
         let [mut wins, mut losses] = [0, 0];
-        for (first, second) in (0..pairs.len()).map(|index| (index, (index + pairs.len() / 3) % pairs.len())) {
-            let (as_given, exchanged) = (matches(first, first) + matches(second, second), matches(first, second) + matches(second, first));
+        for (first, second) in (0..pairs.len()).map(|index| (index, (index + pairs.len() / 3) % pairs.len()))
+        {
+            let (as_given, exchanged) = (
+                matches(first, first) + matches(second, second),
+                matches(first, second) + matches(second, first),
+            );
             wins += usize::from(as_given > exchanged);
             losses += usize::from(as_given < exchanged);
         }
@@ -110,16 +128,28 @@ impl<'a> Evaluator<'a> {
         aligned: &'a AlignedData<'a>,
         progress: &'a Progress,
     ) -> Result<Option<Self>> {
-        let centre = model.weights.input_matrix().read(aligned.held_out().flat_map(|pair| &pair.source).map(|token| token.id))?.centre;
+        let centre = model
+            .weights
+            .input_matrix()
+            .read(aligned.held_out().flat_map(|pair| &pair.source).map(|token| token.id))?
+            .centre;
         let mut evaluator = Self { model, embedder, progress, sets: Vec::new(), centre };
         let none = EmbeddingOverrides::new();
         for pairs in by_language(aligned).into_iter().filter(|pairs| pairs.len() >= FEWEST_TESTED) {
-            let texts: (Vec<_>, Vec<_>) = pairs.iter().map(|pair| (pair.source_text, pair.target_text)).unzip();
+            let texts: (Vec<_>, Vec<_>) =
+                pairs.iter().map(|pair| (pair.source_text, pair.target_text)).unzip();
             let source = evaluator.tokenize(original, &texts.0)?;
             let source_vectors = evaluator.vectors(&source, &none)?;
-            let before = evaluator.vectors(&evaluator.tokenize(model.tokenizer.tokenizer(), &texts.1)?, &none)?;
+            let before =
+                evaluator.vectors(&evaluator.tokenize(model.tokenizer.tokenizer(), &texts.1)?, &none)?;
             let (language, found_before) = (pairs[0].languages[1], retrieved(&before, &source_vectors));
-            evaluator.sets.push(TestSet { language, texts: texts.into(), source_ids: source.ids, source_vectors, found_before });
+            evaluator.sets.push(TestSet {
+                language,
+                texts: texts.into(),
+                source_ids: source.ids,
+                source_vectors,
+                found_before,
+            });
         }
         Ok((!evaluator.sets.is_empty()).then_some(evaluator))
     }
@@ -135,7 +165,11 @@ impl<'a> Evaluator<'a> {
         let mut counts: FxHashMap<u32, f32> = FxHashMap::default();
         sentences.ids.iter().flatten().for_each(|&id| *counts.entry(id).or_default() += 1.0);
         let total = sentences.ids.iter().map(Vec::len).sum::<usize>() as f32;
-        let saved = self.model.weights.input_matrix().read(counts.keys().copied().filter(|id| !overrides.contains_key(id)))?;
+        let saved = self
+            .model
+            .weights
+            .input_matrix()
+            .read(counts.keys().copied().filter(|id| !overrides.contains_key(id)))?;
         let vectors = sentences.ids.par_iter().map(|ids| {
             let mut sum = vec![0.0; self.centre.len()];
             for id in ids {
@@ -152,34 +186,50 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Evaluates `extension`, with the `trained` embeddings in place of its initial ones.
-    pub fn evaluate_trained(&self, extension: &Extension, trained: &EmbeddingOverrides) -> Result<Evaluation> {
+    pub fn evaluate_trained(
+        &self,
+        extension: &Extension,
+        trained: &EmbeddingOverrides,
+    ) -> Result<Evaluation> {
         let tokenizer = &extension.tokenizer;
         let overrides = |sentences: &Sentences| {
             let mut overrides = extension.overrides(sentences.ids.iter().flatten().copied());
-            overrides.iter_mut().for_each(|(id, embedding)| trained.get(id).into_iter().for_each(|new| embedding.clone_from(new)));
+            overrides.iter_mut().for_each(|(id, embedding)| {
+                trained.get(id).into_iter().for_each(|new| embedding.clone_from(new))
+            });
             overrides
         };
         let (mut targets, mut cosines, mut changed, mut texts) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for set in &self.sets {
             let target = self.tokenize(tokenizer, &set.texts[1])?;
             let vectors = self.vectors(&target, &overrides(&target))?;
-            cosines.extend(vectors.iter().zip(&set.source_vectors).map(|(target, source)| dot(target, source)));
+            cosines
+                .extend(vectors.iter().zip(&set.source_vectors).map(|(target, source)| dot(target, source)));
             let (ids, pairs) = (target.ids.concat(), vectors.len());
             let held_out = HeldOut {
                 pairs,
                 found_before: percent(set.found_before, pairs),
                 found_after: percent(retrieved(&vectors, &set.source_vectors), pairs),
                 found_after_training: None,
-                unknown_tokens: percent(ids.iter().filter(|&&id| Some(id) == tokenizer.unk_id()).count(), ids.len()),
+                unknown_tokens: percent(
+                    ids.iter().filter(|&&id| Some(id) == tokenizer.unk_id()).count(),
+                    ids.len(),
+                ),
             };
             targets.push((set.language, held_out));
 
             let source = self.tokenize(tokenizer, &set.texts[0])?;
-            let different = Vec::from_iter((0..pairs).filter(|&index| source.ids[index] != set.source_ids[index]));
-            let mut compared = Sentences::from(Vec::from_iter(different.iter().map(|&index| source.ids[index].clone())));
+            let different =
+                Vec::from_iter((0..pairs).filter(|&index| source.ids[index] != set.source_ids[index]));
+            let mut compared =
+                Sentences::from(Vec::from_iter(different.iter().map(|&index| source.ids[index].clone())));
             // A sum of token embeddings is weighted by the frequencies in all the sentences, so it needs them all.
             if self.embedder.is_none() && !different.is_empty() {
-                compared.ids.extend((0..pairs).filter(|index| !different.contains(index)).map(|index| source.ids[index].clone()));
+                compared.ids.extend(
+                    (0..pairs)
+                        .filter(|index| !different.contains(index))
+                        .map(|index| source.ids[index].clone()),
+                );
             }
             for (&index, vector) in different.iter().zip(self.vectors(&compared, &overrides(&compared))?) {
                 let cosine = (f64::from(dot(&vector, &set.source_vectors[index])) * 1000.0).round() / 1000.0;
@@ -189,7 +239,12 @@ impl<'a> Evaluator<'a> {
         }
         changed.sort_by(|a, b| a.cosine.total_cmp(&b.cosine));
         let lowest_cosine = changed.first().map_or(1.0, |worst| worst.cosine);
-        let source = SourceChange { texts, changed: changed.len(), lowest_cosine, worst: changed.into_iter().take(WORST_SHOWN).collect() };
+        let source = SourceChange {
+            texts,
+            changed: changed.len(),
+            lowest_cosine,
+            worst: changed.into_iter().take(WORST_SHOWN).collect(),
+        };
         Ok(Evaluation { targets, mean_cosine: cosines.iter().sum::<f32>() / cosines.len() as f32, source })
     }
 

@@ -73,7 +73,11 @@ pub struct Extender<'a> {
 }
 
 impl Extender<'_> {
-    fn source_embeddings(&self, counts: &AlignmentCounts, stems: &FxHashMap<String, Vec<u32>>) -> Result<Embeddings> {
+    fn source_embeddings(
+        &self,
+        counts: &AlignmentCounts,
+        stems: &FxHashMap<String, Vec<u32>>,
+    ) -> Result<Embeddings> {
         let mut ids = Vec::from_iter(stems.values().flatten().copied());
         ids.extend(self.plain.iter().flat_map(|(_, added)| added).flat_map(|token| &token.pieces));
         for entry in &self.glossary.entries {
@@ -83,14 +87,21 @@ impl Extender<'_> {
     }
 
     /// Builds the extension from `counts`. The lines of `source_side` keep their ids.
-    pub fn extend(&self, counts: &AlignmentCounts, recipe: Recipe, source_side: &[&String]) -> Result<Extension> {
+    pub fn extend(
+        &self,
+        counts: &AlignmentCounts,
+        recipe: Recipe,
+        source_side: &[&String],
+    ) -> Result<Extension> {
         let stems = self.glossary.stems(self.original, self.reader.folding)?;
         let sources = self.source_embeddings(counts, &stems)?;
         let (initializer, gate) = rayon::join(
             || EmbeddingInitializer::new(counts, &sources, self.reader.folding, &stems),
             || {
                 let learner = || GateLearner::new(counts, self.lexicon, self.reader, 0);
-                self.plain.is_none().then(|| learner().learn(counts.totals.len().saturating_sub(1), source_side))
+                self.plain
+                    .is_none()
+                    .then(|| learner().learn(counts.totals.len().saturating_sub(1), source_side))
             },
         );
 
@@ -98,7 +109,10 @@ impl Extender<'_> {
         let (tokenizer, inits) = match (self.plain, gate) {
             (Some((tokenizer, added)), _) => {
                 let inits = added.par_iter().map_init(Accumulator::default, |sums, token| {
-                    (token.id, initializer.plain(token, tokenizer.unit_text(token.id).unwrap_or_default(), sums))
+                    (
+                        token.id,
+                        initializer.plain(token, tokenizer.unit_text(token.id).unwrap_or_default(), sums),
+                    )
                 });
                 (tokenizer.clone(), inits.collect())
             }
@@ -106,11 +120,17 @@ impl Extender<'_> {
                 let mut gate = gate.unwrap_or_default();
                 gate.is_for_tagger = self.model.kind == ModelKind::Tagger;
                 unobeyed = self.glossary.add_to_gate(&mut gate, counts, self.lexicon, self.reader.folding);
-                let mut selection = Selection::new(counts, &initializer.ngrams, &gate, self.reader.folding, recipe);
+                let mut selection =
+                    Selection::new(counts, &initializer.ngrams, &gate, self.reader.folding, recipe);
                 has_accented_forms = !selection.accented.is_empty();
                 gate.accented = std::mem::take(&mut selection.accented);
                 let pieces = self.wanted_pieces(&mut selection, &stems)?;
-                let wanted = TargetVocabulary { pieces: &pieces, most: self.add, words: &selection.words, required_words: selection.listed_words };
+                let wanted = TargetVocabulary {
+                    pieces: &pieces,
+                    most: self.add,
+                    words: &selection.words,
+                    required_words: selection.listed_words,
+                };
                 let tokenizer = self.model.tokenizer.tokenizer().with_gate(&gate, &wanted)?;
                 let inits = self.gated_inits(&tokenizer, &initializer);
                 (tokenizer, inits)
@@ -119,7 +139,8 @@ impl Extender<'_> {
         drop(initializer);
 
         let neutral = self.neutral.clone();
-        let mut extension = Extension { tokenizer, inits, sources, neutral, fixed: Vec::new(), unobeyed, has_accented_forms };
+        let mut extension =
+            Extension { tokenizer, inits, sources, neutral, fixed: Vec::new(), unobeyed, has_accented_forms };
         if self.earlier.is_trained && self.plain.is_none() {
             self.keep_training(&mut extension)?;
         }
@@ -128,18 +149,34 @@ impl Extender<'_> {
     }
 
     /// The selected tokens, with those for the glossary right after the letters.
-    fn wanted_pieces(&self, selection: &mut Selection, stems: &FxHashMap<String, Vec<u32>>) -> Result<Vec<TargetPiece>> {
+    fn wanted_pieces(
+        &self,
+        selection: &mut Selection,
+        stems: &FxHashMap<String, Vec<u32>>,
+    ) -> Result<Vec<TargetPiece>> {
         if selection.words.is_empty() {
-            fail!(Invalid, "the target side has no words of its own, only copies of the source's; give pairs with a new language");
+            fail!(
+                Invalid,
+                "the target side has no words of its own, only copies of the source's; give pairs with a new language"
+            );
         }
-        if let Some(add) = self.add.filter(|&add| add < selection.letters && !self.model.tokenizer.tokenizer().has_gate()) {
+        if let Some(add) =
+            self.add.filter(|&add| add < selection.letters && !self.model.tokenizer.tokenizer().has_gate())
+        {
             let letters = selection.letters;
-            fail!(Config, "the target's letters alone need {letters} tokens, and `add` is {add}; raise it, or set `keep_split`");
+            fail!(
+                Config,
+                "the target's letters alone need {letters} tokens, and `add` is {add}; raise it, or set `keep_split`"
+            );
         }
         let folding = self.reader.folding;
         let forms = self.glossary.entries.iter().flat_map(|entry| entry.forms(folding));
         let mut spellings = Vec::from_iter(forms.map(|form| bounded(&folding.unaccented(&form))));
-        spellings.extend(std::collections::BTreeSet::from_iter(stems.keys()).into_iter().flat_map(|stem| stem_spellings(stem)));
+        spellings.extend(
+            std::collections::BTreeSet::from_iter(stems.keys())
+                .into_iter()
+                .flat_map(|stem| stem_spellings(stem)),
+        );
         let mut pieces = std::mem::take(&mut selection.pieces);
         let at = selection.letters;
         pieces.splice(at..at, spellings.into_iter().map(|spelling| TargetPiece { spelling, quality: 1.0 }));
@@ -161,13 +198,19 @@ impl Extender<'_> {
         let earlier_glossary = Glossary { entries: self.earlier.glossary.clone() };
         let stems = earlier_glossary.stems(self.original, self.reader.folding)?;
         let sources = self.source_embeddings(&self.earlier.counts, &stems)?;
-        let initializer = EmbeddingInitializer::new(&self.earlier.counts, &sources, self.reader.folding, &stems);
+        let initializer =
+            EmbeddingInitializer::new(&self.earlier.counts, &sources, self.reader.folding, &stems);
         let untrained = self.gated_inits(self.model.tokenizer.tokenizer(), &initializer);
         let trained = self.model.weights.input_matrix().read(untrained.keys().copied())?;
         for (id, init) in extension.inits.iter_mut() {
             init.offset = untrained.get(id).map(|untrained| {
                 let untrained = untrained.input_embedding(&sources, &self.neutral);
-                trained.get(*id).iter().zip(untrained).map(|(trained, untrained)| trained - untrained).collect()
+                trained
+                    .get(*id)
+                    .iter()
+                    .zip(untrained)
+                    .map(|(trained, untrained)| trained - untrained)
+                    .collect()
             });
         }
         Ok(())
@@ -190,7 +233,12 @@ impl Extender<'_> {
                 let tokens_of = |form: &str| {
                     let spellings = [bounded(form), format!("{WORD_START}{}", unbounded(form))];
                     let count = if form.starts_with(kintok_base::text::is_unspaced) { 2 } else { 1 };
-                    Vec::from_iter(spellings.iter().filter_map(|spelling| by_spelling.get(spelling).copied()).take(count))
+                    Vec::from_iter(
+                        spellings
+                            .iter()
+                            .filter_map(|spelling| by_spelling.get(spelling).copied())
+                            .take(count),
+                    )
                 };
                 let own = tokens_of(&form);
                 ids.extend(if own.is_empty() { tokens_of(&folding.unaccented(&form)) } else { own });
@@ -200,7 +248,9 @@ impl Extender<'_> {
             }
 
             let is_named = extension.unobeyed.iter().any(|other| other.entry == entry.target);
-            let reason = if translation.is_empty() || translation.iter().any(|&id| Some(id) == self.original.unk_id()) {
+            let reason = if translation.is_empty()
+                || translation.iter().any(|&id| Some(id) == self.original.unk_id())
+            {
                 "the model cannot read its translation"
             } else if ids.is_empty() {
                 "it could not be given a token of its own without changing source text"
@@ -216,7 +266,9 @@ impl Extender<'_> {
             extension.fixed.push(*id);
         }
         // The mean of several tokens is not yet the meaning of the phrase that they form.
-        let phrases = Vec::from_iter(translations.iter().filter(|(_, ids)| ids.len() > 1).map(|(id, ids)| (*id, ids.as_slice())));
+        let phrases = Vec::from_iter(
+            translations.iter().filter(|(_, ids)| ids.len() > 1).map(|(id, ids)| (*id, ids.as_slice())),
+        );
         if let Some(embedder) = self.embedder {
             let mut embeddings = extension.overrides(phrases.iter().map(|(id, _)| *id));
             embedder.match_translations(&mut embeddings, &phrases)?;
@@ -235,8 +287,10 @@ impl Extender<'_> {
                 Some(&pieces) => pieces.clone(),
                 None => self.original.encode_ordinary(tokenizer.unit_text(id).unwrap_or_default())?,
             };
-            let mut token = NewToken::new(id, tokenizer.id_to_token(id).unwrap_or_default().to_owned(), pieces);
-            (token.taught, token.confidence) = (init.strongest(), Some((init.confidence * 100.0).round() / 100.0));
+            let mut token =
+                NewToken::new(id, tokenizer.id_to_token(id).unwrap_or_default().to_owned(), pieces);
+            (token.taught, token.confidence) =
+                (init.strongest(), Some((init.confidence * 100.0).round() / 100.0));
             Ok(token)
         });
         tokens.collect()

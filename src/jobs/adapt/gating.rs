@@ -83,7 +83,8 @@ fn ngram_counts<'a>(words: impl Iterator<Item = &'a str>) -> (FxHashMap<String, 
 fn minimal(ngrams: FxHashSet<&str>) -> impl Iterator<Item = &str> {
     let is_minimal = |ngram: &&str| {
         let bounds = Vec::from_iter(ngram.char_indices().map(|(at, _)| at).chain([ngram.len()]));
-        let mut parts = bounds.iter().flat_map(|&start| bounds.iter().filter_map(move |&end| ngram.get(start..end)));
+        let mut parts =
+            bounds.iter().flat_map(|&start| bounds.iter().filter_map(move |&end| ngram.get(start..end)));
         !parts.any(|part| part != *ngram && ngrams.contains(part))
     };
     Vec::from_iter(ngrams.iter().copied().filter(is_minimal)).into_iter()
@@ -98,7 +99,12 @@ pub struct GateLearner<'a> {
 }
 
 impl<'a> GateLearner<'a> {
-    pub fn new(counts: &'a AlignmentCounts, lexicon: &'a SourceLexicon, reader: WordReader<'a>, source: usize) -> Self {
+    pub fn new(
+        counts: &'a AlignmentCounts,
+        lexicon: &'a SourceLexicon,
+        reader: WordReader<'a>,
+        source: usize,
+    ) -> Self {
         let mut words = Map::<TargetWord>::default();
         for (text, form) in &counts.forms {
             let word = words.entry(lower_case(text).into_owned()).or_default();
@@ -124,28 +130,37 @@ impl<'a> GateLearner<'a> {
     /// The lexicon's words, and those of the source side that are not quoted from the target.
     fn source_words(&self) -> impl Iterator<Item = &str> {
         let from_text = self.counts.source_words.iter().filter(|&(text, &count)| {
-            self.lexicon.rank(text).is_none() && self.words.get(text).is_none_or(|word| word.count / 2 <= count)
+            self.lexicon.rank(text).is_none()
+                && self.words.get(text).is_none_or(|word| word.count / 2 <= count)
         });
         self.lexicon.words.keys().chain(from_text.map(|(text, _)| text)).map(String::as_str)
     }
 
     /// Learns the gate's alphabet and n-grams, and returns the number of source words that have each n-gram.
     fn learn_spelling(&self, gate: &mut Gate, languages: usize) -> FxHashMap<String, u32> {
-        let ((source, source_total), (target, target_total)) =
-            rayon::join(|| ngram_counts(self.source_words()), || ngram_counts(self.own_words().map(|(text, _)| text)));
+        let ((source, source_total), (target, target_total)) = rayon::join(
+            || ngram_counts(self.source_words()),
+            || ngram_counts(self.own_words().map(|(text, _)| text)),
+        );
         let count = |counts: &FxHashMap<String, u32>, ngram: &str| counts.get(ngram).copied().unwrap_or(0);
 
         let letters: BTreeSet<char> = self.own_words().flat_map(|(text, _)| text.chars()).collect();
         // A few Latin words in a text of another script are foreign, even where the source sentence lacks them.
         let latin_words = self.own_words().filter(|(text, _)| text.is_ascii()).count();
-        let has_latin = ODDS * latin_words as f64 >= target_total || self.own_words().any(|(text, word)| text.is_ascii() && word.is_listed);
+        let has_latin = ODDS * latin_words as f64 >= target_total
+            || self.own_words().any(|(text, word)| text.is_ascii() && word.is_listed);
         for letter in letters.into_iter().filter(|letter| has_latin || !letter.is_ascii()) {
-            let capital = Some(letter.to_uppercase()).filter(|capital| capital.len() == 1).into_iter().flatten();
-            gate.alphabet.extend(capital.filter(|capital| capital.is_ascii() == letter.is_ascii()).chain([letter]));
+            let capital =
+                Some(letter.to_uppercase()).filter(|capital| capital.len() == 1).into_iter().flatten();
+            gate.alphabet
+                .extend(capital.filter(|capital| capital.is_ascii() == letter.is_ascii()).chain([letter]));
 
             let text = letter.to_string();
             let is_accented_latin = is_optional_mark(letter) || text.nfd().any(|part| part.is_ascii());
-            let shares = [f64::from(count(&source, &text)) / source_total, f64::from(count(&target, &text)) / target_total];
+            let shares = [
+                f64::from(count(&source, &text)) / source_total,
+                f64::from(count(&target, &text)) / target_total,
+            ];
             if !is_accented_latin && ODDS * shares[0] < shares[1] {
                 gate.target_letters.insert(letter);
             }
@@ -153,21 +168,27 @@ impl<'a> GateLearner<'a> {
 
         let is_usable = |ngram: &str| {
             let letters = unbounded(ngram);
-            !letters.is_empty() && letters.chars().all(|letter| gate.alphabet.contains(&letter) && !is_unspaced(letter))
+            !letters.is_empty()
+                && letters.chars().all(|letter| gate.alphabet.contains(&letter) && !is_unspaced(letter))
         };
         let source_ngrams = source.iter().filter(|&(ngram, &words)| {
             let in_target = (f64::from(count(&target, ngram)) + 0.5) / target_total;
             let is_short = ngram.chars().count() <= LONGEST_SOURCE_NGRAM;
-            words >= SOURCE_WORDS && is_short && f64::from(words) / source_total > ODDS * in_target && is_usable(ngram)
+            words >= SOURCE_WORDS
+                && is_short
+                && f64::from(words) / source_total > ODDS * in_target
+                && is_usable(ngram)
         });
-        let source_ngrams = minimal(source_ngrams.map(|(ngram, _)| ngram.as_str()).collect()).map(String::from).collect();
+        let source_ngrams =
+            minimal(source_ngrams.map(|(ngram, _)| ngram.as_str()).collect()).map(String::from).collect();
 
         let telltales = target.iter().filter(|&(ngram, &words)| {
             words >= TELLTALE_WORDS && self.is_absent(ngram, &source) && is_usable(ngram)
         });
         let mut telltales = Vec::from_iter(minimal(telltales.map(|(ngram, _)| ngram.as_str()).collect()));
         telltales.sort_by_key(|&ngram| (Reverse(target[ngram]), ngram));
-        gate.telltale_ngrams = telltales.into_iter().take(languages * MOST_TELLTALE_NGRAMS).map(String::from).collect();
+        gate.telltale_ngrams =
+            telltales.into_iter().take(languages * MOST_TELLTALE_NGRAMS).map(String::from).collect();
         gate.source_ngrams = source_ngrams;
         source
     }
@@ -193,7 +214,11 @@ impl<'a> GateLearner<'a> {
         let is_often_seen = word.count >= SEEN_OFTEN && in_source == 0;
         match self.lexicon.rank(text) {
             Some(..=COMMON_RANK) => WordClass::Shared,
-            Some(rank) if is_often_seen && rank as f64 > (1.0 - RAREST_SHARE) * self.lexicon.words.len() as f64 => WordClass::Telltale,
+            Some(rank)
+                if is_often_seen && rank as f64 > (1.0 - RAREST_SHARE) * self.lexicon.words.len() as f64 =>
+            {
+                WordClass::Telltale
+            }
             Some(_) => WordClass::Hint,
             None if source_frequency > 0.0 => WordClass::Telltale,
             None => {
@@ -211,9 +236,12 @@ impl<'a> GateLearner<'a> {
 
     /// Lists the words whose spelling gives the wrong class.
     fn list_words(&self, gate: &mut Gate, source_ngrams: &FxHashMap<String, u32>) {
-        let has_list = |text: &str| text.chars().all(|letter| gate.alphabet.contains(&letter) && !is_unspaced(letter));
+        let has_list =
+            |text: &str| text.chars().all(|letter| gate.alphabet.contains(&letter) && !is_unspaced(letter));
         let classes: Vec<_> = (self.words.par_iter().filter(|(text, _)| has_list(text)))
-            .map(|(text, word)| (text, word, gate.class_by_spelling(text), self.class_of(text, word, source_ngrams)))
+            .map(|(text, word)| {
+                (text, word, gate.class_by_spelling(text), self.class_of(text, word, source_ngrams))
+            })
             .collect();
         let (mut listed, mut words) = (vec![0; self.counts.totals.len()], Vec::new());
         for (text, word, by_spelling, class) in classes {
@@ -224,7 +252,10 @@ impl<'a> GateLearner<'a> {
             }
             let must_be_weaker = class < by_spelling && self.source_count(text) > 0;
             let has_room = listed[word.language] < MOST_TARGET_WORDS;
-            if must_be_weaker || by_spelling == WordClass::Source || (has_room && (class > by_spelling || word.has_capital)) {
+            if must_be_weaker
+                || by_spelling == WordClass::Source
+                || (has_room && (class > by_spelling || word.has_capital))
+            {
                 listed[word.language] += 1;
                 words.push((text.as_str(), if must_be_weaker { class } else { class.max(by_spelling) }));
             }
@@ -232,9 +263,24 @@ impl<'a> GateLearner<'a> {
 
         // A source word inside a target sentence keeps its meaning, unless the target has the word too.
         let others = |text: &&String| !self.words.contains_key(*text) && has_list(text);
-        let from_lexicon = self.lexicon.words.keys().filter(others).filter(|text| gate.class_by_spelling(text) != WordClass::Source);
-        let from_text = self.counts.source_words.keys().filter(others).filter(|text| gate.class_by_spelling(text) > WordClass::Shared);
-        words.extend(from_lexicon.take(MOST_SOURCE_WORDS).chain(from_text).map(|text| (text.as_str(), WordClass::Source)));
+        let from_lexicon = self
+            .lexicon
+            .words
+            .keys()
+            .filter(others)
+            .filter(|text| gate.class_by_spelling(text) != WordClass::Source);
+        let from_text = self
+            .counts
+            .source_words
+            .keys()
+            .filter(others)
+            .filter(|text| gate.class_by_spelling(text) > WordClass::Shared);
+        words.extend(
+            from_lexicon
+                .take(MOST_SOURCE_WORDS)
+                .chain(from_text)
+                .map(|text| (text.as_str(), WordClass::Source)),
+        );
         gate.words = words.into_iter().map(|(text, class)| (text.to_owned(), class)).collect();
     }
 
@@ -250,12 +296,21 @@ impl<'a> GateLearner<'a> {
                 let words = self.reader.lower_words(line).into_iter().zip(&spans);
                 // The gate takes a capitalised word inside a sentence for a name.
                 let is_name = |span: &std::ops::Range<usize>| {
-                    line[span.start..].starts_with(char::is_uppercase) && line[..span.start].trim_end().ends_with(|last: char| last.is_alphabetic() || last == ',')
+                    line[span.start..].starts_with(char::is_uppercase)
+                        && line[..span.start]
+                            .trim_end()
+                            .ends_with(|last: char| last.is_alphabetic() || last == ',')
                 };
-                let evidence = Vec::from_iter(words.filter(|(word, span)| quoted.contains(word.as_ref()) && !is_name(span)));
+                let evidence = Vec::from_iter(
+                    words.filter(|(word, span)| quoted.contains(word.as_ref()) && !is_name(span)),
+                );
                 // A line that is mostly in the target language is a mistake of the corpus, and is not protected.
                 let is_at_risk = evidence.len() > 1 && 3 * evidence.len() <= spans.len();
-                if is_at_risk { evidence.into_iter().map(|(word, _)| word.into_owned()).collect() } else { Vec::new() }
+                if is_at_risk {
+                    evidence.into_iter().map(|(word, _)| word.into_owned()).collect()
+                } else {
+                    Vec::new()
+                }
             })
             .collect();
         gate.words.extend(demoted.into_iter().map(|word| (word, WordClass::Hint)));
@@ -268,15 +323,21 @@ impl<'a> GateLearner<'a> {
         self.list_words(&mut gate, &source_ngrams);
         self.protect(&mut gate, source_side);
 
-        let rare_capitals = Vec::from_iter(self.counts.forms.values().filter(|form| form.count == 1 && form.capitalised == 1));
+        let rare_capitals = Vec::from_iter(
+            self.counts.forms.values().filter(|form| form.count == 1 && form.capitalised == 1),
+        );
         let copied = rare_capitals.iter().filter(|form| form.is_copied()).count();
         gate.capitals_are_names = copied as f64 > COPIED_CAPITALS * rare_capitals.len() as f64;
 
-        let prefixes = self.counts.prefixes.iter().filter(|(_, [target, source])| *target >= PUBLIC_COUNT && f64::from(*target) > ODDS * f64::from(*source));
+        let prefixes = self.counts.prefixes.iter().filter(|(_, [target, source])| {
+            *target >= PUBLIC_COUNT && f64::from(*target) > ODDS * f64::from(*source)
+        });
         let uses: f64 = prefixes.clone().map(|(_, [target, _])| f64::from(*target)).sum();
-        let smallest_language = self.counts.totals.iter().copied().filter(|&total| total > 0).min().unwrap_or(0);
+        let smallest_language =
+            self.counts.totals.iter().copied().filter(|&total| total > 0).min().unwrap_or(0);
         if uses >= PREFIX_SHARE * smallest_language as f64 {
-            gate.name_prefixes = prefixes.map(|(prefix, _)| self.reader.folding.form(prefix).into_owned()).collect();
+            gate.name_prefixes =
+                prefixes.map(|(prefix, _)| self.reader.folding.form(prefix).into_owned()).collect();
             gate.not_prefixed = self.lexicon.camel_case.iter().cloned().collect();
         }
         gate

@@ -44,9 +44,11 @@ impl GlossaryEntry {
     /// Its words with the separators between them, or `None` if it has anything else, such as a digit.
     fn parts(&self, folding: Folding) -> Option<Vec<String>> {
         let characters = Vec::from_iter(folding.form(&self.target).chars());
-        let parts = characters.chunk_by(|&a, &b| is_word_letter(a) == is_word_letter(b)).map(String::from_iter);
+        let parts =
+            characters.chunk_by(|&a, &b| is_word_letter(a) == is_word_letter(b)).map(String::from_iter);
         let parts = Vec::from_iter(parts);
-        let has_separators = parts.iter().skip(1).step_by(2).all(|part| part.chars().all(|mark| " -'’".contains(mark)));
+        let has_separators =
+            parts.iter().skip(1).step_by(2).all(|part| part.chars().all(|mark| " -'’".contains(mark)));
         (parts.len() % 2 == 1 && parts[0].starts_with(is_word_letter) && has_separators).then_some(parts)
     }
 
@@ -59,7 +61,8 @@ impl GlossaryEntry {
     pub fn forms(&self, folding: Folding) -> Vec<String> {
         let Some(word) = self.joined(folding) else { return Vec::new() };
         let mut letters = word.chars();
-        let capitalised = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>();
+        let capitalised =
+            letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>();
         let mut forms = vec![folding.form(&capitalised).into_owned(), word];
         forms.dedup();
         forms
@@ -81,7 +84,12 @@ pub struct Glossary {
 
 impl Glossary {
     /// Reads `sources`. Their entries replace those for the same words among the `earlier` ones.
-    pub fn read(sources: &[Source], earlier: &[GlossaryEntry], original: &Tokenizer, progress: &Progress) -> Result<Self> {
+    pub fn read(
+        sources: &[Source],
+        earlier: &[GlossaryEntry],
+        original: &Tokenizer,
+        progress: &Progress,
+    ) -> Result<Self> {
         let key = |text: &str| kintok_base::text::composed(&lower_case(text));
         let mut entries: IndexMap<String, (GlossaryEntry, Option<(String, u64)>)> =
             earlier.iter().map(|entry| (key(&entry.target), (entry.clone(), None))).collect();
@@ -89,20 +97,30 @@ impl Glossary {
             let list = PairList::read(source, progress)?;
             let column = source_column_of_list(&list, original)?;
             for row in list.entries {
-                let [translation, target] =
-                    [column, 1 - column].map(|side| Vec::from_iter(row.words[side].split_whitespace()).join(" "));
+                let [translation, target] = [column, 1 - column]
+                    .map(|side| Vec::from_iter(row.words[side].split_whitespace()).join(" "));
                 if target.is_empty() || translation.is_empty() {
                     continue;
                 }
                 if let Some((other, Some((file, line)))) = entries.get(&key(&target))
                     && key(&other.translation) != key(&translation)
                 {
-                    let place = if *file == list.name { format!("line {line}") } else { format!("{file}, line {line}") };
-                    let [word, here, there] = [&target, &translation, &other.translation].map(|text| quoted(text));
-                    let message = format!("{word} means {here} here, and {there} on {place}; keep one, or join both in one translation");
+                    let place = if *file == list.name {
+                        format!("line {line}")
+                    } else {
+                        format!("{file}, line {line}")
+                    };
+                    let [word, here, there] =
+                        [&target, &translation, &other.translation].map(|text| quoted(text));
+                    let message = format!(
+                        "{word} means {here} here, and {there} on {place}; keep one, or join both in one translation"
+                    );
                     return Err(Error::at_line(Path::new(&list.name), row.line, message));
                 }
-                entries.insert(key(&target), (GlossaryEntry { target, translation }, Some((list.name.clone(), row.line))));
+                entries.insert(
+                    key(&target),
+                    (GlossaryEntry { target, translation }, Some((list.name.clone(), row.line))),
+                );
             }
         }
         Ok(Self { entries: entries.into_values().map(|(entry, _)| entry).collect() })
@@ -111,26 +129,44 @@ impl Glossary {
     /// Makes each entry a listed target word in `counts`, so that it gets a token.
     pub fn add_to_counts(&self, counts: &mut AlignmentCounts, language: usize, folding: Folding) {
         for form in self.entries.iter().flat_map(|entry| entry.forms(folding)) {
-            let index = counts.forms.get_index_of(&form).unwrap_or_else(|| counts.add_form(&form, language, folding));
+            let index =
+                counts.forms.get_index_of(&form).unwrap_or_else(|| counts.add_form(&form, language, folding));
             (counts.forms[index].listed, counts.forms[index].copied) = (1, 0);
         }
     }
 
     /// Makes `gate` join each phrase and mark each entry. Returns the entries for which that would change source text.
-    pub fn add_to_gate(&self, gate: &mut Gate, counts: &AlignmentCounts, lexicon: &SourceLexicon, folding: Folding) -> Vec<Unobeyed> {
+    pub fn add_to_gate(
+        &self,
+        gate: &mut Gate,
+        counts: &AlignmentCounts,
+        lexicon: &SourceLexicon,
+        folding: Folding,
+    ) -> Vec<Unobeyed> {
         let mut unobeyed = Vec::new();
         for entry in &self.entries {
             let Some(parts) = entry.parts(Folding { lowercases: true, ..folding }) else {
-                unobeyed.push(entry.unobeyed("a token can hold only letters, with spaces, hyphens or apostrophes between words"));
+                unobeyed.push(entry.unobeyed(
+                    "a token can hold only letters, with spaces, hyphens or apostrophes between words",
+                ));
                 continue;
             };
             let word: String = parts.iter().step_by(2).map(String::as_str).collect();
             let is_source_word = |word: &String| {
-                word.len() == 1 || lexicon.rank(word).is_some() || counts.source_words.get(word).is_some_and(|&count| count >= KEPT)
+                word.len() == 1
+                    || lexicon.rank(word).is_some()
+                    || counts.source_words.get(word).is_some_and(|&count| count >= KEPT)
             };
             if parts.len() > 1 {
-                if parts.iter().step_by(2).all(|part| lexicon.rank(part).is_some_and(|rank| rank <= COMMON_RANK)) || is_source_word(&word) {
-                    unobeyed.push(entry.unobeyed("it is also a phrase of the source language, which must not change"));
+                if parts
+                    .iter()
+                    .step_by(2)
+                    .all(|part| lexicon.rank(part).is_some_and(|rank| rank <= COMMON_RANK))
+                    || is_source_word(&word)
+                {
+                    unobeyed.push(
+                        entry.unobeyed("it is also a phrase of the source language, which must not change"),
+                    );
                     continue;
                 }
                 gate.phrases.insert(parts.iter().map(|part| folding.unaccented(part).into_owned()).collect());
@@ -138,7 +174,9 @@ impl Glossary {
             }
             let unaccented = folding.unaccented(&word).into_owned();
             if is_source_word(&word) {
-                unobeyed.push(entry.unobeyed("it is also a source word, so it has this meaning only inside a target sentence"));
+                unobeyed.push(entry.unobeyed(
+                    "it is also a source word, so it has this meaning only inside a target sentence",
+                ));
                 let class = gate.class(&word).max(WordClass::Shared);
                 gate.words.insert(word, class);
             } else if !word.starts_with(is_unspaced) {
@@ -153,11 +191,17 @@ impl Glossary {
     pub fn stems(&self, original: &Tokenizer, folding: Folding) -> Result<FxHashMap<String, Vec<u32>>> {
         let mut stems = FxHashMap::default();
         for entry in &self.entries {
-            let Some([word]) = entry.parts(folding).and_then(|parts| <[String; 1]>::try_from(parts).ok()) else { continue };
-            let (letters, translation) = (Vec::from_iter(folding.key(&word).chars()), entry.translation_ids(original)?);
+            let Some([word]) = entry.parts(folding).and_then(|parts| <[String; 1]>::try_from(parts).ok())
+            else {
+                continue;
+            };
+            let (letters, translation) =
+                (Vec::from_iter(folding.key(&word).chars()), entry.translation_ids(original)?);
             for start in 0..=INFLECTED_LETTERS[0] {
                 for cut in 0..=INFLECTED_LETTERS[1] {
-                    let stem = String::from_iter(letters.get(start..letters.len().saturating_sub(cut)).unwrap_or_default());
+                    let stem = String::from_iter(
+                        letters.get(start..letters.len().saturating_sub(cut)).unwrap_or_default(),
+                    );
                     if length(&stem) >= SHORTEST_STEM && !translation.is_empty() {
                         stems.entry(stem).or_insert_with(|| translation.clone());
                     }

@@ -94,8 +94,15 @@ impl EmbeddingInit {
     pub fn mean(&self, embeddings: &Embeddings) -> Vec<f32> {
         let mut embedding = embeddings.centred_sum(&self.weights);
         let found = dot(&embedding, &embedding).sqrt();
-        let scale = if embedding.len() > 1 && found > 0.0 { embeddings.weighted_distance(&self.weights) / found } else { 1.0 };
-        embedding.iter_mut().zip(&embeddings.centre).for_each(|(value, centre)| *value = centre + scale * *value);
+        let scale = if embedding.len() > 1 && found > 0.0 {
+            embeddings.weighted_distance(&self.weights) / found
+        } else {
+            1.0
+        };
+        embedding
+            .iter_mut()
+            .zip(&embeddings.centre)
+            .for_each(|(value, centre)| *value = centre + scale * *value);
         embedding
     }
 
@@ -103,7 +110,10 @@ impl EmbeddingInit {
     pub fn input_embedding(&self, embeddings: &Embeddings, neutral: &[f32]) -> Vec<f32> {
         let mut embedding = self.mean(embeddings);
         if self.neutral_share > 0.0 {
-            embedding.iter_mut().zip(neutral).for_each(|(value, neutral)| *value += self.neutral_share * (neutral - *value));
+            embedding
+                .iter_mut()
+                .zip(neutral)
+                .for_each(|(value, neutral)| *value += self.neutral_share * (neutral - *value));
         }
         embedding.iter_mut().zip(self.offset.iter().flatten()).for_each(|(value, offset)| *value += offset);
         embedding
@@ -112,7 +122,10 @@ impl EmbeddingInit {
     /// The source tokens with the largest weights, rounded for display.
     pub fn strongest(&self) -> SourceWeights {
         let strongest = self.weights.iter().take(if self.confidence > 0.0 { SOURCES_RECORDED } else { 0 });
-        strongest.map(|&(id, weight)| (id, (weight * 100.0).round() / 100.0)).filter(|&(_, weight)| weight > 0.0).collect()
+        strongest
+            .map(|&(id, weight)| (id, (weight * 100.0).round() / 100.0))
+            .filter(|&(_, weight)| weight > 0.0)
+            .collect()
     }
 }
 
@@ -148,7 +161,9 @@ impl<'a> EmbeddingInitializer<'a> {
 
     /// Adds λ(t) ngrams(t,s) for the token with this `key`. `word` is the index of the word that the token is, if any.
     fn add_ngram_prior(&self, key: &str, word: Option<usize>, sums: &mut Accumulator) {
-        let whole = word.filter(|&word| self.counts.words[word].count > 0).map(|word| self.ngrams.of_word(word, sums));
+        let whole = word
+            .filter(|&word| self.counts.words[word].count > 0)
+            .map(|word| self.ngrams.of_word(word, sums));
         let (mut weighted, mut whole_weight, mut count) = (Vec::new(), 0.0, 0_f32);
         // Once an n-gram is not listed, no longer one from the same start is.
         let mut unlisted_start = None;
@@ -181,9 +196,14 @@ impl<'a> EmbeddingInitializer<'a> {
             return;
         }
         let bounds = Vec::from_iter(key.char_indices().map(|(at, _)| at).chain([key.len()]));
-        let spans = bounds.iter().flat_map(|&start| bounds.iter().filter_map(move |&end| key.get(start..end)));
-        if let Some((_, tokens)) = spans.filter_map(|span| self.stems.get_key_value(span)).max_by_key(|(stem, _)| stem.len()) {
-            tokens.iter().for_each(|&id| sums.add(id, 2.0 * PARAMETERS.ngram_prior_links / tokens.len() as f32));
+        let spans =
+            bounds.iter().flat_map(|&start| bounds.iter().filter_map(move |&end| key.get(start..end)));
+        if let Some((_, tokens)) =
+            spans.filter_map(|span| self.stems.get_key_value(span)).max_by_key(|(stem, _)| stem.len())
+        {
+            tokens
+                .iter()
+                .for_each(|&id| sums.add(id, 2.0 * PARAMETERS.ngram_prior_links / tokens.len() as f32));
         }
     }
 
@@ -201,7 +221,8 @@ impl<'a> EmbeddingInitializer<'a> {
     pub fn gated(&self, spelling: &str, has_ends: bool, sums: &mut Accumulator) -> EmbeddingInit {
         let text = unbounded(spelling);
         let is_unspaced = text.starts_with(is_unspaced);
-        let may_be_word = is_unspaced || (spelling.starts_with(WORD_START) && (spelling.ends_with(WORD_END) || !has_ends));
+        let may_be_word =
+            is_unspaced || (spelling.starts_with(WORD_START) && (spelling.ends_with(WORD_END) || !has_ends));
         let word_key = bounded(&self.folding.key(text));
         let word = self.counts.words.get_index_of(&word_key).filter(|_| may_be_word);
         let key = if word.is_some() || is_unspaced { word_key } else { self.folding.key(spelling) };
@@ -213,7 +234,11 @@ impl<'a> EmbeddingInitializer<'a> {
         if let Some(word_links) = word_links {
             links = word_links.total();
             sums.add_scaled(&word_links.0, 1.0);
-            let form = self.counts.forms.get(text).filter(|form| text != unbounded(&key) && form.links.total() < links);
+            let form = self
+                .counts
+                .forms
+                .get(text)
+                .filter(|form| text != unbounded(&key) && form.links.total() < links);
             if let Some(form) = form {
                 let prior = sums.take_largest();
                 sums.add_scaled(&prior, (PARAMETERS.word_prior_links / total(&prior)).min(1.0));
@@ -228,7 +253,8 @@ impl<'a> EmbeddingInitializer<'a> {
         if word_links.is_none() {
             let [least, full] = PARAMETERS.neutral_agreements;
             let is_short = length(text) <= PARAMETERS.neutral_length;
-            init.neutral_share = if is_short { 1.0 } else { ((full - agreement) / (full - least)).clamp(0.0, 1.0) };
+            init.neutral_share =
+                if is_short { 1.0 } else { ((full - agreement) / (full - least)).clamp(0.0, 1.0) };
             init.confidence *= 1.0 - init.neutral_share;
         }
         init
@@ -247,7 +273,10 @@ impl<'a> EmbeddingInitializer<'a> {
 
         let aligned = sums.take_largest();
         sums.add_scaled(&aligned, 1.0);
-        token.pieces.iter().for_each(|&piece| sums.add(piece, PARAMETERS.spelling_links / token.pieces.len() as f32));
+        token
+            .pieces
+            .iter()
+            .for_each(|&piece| sums.add(piece, PARAMETERS.spelling_links / token.pieces.len() as f32));
         let (init, _) = self.finish(sums.take_largest(), total(links));
         EmbeddingInit { confidence: if aligned.is_empty() { 0.0 } else { init.confidence }, ..init }
     }

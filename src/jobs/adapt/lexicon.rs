@@ -28,9 +28,14 @@ impl SourceLexicon {
     pub fn of(tokenizer: &Tokenizer, folding: Folding) -> Self {
         let mut lexicon = Self { words: IndexMap::default(), camel_case: Vec::new() };
         for id in tokenizer.ids_by_frequency() {
-            let Some(word) = tokenizer.unit_text(id).and_then(|text| text.strip_prefix(' ')) else { continue };
+            let Some(word) = tokenizer.unit_text(id).and_then(|text| text.strip_prefix(' ')) else {
+                continue;
+            };
             // A vocabulary has single letters of many scripts that its model has hardly seen.
-            if word.chars().nth(1).is_some() && word.chars().all(is_letter) && tokenizer.target_spelling(id).is_none() {
+            if word.chars().nth(1).is_some()
+                && word.chars().all(is_letter)
+                && tokenizer.target_spelling(id).is_none()
+            {
                 lexicon.words.insert(lower_case(&folding.form(word)).into_owned(), ());
                 if word.starts_with(char::is_lowercase) && word.contains(char::is_uppercase) {
                     lexicon.camel_case.push(word.to_owned());

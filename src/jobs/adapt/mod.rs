@@ -124,20 +124,32 @@ fn wants_gate(model: &Pretrained, options: &AdaptOptions, has_translations: bool
     let is_plain = options.tokens.keep_split || options.tokens.replace;
     if model.tokenizer.tokenizer().has_gate() {
         if is_plain {
-            fail!(Config, "this model's target tokens are behind a gate; for `keep_split` or `replace`, start from its base model");
+            fail!(
+                Config,
+                "this model's target tokens are behind a gate; for `keep_split` or `replace`, start from its base model"
+            );
         }
         return Ok(true);
     }
     let has_plain_tokens = model.files.iter().any(|file| file == state::STATE_FILE);
-    Ok(has_translations && !is_plain && !has_plain_tokens && !model.kind.is_language_model() && !model.config.imposes_split())
+    Ok(has_translations
+        && !is_plain
+        && !has_plain_tokens
+        && !model.kind.is_language_model()
+        && !model.config.imposes_split())
 }
 
 /// The embedding that the model ignores. A hyphen's is nearly that already, and is where the fit starts.
-fn neutral_embedding(model: &Pretrained, original: &Tokenizer, embedder: Option<&Embedder<'_>>) -> Result<Vec<f32>> {
+fn neutral_embedding(
+    model: &Pretrained,
+    original: &Tokenizer,
+    embedder: Option<&Embedder<'_>>,
+) -> Result<Vec<f32>> {
     let hyphen = original.encode_ordinary(" -")?.pop().unwrap_or_default();
     let start = model.weights.input_matrix().read([hyphen].into_iter())?.get(hyphen).to_vec();
     let Some(embedder) = embedder else { return Ok(start) };
-    let sentences = lexicon::ENGLISH.lines().map(|line| original.encode_ordinary(line)).collect::<Result<Vec<_>>>()?;
+    let sentences =
+        lexicon::ENGLISH.lines().map(|line| original.encode_ordinary(line)).collect::<Result<Vec<_>>>()?;
     embedder.neutral_embedding(start, &sentences)
 }
 
@@ -160,12 +172,19 @@ fn choose_recipe(
 }
 
 /// Saves in `out` a copy of `model`, a folder or a Hub name, with tokens and embeddings for the target languages.
-pub fn run(model: &Path, given: AdaptTexts<'_>, out: &Path, options: &AdaptOptions, context: &Context) -> Result<Adapted> {
+pub fn run(
+    model: &Path,
+    given: AdaptTexts<'_>,
+    out: &Path,
+    options: &AdaptOptions,
+    context: &Context,
+) -> Result<Adapted> {
     let (name, progress) = (model, &context.progress);
     check(name, out, options, context)?;
     let model = Pretrained::open(name, progress)?;
     let original = model.tokenizer.tokenizer().without_gate()?;
-    let has_translations = given.new.rows() > 0 || !options.dictionary.is_empty() || !options.glossary.is_empty();
+    let has_translations =
+        given.new.rows() > 0 || !options.dictionary.is_empty() || !options.glossary.is_empty();
     let folding = Folding::of(&original, wants_gate(&model, options, has_translations)?);
     let earlier = AdaptationState::read(model.folder.as_ref(), folding)?;
 
@@ -184,17 +203,24 @@ pub fn run(model: &Path, given: AdaptTexts<'_>, out: &Path, options: &AdaptOptio
     data.remember(&earlier, reader, &original);
     let corpus = VocabularyCorpus::gather(given, &data, &glossary, &model)?;
     let linkers = align::linkers(given.new, &data, options, model.kind, context)?;
-    let embedder = model.embedder(context, options.aligner.device).ok().filter(|_| !model.kind.is_language_model());
+    let embedder =
+        model.embedder(context, options.aligner.device).ok().filter(|_| !model.kind.is_language_model());
 
     // The first job keeps only one core busy, so the alignment that does not need its result runs meanwhile.
     let lexicon = SourceLexicon::of(model.tokenizer.tokenizer(), folding);
     let ((plain, neutral), mut aligned) = progress.side_by_side(
         |progress| match folding.is_gated {
-            false => Ok((Some(corpus.extend_vocabulary(&model, &lexicon, &options.tokens, progress)?), Vec::new())),
-            true if earlier.neutral.is_empty() => Ok((None, neutral_embedding(&model, &original, embedder.as_ref())?)),
+            false => {
+                Ok((Some(corpus.extend_vocabulary(&model, &lexicon, &options.tokens, progress)?), Vec::new()))
+            }
+            true if earlier.neutral.is_empty() => {
+                Ok((None, neutral_embedding(&model, &original, embedder.as_ref())?))
+            }
             true => Ok((None, earlier.neutral.clone())),
         },
-        |progress| AlignedData::align_subwords(&data, given.new.parts.len(), &corpus.target, &original, progress),
+        |progress| {
+            AlignedData::align_subwords(&data, given.new.parts.len(), &corpus.target, &original, progress)
+        },
     )?;
     match &plain {
         Some((vocabulary, _)) => aligned.align_fine(|text| vocabulary.units(text), &linkers, progress)?,
@@ -211,11 +237,26 @@ pub fn run(model: &Path, given: AdaptTexts<'_>, out: &Path, options: &AdaptOptio
     // The embeddings are initialised twice: without the held-out pairs, to be evaluated on them, and then from all.
     let (embedder, add) = (embedder.as_ref(), options.tokens.add);
     let (original, lexicon, glossary, earlier) = (&original, &lexicon, &glossary, &earlier);
-    let extender = Extender { model: &model, original, lexicon, reader, glossary, earlier, embedder, neutral, add, plain: plain.as_ref() };
+    let extender = Extender {
+        model: &model,
+        original,
+        lexicon,
+        reader,
+        glossary,
+        earlier,
+        embedder,
+        neutral,
+        add,
+        plain: plain.as_ref(),
+    };
     let retriever = embedder.filter(|_| model.kind == ModelKind::Embedder);
-    let evaluator = if options.no_eval { None } else { Evaluator::new(&model, original, retriever, &aligned, progress)? };
+    let evaluator =
+        if options.no_eval { None } else { Evaluator::new(&model, original, retriever, &aligned, progress)? };
     let mut source_side = Vec::from_iter(data.side(0));
-    let chosen = evaluator.as_ref().map(|evaluator| choose_recipe(&extender, evaluator, &counts, &source_side)).transpose()?;
+    let chosen = evaluator
+        .as_ref()
+        .map(|evaluator| choose_recipe(&extender, evaluator, &counts, &source_side))
+        .transpose()?;
     let (recipe, evaluation) = chosen.unzip();
     // Distillation can be measured only on pairs that its starting point has not seen.
     let measures_training = options.steps > 0 && evaluator.is_some() && retriever.is_some();
@@ -228,7 +269,10 @@ pub fn run(model: &Path, given: AdaptTexts<'_>, out: &Path, options: &AdaptOptio
 
     let added = extension.tokenizer.vocab_size() - model.tokenizer.vocab_size();
     if let Some(wanted) = add.filter(|&wanted| folding.is_gated && added < wanted) {
-        fail!(Invalid, "the text gives only {added} new tokens of {wanted}; give more text, or leave out `add`");
+        fail!(
+            Invalid,
+            "the text gives only {added} new tokens of {wanted}; give more text, or leave out `add`"
+        );
     }
 
     let state = earlier.updated(&data, counts, glossary, &extension, options.steps > 0);

@@ -11,12 +11,12 @@ use kintok_vocab::Tokenizer;
 use serde_json::Value;
 
 use super::embeddings::Weights;
-use crate::checkpoint::SentenceModules;
-use crate::tokenizer::GroupedTokenizer;
 use super::folder::RECORD_FILE;
 use super::report::Adapted;
+use crate::checkpoint::SentenceModules;
 use crate::context::Context;
 use crate::embedder::Embedder;
+use crate::tokenizer::GroupedTokenizer;
 use crate::traits::Device;
 use crate::traits::runtime::{Checkpoint, ModelKind};
 
@@ -112,13 +112,19 @@ fn obstacle_in(modules: &SentenceModules, has_config: bool) -> Option<String> {
         ));
     }
     // Model2Vec's static embeddings are beside a `config.json`, and can be adapted like any others.
-    let elsewhere = has(&["Router", "Asym", "Transformer", "WordEmbeddings", "BoW", "WordWeights", "CLIPModel"]);
+    let elsewhere =
+        has(&["Router", "Asym", "Transformer", "WordEmbeddings", "BoW", "WordWeights", "CLIPModel"]);
     let class = elsewhere.or(has(&["StaticEmbedding"]).filter(|_| !has_config))?;
-    Some(format!("keeps its tokens in a {class} module, which adapt cannot extend; give a model whose transformer is at the top of its folder"))
+    Some(format!(
+        "keeps its tokens in a {class} module, which adapt cannot extend; give a model whose transformer is at the top of its folder"
+    ))
 }
 
 /// Reads a model's settings, and refuses one that cannot be adapted. No weights are downloaded for this.
-pub fn inspect(name: &Path, progress: &Progress) -> Result<(Box<dyn Folder>, Config, SentenceModules, ModelKind)> {
+pub fn inspect(
+    name: &Path,
+    progress: &Progress,
+) -> Result<(Box<dyn Folder>, Config, SentenceModules, ModelKind)> {
     if name.is_file() {
         return Err(Error::in_file(name, "is a file; give the model's folder, or its name on the Hub"));
     }
@@ -148,6 +154,11 @@ pub fn inspect(name: &Path, progress: &Progress) -> Result<(Box<dyn Folder>, Con
     Err(Error::in_file(name, obstacle))
 }
 
+/// The report of the run that made the model in `folder`, if `adapt` did.
+pub fn read_record(folder: &dyn Folder) -> Result<Option<Adapted>> {
+    folder.optional(RECORD_FILE)?.map(|path| files::read_versioned(&path, 1)).transpose()
+}
+
 impl Pretrained {
     pub fn open(name: &Path, progress: &Progress) -> Result<Self> {
         let (folder, config, modules, kind) = inspect(name, progress)?;
@@ -161,20 +172,32 @@ impl Pretrained {
 
     /// The report of the run that made this model, if `adapt` did.
     pub fn record(&self) -> Result<Option<Adapted>> {
-        self.folder.optional(RECORD_FILE)?.map(|path| files::read_versioned(&path, 1)).transpose()
+        read_record(self.folder.as_ref())
     }
 
     pub fn checkpoint(&self, device: Option<Device>) -> Checkpoint<'_> {
-        Checkpoint { folder: &self.path, kind: self.kind, modules: &self.modules, device: device.filter(|&device| device != Device::Auto) }
+        Checkpoint {
+            folder: &self.path,
+            kind: self.kind,
+            modules: &self.modules,
+            device: device.filter(|&device| device != Device::Auto),
+        }
     }
 
     /// The most tokens of an input.
     pub fn max_length(&self) -> usize {
-        self.modules.max_length.unwrap_or(usize::try_from(self.tokenizer.model_max_length()).unwrap_or(usize::MAX))
+        self.modules
+            .max_length
+            .unwrap_or(usize::try_from(self.tokenizer.model_max_length()).unwrap_or(usize::MAX))
     }
 
     pub fn embedder<'a>(&'a self, context: &'a Context, device: Option<Device>) -> Result<Embedder<'a>> {
-        Embedder::load(self.checkpoint(device), self.tokenizer.tokenizer(), self.max_length(), context.runtime.as_deref())
+        Embedder::load(
+            self.checkpoint(device),
+            self.tokenizer.tokenizer(),
+            self.max_length(),
+            context.runtime.as_deref(),
+        )
     }
 
     /// A classifier's labels, in the order of its logits.

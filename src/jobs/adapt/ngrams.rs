@@ -91,14 +91,22 @@ impl<'a> NgramTable<'a> {
         let mut table = Self { counts, embeddings, ngrams: Vec::new(), indices: FxHashMap::default() };
         let mut suffixes = Vec::new();
         for (word, (text, _)) in (0..).zip(&counts.words).filter(|(_, (_, word))| word.count > 0) {
-            suffixes.extend(text.char_indices().map(|(start, _)| Suffix { text: &text[start..], word, start: start as u32 }));
+            suffixes.extend(text.char_indices().map(|(start, _)| Suffix {
+                text: &text[start..],
+                word,
+                start: start as u32,
+            }));
         }
         suffixes.par_sort_unstable_by_key(|suffix| (suffix.text, suffix.word));
 
         // No n-gram of fewer than two characters is listed, except in Chinese, so each first two are a job.
         let head = |suffix: &Suffix<'a>| {
             let is_long = suffix.text.starts_with(|first| character_length(first) >= SHORTEST_NGRAM);
-            suffix.text.char_indices().nth(if is_long { 1 } else { 2 }).map_or(suffix.text, |(at, _)| &suffix.text[..at])
+            suffix
+                .text
+                .char_indices()
+                .nth(if is_long { 1 } else { 2 })
+                .map_or(suffix.text, |(at, _)| &suffix.text[..at])
         };
         let jobs = suffixes.par_chunk_by(|a, b| head(a) == head(b));
         let found = jobs.map_init(Accumulator::default, |sums, suffixes| {
@@ -112,14 +120,22 @@ impl<'a> NgramTable<'a> {
     }
 
     /// Lists the n-gram of `bytes` bytes that all `suffixes` start with, and the longer ones among them.
-    fn collect(&self, suffixes: &[Suffix<'a>], bytes: usize, sums: &mut Accumulator, found: &mut Vec<(&'a str, NgramAlignment)>) {
+    fn collect(
+        &self,
+        suffixes: &[Suffix<'a>],
+        bytes: usize,
+        sums: &mut Accumulator,
+        found: &mut Vec<(&'a str, NgramAlignment)>,
+    ) {
         let [first, .., last] = suffixes else { return };
         let ngram = &first.text[..bytes];
         let next = |suffix: &Suffix<'_>| suffix.text[bytes..].chars().next();
         let is_longest = ngram.chars().count() == LONGEST_NGRAM;
         if length(ngram) >= SHORTEST_NGRAM {
-            let previous = |suffix: &Suffix<'_>| self.word(suffix.word).0[..suffix.start as usize].chars().next_back();
-            let extends_left = previous(first).is_some() && suffixes.iter().all(|suffix| previous(suffix) == previous(first));
+            let previous =
+                |suffix: &Suffix<'_>| self.word(suffix.word).0[..suffix.start as usize].chars().next_back();
+            let extends_left = previous(first).is_some()
+                && suffixes.iter().all(|suffix| previous(suffix) == previous(first));
             let extends_right = !is_longest && next(first).is_some() && next(first) == next(last);
             let is_maximal = !extends_left && !extends_right;
             found.push((ngram, NgramAlignment { is_maximal, ..self.align(suffixes, bytes, sums) }));

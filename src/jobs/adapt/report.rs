@@ -90,9 +90,10 @@ impl BaseModel {
         // The Hub's cache keeps a model in `models--OWNER--NAME/snapshots/COMMIT`.
         let parts = Vec::from_iter(folder.iter().rev().take(3).map(|part| part.to_string_lossy()));
         match &parts[..] {
-            [commit, snapshots, model] if snapshots == "snapshots" && model.starts_with("models--") => {
-                Self { name: model["models--".len()..].replacen("--", "/", 1), revision: Some(commit.to_string()) }
-            }
+            [commit, snapshots, model] if snapshots == "snapshots" && model.starts_with("models--") => Self {
+                name: model["models--".len()..].replacen("--", "/", 1),
+                revision: Some(commit.to_string()),
+            },
             _ => Self { name: public_name(&name.to_string_lossy()), revision: None },
         }
     }
@@ -162,9 +163,12 @@ pub fn language_name(code: &str) -> &str {
 
 pub(super) fn warn_of_few_pairs(targets: &[Target], has_glossary: bool, progress: &Progress) {
     if targets.iter().all(|target| target.pairs == 0) && !has_glossary {
-        progress.note("without `pairs`, the new embeddings start from their spelling, which teaches no meaning");
+        progress
+            .note("without `pairs`, the new embeddings start from their spelling, which teaches no meaning");
     }
-    for Target { language, pairs, .. } in targets.iter().filter(|target| (1..FEWEST_OF_USE).contains(&target.pairs)) {
+    for Target { language, pairs, .. } in
+        targets.iter().filter(|target| (1..FEWEST_OF_USE).contains(&target.pairs))
+    {
         let language = language_name(language);
         progress.warn(format!("{pairs} distinct pairs are too few to be of much use for {language}; give a few thousand, or add a `dictionary`"));
     }
@@ -174,9 +178,17 @@ pub(super) fn warn_of_few_pairs(targets: &[Target], has_glossary: bool, progress
 fn changed_settings(options: &AdaptOptions) -> Map<String, Value> {
     let mut changed = Map::new();
     let [given, default] = [options, &AdaptOptions::default()].map(|options| {
-        let mut fields = settings::fields(&AdaptOptions { dictionary: Vec::new(), glossary: Vec::new(), ..options.clone() });
+        let mut fields = settings::fields(&AdaptOptions {
+            dictionary: Vec::new(),
+            glossary: Vec::new(),
+            ..options.clone()
+        });
         fields.shift_remove("aligner");
-        fields.extend(settings::fields(&options.aligner).into_iter().map(|(key, value)| (format!("aligner.{key}"), value)));
+        fields.extend(
+            settings::fields(&options.aligner)
+                .into_iter()
+                .map(|(key, value)| (format!("aligner.{key}"), value)),
+        );
         fields
     });
     for (key, value) in given.into_iter().filter(|(key, value)| default.get(key) != Some(value)) {
@@ -201,21 +213,35 @@ impl Adapted {
         evaluation: Option<Evaluation>,
     ) -> Result<Self> {
         let earlier = model.record()?.filter(|earlier| !earlier.base.name.is_empty());
-        let (base, mut data) = earlier.map_or_else(|| (BaseModel::new(name, &model.path), Vec::new()), |earlier| (earlier.base, earlier.data));
+        let (base, mut data) = earlier.map_or_else(
+            || (BaseModel::new(name, &model.path), Vec::new()),
+            |earlier| (earlier.base, earlier.data),
+        );
         let lists = options.dictionary.iter().chain(&options.glossary).map(|source| &source.path);
         data.extend(given.new.parts.iter().map(|part| &part.name).chain(lists).map(|path| public_name(path)));
 
-        let (results, source_change) = evaluation.map(|evaluation| (evaluation.targets, evaluation.source)).unzip();
-        let targets = state.languages.iter().zip(&state.pairs).enumerate().skip(1).map(|(index, (language, &pairs))| {
-            let held_out = results.iter().flatten().find(|(other, _)| *other == index).map(|(_, held_out)| held_out.clone());
-            Target { language: language.clone(), pairs, held_out }
-        });
+        let (results, source_change) =
+            evaluation.map(|evaluation| (evaluation.targets, evaluation.source)).unzip();
+        let targets = state.languages.iter().zip(&state.pairs).enumerate().skip(1).map(
+            |(index, (language, &pairs))| {
+                let held_out = results
+                    .iter()
+                    .flatten()
+                    .find(|(other, _)| *other == index)
+                    .map(|(_, held_out)| held_out.clone());
+                Target { language: language.clone(), pairs, held_out }
+            },
+        );
         let (vocab_size, is_gated) = (extension.tokenizer.vocab_size(), extension.tokenizer.has_gate());
         Ok(Self {
             kind: model.kind,
             base,
             source: state.languages[0].clone(),
-            targets: targets.enumerate().filter(|(index, target)| *index == 0 || target.pairs > 0).map(|(_, target)| target).collect(),
+            targets: targets
+                .enumerate()
+                .filter(|(index, target)| *index == 0 || target.pairs > 0)
+                .map(|(_, target)| target)
+                .collect(),
             data,
             settings: changed_settings(options),
             added: if is_gated { vocab_size - model.tokenizer.vocab_size() } else { extension.inits.len() },
@@ -250,19 +276,39 @@ impl Adapted {
             lines.push(format!("turned {} pairs whose sides were swapped", self.turned));
         }
         for Target { language, held_out, .. } in &self.targets {
-            let Some(HeldOut { pairs, found_before, found_after, found_after_training, unknown_tokens }) = held_out else { continue };
-            let trained = found_after_training.map(|found| format!(" → {found:.1}% after distillation")).unwrap_or_default();
+            let Some(HeldOut { pairs, found_before, found_after, found_after_training, unknown_tokens }) =
+                held_out
+            else {
+                continue;
+            };
+            let trained = found_after_training
+                .map(|found| format!(" → {found:.1}% after distillation"))
+                .unwrap_or_default();
             lines.push(format!(
                 "{} → {source} retrieval, top 1 of {pairs} held-out pairs: {found_before:.1}% → {found_after:.1}%{trained}; [UNK] tokens: {unknown_tokens:.1}%",
                 language_name(language)
             ));
         }
         if let Some(SourceChange { texts, changed, lowest_cosine, worst }) = &self.source_change {
-            let method = if self.ran_model { "running the model" } else { "summing token embeddings, without running the model" };
-            lines.push(format!("  measured by {method}. It holds for text like the pairs, and other text will score lower"));
-            let lowest = if *changed > 0 { format!(", and the lowest cosine with the old embedding is {lowest_cosine:.3}") } else { String::new() };
-            lines.push(format!("held-out sentences in {source}: {changed} of {texts} get other token ids{lowest}"));
-            lines.extend(worst.iter().map(|changed| format!("  {:.3}  {}", changed.cosine, kintok_base::text::quoted(&changed.text))));
+            let method = if self.ran_model {
+                "running the model"
+            } else {
+                "summing token embeddings, without running the model"
+            };
+            lines.push(format!(
+                "  measured by {method}. It holds for text like the pairs, and other text will score lower"
+            ));
+            let lowest = if *changed > 0 {
+                format!(", and the lowest cosine with the old embedding is {lowest_cosine:.3}")
+            } else {
+                String::new()
+            };
+            lines.push(format!(
+                "held-out sentences in {source}: {changed} of {texts} get other token ids{lowest}"
+            ));
+            lines.extend(worst.iter().map(|changed| {
+                format!("  {:.3}  {}", changed.cosine, kintok_base::text::quoted(&changed.text))
+            }));
         }
         lines
     }

@@ -67,18 +67,29 @@ fn letter_spellings(gate: &Gate, folding: Folding) -> Vec<String> {
     let letters = gate.alphabet.iter().filter(|letter| !(folding.lowercases && letter.is_uppercase()));
     let bounds = |letter: &char| {
         let ends = [format!("{WORD_START}{letter}{WORD_END}"), format!("{letter}{WORD_END}")];
-        ends.into_iter().take(if is_unspaced(*letter) { 0 } else { 2 }).chain([format!("{WORD_START}{letter}"), letter.to_string()])
+        ends.into_iter()
+            .take(if is_unspaced(*letter) { 0 } else { 2 })
+            .chain([format!("{WORD_START}{letter}"), letter.to_string()])
     };
     letters.flat_map(bounds).collect()
 }
 
 /// The maximal repeats with a clear meaning, for each language, with the most useful first.
-fn informative_pieces<'a>(ngrams: &NgramTable<'a>, word_languages: &[usize], languages: usize) -> Vec<Vec<(&'a str, f32)>> {
+fn informative_pieces<'a>(
+    ngrams: &NgramTable<'a>,
+    word_languages: &[usize],
+    languages: usize,
+) -> Vec<Vec<(&'a str, f32)>> {
     let mut candidates = Vec::from_iter(ngrams.ngrams.iter().filter(|(ngram, alignment)| {
         let is_long = length(unbounded(ngram)) >= SHORTEST_PIECE;
-        alignment.is_maximal && alignment.agreement >= LEAST_AGREEMENT && is_long && !ngram.contains(is_unspaced)
+        alignment.is_maximal
+            && alignment.agreement >= LEAST_AGREEMENT
+            && is_long
+            && !ngram.contains(is_unspaced)
     }));
-    candidates.sort_by_cached_key(|(_, alignment)| Reverse((alignment.words as f32 * alignment.agreement.powi(4)).to_bits()));
+    candidates.sort_by_cached_key(|(_, alignment)| {
+        Reverse((alignment.words as f32 * alignment.agreement.powi(4)).to_bits())
+    });
     let mut pieces = vec![Vec::new(); languages];
     for (ngram, alignment) in candidates {
         let chosen = &mut pieces[word_languages[alignment.example as usize]];
@@ -113,9 +124,16 @@ fn affixes<'a>(keys: &[&'a String], pieces: &[(&str, f32)]) -> Vec<&'a str> {
 }
 
 impl Selection {
-    pub fn new(counts: &AlignmentCounts, ngrams: &NgramTable<'_>, gate: &Gate, folding: Folding, recipe: Recipe) -> Self {
+    pub fn new(
+        counts: &AlignmentCounts,
+        ngrams: &NgramTable<'_>,
+        gate: &Gate,
+        folding: Folding,
+        recipe: Recipe,
+    ) -> Self {
         let is_spelled = |text: &str| unbounded(text).chars().all(|letter| gate.alphabet.contains(&letter));
-        let (mut candidates, mut word_languages) = (Map::<Candidate<'_>>::default(), vec![0; counts.words.len()]);
+        let (mut candidates, mut word_languages) =
+            (Map::<Candidate<'_>>::default(), vec![0; counts.words.len()]);
         for (text, form) in &counts.forms {
             word_languages[form.word] = form.language;
             if form.is_copied() || !is_spelled(text) {
@@ -128,10 +146,12 @@ impl Selection {
             candidate.forms.push((text, form.count));
         }
         candidates.shift_remove("");
-        candidates.sort_by_cached_key(|_, candidate| (Reverse(candidate.is_listed), Reverse(candidate.count)));
+        candidates
+            .sort_by_cached_key(|_, candidate| (Reverse(candidate.is_listed), Reverse(candidate.count)));
 
         let languages = counts.totals.len();
-        let (mut words, mut by_language, mut accented) = (Vec::new(), vec![Vec::new(); languages], BTreeSet::new());
+        let (mut words, mut by_language, mut accented) =
+            (Vec::new(), vec![Vec::new(); languages], BTreeSet::new());
         let mut listed_words = 0;
         for (text, Candidate { count, is_listed, language, forms }) in &candidates {
             let has_variants = recipe.keeps_accents && forms.len() > 1 && accented.len() < MOST_ACCENTED;
@@ -149,7 +169,9 @@ impl Selection {
 
         // Each list gets the same share of any prefix of the result, so that `add` can cut it anywhere.
         let mut lists = by_language;
-        for (language, pieces) in informative_pieces(ngrams, &word_languages, languages).into_iter().enumerate() {
+        for (language, pieces) in
+            informative_pieces(ngrams, &word_languages, languages).into_iter().enumerate()
+        {
             let keys = counts.words.keys().zip(&word_languages).filter(|(_, other)| **other == language);
             let affixes = affixes(&Vec::from_iter(keys.map(|(key, _)| key)), &pieces);
             lists.push(affixes.into_iter().map(|affix| (affix.to_owned(), 0.0)).collect());
@@ -162,9 +184,14 @@ impl Selection {
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
 
         let letters = letter_spellings(gate, folding);
-        let all = letters.iter().cloned().map(|letter| (letter, 0.0)).chain(ranked.into_iter().map(|(_, piece)| piece));
+        let all = letters
+            .iter()
+            .cloned()
+            .map(|letter| (letter, 0.0))
+            .chain(ranked.into_iter().map(|(_, piece)| piece));
         let pieces = all.filter(|(spelling, _)| is_spelled(spelling));
-        let pieces = pieces.map(|(spelling, weight)| TargetPiece { spelling, quality: (weight / BEST_WEIGHT).min(1.0) });
+        let pieces = pieces
+            .map(|(spelling, weight)| TargetPiece { spelling, quality: (weight / BEST_WEIGHT).min(1.0) });
         Self { pieces: pieces.collect(), letters: letters.len(), words, listed_words, accented }
     }
 }

@@ -30,7 +30,8 @@ const BYTES_JUDGED: usize = 160;
 pub fn familiarity(tokenizer: &Tokenizer, texts: &[&str]) -> Result<f64> {
     let (mut known, mut all) = (0.0, 0.0);
     for text in texts.iter().step_by(texts.len().div_ceil(TEXTS_CHECKED).max(1)) {
-        let tokens = tokenizer.units(text)?.into_iter().filter(|token| tokenizer.unit_text(token.id).is_some());
+        let tokens =
+            tokenizer.units(text)?.into_iter().filter(|token| tokenizer.unit_text(token.id).is_some());
         let whole: FxHashSet<Range<usize>> = tokens.map(|token| trimmed(text, &token.span)).collect();
         for word in alphabetic_words(text) {
             let letters = text[word.clone()].chars().count() as f64;
@@ -49,7 +50,8 @@ pub fn familiarity(tokenizer: &Tokenizer, texts: &[&str]) -> Result<f64> {
 }
 
 fn is_english(texts: &[&str]) -> bool {
-    let words = |text: &str| Vec::from_iter(alphabetic_words(text).into_iter().map(|word| text[word].to_lowercase()));
+    let words =
+        |text: &str| Vec::from_iter(alphabetic_words(text).into_iter().map(|word| text[word].to_lowercase()));
     let english = FxHashSet::from_iter(words(ENGLISH));
     let words = Vec::from_iter(texts.iter().take(TEXTS_CHECKED).flat_map(|text| words(text)));
     words.iter().filter(|word| english.contains(*word)).count() as f64 > ENGLISH_SHARE * words.len() as f64
@@ -81,10 +83,13 @@ pub fn source_column(
 ) -> Result<usize> {
     if let Some(named) = named.map(kintok_corpus::language::normalized) {
         let column = languages.iter().position(|language| language.as_ref() == Some(&named));
-        let message = format!("has no column in the source language {named}; name its languages, as in FILE:{named},zu");
+        let message = format!(
+            "has no column in the source language {named}; name its languages, as in FILE:{named},zu"
+        );
         return column.ok_or_else(|| Error::in_file(name, message));
     }
-    let (column, familiarity) = best_column(tokenizer, &Vec::from_iter(texts.iter().map(String::as_str)), languages)?;
+    let (column, familiarity) =
+        best_column(tokenizer, &Vec::from_iter(texts.iter().map(String::as_str)), languages)?;
     if familiarity < LEAST_FAMILIARITY {
         let sign = format!("at most {:.0}% of a side's long words are tokens of it", 100.0 * familiarity);
         let advice = "give pairs with its own language, or name that with `source_language`";
@@ -96,12 +101,18 @@ pub fn source_column(
 /// The source's column in a word list.
 pub fn source_column_of_list(list: &PairList, tokenizer: &Tokenizer) -> Result<usize> {
     // The leading space makes each word tokenize as it would inside a sentence.
-    let words = Vec::from_iter(list.entries.iter().flat_map(|entry| &entry.words).map(|word| format!(" {}", word.trim())));
+    let words = Vec::from_iter(
+        list.entries.iter().flat_map(|entry| &entry.words).map(|word| format!(" {}", word.trim())),
+    );
     let languages = list.languages.clone().map_or([None, None], |names| names.map(Some));
-    let (column, familiarity) = best_column(tokenizer, &Vec::from_iter(words.iter().map(String::as_str)), &languages)?;
+    let (column, familiarity) =
+        best_column(tokenizer, &Vec::from_iter(words.iter().map(String::as_str)), &languages)?;
     // The threshold is lower here, since a word list has many more rare words than running text.
     if familiarity < LEAST_FAMILIARITY / 4.0 && words.len() > TEXTS_CHECKED {
-        return Err(Error::in_file(&list.name, "no side is in a language of the model; give a list with its own language"));
+        return Err(Error::in_file(
+            &list.name,
+            "no side is in a language of the model; give a list with its own language",
+        ));
     }
     // A short list says little, so its header decides if that names English.
     let english = languages.iter().position(|language| language.as_deref() == Some("en"));
@@ -109,7 +120,8 @@ pub fn source_column_of_list(list: &PairList, tokenizer: &Tokenizer) -> Result<u
 }
 
 fn trigrams(text: &str) -> impl Iterator<Item = usize> {
-    let hash = |&[a, b, c]: &[u8; 3]| u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9E37_79B1) as usize >> 16;
+    let hash =
+        |&[a, b, c]: &[u8; 3]| u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9E37_79B1) as usize >> 16;
     text.as_bytes()[..text.len().min(BYTES_JUDGED)].array_windows().map(hash)
 }
 
@@ -118,13 +130,17 @@ fn trigrams(text: &str) -> impl Iterator<Item = usize> {
 pub fn turn_swapped(pairs: &mut [[String; 2]]) -> usize {
     let mut counts = vec![[0.5_f32; 2]; TRIGRAM_BUCKETS];
     let mut totals = [1.0_f32; 2];
-    for (side, text) in pairs.iter().step_by(pairs.len().div_ceil(20_000).max(1)).flat_map(|pair| pair.iter().enumerate()) {
+    for (side, text) in
+        pairs.iter().step_by(pairs.len().div_ceil(20_000).max(1)).flat_map(|pair| pair.iter().enumerate())
+    {
         for bucket in trigrams(text) {
             counts[bucket][side] += 1.0;
             totals[side] += 1.0;
         }
     }
-    let log_odds = Vec::from_iter(counts.iter().map(|[source, target]| (source / totals[0] / (target / totals[1])).ln()));
+    let log_odds = Vec::from_iter(
+        counts.iter().map(|[source, target]| (source / totals[0] / (target / totals[1])).ln()),
+    );
     let for_source = |text: &str| trigrams(text).map(|bucket| log_odds[bucket]).sum::<f32>();
     let swapped = pairs.par_iter_mut().filter(|[source, target]| {
         for_source(source) < -SWAPPED_LOG_ODDS && for_source(target) > SWAPPED_LOG_ODDS

@@ -32,7 +32,8 @@ pub struct StagedCheckpoint {
 impl StagedCheckpoint {
     /// Writes the weights and `config.json`.
     pub fn write(model: &Pretrained, extension: &Extension, out: &Path, progress: &Progress) -> Result<Self> {
-        let mut staged = Self { staged: StagedFolder::create(out)?, out: out.to_owned(), matrices: Vec::new() };
+        let mut staged =
+            Self { staged: StagedFolder::create(out)?, out: out.to_owned(), matrices: Vec::new() };
         let old_rows = model.weights.input_matrix().rows;
         let rows = match extension.tokenizer.vocab_size() {
             tokens if tokens <= old_rows => old_rows,
@@ -72,7 +73,8 @@ impl StagedCheckpoint {
     fn copy_file(&self, model: &Pretrained, name: &str) -> Result<()> {
         let source = model.folder.require(&[name])?;
         let mut source = File::open(&source).map_err(Error::io(&source))?;
-        let copied = File::create(self.place_for(name)?).and_then(|mut copy| io::copy(&mut source, &mut copy));
+        let copied =
+            File::create(self.place_for(name)?).and_then(|mut copy| io::copy(&mut source, &mut copy));
         copied.map(drop).map_err(Error::io(self.out.join(name)))
     }
 
@@ -121,8 +123,15 @@ impl StagedCheckpoint {
     pub fn commit(self, adapted: &Adapted, model: &Pretrained, name: &Path) -> Result<()> {
         let mut public = adapted.clone();
         public.source_change.iter_mut().for_each(|change| change.worst.clear());
-        let original_card = model.folder.optional(CARD_FILE)?.map(|path| fs::read(&path).map_err(Error::io(path))).transpose()?;
-        self.write_file(CARD_FILE, model_card(&public, &String::from_utf8_lossy(&original_card.unwrap_or_default())))?;
+        let original_card = model
+            .folder
+            .optional(CARD_FILE)?
+            .map(|path| fs::read(&path).map_err(Error::io(path)))
+            .transpose()?;
+        self.write_file(
+            CARD_FILE,
+            model_card(&public, &String::from_utf8_lossy(&original_card.unwrap_or_default())),
+        )?;
 
         let mut record = Map::from_iter([("format_version".to_owned(), json!(1))]);
         record.extend(settings::fields(&public));

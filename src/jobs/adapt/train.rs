@@ -21,7 +21,8 @@ use crate::context::Context;
 use crate::segmenter::Segmenter;
 use crate::traits::Link;
 use crate::traits::runtime::{
-    AlignedExample, Change, Checkpoint, DistillTask, EmbeddingOverrides, FitHeadTask, ModelKind, ModelRuntime, TrainedToken,
+    AlignedExample, Change, Checkpoint, DistillTask, EmbeddingOverrides, FitHeadTask, ModelKind,
+    ModelRuntime, TrainedToken,
 };
 
 /// A language model's head is fitted on a sample of at most this size. The vocabulary sees all the text.
@@ -72,7 +73,8 @@ fn example(pair: &AlignedTokens<'_>, tokenizer: &Tokenizer) -> Result<AlignedExa
     let spans = Vec::from_iter(target.iter().map(|token| trimmed(text, &token.span)));
     let links = fine.links.iter().flat_map(|link| {
         let word = trimmed(text, &fine.tokens[link.second].span);
-        let tokens = spans.partition_point(|span| span.end <= word.start)..spans.partition_point(|span| span.start < word.end);
+        let tokens = spans.partition_point(|span| span.end <= word.start)
+            ..spans.partition_point(|span| span.start < word.end);
         let confidence = link.confidence / tokens.len() as f32;
         tokens.map(move |position| Link::new(link.first, position, confidence))
     });
@@ -148,7 +150,10 @@ impl Training<'_> {
         let task = DistillTask { teacher, student, tokens, examples, steps: self.options.steps };
         let embeddings = self.runtime.distill(&task).map_err(Error::Caller)?;
         self.staged.overwrite(self.model, Role::Input, &ids, &embeddings)?;
-        Ok(ids.into_iter().zip(embeddings.chunks(self.model.weights.input_matrix().width).map(<[f32]>::to_vec)).collect())
+        Ok(ids
+            .into_iter()
+            .zip(embeddings.chunks(self.model.weights.input_matrix().width).map(<[f32]>::to_vec))
+            .collect())
     }
 
     /// Fits a language model's output embeddings, and returns the effect on held-out text.

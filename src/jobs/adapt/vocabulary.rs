@@ -11,13 +11,13 @@ use kintok_vocab::{ExtendOptions, ExtendTexts, NewToken, Tokenizer};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::data::ParallelData;
-use super::model::Pretrained;
 use super::AdaptTexts;
 use super::counts::{AlignmentCounts, WordReader};
+use super::data::ParallelData;
 use super::gating::KEPT;
 use super::glossary::Glossary;
 use super::lexicon::{ENGLISH, SourceLexicon};
+use super::model::Pretrained;
 use crate::segmenter::alphabetic_words;
 use crate::traits::runtime::ModelKind;
 
@@ -117,7 +117,12 @@ fn without_unknown_words<'t>(lines: impl Iterator<Item = &'t str>, tokenizer: &T
 }
 
 impl<'a> VocabularyCorpus<'a> {
-    pub fn gather(given: AdaptTexts<'a>, data: &'a ParallelData, glossary: &Glossary, model: &Pretrained) -> Result<Self> {
+    pub fn gather(
+        given: AdaptTexts<'a>,
+        data: &'a ParallelData,
+        glossary: &Glossary,
+        model: &Pretrained,
+    ) -> Result<Self> {
         let mut texts = Self { target: Corpus::default(), kept: Vec::new(), given, data };
         add(&mut texts.target, data.side(1).map(String::as_str))?;
         let entries = Vec::from_iter(glossary.entries.iter().map(|entry| format!(" {}", entry.target)));
@@ -141,16 +146,25 @@ impl<'a> VocabularyCorpus<'a> {
     }
 
     /// Adds the words of the monolingual target text, in this `language`, and those of the text to keep.
-    pub fn add_to_counts(&self, counts: &mut AlignmentCounts, language: usize, reader: WordReader<'_>, lexicon: &SourceLexicon) -> Result<()> {
+    pub fn add_to_counts(
+        &self,
+        counts: &mut AlignmentCounts,
+        language: usize,
+        reader: WordReader<'_>,
+        lexicon: &SourceLexicon,
+    ) -> Result<()> {
         for word in self.kept.iter().flat_map(|text| reader.lower_words(text)) {
             counts.source_words.insert(word.into_owned(), KEPT);
         }
         let corpus = self.given.new;
-        for index in (0..corpus.chunk_parts.len()).filter(|&index| !corpus.parts[corpus.chunk_parts[index]].has_pairs()) {
+        for index in (0..corpus.chunk_parts.len())
+            .filter(|&index| !corpus.parts[corpus.chunk_parts[index]].has_pairs())
+        {
             let named = corpus.parts[corpus.chunk_parts[index]].languages[0].as_ref();
             let named = self.data.languages.iter().position(|language| Some(language) == named);
             for text in corpus.chunk(index)?.texts {
-                counts.add_text(&text, named.unwrap_or(language), reader, |word| lexicon.rank(word).is_some());
+                counts
+                    .add_text(&text, named.unwrap_or(language), reader, |word| lexicon.rank(word).is_some());
             }
         }
         Ok(())
@@ -177,9 +191,14 @@ impl<'a> VocabularyCorpus<'a> {
         // Without the built-in English, GPT-2 would get tokens for curly quotes, which change a fifth of all lines.
         let protected = without_quoted_words(self.data).into_iter().chain(ENGLISH.lines());
         add(&mut keep, without_unknown_words(protected, model.tokenizer.tokenizer()).into_iter())?;
-        add(&mut keep, self.kept.iter().map(String::as_str).chain(options.keep_split.then_some(PROBE_WORDS)))?;
-        let texts = ExtendTexts { new: &self.target, keep: Some(&keep), old: self.given.old.map(|old| old as _) };
-        let (tokenizer, added) = model.tokenizer.tokenizer().extend_with(texts, &options, &lexicon.token_filter(), progress)?;
+        add(
+            &mut keep,
+            self.kept.iter().map(String::as_str).chain(options.keep_split.then_some(PROBE_WORDS)),
+        )?;
+        let texts =
+            ExtendTexts { new: &self.target, keep: Some(&keep), old: self.given.old.map(|old| old as _) };
+        let (tokenizer, added) =
+            model.tokenizer.tokenizer().extend_with(texts, &options, &lexicon.token_filter(), progress)?;
         if added.len() < asked.add.unwrap_or(1) {
             match asked.add {
                 Some(wanted) => fail!(

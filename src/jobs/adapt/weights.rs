@@ -36,7 +36,9 @@ impl Accumulator {
 
     /// Empties the sums, and returns the largest in descending order.
     pub fn take_largest(&mut self) -> SourceWeights {
-        let mut weights = Vec::from_iter(self.touched.drain(..).map(|id| (id, std::mem::take(&mut self.sums[id as usize]))));
+        let mut weights = Vec::from_iter(
+            self.touched.drain(..).map(|id| (id, std::mem::take(&mut self.sums[id as usize]))),
+        );
         let descending = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
         if weights.len() > MOST_SOURCES {
             weights.select_nth_unstable_by(MOST_SOURCES, descending);

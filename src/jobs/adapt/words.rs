@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use kintok_base::text::{composed, is_letter, is_unspaced};
-use kintok_vocab::{Token, Tokenizer};
 use kintok_vocab::gate::{TSHEG, WORD_END, WORD_START, is_joiner, is_optional_mark};
+use kintok_vocab::{Token, Tokenizer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -23,7 +23,11 @@ pub fn is_word_letter(character: char) -> bool {
 
 pub fn lower_case(word: &str) -> Cow<'_, str> {
     // Letter by letter, as tokenizers do it. `str::to_lowercase` gives a final sigma another form.
-    if word.chars().any(char::is_uppercase) { word.chars().flat_map(char::to_lowercase).collect() } else { word.into() }
+    if word.chars().any(char::is_uppercase) {
+        word.chars().flat_map(char::to_lowercase).collect()
+    } else {
+        word.into()
+    }
 }
 
 /// `word` between the marks for its start and end. A word of a script without spaces gets none, since the tokenizer
@@ -66,13 +70,21 @@ impl Folding {
     /// A form without the marks that the tokenizer would strip from it.
     pub fn unaccented(self, form: &str) -> Cow<'_, str> {
         let is_stripped = |mark| if self.is_gated { is_optional_mark(mark) } else { is_combining_mark(mark) };
-        if self.strips_accents && !form.is_ascii() { form.replace(is_stripped, "").into() } else { form.into() }
+        if self.strips_accents && !form.is_ascii() {
+            form.replace(is_stripped, "").into()
+        } else {
+            form.into()
+        }
     }
 
     /// The spelling under which forms pool their links: in lower case, and unaccented or in NFC.
     pub fn key(self, form: &str) -> String {
         let lower = lower_case(form);
-        if self.strips_accents || lower.is_ascii() { self.unaccented(&lower).into_owned() } else { composed(&lower) }
+        if self.strips_accents || lower.is_ascii() {
+            self.unaccented(&lower).into_owned()
+        } else {
+            composed(&lower)
+        }
     }
 }
 
@@ -89,7 +101,8 @@ fn starts_word(previous: char, letter: char, next: Option<char>) -> bool {
     let changes_script = is_latin(previous) != is_latin(letter)
         && ![previous, letter].iter().any(|&letter| is_combining_mark(letter) || is_joiner(letter));
     changes_script
-        || (letter.is_uppercase() && (previous.is_lowercase() || (previous.is_uppercase() && next.is_some_and(char::is_lowercase))))
+        || (letter.is_uppercase()
+            && (previous.is_lowercase() || (previous.is_uppercase() && next.is_some_and(char::is_lowercase))))
 }
 
 /// The spans of runs of letters, of runs of digits, and of other characters but spaces.
@@ -98,7 +111,8 @@ fn runs(text: &str) -> Vec<Range<usize>> {
     let mut previous = ' ';
     while let Some((at, character)) = characters.next() {
         let continues = if is_word_letter(character) {
-            is_word_letter(previous) && !starts_word(previous, character, characters.peek().map(|next| next.1))
+            is_word_letter(previous)
+                && !starts_word(previous, character, characters.peek().map(|next| next.1))
         } else {
             character.is_numeric() && previous.is_numeric()
         };
@@ -114,13 +128,18 @@ fn runs(text: &str) -> Vec<Range<usize>> {
 
 /// The offsets at which the syllables of a Tibetan `run` start, and its length.
 fn syllable_bounds(run: &str) -> Vec<usize> {
-    let ends = run.split_inclusive(TSHEG).scan(0, |end, syllable| Some(*end + syllable.len()).inspect(|next| *end = *next));
+    let ends = run
+        .split_inclusive(TSHEG)
+        .scan(0, |end, syllable| Some(*end + syllable.len()).inspect(|next| *end = *next));
     [0].into_iter().chain(ends).collect()
 }
 
 impl WordSplitter {
     /// Learns the Tibetan compounds of `texts`, and keeps those among the `known` words.
-    pub fn learn<'a>(texts: impl Iterator<Item = &'a String>, known: impl Iterator<Item = &'a String>) -> Self {
+    pub fn learn<'a>(
+        texts: impl Iterator<Item = &'a String>,
+        known: impl Iterator<Item = &'a String>,
+    ) -> Self {
         let mut counts: FxHashMap<&str, u32> = FxHashMap::default();
         for text in texts.filter(|text| text.contains(TSHEG)) {
             for run in runs(text).into_iter().map(|run| &text[run]) {
@@ -134,8 +153,11 @@ impl WordSplitter {
         }
         let compounds = counts.iter().filter(|&(word, &count)| {
             let bounds = syllable_bounds(word);
-            let dice = |&cut: &usize| 2.0 * count as f32 / (counts[&word[..cut]] + counts[&word[cut..]]) as f32;
-            count >= COMPOUND_COUNT && bounds.len() > 2 && bounds[1..bounds.len() - 1].iter().all(|cut| dice(cut) >= COMPOUND_DICE)
+            let dice =
+                |&cut: &usize| 2.0 * count as f32 / (counts[&word[..cut]] + counts[&word[cut..]]) as f32;
+            count >= COMPOUND_COUNT
+                && bounds.len() > 2
+                && bounds[1..bounds.len() - 1].iter().all(|cut| dice(cut) >= COMPOUND_DICE)
         });
         let known = known.filter(|word| word.contains(TSHEG)).cloned();
         Self { compounds: compounds.map(|(&word, _)| word.to_owned()).chain(known).collect() }
@@ -148,13 +170,16 @@ impl WordSplitter {
         }
         let mut spans = Vec::new();
         for span in runs {
-            let (run, shifted) = (&text[span.clone()], |word: Range<usize>| span.start + word.start..span.start + word.end);
+            let (run, shifted) =
+                (&text[span.clone()], |word: Range<usize>| span.start + word.start..span.start + word.end);
             if run.contains(TSHEG) {
                 // The longest compound is taken first, as the tokenizer will take it.
                 let (bounds, mut first) = (syllable_bounds(run), 0);
                 while first + 1 < bounds.len() {
                     let mut ends = (first + 2..bounds.len().min(first + MOST_SYLLABLES + 1)).rev();
-                    let end = ends.find(|&end| self.compounds.contains(&run[bounds[first]..bounds[end]])).unwrap_or(first + 1);
+                    let end = ends
+                        .find(|&end| self.compounds.contains(&run[bounds[first]..bounds[end]]))
+                        .unwrap_or(first + 1);
                     spans.push(shifted(bounds[first]..bounds[end]));
                     first = end;
                 }
@@ -188,8 +213,12 @@ mod tests {
     fn names_scripts_and_syllables_are_set_apart() {
         let texts = vec!["ཨ་པ་འདི་ ཨ་པ་ལུ་ ཨ་པ་གི་".to_owned()];
         let splitter = WordSplitter::learn(texts.iter(), [].iter());
-        let words = |text: &'static str| Vec::from_iter(splitter.spans(text).into_iter().map(|span| &text[span]));
-        assert_eq!(words("UDavid no-uMary, USA 2020"), ["U", "David", "no", "-", "u", "Mary", ",", "USA", "2020"]);
+        let words =
+            |text: &'static str| Vec::from_iter(splitter.spans(text).into_iter().map(|span| &text[span]));
+        assert_eq!(
+            words("UDavid no-uMary, USA 2020"),
+            ["U", "David", "no", "-", "u", "Mary", ",", "USA", "2020"]
+        );
         assert_eq!(words("CEPনা Ọ̀yọ́ 在北京"), ["CEP", "না", "Ọ̀yọ́", "在", "北京"]);
         assert_eq!(words("ཨ་པ་མོ་།"), ["ཨ་པ་", "མོ་", "།"]);
     }

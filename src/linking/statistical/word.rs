@@ -48,7 +48,6 @@ impl Word {
     }
 }
 
-
 fn letter_pairs(plain: &str) -> [u64; 2] {
     let (mut bits, mut previous) = ([0; 2], ' ');
     for letter in plain.chars() {

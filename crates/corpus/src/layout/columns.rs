@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::names::{closeness, has_word, is_metadata_name};
 use super::row;
-use crate::language::{self, SIDE_NAMES, TEXT_NAMES};
+use crate::language::{self, LABELLED_NAMES, SIDE_NAMES, TEXT_NAMES};
 use crate::limits;
 use crate::record::{Fields, Record};
 use crate::source::Format;
@@ -174,6 +174,23 @@ pub fn guess_text(present: &[Column]) -> Result<usize, String> {
         _ => {
             Err(format!("has no single column of text; choose with FILE:FIELD from: {}", list_names(present)))
         }
+    }
+}
+
+/// The columns of a text, of its label and perhaps of its language. Two columns without such names are the first two.
+pub fn guess_labelled(present: &[Column]) -> Result<Vec<usize>, String> {
+    let named = |names: &[&str]| {
+        names
+            .iter()
+            .find_map(|name| places(present, |column| has_word(&column.name, &[name])).first().copied())
+    };
+    match LABELLED_NAMES.map(named) {
+        [Some(text), Some(label), language] => Ok([text, label].into_iter().chain(language).collect()),
+        _ if present.len() == 2 => Ok(vec![0, 1]),
+        _ => Err(format!(
+            "has no columns named text and label; choose two with FILE:A,B from: {}",
+            list_names(present)
+        )),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::names::{closeness, has_word, is_metadata_name};
 use super::row;
 use crate::View;
-use crate::language::{self, SIDE_NAMES, TEXT_NAMES};
+use crate::language::{self, LABELLED_NAMES, SIDE_NAMES, TEXT_NAMES};
 use crate::record::Record;
 use crate::source::Source;
 
@@ -98,7 +98,16 @@ pub fn take_header(
         let follows_gap = rows[place].0 > rows[place - 1].0 + 1 || filled(rows[place - 1].1) == 0;
         follows_gap && is_header(rows[place].1, &source.columns)
     });
-    let place = if text_header.is_some() || is_header(first, &source.columns) || names_numbers(first, below) {
+    let names_labels = |row: &[String]| {
+        LABELLED_NAMES[..2]
+            .iter()
+            .all(|names| row.iter().any(|cell| cell.len() < 20 && has_word(cell, names)))
+    };
+    let labelled_header =
+        rows.iter().take(TITLE_ROWS).position(|(_, row)| view == View::Labelled && names_labels(row));
+    let place = if let Some(place) = labelled_header {
+        place
+    } else if text_header.is_some() || is_header(first, &source.columns) || names_numbers(first, below) {
         first_full
     } else if after_title.is_none() && source.header.is_none() && has_rare_codes(first, below) {
         if first.iter().all(|cell| language::known(cell).is_none()) {

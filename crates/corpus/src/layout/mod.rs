@@ -26,7 +26,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::record::{Fields, Record};
 use crate::source::{Format, Source};
 use crate::{View, language};
-use columns::{Column, find, guess, guess_text, list_names, listed_columns, named_columns};
+use columns::{Column, find, guess, guess_labelled, guess_text, list_names, listed_columns, named_columns};
 use header::{starts_with_labels, take_header};
 use pick::Access;
 
@@ -178,6 +178,7 @@ impl Layout {
                 View::Pairs => {
                     is_unlabelled || (has_only_sides && matches!(format, Format::Po | Format::Xliff))
                 }
+                View::Labelled => false,
                 View::Documents | View::Words => {
                     is_unlabelled
                         || (wanted.iter().all(|name| language::possible(name).is_some())
@@ -191,6 +192,7 @@ impl Layout {
             Ok(found) if is_found => found,
             Err(message) if !can_be_languages => return Err(message),
             _ if view == View::Documents => vec![guess_text(present)?],
+            _ if view == View::Labelled => guess_labelled(present)?,
             _ => guess(present, wanted.len().max(2), format, &mut self.doubts)?,
         };
         let own_names: Vec<String> = chosen.iter().map(|&index| present[index].name.clone()).collect();

@@ -53,7 +53,8 @@ impl LetterNormalizer {
     fn new(file: &Value) -> Result<Self> {
         let steps = &file["normalizer"]["normalizers"];
         let rest = json!({"type": "Sequence", "normalizers": [steps[1], steps[2]]});
-        let normalizer = serde_json::from_str(&rest.to_string()).map_err(|error| Error::Invalid(error.to_string()))?;
+        let normalizer =
+            serde_json::from_str(&rest.to_string()).map_err(|error| Error::Invalid(error.to_string()))?;
         Ok(Self { normalizer, letters: FxHashMap::default() })
     }
 
@@ -115,7 +116,8 @@ impl Tokenizer {
             gate.add_to(&mut file, kind == ModelType::WordPiece);
             Self::from_json(format!("{file:#}"))
         };
-        let mut pipeline = json!({"normalizer": self.file().normalizer, "decoder": self.file().decoder, "model": {}});
+        let mut pipeline =
+            json!({"normalizer": self.file().normalizer, "decoder": self.file().decoder, "model": {}});
         gate.add_to(&mut pipeline, kind == ModelType::WordPiece);
         if kind == ModelType::Bpe {
             let markers = Markers::of(&crate::file::File {
@@ -140,7 +142,11 @@ impl Tokenizer {
             if has_room && self.token_to_id(&token).is_none() && added.insert(token.clone()) {
                 let is_word = spelling.starts_with(WORD_START) && spelling.ends_with(WORD_END);
                 let [worst, best] = PIECE_SCORES;
-                vocabulary.scores.push(if is_word { WORD_SCORE } else { worst + f64::from(*quality) * (best - worst) });
+                vocabulary.scores.push(if is_word {
+                    WORD_SCORE
+                } else {
+                    worst + f64::from(*quality) * (best - worst)
+                });
                 vocabulary.tokens.push(token);
             }
         }
@@ -148,7 +154,12 @@ impl Tokenizer {
     }
 
     /// A copy without a gate, with BPE merges that are learned from the marked words.
-    fn with_marked_merges(&self, gate: &Gate, wanted: &TargetVocabulary<'_>, markers: &Markers) -> Result<Self> {
+    fn with_marked_merges(
+        &self,
+        gate: &Gate,
+        wanted: &TargetVocabulary<'_>,
+        markers: &Markers,
+    ) -> Result<Self> {
         let (plain, quiet) = (self.without_gate()?, Progress::default());
         let marked = Vec::from_iter(wanted.words.iter().map(|(word, _)| format!(" {}", gate.marked(word))));
         let base = mend::mended(&plain, &PlainLines::new(&marked.join("\n")), None, &quiet)?.unwrap_or(plain);
@@ -169,7 +180,9 @@ impl Tokenizer {
             base: &base,
             kind: ModelType::Bpe,
             words: &counts.finish(&quiet),
-            count: wanted.most.unwrap_or(wanted.pieces.len().saturating_sub(earlier).max(wanted.pieces.len() / 8)),
+            count: wanted
+                .most
+                .unwrap_or(wanted.pieces.len().saturating_sub(earlier).max(wanted.pieces.len() / 8)),
             may_join: &|left, right| markers.may_join(&spell(left), &spell(right)),
             progress: &quiet,
         };

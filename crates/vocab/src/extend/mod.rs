@@ -111,7 +111,9 @@ impl Tokenizer {
         let kept =
             texts.keep.map(|keep| base.distinct_words(keep, progress)).transpose()?.unwrap_or_default();
 
-        let may_join = |left: &str, right: &str| is_allowed(&[left, right].map(|token| base.0.model.spell(token)).concat());
+        let may_join = |left: &str, right: &str| {
+            is_allowed(&[left, right].map(|token| base.0.model.spell(token)).concat())
+        };
         let learner = Extender { base, kind, words: &words, count, may_join: &may_join, progress };
         let (mut extended, mut tokens) = learner.learn_keeping(&kept)?;
 

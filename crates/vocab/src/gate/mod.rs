@@ -94,7 +94,8 @@ pub fn is_joiner(character: char) -> bool {
 
 /// Latin accents, and the vowel signs of Hebrew and Arabic, which writers often leave out.
 pub fn is_optional_mark(character: char) -> bool {
-    is_accent(character) || matches!(character, '\u{591}'..='\u{5BD}' | '\u{5C1}'..='\u{5C7}' | '\u{64B}'..='\u{652}')
+    is_accent(character)
+        || matches!(character, '\u{591}'..='\u{5BD}' | '\u{5C1}'..='\u{5C7}' | '\u{64B}'..='\u{652}')
 }
 
 impl Gate {

@@ -85,7 +85,9 @@ fn is_stripping_bert(step: &Value) -> bool {
 
 /// Whether the tokenizer's own normalizer removes combining marks.
 pub fn strips_accents(normalizer: &Value) -> bool {
-    flattened(&without_gate(normalizer)).iter().any(|step| is_stripping_bert(step) || step["type"] == "StripAccents")
+    flattened(&without_gate(normalizer))
+        .iter()
+        .any(|step| is_stripping_bert(step) || step["type"] == "StripAccents")
 }
 
 fn has_gate(normalizer: &Value) -> bool {
@@ -161,10 +163,13 @@ impl<'a> Compiler<'a> {
 
     /// From the start of a word, matches if the word has one of the `ngrams`.
     fn has_ngram(&self, ngrams: &rustc_hash::FxHashSet<String>) -> String {
-        let [inner, first, last, whole] = [(false, false), (true, false), (false, true), (true, true)].map(|bounds| {
-            let alike = ngrams.iter().filter(|ngram| (ngram.starts_with(WORD_START), ngram.ends_with(WORD_END)) == bounds);
-            format!("(?i:{})", any_word(alike.map(|ngram| ngram.trim_matches([WORD_START, WORD_END]))))
-        });
+        let [inner, first, last, whole] =
+            [(false, false), (true, false), (false, true), (true, true)].map(|bounds| {
+                let alike = ngrams
+                    .iter()
+                    .filter(|ngram| (ngram.starts_with(WORD_START), ngram.ends_with(WORD_END)) == bounds);
+                format!("(?i:{})", any_word(alike.map(|ngram| ngram.trim_matches([WORD_START, WORD_END]))))
+            });
         let Self { letters, end, .. } = self;
         format!("{first}|{whole}{end}|[{letters}]*?(?:{inner}|{last}{end})")
     }
@@ -173,13 +178,15 @@ impl<'a> Compiler<'a> {
     fn join_phrases(&self) -> Option<Value> {
         let mut joins = [Vec::new(), Vec::new()];
         for phrase in &self.gate.phrases {
-            let parts = Vec::from_iter(phrase.iter().map(|part| any_word([part.as_str()]).replace(' ', "[ ]")));
+            let parts =
+                Vec::from_iter(phrase.iter().map(|part| any_word([part.as_str()]).replace(' ', "[ ]")));
             for at in (1..parts.len()).step_by(2) {
                 let (word, separator, rest) = (&parts[at - 1], &parts[at], parts[at + 1..].concat());
                 joins[usize::from(at > 1)].push(format!(r"{word}\K{separator}(?={rest}{})", self.end));
             }
         }
-        let [first, later] = joins.map(|joins| if joins.is_empty() { "(?!)".into() } else { joins.join("|") });
+        let [first, later] =
+            joins.map(|joins| if joins.is_empty() { "(?!)".into() } else { joins.join("|") });
         let pattern = format!("{ONWARD}(?i:{later})|{}(?i:{first})", self.start);
         (!self.gate.phrases.is_empty()).then(|| replace(&pattern, ""))
     }
@@ -202,14 +209,18 @@ impl<'a> Compiler<'a> {
             (WordClass::Telltale, TELLTALE),
             (WordClass::Certain, CERTAIN),
         ];
-        let mut passes =
-            Vec::from_iter(classes.map(|(class, flag)| put(&format!("{start}(?={})", self.listed(class)), flag)));
+        let mut passes = Vec::from_iter(
+            classes.map(|(class, flag)| put(&format!("{start}(?={})", self.listed(class)), flag)),
+        );
 
         let inside_sentence = format!("(?:(?<=[{letters},] )|(?<=[\\-{PREFIX}]))");
-        let name = if gate.capitals_are_names { format!(r"{inside_sentence}\p{{Lu}}") } else { "(?!)".into() };
+        let name =
+            if gate.capitals_are_names { format!(r"{inside_sentence}\p{{Lu}}") } else { "(?!)".into() };
         let known = format!("[{}\u{200C}\u{200D}]++{}", any_letter(gate.alphabet.iter().copied()), self.end);
-        let (source_ngram, source_word) = (self.has_ngram(&gate.source_ngrams), self.listed(WordClass::Source));
-        passes.push(put(&format!("{start}(?!{name})(?={known})(?!{source_ngram})(?!{source_word})"), UNLISTED));
+        let (source_ngram, source_word) =
+            (self.has_ngram(&gate.source_ngrams), self.listed(WordClass::Source));
+        passes
+            .push(put(&format!("{start}(?!{name})(?={known})(?!{source_ngram})(?!{source_word})"), UNLISTED));
 
         // A capitalised word may be a name in a source sentence, so its spelling proves nothing.
         let lower_case = format!(r"{UNLISTED}(?!\p{{Lu}})");
@@ -232,7 +243,8 @@ impl<'a> Compiler<'a> {
         let letters = &self.letters;
         let any = format!("[^{SENTENCE_ENDS}]*?");
         let (telltale, evidence) = (format!("[{TELLTALE}{CERTAIN}]"), format!("[{HINT}{TELLTALE}{CERTAIN}]"));
-        let two_words = format!(r"(?<=[{START}{SENTENCE_ENDS}])(?={any}{telltale})(?={any}{evidence}{any}{evidence})");
+        let two_words =
+            format!(r"(?<=[{START}{SENTENCE_ENDS}])(?={any}{telltale})(?={any}{evidence}{any}{evidence})");
         // A retrieval model's prompt, such as `query: `, is no evidence of the language.
         let only_flagged = format!(r"(?:[{WORD_FLAGS}][{letters}]++|[\s\d,\-'’])++[\s{SENTENCE_ENDS}]*+\z");
         let no_source_word =
@@ -268,13 +280,18 @@ impl<'a> Compiler<'a> {
         }
         if let Some(limit) = longest_word {
             let letters_at_once = (limit / 2).saturating_sub(1).max(1);
-            let pattern = format!(r"(?:{CERTAIN}|{ONWARD})(?:[{letters}]{INNER}){{{letters_at_once}}}\K(?=[{letters}])");
+            let pattern = format!(
+                r"(?:{CERTAIN}|{ONWARD})(?:[{letters}]{INNER}){{{letters_at_once}}}\K(?=[{letters}])"
+            );
             passes.push(replace(&pattern, " "));
         }
         // A token at the start of a word has a leading space. Llama's normalizer adds the text's first one itself.
         let adds_space = flattened(own_normalizer).iter().any(|step| step["type"] == "Prepend");
         let lacks_space = if adds_space { r"(?<=\S)" } else { r"(?<!\s)" };
-        passes.push(replace(&format!(r"{lacks_space}{CERTAIN}|(?<=[{INNER}{LAST}])(?=[^\s\p{{P}}{letters}])"), " "));
+        passes.push(replace(
+            &format!(r"{lacks_space}{CERTAIN}|(?<=[{INNER}{LAST}])(?=[^\s\p{{P}}{letters}])"),
+            " ",
+        ));
         passes.push(replace(&CERTAIN.to_string(), ""));
         passes
     }
@@ -288,12 +305,15 @@ fn substitutes(gate: &Gate) -> Vec<(char, char)> {
     // The other letters map into the Yi syllables, by a probe from their own code that only a collision advances.
     const YI: std::ops::Range<u32> = 0xA016..0xA48D;
     let mut taken = BTreeSet::new();
-    let letters = gate.alphabet.iter().filter(|letter| letter.is_ascii() || gate.alphabet.len() <= MOST_SUBSTITUTES);
+    let letters =
+        gate.alphabet.iter().filter(|letter| letter.is_ascii() || gate.alphabet.len() <= MOST_SUBSTITUTES);
     let code = |&letter: &char| {
         let code = match letter {
             'A'..='Z' => MONOSPACE_CAPITALS + (letter as u32 - 'A' as u32),
             'a'..='z' => MONOSPACE_LETTERS + (letter as u32 - 'a' as u32),
-            _ => (letter as u32..).map(|code| YI.start + code % YI.len() as u32).find(|&code| taken.insert(code))?,
+            _ => (letter as u32..)
+                .map(|code| YI.start + code % YI.len() as u32)
+                .find(|&code| taken.insert(code))?,
         };
         Some((letter, char::from_u32(code)?))
     };
@@ -313,9 +333,12 @@ impl Gate {
 
         let mut longest_word = file["model"]["max_input_chars_per_word"].as_u64();
         // The pass that keeps source words to the old limit is carried over from an earlier gate.
-        let earlier = flattened(&file["normalizer"]).into_iter().find(|step| step["content"] == TOO_LONG.to_string());
+        let earlier =
+            flattened(&file["normalizer"]).into_iter().find(|step| step["content"] == TOO_LONG.to_string());
         last_passes.extend(earlier);
-        if let Some(old_limit) = longest_word.filter(|&limit| limit < LONGEST_CLAUSE && self.has_unspaced_script()) {
+        if let Some(old_limit) =
+            longest_word.filter(|&limit| limit < LONGEST_CLAUSE && self.has_unspaced_script())
+        {
             let word_character = format!(r"[^\s\p{{P}}!-/:-@\[-`{{-~{INNER}{LAST}]");
             let pattern = format!("(?<!{word_character}){word_character}{{{},}}", old_limit + 1);
             last_passes.push(put(&pattern, TOO_LONG));
@@ -341,10 +364,16 @@ impl Gate {
         let mut passes = Vec::from_iter(strips_accents(&own).then(|| json!({"type": "NFD"})));
         passes.push(json!({"type": "Prepend", "prepend": START.to_string()}));
         passes.extend(compiler.join_phrases().into_iter().chain(compiler.flag_prefixes()));
-        passes.extend([compiler.flag_words(), compiler.flag_sentences(), compiler.mark_words(&own, longest_word)].concat());
+        passes.extend(
+            [compiler.flag_words(), compiler.flag_sentences(), compiler.mark_words(&own, longest_word)]
+                .concat(),
+        );
 
-        let own_decoder =
-            if has_gate(&file["normalizer"]) { file["decoder"]["decoders"][0].take() } else { file["decoder"].take() };
+        let own_decoder = if has_gate(&file["normalizer"]) {
+            file["decoder"]["decoders"][0].take()
+        } else {
+            file["decoder"].take()
+        };
         let own_decoder = if own_decoder.is_null() { json!({"type": "Fuse"}) } else { own_decoder };
         decoders.insert(0, own_decoder);
         file["decoder"] = json!({"type": "Sequence", "decoders": decoders});
@@ -371,7 +400,10 @@ impl Markers {
     pub fn of(file: &File<'_>) -> Option<Self> {
         let first = |text: &Value| text.as_str()?.chars().next();
         let decoders = file.decoder["decoders"].as_array().filter(|_| has_gate(&file.normalizer))?;
-        let undone = decoders.iter().skip(1).filter_map(|step| Some((first(&step["pattern"]["String"])?, first(&step["content"]))));
+        let undone = decoders
+            .iter()
+            .skip(1)
+            .filter_map(|step| Some((first(&step["pattern"]["String"])?, first(&step["content"]))));
         Some(Self(undone.collect()))
     }
 
@@ -389,7 +421,11 @@ impl Markers {
     pub fn removed_from(&self, text: &[u8]) -> Vec<u8> {
         let mut plain = Vec::with_capacity(text.len());
         for chunk in text.utf8_chunks() {
-            for letter in chunk.valid().chars().filter_map(|letter| self.0.get(&letter).copied().unwrap_or(Some(letter))) {
+            for letter in chunk
+                .valid()
+                .chars()
+                .filter_map(|letter| self.0.get(&letter).copied().unwrap_or(Some(letter)))
+            {
                 plain.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
             }
             plain.extend_from_slice(chunk.invalid());

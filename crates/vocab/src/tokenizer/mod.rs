@@ -207,8 +207,10 @@ impl Tokenizer {
         struct File {
             post_processor: Value,
         }
-        let processor = serde_json::from_str::<File>(self.to_json()).map(|file| file.post_processor).unwrap_or_default();
-        let stages = processor["processors"].as_array().map_or(std::slice::from_ref(&processor), Vec::as_slice);
+        let processor =
+            serde_json::from_str::<File>(self.to_json()).map(|file| file.post_processor).unwrap_or_default();
+        let stages =
+            processor["processors"].as_array().map_or(std::slice::from_ref(&processor), Vec::as_slice);
         let id = |token: &Value| self.token_to_id(token.as_str()?);
         let mut sides = [Vec::new(), Vec::new()];
         for stage in stages {

@@ -75,7 +75,12 @@ pub(crate) struct Standard {
 impl Standard {
     pub fn new(json: &str) -> anyhow::Result<Self> {
         let inner = parse_with_crate(json)?;
-        Ok(Self { bert_words: BertWords::of(&inner), inner, added_words: OnceLock::new(), reads_sentences: false })
+        Ok(Self {
+            bert_words: BertWords::of(&inner),
+            inner,
+            added_words: OnceLock::new(),
+            reads_sentences: false,
+        })
     }
 
     /// A pipeline with no model, which only pre-tokenizes, for training.
@@ -253,11 +258,17 @@ pub(crate) struct Foreign {
 impl Foreign {
     pub fn load(Saved { json, file, .. }: &Saved<'_>) -> anyhow::Result<Self> {
         let notation = match file.model.kind() {
-            _ if [&file.decoder, &file.decoder["decoders"][0]].iter().any(|step| step["type"] == "ByteLevel") => Notation::ByteLevel,
+            _ if [&file.decoder, &file.decoder["decoders"][0]]
+                .iter()
+                .any(|step| step["type"] == "ByteLevel") =>
+            {
+                Notation::ByteLevel
+            }
             "WordPiece" => Notation::WordPiece,
             _ => Notation::SpaceMark { byte_fallback: file.model.byte_fallback },
         };
-        let standard = Standard { reads_sentences: crate::gate::Markers::of(file).is_some(), ..Standard::new(json)? };
+        let standard =
+            Standard { reads_sentences: crate::gate::Markers::of(file).is_some(), ..Standard::new(json)? };
         Ok(Self { standard, notation })
     }
 }
@@ -299,7 +310,9 @@ impl TokenizerModel for Foreign {
 
     fn companion_files(&self, tokenizer: &Tokenizer) -> Vec<(String, Vec<u8>)> {
         // A loader that took `vocab.txt` would run without the gate, and never find a target token.
-        Vec::from_iter((self.notation == Notation::WordPiece && !tokenizer.has_gate()).then(|| vocab_txt(tokenizer)))
+        Vec::from_iter(
+            (self.notation == Notation::WordPiece && !tokenizer.has_gate()).then(|| vocab_txt(tokenizer)),
+        )
     }
 }
 

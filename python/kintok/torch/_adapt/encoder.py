@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from torch.nn import functional as F
 from .tasks import Array, Checkpoint, Dense, EmbedTask, Item, Watch, to_array
 
 BATCH_TOKENS = 512
-# Longer sentences are truncated.
+# In training, longer sentences are truncated.
 LONGEST = 128
 
 
@@ -61,7 +62,7 @@ def _linear(dense: Dense) -> nn.Module:
 class Encoder:
     """A frozen model that takes token ids, and adds its tokenizer's special tokens around them."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, longest: int = LONGEST) -> None:
         self.model, self.kind, self.pooling = checkpoint.model(), checkpoint.kind, checkpoint.pooling
         if self.model.device.type == "cpu":
             # Most CPUs multiply 16-bit numbers many times slower.
@@ -69,21 +70,32 @@ class Encoder:
         layers = [_linear(layer) if isinstance(layer, Dense) else _Normalize() for layer in checkpoint.layers]
         self.after_pooling = nn.Sequential(*layers, _Normalize()).to(self.model.device).requires_grad_(False)
 
-        probe = checkpoint.tokenizer()("a", return_special_tokens_mask=True)
+        tokenizer = checkpoint.tokenizer()
+        probe = tokenizer("a", return_special_tokens_mask=True)
         start = probe.special_tokens_mask.index(0)
         end = start + probe.special_tokens_mask.count(0)
         self.prefix, self.suffix = probe.input_ids[:start], probe.input_ids[end:]
         self.pad_id = getattr(self.model.config, "pad_token_id", None) or 0
         # RoBERTa reserves two position ids.
-        positions = getattr(self.model.config, "max_position_embeddings", LONGEST) - 2
-        self.longest = min(LONGEST, positions - len(self.prefix) - len(self.suffix))
+        positions = getattr(self.model.config, "max_position_embeddings", math.inf) - 2
+        specials = len(self.prefix) + len(self.suffix)
+        self.longest = min(longest, positions - specials, tokenizer.model_max_length - specials)
+
+    def embedding_layers(self) -> list[nn.Embedding]:
+        """Every layer that looks up word embeddings. BART has one in its encoder and one in its decoder."""
+        matrix = self.model.get_input_embeddings().weight
+        layers = (layer for layer in self.model.modules() if isinstance(layer, nn.Embedding))
+        return [layer for layer in layers if layer.weight is matrix]
 
     def __call__(self, sentences: Sequence[Sequence[int]]) -> list[Output]:
         rows = [torch.tensor([*self.prefix, *ids[: self.longest], *self.suffix]) for ids in sentences]
         ids = nn.utils.rnn.pad_sequence(rows, True, self.pad_id).to(self.model.device)
         mask = nn.utils.rnn.pad_sequence([torch.ones_like(row) for row in rows], True).to(ids.device)
         output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
-        last = output.last_hidden_state if self.kind == "embedder" else output.hidden_states[-1]
+        if self.kind == "embedder":
+            last = output.last_hidden_state
+        else:
+            last = (output.get("hidden_states") or output.decoder_hidden_states)[-1]
 
         outputs = []
         for index, (row, states) in enumerate(zip(rows, last.float().unbind(), strict=True)):
@@ -102,7 +114,7 @@ def batches(items: Sequence[Item], tokens: int, length: Callable[[Item], int]) -
     held = 0
     for item in items:
         batch.append(item)
-        held += min(length(item), LONGEST)
+        held += length(item)
         if held >= tokens:
             yield batch
             batch, held = [], 0
@@ -111,14 +123,25 @@ def batches(items: Sequence[Item], tokens: int, length: Callable[[Item], int]) -
 
 
 @torch.no_grad()
-def embed(task: EmbedTask, watch: Watch) -> Array:
-    """The sentence embeddings of the task's sentences."""
-    encoder, sentences = Encoder(task.model), task.sentences.lists()
+def _outputs(task: EmbedTask, watch: Watch, field: str) -> Array:
+    """This field of the output for each of the task's sentences."""
+    encoder, sentences = Encoder(task.model, sys.maxsize), task.sentences.lists()
+    if task.ids:
+        matrix = encoder.model.get_input_embeddings().weight
+        grown = F.pad(matrix, (0, 0, 0, max(0, max(task.ids) + 1 - len(matrix))))
+        grown[task.ids] = torch.tensor(np.asarray(task.embeddings)).view(len(task.ids), -1).to(grown)
+        matrix.data = grown
     by_length = sorted(range(len(sentences)), key=lambda index: len(sentences[index]))
-    embeddings = {}
-    for batch in watch.over(
-        list(batches(by_length, BATCH_TOKENS, lambda at: len(sentences[at]))), "embedding"
-    ):
+    values = {}
+    for batch in watch.over(list(batches(by_length, BATCH_TOKENS, lambda at: len(sentences[at]))), "running"):
         for index, output in zip(batch, encoder([sentences[index] for index in batch]), strict=True):
-            embeddings[index] = output.embedding
-    return to_array(torch.stack([embeddings[index] for index in range(len(sentences))]))
+            values[index] = getattr(output, field)
+    return to_array(torch.stack([values[index] for index in range(len(sentences))]))
+
+
+def embed(task: EmbedTask, watch: Watch) -> Array:
+    return _outputs(task, watch, "embedding")
+
+
+def classify(task: EmbedTask, watch: Watch) -> Array:
+    return _outputs(task, watch, "logits")

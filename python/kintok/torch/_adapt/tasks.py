@@ -26,6 +26,7 @@ LOADERS = {
     "masked": transformers.AutoModelForMaskedLM,
     "causal": transformers.AutoModelForCausalLM,
 }
+_TEXT_ENCODERS = (transformers.T5Config, transformers.MT5Config, transformers.UMT5Config)
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,12 @@ def _without_progress_bars() -> Iterator[None]:
 
 def load(folder: str | Path, kind: str, device: str | None = None) -> Any:
     """Loads a frozen model, in the precision that it was saved in, and on a GPU if there is one."""
+    loader = LOADERS[kind]
+    if kind == "embedder" and type(transformers.AutoConfig.from_pretrained(folder)) in _TEXT_ENCODERS:
+        # For T5, `AutoModel` would add a decoder, whose weights an embedder lacks.
+        loader = transformers.AutoModelForTextEncoding
     with _without_progress_bars():
-        model, found = LOADERS[kind].from_pretrained(folder, dtype="auto", output_loading_info=True)
+        model, found = loader.from_pretrained(folder, dtype="auto", output_loading_info=True)
     # An embedder does not use the pooler that its class would have.
     if missing := [name for name in found["missing_keys"] if not name.startswith("pooler.")]:
         raise ValueError(
@@ -108,6 +113,8 @@ class Checkpoint:
 class EmbedTask:
     model: Checkpoint
     sentences: Ragged
+    ids: list[int]
+    embeddings: Array
 
 
 @dataclass(frozen=True)
