@@ -42,6 +42,8 @@ pub mod registry;
 #[cfg(feature = "train")]
 mod segmenter;
 #[cfg(feature = "train")]
+pub mod sentences;
+#[cfg(feature = "train")]
 mod simd;
 mod tokenizer;
 #[cfg(feature = "train")]

@@ -9,7 +9,7 @@ use kintok_corpus::{Corpus, ReadOptions, Source};
 
 use super::extend::read_texts;
 use super::output::{Output, table};
-use super::reading::SourceFlags;
+use super::reading::{DocumentFlags, SourceFlags};
 use crate::jobs;
 use crate::jobs::adapt::{AdaptOptions, AdaptTexts, Adapted, Change, Unobeyed};
 
@@ -20,8 +20,10 @@ pub struct Adapt {
     model: PathBuf,
     /// Pairs of a language that the model knows and target languages, in either order: FILE, FILE:A,B,
     /// PREFIX:en,zu or hf://datasets/OWNER/NAME
-    #[arg(long, value_name = "SOURCE", num_args = 1.., required_unless_present_any = ["text", "dictionary", "glossary"])]
+    #[arg(long, value_name = "SOURCE", num_args = 1.., required_unless_present_any = ["documents", "text", "dictionary", "glossary"])]
     pairs: Vec<Source>,
+    #[command(flatten)]
+    documents: DocumentFlags,
     /// Monolingual text in the target language: one document per line, or the "text" field of any format
     #[arg(long, value_name = "FILE", num_args = 1..)]
     text: Vec<Source>,
@@ -44,7 +46,12 @@ impl Adapt {
     pub fn run(mut self, output: &mut Output) -> Result<()> {
         let context = output.context();
         let progress = &context.progress;
-        self.read.apply(if self.pairs.is_empty() { &mut self.text } else { &mut self.pairs })?;
+        let documents = self.documents.take(&mut self.read);
+        if documents.is_some() && self.pairs.is_empty() {
+            self.read.refuse_for_documents()?;
+        }
+        let has_pairs = !self.pairs.is_empty() || documents.is_some();
+        self.read.apply(if has_pairs { &mut self.pairs } else { &mut self.text })?;
         for source in [
             &mut self.text,
             &mut self.keep,
@@ -60,7 +67,10 @@ impl Adapt {
         jobs::adapt::check(&self.model, &self.out, &self.options, &context)?;
 
         let mut new = Corpus::read(&self.pairs, &self.read.options(), progress)?;
-        let text_options = if self.pairs.is_empty() { self.read.options() } else { ReadOptions::default() };
+        if let Some(documents) = documents {
+            documents.add_to(&mut new, &self.options.resources(), &context)?;
+        }
+        let text_options = if has_pairs { ReadOptions::default() } else { self.read.options() };
         new.add_text_sources(&self.text, &text_options, progress)?;
         let keep = read_texts(&self.keep, &ReadOptions::default(), progress)?;
         let old = read_texts(&self.old, &ReadOptions::default(), progress)?;

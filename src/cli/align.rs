@@ -80,7 +80,7 @@ impl Request<'_> {
         if let Some(path) = &self.options.save_aligner {
             check_file(path, &self.inputs())?;
         }
-        self.read.corpus(&mut self.job, context)
+        self.read.corpus(&mut self.job, self.options.load_aligner.as_deref(), context)
     }
 
     /// Reads the corpus and fits the aligner. Pharaoh output has only word indices, so for text without spaces

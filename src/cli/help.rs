@@ -29,7 +29,7 @@ const SHORT_HELP: &[ShortHelp] = &[
     },
     ShortHelp {
         command: "train",
-        flags: "pairs text out vocab_size algorithm tokenizer model dictionary max_group_size min_score languages config",
+        flags: "pairs documents text out vocab_size algorithm tokenizer model dictionary max_group_size min_score languages config",
         example: "kintok train --pairs corpus:en,fr --vocab-size 32000 --out tok",
     },
     ShortHelp { command: "inspect", flags: "", example: r#"kintok inspect tok --word " king""# },
@@ -37,17 +37,17 @@ const SHORT_HELP: &[ShortHelp] = &[
     ShortHelp { command: "decode", flags: "", example: "kintok decode tok 72 310 15" },
     ShortHelp {
         command: "pairs",
-        flags: "unique min_score languages limit skip_bad format encoding",
+        flags: "documents lines unique min_score languages limit skip_bad format encoding",
         example: "kintok pairs crawl.tsv:en,yo --min-score 0.5 --unique > clean.jsonl",
     },
     ShortHelp {
         command: "align",
-        flags: "pairs model words symmetrize dictionary save_aligner load_aligner project html min_score",
+        flags: "pairs documents model words symmetrize dictionary save_aligner load_aligner project html min_score",
         example: "kintok align --pairs corpus:en,fr > links.txt",
     },
     ShortHelp {
         command: "lexicon",
-        flags: "pairs model min_links min_confidence top examples dictionary",
+        flags: "pairs documents model min_links min_confidence top examples dictionary",
         example: "kintok lexicon --pairs corpus:en,fr --top 3 > lexicon.tsv",
     },
     ShortHelp {

@@ -1,6 +1,6 @@
 //! The flags that say how sources are read, whether as pairs, documents or word lists.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -12,14 +12,15 @@ use serde::Serialize;
 use super::flags::usage;
 use crate::context::Context;
 use crate::jobs::train::Job;
+use crate::sentences::TranslatedDocuments;
 
-#[derive(Args, Default, Serialize)]
+#[derive(Args, Clone, Default, Serialize)]
 #[command(next_help_heading = "Reading")]
 pub struct SourceFlags {
     /// The columns that hold the text, for sources that do not name them with :A,B
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     columns: Vec<String>,
-    /// The language of each column, if the column's name does not say
+    /// The language of each column or of the two --documents, if their names do not say
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     languages: Vec<String>,
     /// Read only the first N rows, counted across all sources
@@ -103,6 +104,12 @@ impl SourceFlags {
         Ok(settings::refuse_changed(&of_tables, "except on a table")?)
     }
 
+    /// Refuses the flags that describe a source of rows, in a run whose pairs all come from documents.
+    pub fn refuse_for_documents(&self) -> Result<()> {
+        let of_rows = Self { skip_bad: false, encoding: None, ..self.clone() };
+        Ok(settings::refuse_changed(&of_rows, "on `documents`")?)
+    }
+
     pub fn options(&self) -> ReadOptions {
         let mut options = ReadOptions::default();
         options.limit = self.limit;
@@ -111,8 +118,39 @@ impl SourceFlags {
 }
 
 #[derive(Args, Default, Serialize)]
+pub struct DocumentFlags {
+    /// Documents and their translations, as two files or two folders: text, Markdown, HTML, .docx, SRT or WebVTT
+    #[arg(long, value_names = ["A", "B"], num_args = 2, action = clap::ArgAction::Set, help_heading = None)]
+    documents: Vec<PathBuf>,
+    /// Each line of the documents is one sentence already
+    #[arg(long, requires = "documents", help_heading = "Reading")]
+    lines: bool,
+    /// Keep the documents' sentence pairs whose confidence is under 0.5 too
+    #[arg(long, requires = "documents", help_heading = "Reading")]
+    keep_doubtful: bool,
+}
+
+impl DocumentFlags {
+    /// The documents, if any are given. They take `--languages` from `flags`, so that it applies to no other source.
+    pub fn take(&self, flags: &mut SourceFlags) -> Option<TranslatedDocuments> {
+        let [first, second] = &self.documents[..] else { return None };
+        Some(TranslatedDocuments {
+            paths: [first.clone(), second.clone()],
+            languages: std::mem::take(&mut flags.languages),
+            lines: self.lines,
+            keep_doubtful: self.keep_doubtful,
+            encoding: flags.encoding.clone(),
+            skip_bad: flags.skip_bad,
+        })
+    }
+}
+
+#[derive(Args, Default, Serialize)]
 #[command(next_help_heading = "Reading")]
 pub struct ReadFlags {
+    #[command(flatten)]
+    #[serde(flatten)]
+    documents: DocumentFlags,
     #[command(flatten)]
     #[serde(flatten)]
     sources: SourceFlags,
@@ -133,8 +171,13 @@ impl ReadFlags {
                 *configured = given.to_vec();
             }
         }
-        // Pairs and documents seldom share a layout, so the flags apply to the pairs if there are any.
-        self.sources.apply(if job.sources.is_empty() { &mut job.texts } else { &mut job.sources })?;
+        let mut flags = self.sources.clone();
+        job.documents = self.documents.take(&mut flags).or(job.documents);
+        if job.documents.is_some() && job.sources.is_empty() {
+            flags.refuse_for_documents()?;
+        }
+        // Pairs and monolingual text seldom share a layout, so the flags apply to the pairs if there are any.
+        flags.apply(if job.has_pairs() { &mut job.sources } else { &mut job.texts })?;
         if self.pivot.is_some() && job.sources.is_empty() {
             return Err(usage("--pivot has no effect without --pairs; remove it"));
         }
@@ -148,8 +191,8 @@ impl ReadFlags {
     pub fn job_of_pairs(&self, pairs: &[Source]) -> Result<Job> {
         let mut job = self.job(pairs, &[])?;
         job.texts.clear();
-        if job.sources.is_empty() {
-            return Err(usage("there is nothing to read; name a source with --pairs or --config"));
+        if !job.has_pairs() {
+            return Err(usage("there is nothing to read; name a source with --pairs, --documents or --config"));
         }
         Ok(job)
     }
@@ -163,11 +206,11 @@ impl ReadFlags {
         self.sources.expect_table(formats)
     }
 
-    pub fn corpus(&self, job: &mut Job, context: &Context) -> Result<Corpus> {
+    pub fn corpus(&self, job: &mut Job, saved: Option<&Path>, context: &Context) -> Result<Corpus> {
         for list in job.config.linking.lists.sources_mut() {
             list.skip_bad |= job.options.skip_bad;
         }
-        let corpus = job.read_for(context, &context.progress)?;
+        let corpus = job.read_for(context, saved, &context.progress)?;
         self.expect_table(&Vec::from_iter(corpus.reports().iter().map(|report| report.format)))?;
         Ok(corpus)
     }

@@ -49,10 +49,10 @@ fn split_at_commas(tokens: &mut Vec<String>) {
 impl Train {
     pub fn run(self, output: &mut Output) -> Result<()> {
         let mut job = self.read.job(&self.pairs, &self.text)?;
-        if job.sources.is_empty() && job.texts.is_empty() {
-            return Err(usage("there is nothing to train on; give --pairs, --text or --config"));
+        if !job.has_pairs() && job.texts.is_empty() {
+            return Err(usage("there is nothing to train on; give --pairs, --documents, --text or --config"));
         }
-        if job.sources.is_empty() && self.destination.checkpoint_every.is_some() {
+        if !job.has_pairs() && self.destination.checkpoint_every.is_some() {
             return Err(usage("--checkpoint-every has no effect without --pairs, since nothing is linked"));
         }
         self.apply_flags(&mut job)?;
@@ -60,7 +60,7 @@ impl Train {
         check_tokenizer_folder(&self.destination.out, &self.read.inputs(&job))?;
 
         let context = output.context();
-        let corpus = self.read.corpus(&mut job, &context)?;
+        let corpus = self.read.corpus(&mut job, None, &context)?;
         let trained = jobs::train::run(&corpus, &job.config, Some(&self.destination), &context)?;
         report_saved(&trained.tokenizer, &trained.reach, &self.destination.out, output)
     }
@@ -152,7 +152,7 @@ impl Count {
         check_file(out, &[self.read.inputs(&job), tokenizer_files(&self.tokenizer)].concat())?;
 
         let context = output.context();
-        let corpus = self.read.corpus(&mut job, &context)?;
+        let corpus = self.read.corpus(&mut job, None, &context)?;
         let counts = jobs::count::run(
             &corpus,
             tokenizer.tokenizer(),

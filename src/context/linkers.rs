@@ -14,7 +14,7 @@ use crate::linking::{
     Calibration, EmbeddingLinker, ExternalAligner, JointLinker, LinkOptions, PairLinking, Probe,
     StatisticalLinker, calibrate,
 };
-use crate::traits::{Linker, Sample};
+use crate::traits::{Aligner, Linker, Sample};
 
 /// Below this many rows, the statistical aligner alone has too little data.
 const FEW_ROWS: u64 = 3000;
@@ -73,6 +73,21 @@ impl Linkers {
     /// Whether any part needs a linker that learns from the corpus.
     pub fn needs_fitting(&self) -> bool {
         self.uses_statistics() || self.externals().any(ExternalSpec::gives_links)
+    }
+
+    /// Whether an external aligner returns links, and not vectors.
+    pub fn has_external_links(&self) -> bool {
+        self.externals().any(ExternalSpec::gives_links)
+    }
+
+    /// Loads the external aligners that return vectors.
+    pub fn vector_aligners(&self) -> Result<Vec<Arc<dyn Aligner>>> {
+        let aligners = self.externals().filter_map(|external| match external {
+            ExternalSpec::CallersAligner(aligner) => Some(Ok(aligner.clone())),
+            ExternalSpec::Model(config) => Some(self.context.model(config)),
+            ExternalSpec::CallersLinker(_) | ExternalSpec::LinkingPlugin(_) => None,
+        });
+        aligners.collect()
     }
 
     /// Suggests a neural model if the corpus is too small for statistics alone.

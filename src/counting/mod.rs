@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use clap::Args;
 use kintok_base::error::{Result, fail};
+use kintok_base::progress::Progress;
 use kintok_corpus::Corpus;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +81,11 @@ impl CountOptions {
     /// The aligner's settings, with the `classic` preset applied.
     pub(crate) fn aligner(&self) -> AlignerConfig {
         AlignerConfig { classic: self.classic || self.aligner.classic, ..self.aligner.clone() }
+    }
+
+    /// A repaired copy of `corpus`, if it needs one. Imported links go by row, and grouptok repairs nothing.
+    pub(crate) fn mended(&self, corpus: &Corpus, progress: &Progress) -> Result<Option<Corpus>> {
+        if self.classic || self.links.is_some() { Ok(None) } else { crate::sentences::mended(corpus, progress) }
     }
 
     /// Resolves each source's linker, and loads the models that this process will run.

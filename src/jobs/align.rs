@@ -1,6 +1,7 @@
 //! Prepares a word aligner, by fitting one on a corpus or by loading a saved one.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 use kintok_base::error::{Result, fail};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::aligners::AlignerConfig;
 use crate::context::Context;
 use crate::counting::ListOptions;
+use crate::sentences::mended;
 use crate::words::{ScoreOptions, WordAligner};
 
 /// How words are linked.
@@ -66,7 +68,11 @@ pub fn run(corpus: &Corpus, options: &AlignOptions, context: &Context) -> Result
             fail!(Config, "a saved aligner learns nothing more from a `dictionary`")
         }
         Some(path) => aligner.load(path, corpus)?,
-        None => aligner.fit(corpus, &lists.read(&context.progress)?.dictionaries())?,
+        None => {
+            let mended = if options.aligner().classic { None } else { mended(corpus, &context.progress)? };
+            aligner.fit(mended.as_ref().unwrap_or(corpus), &lists.read(&context.progress)?.dictionaries())?;
+            aligner.mended = mended.map(|mended| (corpus.fingerprint(), Arc::new(mended)));
+        }
     }
     if let Some(path) = &options.save_aligner {
         aligner.save(path)?;

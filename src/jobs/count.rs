@@ -23,6 +23,8 @@ pub fn run(
     options.validate()?;
     let lists = options.lists.read(progress)?;
     let linkers = options.linkers(corpus, context)?;
+    let mended = options.mended(corpus, progress)?;
+    let corpus = mended.as_ref().unwrap_or(corpus);
     let counted_before = AlreadyCounted::nothing(corpus)?;
     let filtered = options.scoring.filtered(corpus, progress)?;
     let corpus = filtered.as_ref().unwrap_or(corpus);

@@ -89,6 +89,8 @@ impl Default for LexiconOptions {
 /// whose best translation is the word itself, such as names, come last.
 pub fn run(corpus: &Corpus, aligner: &WordAligner, options: &LexiconOptions) -> Result<Vec<Translation>> {
     settings::check_share("min_confidence", Some(options.min_confidence))?;
+    let mended = aligner.mended.as_ref().filter(|(fingerprint, _)| *fingerprint == corpus.fingerprint());
+    let corpus = mended.map_or(corpus, |(_, mended)| mended);
     let mut counts = WordCounts { keeps_examples: options.examples, ..WordCounts::default() };
     let names = aligner.languages(corpus)?;
     let mut languages = None;

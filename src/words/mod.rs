@@ -38,6 +38,8 @@ pub struct WordAligner {
     context: Context,
     /// What the linkers have learned. It is `None` if a neural model links on its own.
     fitted: Option<Fitted>,
+    /// If the corpus that it was fitted on had to be repaired: that one's fingerprint, and the repaired copy.
+    pub(crate) mended: Option<(String, Arc<Corpus>)>,
 }
 
 /// The state needed to align one corpus.
@@ -50,7 +52,7 @@ struct CorpusAlignment<'a> {
 impl WordAligner {
     pub(crate) fn new(config: AlignerConfig, scoring: ScoreOptions, context: &Context) -> Result<Self> {
         scoring.validate()?;
-        Ok(Self { scoring, config, context: context.clone(), fitted: None })
+        Ok(Self { scoring, config, context: context.clone(), fitted: None, mended: None })
     }
 
     fn linkers(&self, corpus: &Corpus) -> Result<Linkers> {

@@ -4,6 +4,8 @@
 pub const LINE_BYTES: usize = 64 << 20;
 /// The most bytes in one side of a pair.
 pub const SENTENCE_BYTES: usize = 8 << 20;
+/// The most bytes in one document for sentence alignment. A Bible has 4 to 12 MiB, by its script.
+pub const DOCUMENT_BYTES: u64 = 64 << 20;
 /// The most fields in one record.
 pub const FIELDS: usize = 16_384;
 /// The most values in one JSON record, which may be a whole table.

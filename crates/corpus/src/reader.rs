@@ -121,7 +121,7 @@ impl Reader {
             let sign =
                 format!("from about line {line}, their lengths agree better {} row(s) apart", offset.abs());
             progress.warn(format!(
-                "{}: the sides may have slipped: {sign}; look for a lost or split line",
+                "{}: the sides may have slipped: {sign}; `train`, `adapt` and `lexicon` realign them",
                 report.source
             ));
         }

@@ -3,10 +3,11 @@
 
 const WINDOW: usize = 100;
 const MIN_ROWS: usize = 30;
-const MAX_OFFSET: usize = 5;
+const MAX_OFFSET: usize = 50;
 /// How much higher the correlation must be at an offset. Chance stays well below this.
 const MARGIN: f64 = 0.45;
 
+/// Looks for a shift in each window of rows.
 #[derive(Default)]
 pub struct SlipDetector {
     first_line: u64,
@@ -16,6 +17,7 @@ pub struct SlipDetector {
 }
 
 impl SlipDetector {
+    /// Adds the row on `line`.
     pub fn add(&mut self, line: u64, sides: [&str; 2]) {
         if self.found.is_some() {
             return;
@@ -31,12 +33,13 @@ impl SlipDetector {
         }
     }
 
+    /// Tests the rows that were added since the last full window.
     pub fn check(&mut self) {
         let [first, second] = std::mem::take(&mut self.lengths);
         if first.len() < MIN_ROWS {
             return;
         }
-        let shifted = (1..=MAX_OFFSET).flat_map(|by| {
+        let shifted = (1..=MAX_OFFSET.min(first.len() / 2).min(first.len() - MIN_ROWS + 5)).flat_map(|by| {
             [
                 (correlation(&first, &second[by..]), by as isize),
                 (correlation(&first[by..], &second), -(by as isize)),

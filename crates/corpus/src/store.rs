@@ -238,30 +238,37 @@ impl Corpus {
 
     /// A copy in which a sentence is blanked unless it is in a kept pair. `is_kept` has one item for each pair.
     pub fn keeping(&self, is_kept: &[bool]) -> Result<Self> {
-        let (mut kept, mut verdicts) =
-            (Self { is_cut: self.is_cut, reports: self.reports.clone(), ..Self::default() }, is_kept.iter());
+        let (mut kept, mut verdicts) = (self.emptied(), is_kept.iter());
         for (number, part) in self.parts.iter().enumerate() {
-            let mut writer = kept.writer(Part { rows: 0, ..part.clone() });
-            for index in (0..self.spool.len()).filter(|&index| self.chunk_parts[index] == number) {
-                for row in self.chunk(index)?.texts.chunks(part.languages.len()) {
-                    let mut kept_row =
-                        if part.has_pairs() { vec![String::new(); row.len()] } else { row.to_vec() };
-                    for pair in &part.pairs {
-                        if verdicts.next() == Some(&true) {
-                            for &column in pair {
-                                kept_row[column].clone_from(&row[column]);
-                            }
-                        }
-                    }
-                    writer.push_row(kept_row)?;
+            let mut writer = kept.writer(part.clone());
+            self.for_each_row_of(number, |row| {
+                let mut kept_row = if part.has_pairs() { vec![String::new(); row.len()] } else { row.to_vec() };
+                for pair in part.pairs.iter().filter(|_| verdicts.next() == Some(&true)) {
+                    pair.iter().for_each(|&column| kept_row[column].clone_from(&row[column]));
                 }
-            }
+                writer.push_row(kept_row).map(drop)
+            })?;
             writer.finish()?;
         }
         Ok(kept)
     }
 
-    fn writer(&mut self, mut part: Part) -> PairWriter<'_> {
+    /// Visits every row of one part, with the blank ones.
+    pub fn for_each_row_of(&self, part: usize, mut visit: impl FnMut(&[String]) -> Result<()>) -> Result<()> {
+        for index in (0..self.spool.len()).filter(|&index| self.chunk_parts[index] == part) {
+            self.chunk(index)?.texts.chunks(self.parts[part].languages.len()).try_for_each(&mut visit)?;
+        }
+        Ok(())
+    }
+
+    /// A corpus without parts, which keeps what was reported about this one's sources.
+    pub fn emptied(&self) -> Self {
+        Self { is_cut: self.is_cut, reports: self.reports.clone(), ..Self::default() }
+    }
+
+    /// Starts a part with the name, languages and settings of `part`.
+    pub fn writer(&mut self, mut part: Part) -> PairWriter<'_> {
+        part.rows = 0;
         part.bytes = vec![0; part.languages.len()];
         self.parts.push(part);
         PairWriter { chunk: self.empty_chunk(), corpus: self, bytes: 0 }
@@ -315,8 +322,8 @@ impl PairWriter<'_> {
         if self.chunk.texts.is_empty() { Ok(()) } else { self.store() }
     }
 
-    /// If the row completes a chunk, returns the number of rows in it.
-    fn push_row(&mut self, row: Vec<String>) -> Result<Option<u64>> {
+    /// Adds a row with one text for each column. If that completes a chunk, returns the number of rows in it.
+    pub fn push_row(&mut self, row: Vec<String>) -> Result<Option<u64>> {
         let part = &mut self.corpus.parts[self.chunk.part as usize];
         part.rows += u64::from(part.holds_pair(&row));
         self.corpus.pair_slots += part.pairs.len() as u64;

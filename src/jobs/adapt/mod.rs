@@ -45,6 +45,7 @@ use serde::{Deserialize, Serialize};
 use crate::aligners::AlignerConfig;
 use crate::context::Context;
 use crate::embedder::Embedder;
+use crate::sentences::{Resources, mended};
 use align::AlignedData;
 use counts::{AlignmentCounts, WordReader};
 use data::ParallelData;
@@ -99,6 +100,16 @@ pub struct AdaptOptions {
     /// How links are found. Its `device` is also where PyTorch runs.
     #[command(flatten)]
     pub aligner: AlignerConfig,
+}
+
+impl AdaptOptions {
+    /// What helps to align documents for this run.
+    pub fn resources(&self) -> Resources {
+        let mut aligner = self.aligner.clone();
+        // Without a neural aligner, the device is PyTorch's alone.
+        aligner.device = aligner.device.filter(|_| self.aligner.names_one());
+        Resources { dictionary: [&self.dictionary[..], &self.glossary].concat(), load_aligner: None, aligner }
+    }
 }
 
 /// What a model is adapted on.
@@ -182,6 +193,8 @@ pub fn run(
     let (name, progress) = (model, &context.progress);
     check(name, out, options, context)?;
     let model = Pretrained::open(name, progress)?;
+    let mended = mended(given.new, progress)?;
+    let given = AdaptTexts { new: mended.as_ref().unwrap_or(given.new), ..given };
     let original = model.tokenizer.tokenizer().without_gate()?;
     let has_translations =
         given.new.rows() > 0 || !options.dictionary.is_empty() || !options.glossary.is_empty();

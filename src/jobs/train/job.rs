@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 use super::{TokenizerConfig, Trainer};
 use crate::context::{Context, Linkers, Units};
 use crate::counting::CountOptions;
+use crate::sentences::{Resources, TranslatedDocuments};
 
 /// A whole run, as a `--config` file describes it.
 ///
@@ -30,6 +31,8 @@ use crate::counting::CountOptions;
 pub struct Job {
     /// Sentence pairs.
     pub sources: Vec<Source>,
+    /// Translated documents, whose sentence pairs follow those of `sources`.
+    pub documents: Option<TranslatedDocuments>,
     /// Monolingual text.
     pub texts: Vec<Source>,
     /// How they are read. The limit counts pairs, or documents if there are no pairs.
@@ -43,6 +46,7 @@ pub struct Job {
 #[derive(Deserialize)]
 struct JobFile {
     sources: Option<Vec<Source>>,
+    documents: Option<TranslatedDocuments>,
     text: Option<Vec<Source>>,
     limit: Option<u64>,
     pivot: Option<String>,
@@ -70,6 +74,7 @@ impl Job {
         options.skip_bad = file.skip_bad == Some(true);
         Ok(Self {
             sources: file.sources.unwrap_or_default(),
+            documents: file.documents,
             texts: file.text.unwrap_or_default(),
             options,
             has_vocab_size: file.settings.contains_key("vocab_size"),
@@ -87,6 +92,7 @@ impl Job {
         let CountOptions { lists, links, aligner, .. } = &self.config.linking;
         let sources = self.sources.iter().chain(&self.texts).chain(lists.sources());
         let mut inputs: Vec<PathBuf> = sources.flat_map(Source::files).collect();
+        inputs.extend(self.documents.iter().flat_map(TranslatedDocuments::files));
         inputs.extend(links.clone());
         inputs.extend(aligner.model.iter().chain(&aligner.plugin).map(PathBuf::from));
         inputs
@@ -95,12 +101,18 @@ impl Job {
     /// Reads the corpus. It first checks that all sources open and that the `trainer`'s aligner loads, since
     /// those fail quickly.
     pub fn read(&self, trainer: &Trainer, progress: &Progress) -> Result<Corpus> {
-        self.read_for(&trainer.context, progress)
+        self.read_for(&trainer.context, None, progress)
     }
 
-    pub(crate) fn read_for(&self, context: &Context, progress: &Progress) -> Result<Corpus> {
+    /// Whether the run has sentence pairs, or documents to find them in.
+    pub fn has_pairs(&self) -> bool {
+        !self.sources.is_empty() || self.documents.is_some()
+    }
+
+    /// `saved` is an aligner that helps to align the documents.
+    pub(crate) fn read_for(&self, context: &Context, saved: Option<&Path>, progress: &Progress) -> Result<Corpus> {
         let mut text_options = self.options.clone();
-        text_options.limit.take_if(|_| !self.sources.is_empty());
+        text_options.limit.take_if(|_| self.has_pairs());
         for source in self.sources.iter().filter(|source| source.can_be_reopened()) {
             Reader::open(source, &self.options, &Progress::default())?;
         }
@@ -119,6 +131,12 @@ impl Job {
         }
 
         let mut corpus = Corpus::read(&self.sources, &self.options, progress)?;
+        if let Some(documents) = &self.documents {
+            let (linking, mut context) = (&self.config.linking, context.clone());
+            context.progress = progress.clone();
+            let resources = Resources { dictionary: linking.lists.dictionary.clone(), load_aligner: saved.map(PathBuf::from), aligner: linking.aligner() };
+            documents.add_to(&mut corpus, &resources, &context)?;
+        }
         corpus.add_text_sources(&self.texts, &text_options, progress)?;
         Ok(corpus)
     }

@@ -54,6 +54,9 @@ pub fn run(
     let lists = options.lists.read(progress)?;
     let linkers = options.linkers(corpus, context)?;
 
+    let mended = options.mended(corpus, progress)?;
+    let corpus = mended.as_ref().unwrap_or(corpus);
+
     let existing = config.tokenizer.as_ref().map(|name| open_existing(name, progress)).transpose()?;
     let mut earlier_counts = existing.as_ref().map(GroupedTokenizer::counts).transpose()?.flatten();
     let counted_before =
