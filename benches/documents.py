@@ -78,7 +78,18 @@ def quality(_: Path) -> None:
 
 
 def peer(_: Path) -> None:
-    PEER
+    """Vecalign's search as the `sentalign` package has it, on LaBSE's sentence embeddings. Loading is not timed."""
+    from sentalign import sentalign
+    from sentence_transformers import SentenceTransformer
+
+    encoder = SentenceTransformer(LABSE, device="cpu")
+    for name in GOLD_SETS:
+        started, pairs = time.perf_counter(), []
+        for first, second in document_pairs(name):
+            beads = sentalign(first, second, encoder=encoder).alignments
+            pairs += [joined(first, second, bead.src_indices, bead.tgt_indices) for bead in beads]
+        seconds = time.perf_counter() - started
+        print(f"{name}: Vecalign with LaBSE, F1 {f1(gold(name), filter(all, pairs)):.1f} in {seconds:.0f} s", flush=True)
 
 
 def matching(scratch: Path) -> None:
@@ -135,7 +146,7 @@ def adapt(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    use_peers("nltk", "sentence-transformers", "PEERPKG")
+    use_peers("nltk", "sentence-transformers", "sentalign")
     parts = {part.__name__: part for part in (quality, peer, matching, scale, adapt)}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:

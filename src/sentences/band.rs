@@ -68,7 +68,23 @@ impl Band {
     /// The same points, with the documents swapped.
     pub fn transposed(&self) -> Self {
         let columns = |i: usize| self.rows.partition_point(|rows| rows.end <= i)..self.rows.partition_point(|rows| rows.start <= i);
-        Self::new((0..self.rows[self.rows.len() - 1].end).map(columns).collect())
+        Self::new((0..=self.end()[0]).map(columns).collect())
+    }
+
+    /// The points of this band that are within `radius` rows of a path, which is given as the runs of its beads.
+    pub fn near(&self, path: impl Iterator<Item = [Range<usize>; 2]>, radius: usize) -> Self {
+        let mut rows = vec![Range { start: usize::MAX, end: 0 }; self.rows.len()];
+        for [first, second] in path {
+            for (near, all) in rows[second.start..=second.end].iter_mut().zip(&self.rows[second.start..]) {
+                *near = near.start.min(first.start.saturating_sub(radius)).max(all.start)..near.end.max(first.end + radius + 1).min(all.end);
+            }
+        }
+        Self::new(rows)
+    }
+
+    /// The last point.
+    pub fn end(&self) -> [usize; 2] {
+        [self.rows[self.rows.len() - 1].end - 1, self.rows.len() - 1]
     }
 
     pub fn len(&self) -> usize {

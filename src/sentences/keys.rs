@@ -27,7 +27,7 @@ pub fn join(passages: &[Passage<'_>; 2], lengths: &LengthModel) -> Option<(Vec<B
     let joined = |numbers_books: bool| {
         let [(first, first_books), (second, second_books)] = passages.each_ref().map(|passage| keys(passage, numbers_books));
         let (fewer, mut second) = (first.len().min(second.len()), FxHashMap::from_iter(second.into_iter().rev()));
-        let pairs = first.iter().filter_map(|(key, i)| second.remove(key).map(|j| Bead { runs: [*i..i + 1, j..j + 1], confidence: 1.0 }));
+        let pairs = first.iter().filter_map(|(key, i)| second.remove(key).map(|j| Bead { runs: [*i..i + 1, j..j + 1], confidence: 1.0, ratio: 0.0 }));
         Some(Vec::from_iter(pairs)).filter(|beads| first_books == second_books && 2 * beads.len() > fewer)
     };
     let beads = [joined(true), joined(false)].into_iter().flatten().max_by_key(Vec::len)?;

@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use super::document::{Document, Passage};
 use super::evidence::LONGEST_RUN;
-use super::tune;
 
 /// The mean of |δ| before any pair is known, if both languages have the same length. It counts as this many pairs.
 const FIRST_SPREAD: f32 = 1.3;
@@ -29,7 +28,7 @@ pub struct LengthModel {
 pub struct LengthEvidence<'a> {
     model: LengthModel,
     offsets: [&'a [u32]; 2],
-    /// For each side and sentence, the background's log density of the runs that end with it.
+    /// For each side and sentence, the background's log density of the runs that end with it, over the model's at δ = 0.
     backgrounds: [Vec<[f32; LONGEST_RUN]>; 2],
 }
 
@@ -58,22 +57,21 @@ impl LengthModel {
         let mut ratios = vec![totals[1] / totals[0], means[1] / means[0]];
         ratios.dedup_by(|a, b| (*a / *b).ln().abs() < 0.1);
         // No two languages differ by more than Chinese and a long-winded alphabetic one.
-        ratios.into_iter().map(|ratio| Self { ratio: ratio.clamp(0.15, 6.0), spread: tune("SPREAD", FIRST_SPREAD), backgrounds }).collect()
+        ratios.into_iter().map(|ratio| Self { ratio: ratio.clamp(0.15, 6.0), spread: FIRST_SPREAD, backgrounds }).collect()
     }
 
-    /// δ and its denominator. Both lengths are scaled to lie between the languages, so that their order is immaterial.
-    fn difference(&self, [first, second]: [f32; 2]) -> (f32, f32) {
+    /// |δ|. Both lengths are scaled to lie between the languages, so that their order is immaterial.
+    fn difference(&self, [first, second]: [f32; 2]) -> f32 {
         let root = self.ratio.sqrt();
         let (first, second) = (first * root, second / root);
-        let deviation = (0.5 * (first + second)).sqrt();
-        ((second - first).abs() / deviation, deviation)
+        (second - first).abs() / (0.5 * (first + second)).sqrt()
     }
 
     /// The model refitted on the lengths of sure pairs.
     pub fn refitted(&self, pairs: &[[f32; 2]]) -> Self {
         let totals = [0, 1].map(|side| pairs.iter().map(|pair| f64::from(pair[side])).sum::<f64>() as f32);
         let ratio = (totals[1] + 100.0 * self.ratio) / (totals[0] + 100.0);
-        let differences: f64 = pairs.iter().map(|&pair| f64::from(Self { ratio, ..*self }.difference(pair).0)).sum();
+        let differences: f64 = pairs.iter().map(|&pair| f64::from(Self { ratio, ..*self }.difference(pair))).sum();
         let spread = (differences as f32 + PRIOR_PAIRS * FIRST_SPREAD) / (pairs.len() as f32 + PRIOR_PAIRS);
         Self { ratio, spread, ..*self }
     }
@@ -84,7 +82,7 @@ impl LengthModel {
             let [shape, scale] = self.backgrounds[side];
             let density = |end: usize, count: usize| {
                 let (length, shape) = ((offsets[side][end] - offsets[side][end.saturating_sub(count)]) as f32, shape * count as f32);
-                (shape - 1.0) * length.ln() - length / scale - shape * scale.ln() - ln_gamma(shape)
+                (shape - 0.5) * length.ln() - length / scale - shape * scale.ln() - ln_gamma(shape) + (2.0 * self.spread).ln()
             };
             (1..offsets[side].len()).map(|end| std::array::from_fn(|extra| density(end, extra + 1))).collect()
         });
@@ -95,10 +93,11 @@ impl LengthModel {
 impl LengthEvidence<'_> {
     #[inline]
     pub fn ratio(&self, runs: &[Range<usize>; 2]) -> f32 {
-        let lengths = [0, 1].map(|side| (self.offsets[side][runs[side].end] - self.offsets[side][runs[side].start]) as f32);
-        let (difference, deviation) = self.model.difference(lengths);
-        let backgrounds = [0, 1].map(|side| self.backgrounds[side][runs[side].end - 1][runs[side].len() - 1]);
-        let chance = (2.0 * self.model.spread * deviation).ln() + 0.5 * (backgrounds[0] + backgrounds[1]);
+        let length = |side: usize| (self.offsets[side][runs[side].end] - self.offsets[side][runs[side].start]) as f32;
+        let background = |side: usize| self.backgrounds[side][runs[side].end - 1][runs[side].len() - 1];
+        let difference = self.model.difference([length(0), length(1)]);
+        // For speed, the density's normaliser is taken from the two lengths apart, and is part of `backgrounds`.
+        let chance = 0.5 * (background(0) + background(1));
         ((-chance).min(BOUNDS[1]) - difference / self.model.spread).max(BOUNDS[0])
     }
 }

@@ -16,20 +16,17 @@ use super::document::Passage;
 use super::evidence::{Evidence, Mutual, reach};
 use super::links::LinkCounts;
 use super::vocabulary::{VIEWS, Vocabulary};
-use super::tune;
 
 /// The prior probability that a name, number or mark is kept in a translation.
 const KEPT_PROBABILITY: f32 = 0.6;
 /// However well a feature is explained by the table, this share of its probability is left for free translations.
 const LEAST_UNEXPLAINED: f32 = 0.25;
 /// Smaller entries are dropped for speed.
-const LEAST_PROBABILITY: f32 = 0.003;
+const LEAST_PROBABILITY: f32 = 0.005;
 /// An entry this large is good enough for an anchor.
 const SURE_PROBABILITY: f32 = 0.15;
 /// In a passage's background probabilities, the whole corpus counts as this many words.
 const CORPUS_WORDS: f32 = 100.0;
-/// The weight of the summed ratios. Model 1 treats the words as independent, which overstates the evidence.
-const WEIGHT: f32 = 1.0;
 
 /// The table for explaining one language's features by the other's.
 struct Table {
@@ -54,7 +51,7 @@ impl Table {
         let totals = counts.map(|counts| (counts.iter().map(|&count| f64::from(count)).sum::<f64>() as f32 / VIEWS as f32).max(1.0));
         let mut entries = vec![Vec::new(); vocabulary.feature_count()];
         for ([feature, given], count) in links {
-            let probability = (count - tune("DISC", 1.0)) / (linked[given as usize] + tune("ALPHA", 1.0)) / VIEWS as f32;
+            let probability = (count - 1.0) / (linked[given as usize] + 1.0) / VIEWS as f32;
             if probability > LEAST_PROBABILITY && counts[0][feature as usize] > 0.0 {
                 entries[given as usize].push((feature, probability));
             }
@@ -67,8 +64,7 @@ impl Table {
             }
             entries.iter().for_each(|&(feature, probability)| explained[feature as usize] += probability * counts[1][given] / totals[1]);
         }
-        let least = tune("UNEX", LEAST_UNEXPLAINED);
-        let unexplained = counts[0].iter().zip(&explained).map(|(count, explained)| (count / totals[0] - explained).max(least * count / totals[0]));
+        let unexplained = counts[0].iter().zip(&explained).map(|(count, explained)| (count / totals[0] - explained).max(LEAST_UNEXPLAINED * count / totals[0]));
         Self { entries, unexplained: unexplained.collect(), explained }
     }
 
@@ -87,11 +83,10 @@ impl Table {
 
         self.translations(given_words, vocabulary).for_each(|(feature, probability)| sums[feature] += probability);
         let (mut scales, mut floors, mut topics) = (Vec::new(), Vec::new(), vec![0.0; passage.len]);
-        let corpus_words = tune("CW", CORPUS_WORDS);
         for (&[start, end], topic) in token_offsets.array_windows().zip(&mut topics) {
             for feature in tokens[start..end].iter().map(|&feature| feature as usize) {
                 let (explained, unexplained) = (self.explained[feature], self.unexplained[feature]);
-                let background = unexplained + (sums[feature] + corpus_words * explained) / (given_words.len() as f32 + corpus_words);
+                let background = unexplained + (sums[feature] + CORPUS_WORDS * explained) / (given_words.len() as f32 + CORPUS_WORDS);
                 scales.push(1.0 / background);
                 floors.push(unexplained / background);
                 *topic += (background / (unexplained + explained)).ln();
@@ -152,7 +147,8 @@ impl Lexicon {
             || self.tables[0].evidence(&passages[0], &passages[1], band, vocabulary),
             || self.tables[1].evidence(&passages[1], &passages[0], &band.transposed(), vocabulary),
         );
-        let weight = tune("W", WEIGHT) / (2 * VIEWS) as f32;
+        // Each word is counted once for each of its features, in each of two directions.
+        let weight = 1.0 / (2 * VIEWS) as f32;
         let topics = [first_topics, second_topics].map(|topics| topics.into_iter().map(|topic| weight * topic).collect());
         (Mutual { directions: [first, second], weight }, topics)
     }

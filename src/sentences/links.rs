@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::words::{AlignedPair, ScoreOptions, Segmenter, WordAligner};
 
 /// The word aligner is fitted on at most this many words, from all over the text. More hardly changes the alignment.
-pub const MOST_WORDS: usize = 400_000;
+pub const MOST_WORDS: usize = 300_000;
 /// A word list's entry, or a saved aligner's link, counts as this many links, so that it outlasts the table's discount.
 const KNOWN_LINKS: u32 = 3;
 /// A saved aligner's links are taken from the pairs to which it gives this score, if they have this confidence.

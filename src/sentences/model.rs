@@ -54,9 +54,10 @@ impl Model<'_> {
         if let Some((beads, odds)) = keys::join(&passages, &self.lengths) {
             return Alignment { documents, beads, odds, is_keyed: true };
         }
+        let earlier = earlier.map_or(&[][..], |earlier| &earlier.beads);
         let end = passages.map(|passage| passage.len);
-        let chain = if end[0].min(end[1]) > RADIUS { anchors::chain(&passages, self.vocabulary, &self.lexicon) } else { Vec::new() };
-        let (beads, odds) = self.search(&passages, &Band::around(&chain, end), earlier.map_or(&[], |earlier| &earlier.beads), &[]);
+        let chain = if end[0].min(end[1]) > RADIUS { anchors::chain(&passages, self.vocabulary, &self.lexicon, earlier) } else { Vec::new() };
+        let (beads, odds) = self.search(&passages, &Band::around(&chain, end), earlier, &[]);
         Alignment { documents, beads, odds, is_keyed: false }
     }
 }

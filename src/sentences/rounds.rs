@@ -85,7 +85,7 @@ fn add_saved(links: &mut LinkCounts, path: &Path, collection: &Collection, align
         let [first, second] = [0, 1].map(|side| sides[side][documents[side]].len());
         (0..first).map(move |i| (documents, [i, i * second / first]))
     });
-    let points = beads(alignments).map(|(documents, bead)| (documents, bead.runs.each_ref().map(|run| run.start))).chain(unaligned);
+    let points = beads(alignments).map(|(documents, bead)| (documents, bead.start())).chain(unaligned);
     let candidates = points.flat_map(|(documents, [i, j])| {
         let [first, second] = [0, 1].map(|side| &sides[side][documents[side]]);
         (j.saturating_sub(SAVED_RADIUS)..second.len().min(j + SAVED_RADIUS + 1)).map(move |j| [first.words_of(i..i + 1), second.words_of(j..j + 1)])

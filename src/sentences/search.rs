@@ -6,7 +6,6 @@
 use std::ops::Range;
 
 use super::band::Band;
-use super::tune;
 
 /// Each shape of a pair with its prior probability. Most of the rest is for a skipped sentence.
 const SHAPES: [([usize; 2], f32); 15] = [
@@ -27,11 +26,11 @@ const SHAPES: [([usize; 2], f32); 15] = [
     ([0, 1], 0.03),
 ];
 /// The probability of skipping a sentence, on a given side, after a skipped one.
-const GAP_CONTINUES: f32 = 0.3;
+const GAP_CONTINUES: f32 = 0.4;
 /// When the priors are re-estimated, those above count as this many beads.
 const PRIOR_BEADS: f32 = 100.0;
-/// The backward pass visits only the points this near to the best path. Others have next to no probability.
-const BACKWARD_RADIUS: usize = 12;
+/// The posteriors are computed over the paths that stay this near to the best one, which is far cheaper than over all.
+const POSTERIOR_RADIUS: usize = 3;
 /// A pair with this posterior is learned from.
 const SURE: f32 = 0.8;
 const IMPOSSIBLE: f64 = -1e30;
@@ -42,9 +41,15 @@ pub struct Bead {
     pub runs: [Range<usize>; 2],
     /// The posterior probability of exactly this pair.
     pub confidence: f32,
+    /// The log-likelihood ratio of the two runs being translations.
+    pub ratio: f32,
 }
 
 impl Bead {
+    pub fn start(&self) -> [usize; 2] {
+        [self.runs[0].start, self.runs[1].start]
+    }
+
     pub fn is_sure(&self) -> bool {
         self.confidence >= SURE
     }
@@ -69,10 +74,10 @@ impl Priors {
                 SHAPES.iter().zip(&mut counts).for_each(|((shape, _), count)| *count += f32::from(shapes.contains(shape)));
             }
         }
-        let (total, continues) = (counts.iter().sum::<f32>(), tune("CONT", GAP_CONTINUES));
+        let total: f32 = counts.iter().sum();
         Self(std::array::from_fn(|index| {
             let after_pair = counts[index] / total;
-            let after_gap = if is_gap(SHAPES[index].0) { continues } else { (1.0 - 2.0 * continues) * after_pair };
+            let after_gap = if is_gap(SHAPES[index].0) { GAP_CONTINUES } else { (1.0 - 2.0 * GAP_CONTINUES) * after_pair };
             [after_pair, after_gap].map(|probability| f64::from(probability).ln())
         }))
     }
@@ -82,7 +87,91 @@ impl Priors {
 #[inline]
 fn log_add(a: f64, b: f64) -> f64 {
     let (high, low) = if a > b { (a, b) } else { (b, a) };
-    if high - low > 12.0 { high } else { high + f64::from(((low - high) as f32).exp().ln_1p()) }
+    if high - low > 12.0 { high } else { high + f64::from((1.0 + ((low - high) as f32).exp()).ln()) }
+}
+
+/// A bead of a path: its index in [`SHAPES`], and the point at which it ends.
+type Step = (usize, [usize; 2]);
+
+fn runs((number, [i, j]): Step) -> [Range<usize>; 2] {
+    [i - SHAPES[number].0[0]..i, j - SHAPES[number].0[1]..j]
+}
+
+/// Visits every bead within `band`, after all that can precede it, with the indices of its two ends.
+#[inline(always)]
+fn for_each_bead(band: &Band, mut visit: impl FnMut(Step, usize, usize)) {
+    let mut to = 0;
+    for (j, rows) in band.rows.iter().enumerate() {
+        for i in rows.clone() {
+            for (number, (shape, _)) in SHAPES.iter().enumerate() {
+                if let Some(from) = band.index(i.wrapping_sub(shape[0]), j.wrapping_sub(shape[1])) {
+                    visit((number, [i, j]), from, to);
+                }
+            }
+            to += 1;
+        }
+    }
+}
+
+/// The state after a bead: 1 if it skips a sentence.
+fn state_after(number: usize) -> usize {
+    usize::from(is_gap(SHAPES[number].0))
+}
+
+fn viterbi(band: &Band, priors: &Priors, score: &impl Fn(Step) -> f64) -> (Vec<Step>, f64) {
+    // For each point and state: the best score, and that path's last shape and the state before it.
+    let (mut best, mut choices) = (vec![[IMPOSSIBLE; 2]; band.len()], vec![[(0_u8, 0_u8); 2]; band.len()]);
+    best[0][0] = 0.0;
+    for_each_bead(band, |step @ (number, _), from, to| {
+        let entering = [best[from][0] + priors.0[number][0], best[from][1] + priors.0[number][1]];
+        let (earlier, state) = (usize::from(entering[1] > entering[0]), state_after(number));
+        let total = entering[earlier] + score(step);
+        if total > best[to][state] {
+            (best[to][state], choices[to][state]) = (total, (number as u8, earlier as u8));
+        }
+    });
+    let last = best[band.len() - 1];
+    let (mut point, mut state) = (band.end(), usize::from(last[1] > last[0]));
+    let (mut path, mut odds) = (Vec::new(), last[state]);
+    while point != [0, 0] {
+        let (number, earlier) = choices[band.index(point[0], point[1]).expect("the path is in the band")][state];
+        let (number, earlier) = (usize::from(number), usize::from(earlier));
+        odds -= if (state, earlier) == (1, 1) { priors.0[number][1] } else { 0.0 };
+        path.push((number, point));
+        (point, state) = (runs((number, point)).map(|run| run.start), earlier);
+    }
+    path.reverse();
+    (path, odds)
+}
+
+/// The pairs of `path`, each with its posterior among the paths in `band`.
+fn with_posteriors(path: &[Step], band: &Band, priors: &Priors, score: &impl Fn(Step) -> f64) -> Vec<Bead> {
+    let (mut forward, mut backward) = (vec![[IMPOSSIBLE; 2]; band.len()], vec![[IMPOSSIBLE; 2]; band.len()]);
+    let entering = |sums: [f64; 2], number: usize| log_add(sums[0] + priors.0[number][0], sums[1] + priors.0[number][1]);
+    // For each point, the score of each shape that ends there.
+    let mut scores = vec![[f32::MIN; SHAPES.len()]; band.len()];
+    (forward[0][0], backward[band.len() - 1]) = (0.0, [0.0; 2]);
+    for_each_bead(band, |step @ (number, _), from, to| {
+        scores[to][number] = score(step) as f32;
+        let sum = entering(forward[from], number) + f64::from(scores[to][number]);
+        forward[to][state_after(number)] = log_add(forward[to][state_after(number)], sum);
+    });
+    let points = band.rows.iter().enumerate().rev().flat_map(|(j, rows)| rows.clone().rev().map(move |i| (i, j)));
+    for (to, (i, j)) in (0..band.len()).rev().zip(points) {
+        for (number, (shape, _)) in SHAPES.iter().enumerate() {
+            let Some(from) = band.index(i.wrapping_sub(shape[0]), j.wrapping_sub(shape[1])) else { continue };
+            let rest = f64::from(scores[to][number]) + backward[to][state_after(number)];
+            for (sum, prior) in backward[from].iter_mut().zip(priors.0[number]) {
+                *sum = log_add(*sum, prior + rest);
+            }
+        }
+    }
+    let pairs = path.iter().filter(|(number, _)| state_after(*number) == 0).map(|&step @ (number, end)| {
+        let [from, to] = [runs(step).map(|run| run.start), end].map(|[i, j]| band.index(i, j).expect("the path is in the band"));
+        let posterior = entering(forward[from], number) + f64::from(scores[to][number]) + backward[to][0] - backward[0][0];
+        Bead { runs: runs(step), confidence: posterior.exp().min(1.0) as f32, ratio: scores[to][number] }
+    });
+    pairs.collect()
 }
 
 /// The best alignment within `band`, where `ratio` gives the log-likelihood ratio of a pair of runs.
@@ -90,62 +179,8 @@ fn log_add(a: f64, b: f64) -> f64 {
 /// It also returns the log odds of that alignment against two unrelated passages. A missing passage costs those odds
 /// only once, however long it is.
 pub fn best_path(band: &Band, priors: &Priors, ratio: impl Fn(&[Range<usize>; 2]) -> f32) -> (Vec<Bead>, f32) {
-    let score = |shape: [usize; 2], [i, j]: [usize; 2]| if is_gap(shape) { 0.0 } else { f64::from(ratio(&[i - shape[0]..i, j - shape[1]..j])) };
-    let (mut forward, mut best) = (vec![[IMPOSSIBLE; 2]; band.len()], vec![[IMPOSSIBLE; 2]; band.len()]);
-    // For each point and state, the shape of the last bead and the state before it.
-    let mut steps = vec![[(0_u8, 0_u8); 2]; band.len()];
-    (forward[0][0], best[0][0]) = (0.0, 0.0);
-    for (here, (i, j)) in band.rows.iter().enumerate().flat_map(|(j, rows)| rows.clone().map(move |i| (i, j))).enumerate() {
-        for (number, (&(shape, _), priors)) in SHAPES.iter().zip(&priors.0).enumerate() {
-            let Some(before) = band.index(i.wrapping_sub(shape[0]), j.wrapping_sub(shape[1])) else { continue };
-            let (score, state) = (score(shape, [i, j]), usize::from(is_gap(shape)));
-            for earlier in 0..2 {
-                let step = priors[earlier] + score;
-                forward[here][state] = log_add(forward[here][state], forward[before][earlier] + step);
-                if best[before][earlier] + step > best[here][state] {
-                    (best[here][state], steps[here][state]) = (best[before][earlier] + step, (number as u8, earlier as u8));
-                }
-            }
-        }
-    }
-
-    let (last, columns) = (band.len() - 1, band.rows.len());
-    let (mut point, mut state) = ([band.rows[columns - 1].end - 1, columns - 1], usize::from(best[last][1] > best[last][0]));
-    let (mut path, mut odds, mut near) = (Vec::new(), best[last][state], vec![Range { start: usize::MAX, end: 0 }; columns]);
-    while point != [0, 0] {
-        let (number, earlier) = steps[band.index(point[0], point[1]).expect("the path is in the band")][state];
-        let (number, earlier) = (usize::from(number), usize::from(earlier));
-        let before = [0, 1].map(|side| point[side] - SHAPES[number].0[side]);
-        for rows in &mut near[before[1]..=point[1]] {
-            *rows = rows.start.min(before[0].saturating_sub(BACKWARD_RADIUS))..rows.end.max(point[0] + BACKWARD_RADIUS);
-        }
-        match (state, earlier) {
-            (0, _) => path.push((number, before, point)),
-            (_, 1) => odds -= priors.0[number][1],
-            _ => {}
-        }
-        (point, state) = (before, earlier);
-    }
-
-    let mut backward = best;
-    backward.fill([IMPOSSIBLE; 2]);
-    backward[last] = [0.0; 2];
-    for (i, j) in near.into_iter().enumerate().rev().flat_map(|(j, rows)| rows.rev().map(move |i| (i, j))) {
-        let Some(here) = band.index(i, j) else { continue };
-        for (&(shape, _), priors) in SHAPES.iter().zip(&priors.0) {
-            let next = [i + shape[0], j + shape[1]];
-            let Some(after) = band.index(next[0], next[1]) else { continue };
-            let rest = score(shape, next) + backward[after][usize::from(is_gap(shape))];
-            backward[here] = [0, 1].map(|state| log_add(backward[here][state], priors[state] + rest));
-        }
-    }
-
-    let total = log_add(forward[last][0], forward[last][1]);
-    let beads = path.into_iter().rev().map(|(number, before, after)| {
-        let [from, to] = [before, after].map(|[i, j]| band.index(i, j).expect("the path is in the band"));
-        let entering = log_add(forward[from][0] + priors.0[number][0], forward[from][1] + priors.0[number][1]);
-        let posterior = entering + score(SHAPES[number].0, after) + backward[to][0] - total;
-        Bead { runs: [0, 1].map(|side| before[side]..after[side]), confidence: posterior.exp().min(1.0) as f32 }
-    });
-    (beads.collect(), odds as f32)
+    let score = |step: Step| if state_after(step.0) == 1 { 0.0 } else { f64::from(ratio(&runs(step))) };
+    let (path, odds) = viterbi(band, priors, &score);
+    let near = band.near(path.iter().map(|&step| runs(step)), POSTERIOR_RADIUS);
+    (with_posteriors(&path, &near, priors, &score), odds as f32)
 }

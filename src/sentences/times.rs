@@ -40,7 +40,7 @@ impl TimeEvidence {
     pub fn new(passages: &[Passage<'_>; 2], earlier: &[Bead]) -> Option<Self> {
         let [first, second] = passages.map(|passage| passage.range().map(|sentence| passage.document.time(sentence)).collect::<Option<Vec<_>>>());
         let mut times = [first?, second?];
-        let sure = earlier.iter().filter(|bead| bead.is_sure()).map(|bead| bead.runs.each_ref().map(|run| run.start));
+        let sure = earlier.iter().filter(|bead| bead.is_sure()).map(Bead::start);
         let sure = Vec::from_iter(sure.map(|[i, j]| (i, times[1][j][0] - times[0][i][0])));
         let offsets = if sure.len() < NEARBY_PAIRS {
             vec![commonest_offset(&times)?; times[0].len()]

@@ -135,10 +135,10 @@ pub fn realign(documents: [&Document; 2], beads: &[Bead], model: &Model<'_>, ali
         let passages = [0, 1].map(|side| Passage { document: documents[side], start: start[side], len: end[side] - start[side] });
         let moved = |bead: &Bead, place: &dyn Fn(usize, usize) -> usize| Bead {
             runs: [0, 1].map(|side| place(bead.runs[side].start, start[side])..place(bead.runs[side].end, start[side])),
-            confidence: bead.confidence,
+            ..*bead
         };
         let earlier = Vec::from_iter(earlier.iter().map(|bead| moved(bead, &|at, start| at - start)));
-        let chain = Vec::from_iter(earlier.iter().filter(|bead| bead.is_sure()).map(|bead| bead.runs.each_ref().map(|run| run.start)));
+        let chain = Vec::from_iter(earlier.iter().filter(|bead| bead.is_sure()).map(Bead::start));
         let band = Band::around(&chain, passages.map(|passage| passage.len));
         let texts = passages.map(|passage| passage.range().map(|sentence| passage.document.text(sentence..sentence + 1)).collect());
         let neural = aligners.iter().map(|&(aligner, trust)| evidence(&texts, &band, aligner, trust)).collect::<Result<Vec<_>>>()?;
