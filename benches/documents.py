@@ -79,17 +79,18 @@ def quality(_: Path) -> None:
 
 def peer(_: Path) -> None:
     """Vecalign's search as the `sentalign` package has it, on LaBSE's sentence embeddings. Loading is not timed."""
+    import torch
     from sentalign import sentalign
     from sentence_transformers import SentenceTransformer
 
     encoder = SentenceTransformer(LABSE, device="cpu")
-    for name in GOLD_SETS:
-        started, pairs = time.perf_counter(), []
-        for first, second in document_pairs(name):
-            beads = sentalign(first, second, encoder=encoder).alignments
+    started, pairs = time.perf_counter(), []
+    with torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
+        for first, second in document_pairs("textberg"):
+            beads = sentalign(first, second, encoder=encoder, alignment_max_size=5).alignments
             pairs += [joined(first, second, bead.src_indices, bead.tgt_indices) for bead in beads]
-        seconds = time.perf_counter() - started
-        print(f"{name}: Vecalign with LaBSE, F1 {f1(gold(name), filter(all, pairs)):.1f} in {seconds:.0f} s", flush=True)
+    seconds = time.perf_counter() - started
+    print(f"textberg: Vecalign with LaBSE, F1 {f1(gold('textberg'), filter(all, pairs)):.1f} in {seconds:.0f} s")
 
 
 def matching(scratch: Path) -> None:

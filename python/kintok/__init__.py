@@ -2,9 +2,10 @@
 
 from ._adapt import adapt
 from ._aligner import Aligner, HFAligner, Linker, Sentence
-from ._batch import FlatIds
-from ._config import AlignerConfig, GroupingConfig, Source, TokenizerConfig
+from ._batch import FlatIds, FlatPositions
+from ._config import AlignerConfig, Documents, GroupingConfig, Source, TokenizerConfig
 from ._corpus import InMemory
+from ._documents import SentencePair, sentence_pairs
 from ._grouping import Grouping
 from ._jobs import pack, stats
 from ._native import VERSION as __version__
@@ -28,7 +29,9 @@ __all__ = [
     "AlignerConfig",
     "Alignment",
     "CoBPETokenizer",
+    "Documents",
     "FlatIds",
+    "FlatPositions",
     "GroupedTokenizer",
     "Grouping",
     "GroupingConfig",
@@ -40,6 +43,7 @@ __all__ = [
     "Projection",
     "RegexTokenizer",
     "Sentence",
+    "SentencePair",
     "Sharing",
     "ShownTranslation",
     "Source",
@@ -53,5 +57,6 @@ __all__ = [
     "align",
     "lexicon",
     "pack",
+    "sentence_pairs",
     "stats",
 ]

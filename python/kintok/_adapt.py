@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib.util
 import json
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from . import _corpus, _native
-from ._config import AlignerConfig, PathLike, Source, to_json
+from ._aligner import AlignerChoice, resolve_aligner
+from ._config import PathLike, Source, to_json
 
 
 def adapt(
@@ -19,9 +19,12 @@ def adapt(
     *,
     text: _corpus.Texts = (),
     dictionary: Sequence[PathLike | Source] = (),
+    glossary: Sequence[PathLike | Source] = (),
+    source_language: str | None = None,
+    no_eval: bool = False,
     add: int | None = None,
     steps: int = 0,
-    aligner: AlignerConfig | PathLike | None = None,
+    aligner: AlignerChoice = None,
     keep: _corpus.Texts | None = None,
     old: _corpus.Texts | None = None,
     replace: bool = False,
@@ -36,20 +39,24 @@ def adapt(
     """
     if out is None:
         raise TypeError("adapt needs out=, the folder to save in")
-    linking = AlignerConfig(aligner) if isinstance(aligner, str | os.PathLike) else aligner
+    linking, adapter = resolve_aligner(aligner)
     options = {
         "add": add,
         "replace": replace,
         "keep_split": keep_split,
         "dictionary": dictionary,
+        "glossary": glossary,
+        "source_language": source_language,
+        "no_eval": no_eval,
         "steps": steps,
         "fit_tokens": fit_tokens,
-        "aligner": {**(linking._settings() if linking else {}), **({"device": device} if device else {})},
+        "aligner": {**linking, **({"device": device} if device else {})},
     }
     _native.check_adapt(model, out, to_json(options), progress)
     kept, known = (None if texts is None else _corpus.read((), texts, progress) for texts in (keep, old))
-    new = _corpus.read(pairs, text, progress)
-    return json.loads(_native.run_adapt(model, new, kept, known, out, to_json(options)))
+    resources = to_json({"aligner": linking, "dictionary": [*dictionary, *glossary]})
+    new = _corpus.read(pairs, text, progress, resources, adapter)
+    return json.loads(_native.run_adapt(model, new, kept, known, out, to_json(options), adapter))
 
 
 def has_torch() -> bool:

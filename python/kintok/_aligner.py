@@ -3,13 +3,14 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import operator
+import os
 import sys
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from . import _native
-from ._config import AlignerConfig, to_json
+from ._config import AlignerConfig, PathLike, to_json
 
 
 class Aligner(Protocol):
@@ -140,3 +141,17 @@ class Adapter:
             vectors.astype(np.float32).tobytes(),
             spans.astype(np.uint32).tobytes(),
         )
+
+
+AlignerChoice = AlignerConfig | PathLike | Aligner | Linker | None
+
+
+def resolve_aligner(aligner: AlignerChoice) -> tuple[dict[str, Any], Adapter | None]:
+    """The settings of a built-in aligner, or else an adapter for the caller's own object."""
+    if isinstance(aligner, str | os.PathLike):
+        aligner = AlignerConfig(aligner)
+    elif isinstance(aligner, HFAligner):
+        aligner = aligner.config
+    if aligner is None or isinstance(aligner, AlignerConfig):
+        return aligner._settings() if aligner else {}, None
+    return {}, Adapter(aligner)

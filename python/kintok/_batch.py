@@ -13,6 +13,14 @@ class FlatIds(NamedTuple):
     bounds: Any
 
 
+class FlatPositions(NamedTuple):
+    """Three NumPy arrays: text `i` has the rows `bounds[i]` to `bounds[i + 1]` of `bases` and `modifiers`."""
+
+    bases: Any
+    modifiers: Any
+    bounds: Any
+
+
 def as_batch(texts: Iterable[str]) -> Any:
     """A list of strings, or the arrays of an Arrow column."""
     if isinstance(texts, str | bytes):

@@ -134,6 +134,24 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Documents:
+    """Documents and their translations, as two files or two folders. It stands wherever pairs do."""
+
+    first: PathLike
+    second: PathLike
+    languages: Sequence[str] = ()
+    _: KW_ONLY
+    lines: bool = False
+    keep_doubtful: bool = False
+    encoding: str | None = None
+    skip_bad: bool = False
+
+    def _settings(self) -> dict[str, Any]:
+        settings = _set_fields(self)
+        return {"paths": [settings.pop("first"), settings.pop("second")], **settings}
+
+
+@dataclass(frozen=True)
 class TokenizerConfig:
     """What to train. Each field is the flag of `kintok train` with the same name.
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._config import Source, to_json
+from ._config import Documents, Source, to_json
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class InMemory:
         return names
 
 
-Pairs = Iterable[Sequence[str | None] | Mapping[str, Any] | Source | InMemory] | Source | InMemory
+Pairs = Iterable[Sequence[str | None] | Mapping[str, Any] | Source | InMemory | Documents] | Source | InMemory | Documents
 Texts = Iterable[str | Source | os.PathLike[str] | InMemory] | Source | os.PathLike[str] | InMemory
 
 
@@ -113,7 +113,8 @@ def _rows(pairs: Any) -> Any:
     return (dict(zip(names, row, strict=True)) for row in rows) if is_named else rows
 
 
-def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
+def read(pairs: Pairs, texts: Texts, progress: bool, resources: str = "{}", adapter: object = None) -> _native.Corpus:
+    """`resources`, as JSON, and the `adapter` of the caller's aligner help to align any `Documents`."""
     if isinstance(pairs, str | bytes | os.PathLike | Mapping):
         raise TypeError(
             f"pairs must be an iterable of (text, translation), not a {type(pairs).__name__}; for a file, pass Source(path)"
@@ -123,13 +124,20 @@ def read(pairs: Pairs, texts: Texts, progress: bool) -> _native.Corpus:
             "text must be an iterable of documents, not one string; for a file, pass Source(path)"
         )
     corpus = _native.Corpus(progress)
-    items: Iterable[Any] = [pairs] if isinstance(pairs, Source | InMemory) else _rows(pairs)
-    for is_whole, run in itertools.groupby(items, lambda item: isinstance(item, Source | InMemory)):
+    items: Iterable[Any] = [pairs] if isinstance(pairs, Source | InMemory | Documents) else _rows(pairs)
+    documents = []
+    for is_whole, run in itertools.groupby(items, lambda item: isinstance(item, Source | InMemory | Documents)):
         if is_whole:
             for source in run:
-                _add_pair_source(corpus, source)
+                if isinstance(source, Documents):
+                    documents.append(source)
+                else:
+                    _add_pair_source(corpus, source)
         else:
             _add_pairs(corpus, run)
+    # The documents come last, so that all other pairs help to align them.
+    for source in documents:
+        corpus.add_documents(to_json(source), resources, adapter)
     items = [texts] if isinstance(texts, Source | os.PathLike | InMemory) else texts
     for is_whole, run in itertools.groupby(
         items, lambda item: isinstance(item, Source | os.PathLike | InMemory)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, overload
 
 from . import _corpus, _native
 from ._aligner import Adapter, Aligner, HFAligner, Linker
-from ._batch import FlatIds, as_batch, id_bytes
+from ._batch import FlatIds, FlatPositions, as_batch, id_bytes
 from ._config import GroupingConfig, PathLike, TokenizerConfig, to_json
 from ._grouping import Grouping, check_id
 from ._sharing import Sharing
@@ -77,7 +77,7 @@ class _Tokenizer:
         run = settings(config, tokenizer)
         _native.check_config(run)
         lent = None if aligner is None else Adapter(aligner)
-        return cls._wrap(_native.train(_corpus.read(pairs, text, progress), run, lent, None))
+        return cls._wrap(_native.train(_corpus.read(pairs, text, progress, _native.resources_of(run), lent), run, lent, None))
 
     @classmethod
     def from_pretrained(cls: type[T], path: PathLike, *, require_groups: bool = True) -> T:
@@ -417,7 +417,15 @@ class CoBPETokenizer(_Tokenizer):
         eos: bool = False,
         ordinary: bool = False,
         special: bool = False,
-    ) -> list[list[Position]]:
+        flat: bool = False,
+    ) -> list[list[Position]] | FlatPositions:
+        """The positions of each text. `flat` gives NumPy arrays, which is much faster and uses all cores."""
+        if flat:
+            import numpy as np
+
+            arrays = self._native.flat_positions(as_batch(texts), (bos, eos, ordinary, special))
+            bases, modifiers, bounds = map(np.asarray, arrays)
+            return FlatPositions(bases, modifiers.reshape(len(bases), len(self.slot_sizes)), bounds)
         listed = texts.to_pylist() if hasattr(texts, "to_pylist") else as_batch(texts)
         return [self.encode(text, bos=bos, eos=eos, ordinary=ordinary, special=special) for text in listed]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, overload
 
 from . import _corpus, _native
-from ._aligner import Adapter, Aligner, HFAligner, Linker
+from ._aligner import Adapter, Aligner, HFAligner, Linker, resolve_aligner
 from ._config import AlignerConfig, PathLike, to_json
 
 
@@ -100,26 +100,22 @@ class WordAligner:
     ) -> None:
         if (pairs is None) == (saved is None):
             raise ValueError("give either pairs to fit on, or a saved aligner")
-        if isinstance(aligner, str | os.PathLike):
-            aligner = AlignerConfig(aligner)
-        elif isinstance(aligner, HFAligner):
-            aligner = aligner.config
-        self._lent = None if aligner is None or isinstance(aligner, AlignerConfig) else Adapter(aligner)
+        settings, self._lent = resolve_aligner(aligner)
         linking = {
-            **(aligner._settings() if isinstance(aligner, AlignerConfig) else {}),
+            **settings,
             **({"link_rule": link_rule} if link_rule else {}),
             **({"symmetrize": symmetrize} if symmetrize else {}),
         }
         options = {"aligner": linking, "words": words, "dictionary": dictionary, "load_aligner": saved}
-        self._progress = progress
-        self._own = None if pairs is None else _corpus.read(pairs, (), progress)
+        self._progress, self._resources = progress, to_json(options)
+        self._own = None if pairs is None else _corpus.read(pairs, (), progress, self._resources, self._lent)
         self._native = _native.WordAligner(
             self._own or _native.Corpus(progress), to_json(options), self._lent
         )
 
     def _read(self, pairs: _corpus.Pairs | None) -> _native.Corpus:
         if pairs is not None:
-            return _corpus.read(pairs, (), self._progress)
+            return _corpus.read(pairs, (), self._progress, self._resources, self._lent)
         if self._own is None:
             raise ValueError("a saved aligner has no pairs of its own; give some")
         return self._own

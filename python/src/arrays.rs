@@ -11,6 +11,7 @@ use pyo3::types::{PyCapsule, PyDict};
 
 enum Values {
     Ids(Vec<u32>),
+    Modifiers(Vec<u16>),
     Bounds(Vec<i64>),
     Floats(Vec<f32>),
 }
@@ -22,6 +23,12 @@ pub struct Numbers(Values);
 impl From<Vec<u32>> for Numbers {
     fn from(ids: Vec<u32>) -> Self {
         Self(Values::Ids(ids))
+    }
+}
+
+impl From<Vec<u16>> for Numbers {
+    fn from(modifiers: Vec<u16>) -> Self {
+        Self(Values::Modifiers(modifiers))
     }
 }
 
@@ -43,6 +50,7 @@ impl Numbers {
     fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (kind, address, length) = match &self.0 {
             Values::Ids(ids) => ("u4", ids.as_ptr().expose_provenance(), ids.len()),
+            Values::Modifiers(values) => ("u2", values.as_ptr().expose_provenance(), values.len()),
             Values::Bounds(bounds) => ("i8", bounds.as_ptr().expose_provenance(), bounds.len()),
             Values::Floats(floats) => ("f4", floats.as_ptr().expose_provenance(), floats.len()),
         };

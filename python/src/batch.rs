@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use kintok::{EncodeOptions, GroupedTokenizer};
 use pyo3::prelude::*;
+use rayon::prelude::*;
 
 use crate::calls::{OrRaise, pool};
 
@@ -97,6 +98,59 @@ impl Flat {
 
     pub fn each(&self) -> impl Iterator<Item = &[u32]> {
         [0].iter().chain(&self.ends).zip(&self.ends).map(|(&start, &end)| &self.ids[start..end])
+    }
+}
+
+/// The positions of several texts, one after another. `flat.ids` has their base tokens.
+pub struct FlatPositions {
+    pub flat: Flat,
+    /// One value for each position and slot.
+    pub modifiers: Vec<u16>,
+}
+
+impl FlatPositions {
+    pub fn with_room_for(texts: &[&str], slots: usize) -> Self {
+        let flat = Flat::with_room_for(texts);
+        Self { modifiers: kintok_base::memory::in_huge_pages(flat.ids.capacity() / 2 * slots), flat }
+    }
+
+    /// Appends the positions of `texts`, on all cores and without the GIL.
+    pub fn extend(
+        &mut self,
+        py: Python<'_>,
+        tokenizer: &GroupedTokenizer,
+        texts: &[&str],
+        options: EncodeOptions,
+    ) -> PyResult<()> {
+        let pool = pool(py)?;
+        let encode = |texts: &&[&str]| {
+            let bytes: usize = texts.iter().map(|text| text.len()).sum();
+            let mut part = Self {
+                flat: Flat::default(),
+                modifiers: Vec::with_capacity(bytes / 4 * tokenizer.tokenizer().slot_count()),
+            };
+            for text in *texts {
+                for position in &tokenizer.encode_positions(text, options)? {
+                    part.flat.ids.push(position.base);
+                    part.modifiers.extend_from_slice(position.modifiers());
+                }
+                part.flat.ends.push(part.flat.ids.len());
+            }
+            Ok(part)
+        };
+        // A few tasks at a time, so that their results are still in the CPU's cache when they are joined.
+        let tasks = Vec::from_iter(parts(texts, TASK_BYTES));
+        let join = || {
+            for tasks in tasks.chunks(4 * pool.current_num_threads()) {
+                for part in tasks.par_iter().map(encode).collect::<kintok::Result<Vec<_>>>()? {
+                    self.flat.ends.extend(part.flat.ends.iter().map(|end| end + self.flat.ids.len()));
+                    self.flat.ids.extend(part.flat.ids);
+                    self.modifiers.extend(part.modifiers);
+                }
+            }
+            kintok::Result::Ok(())
+        };
+        py.detach(|| pool.install(join)).or_raise()
     }
 }
 

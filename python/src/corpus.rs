@@ -1,11 +1,14 @@
 //! Reads a corpus from the files that Python names, or from Python iterables.
 
 use kintok::corpus::Reader;
+use kintok::sentences::TranslatedDocuments;
 use kintok::{ReadOptions, Source};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 
+use crate::aligner;
 use crate::calls::{OrRaise, Watch, exception, from_json, strings};
+use crate::training::read_config;
 
 /// The pairs of one source that have text on both sides.
 #[pyfunction]
@@ -22,6 +25,12 @@ pub fn read_pairs(py: Python<'_>, source: &str) -> PyResult<Vec<(String, String)
         })
     })?;
     Ok(pairs)
+}
+
+/// What helps to align documents in a training run with these settings, as JSON.
+#[pyfunction]
+pub fn resources_of(config: &str) -> PyResult<String> {
+    Ok(kintok_base::files::to_json(&read_config(config)?.linking.resources()))
 }
 
 #[pyclass]
@@ -50,6 +59,32 @@ impl Corpus {
         let source = from_json(source)?;
         self.watch
             .run(py, || self.inner.add_sources(&[source], &ReadOptions::default(), &self.watch.progress))
+    }
+
+    fn add_documents(
+        &mut self,
+        py: Python<'_>,
+        documents: &str,
+        resources: &str,
+        adapter: Option<Py<PyAny>>,
+    ) -> PyResult<()> {
+        let (documents, resources): (TranslatedDocuments, _) = (from_json(documents)?, from_json(resources)?);
+        let context = aligner::context(py, &self.watch, adapter)?;
+        self.watch.run(py, || documents.add_to(&mut self.inner, &resources, &context)).map(drop)
+    }
+
+    /// The sentence pairs of `documents`, as JSON. This corpus only helps to find them.
+    fn align_documents(
+        &self,
+        py: Python<'_>,
+        documents: &str,
+        resources: &str,
+        adapter: Option<Py<PyAny>>,
+    ) -> PyResult<String> {
+        let (documents, resources): (TranslatedDocuments, _) = (from_json(documents)?, from_json(resources)?);
+        let context = aligner::context(py, &self.watch, adapter)?;
+        let (pairs, _) = self.watch.run(py, || documents.align(&self.inner, &resources, &context))?;
+        Ok(kintok_base::files::to_json(&pairs))
     }
 
     fn add_text_file(&mut self, py: Python<'_>, source: &str) -> PyResult<()> {

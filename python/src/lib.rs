@@ -29,7 +29,7 @@ mod _native {
     use super::{
         adapt::{check_adapt, run_adapt},
         aligner::ModelAligner,
-        corpus::{Corpus, read_pairs},
+        corpus::{Corpus, read_pairs, resources_of},
         jobs::{defaults, extend, pack, rank_file, regroup, save_sharing, sharing, stats},
         regex::Regex,
         run_cli,

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::arrays::{ArrowStrings, Numbers};
-use crate::batch::{Flat, waves};
+use crate::batch::{Flat, FlatPositions, waves};
 use crate::calls::{OrRaise, Watch, from_json, ids, pool};
 
 /// The number of ids that a thread decodes at a time, chosen to fit its CPU cache.
@@ -218,6 +218,24 @@ impl Tokenizer {
             flat.ids.shrink_to_fit();
             let bounds = flat.bounds();
             Ok((flat.ids.into(), bounds.into()))
+        })
+    }
+
+    /// The base ids, the modifiers and the bounds of CoBPE's positions.
+    fn flat_positions(
+        &self,
+        py: Python<'_>,
+        texts: Texts<'_>,
+        flags: Flags,
+    ) -> PyResult<(Numbers, Numbers, Numbers)> {
+        texts.with(|texts| {
+            let mut positions = FlatPositions::with_room_for(texts, self.inner.tokenizer().slot_count());
+            for wave in waves(texts) {
+                positions.extend(py, &self.inner, wave, options(flags))?;
+                py.check_signals()?;
+            }
+            let bounds = positions.flat.bounds();
+            Ok((positions.flat.ids.into(), positions.modifiers.into(), bounds.into()))
         })
     }
 

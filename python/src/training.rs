@@ -11,7 +11,7 @@ use crate::calls::{OrRaise, Watch, from_json};
 use crate::corpus::Corpus;
 use crate::tokenizer::Tokenizer;
 
-fn read_config(json: &str) -> PyResult<TokenizerConfig> {
+pub fn read_config(json: &str) -> PyResult<TokenizerConfig> {
     TokenizerConfig::from_json(from_json(json)?).or_raise()
 }
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use clap::Args;
 use kintok_base::error::Error;
-use kintok_base::{files, settings};
 use kintok_base::text::has_text;
+use kintok_base::{files, settings};
 use kintok_corpus::{Corpus, Reader, Report, Source};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -48,7 +48,13 @@ impl Printer {
     }
 
     /// Prints a pair as a JSON array, or as `details` if there are any.
-    fn print_as(&mut self, first: &str, second: &str, details: Option<String>, output: &mut Output) -> Result<()> {
+    fn print_as(
+        &mut self,
+        first: &str,
+        second: &str,
+        details: Option<String>,
+        output: &mut Output,
+    ) -> Result<()> {
         let line = format!("[{}, {}]", literal(&first), literal(&second));
         if self.seen.as_mut().is_some_and(|seen| !seen.insert(xxh3_128(line.as_bytes()))) {
             self.copies += 1;
@@ -91,9 +97,17 @@ impl Pairs {
     }
 
     /// Prints the pairs of the sources, unless those only help, and then the pairs of the documents.
-    fn print_documents(&self, documents: &TranslatedDocuments, job: &Job, printer: &mut Printer, output: &mut Output) -> Result<()> {
+    fn print_documents(
+        &self,
+        documents: &TranslatedDocuments,
+        job: &Job,
+        printer: &mut Printer,
+        output: &mut Output,
+    ) -> Result<()> {
         if job.config.linking.scoring.min_score.is_some() {
-            return Err(usage("--min-score has no effect on --documents, whose doubtful pairs are left out already; remove it"));
+            return Err(usage(
+                "--min-score has no effect on --documents, whose doubtful pairs are left out already; remove it",
+            ));
         }
         let known = Corpus::read(&job.sources, &job.options, &output.progress)?;
         let (pairs, report) = documents.align(&known, &self.resources, &output.context())?;
@@ -103,7 +117,9 @@ impl Pairs {
                 rows.extend(part.pairs.iter().map(|columns| columns.map(|column| row[column].clone())));
                 Ok(())
             })?;
-            rows.iter().filter(|pair| pair.iter().all(|text| has_text(text))).try_for_each(|[first, second]| printer.print(first, second, output))?;
+            rows.iter()
+                .filter(|pair| pair.iter().all(|text| has_text(text)))
+                .try_for_each(|[first, second]| printer.print(first, second, output))?;
         }
         for pair in &pairs {
             printer.print_as(&pair.first, &pair.second, output.json.then(|| literal(pair)), output)?;
@@ -125,7 +141,10 @@ impl Pairs {
         }
         let scoring = &job.config.linking.scoring;
         settings::refuse_changed(&self.resources.aligner, "without `documents`")?;
-        settings::refuse_changed(&Resources { load_aligner: None, ..self.resources.clone() }, "without `documents`")?;
+        settings::refuse_changed(
+            &Resources { load_aligner: None, ..self.resources.clone() },
+            "without `documents`",
+        )?;
         if self.resources.load_aligner.is_some() && scoring.min_score.is_none() {
             return Err(usage("--load-aligner has no effect without --min-score; add that".to_owned()));
         }

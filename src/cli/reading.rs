@@ -192,7 +192,9 @@ impl ReadFlags {
         let mut job = self.job(pairs, &[])?;
         job.texts.clear();
         if !job.has_pairs() {
-            return Err(usage("there is nothing to read; name a source with --pairs, --documents or --config"));
+            return Err(usage(
+                "there is nothing to read; name a source with --pairs, --documents or --config",
+            ));
         }
         Ok(job)
     }

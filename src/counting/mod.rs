@@ -11,6 +11,7 @@ mod plan;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::sentences::{Resources, mended};
 use clap::Args;
 use kintok_base::error::{Result, fail};
 use kintok_base::progress::Progress;
@@ -83,9 +84,14 @@ impl CountOptions {
         AlignerConfig { classic: self.classic || self.aligner.classic, ..self.aligner.clone() }
     }
 
+    /// What helps to align documents for this run.
+    pub fn resources(&self) -> Resources {
+        Resources { dictionary: self.lists.dictionary.clone(), load_aligner: None, aligner: self.aligner() }
+    }
+
     /// A repaired copy of `corpus`, if it needs one. Imported links go by row, and grouptok repairs nothing.
     pub(crate) fn mended(&self, corpus: &Corpus, progress: &Progress) -> Result<Option<Corpus>> {
-        if self.classic || self.links.is_some() { Ok(None) } else { crate::sentences::mended(corpus, progress) }
+        if self.classic || self.links.is_some() { Ok(None) } else { mended(corpus, progress) }
     }
 
     /// Resolves each source's linker, and loads the models that this process will run.

@@ -153,7 +153,10 @@ impl Assessment {
 
     /// Whether the token is often linked to itself in the other language, as names are.
     pub fn is_own_translation(&self, id: u32) -> bool {
-        self.self_links.get(&id).is_some_and(|&links| links >= self.limits.min_link_count)
+        let others = self.edges_of.get(&id).into_iter().flatten().map(|&edge| self.edges[edge].links);
+        // Names and quotations link most words to themselves a few times.
+        let least = others.fold(self.limits.min_link_count, |most, links| most.max(links + 1));
+        self.self_links.get(&id).is_some_and(|&links| links >= least)
     }
 
     /// The evidence for the group of `id`, or `None` if there is no such token.

@@ -63,6 +63,7 @@ pub fn run(
     options: &ExtendOptions,
     progress: &Progress,
 ) -> Result<(GroupedTokenizer, Extension)> {
+    tokenizer.check_extensible()?;
     let old = tokenizer.tokenizer();
     let (new, tokens) = old.extend(texts, options, progress)?;
     if let Some(count) = options.add.filter(|&count| tokens.len() < count) {

@@ -67,7 +67,9 @@ impl Band {
 
     /// The same points, with the documents swapped.
     pub fn transposed(&self) -> Self {
-        let columns = |i: usize| self.rows.partition_point(|rows| rows.end <= i)..self.rows.partition_point(|rows| rows.start <= i);
+        let columns = |i: usize| {
+            self.rows.partition_point(|rows| rows.end <= i)..self.rows.partition_point(|rows| rows.start <= i)
+        };
         Self::new((0..=self.end()[0]).map(columns).collect())
     }
 
@@ -76,7 +78,8 @@ impl Band {
         let mut rows = vec![Range { start: usize::MAX, end: 0 }; self.rows.len()];
         for [first, second] in path {
             for (near, all) in rows[second.start..=second.end].iter_mut().zip(&self.rows[second.start..]) {
-                *near = near.start.min(first.start.saturating_sub(radius)).max(all.start)..near.end.max(first.end + radius + 1).min(all.end);
+                *near = near.start.min(first.start.saturating_sub(radius)).max(all.start)
+                    ..near.end.max(first.end + radius + 1).min(all.end);
             }
         }
         Self::new(rows)

@@ -34,7 +34,8 @@ impl Document {
         for (index, Paragraph { text, key, .. }) in paragraphs.iter().enumerate() {
             let whole = std::iter::once(0..text.len());
             for span in if is_sentence || key.is_some() { whole.collect() } else { split::sentences(text) } {
-                let characters = text[span.clone()].chars().filter(|character| !character.is_whitespace()).count();
+                let characters =
+                    text[span.clone()].chars().filter(|character| !character.is_whitespace()).count();
                 offsets.push(offsets[sentences.len()] + characters.max(1) as u32);
                 sentences.push((index, span));
             }
@@ -68,14 +69,18 @@ impl Document {
     /// The text of `sentences`, as it is written within a paragraph and with a space between two.
     pub fn text(&self, sentences: Range<usize>) -> String {
         let paragraphs = self.sentences[sentences].chunk_by(|a, b| a.0 == b.0);
-        let texts = paragraphs.map(|run| &self.paragraphs[run[0].0].text[run[0].1.start..run[run.len() - 1].1.end]);
+        let texts =
+            paragraphs.map(|run| &self.paragraphs[run[0].0].text[run[0].1.start..run[run.len() - 1].1.end]);
         Vec::from_iter(texts).join(" ")
     }
 
     /// When a subtitle's sentence is shown, if its text is spoken at an even pace.
     pub fn time(&self, sentence: usize) -> Option<[f32; 2]> {
         let (Paragraph { text, time, .. }, span) = (self.paragraph_of(sentence), &self.sentences[sentence].1);
-        time.as_ref().map(|time| [span.start, span.end].map(|at| time.start + (time.end - time.start) * at as f32 / text.len() as f32))
+        time.as_ref().map(|time| {
+            [span.start, span.end]
+                .map(|at| time.start + (time.end - time.start) * at as f32 / text.len() as f32)
+        })
     }
 
     pub fn whole(&self) -> Passage<'_> {

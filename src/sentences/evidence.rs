@@ -40,7 +40,13 @@ pub fn reach(band: &Band, given: usize) -> Range<usize> {
 impl Evidence {
     /// `token_offsets` and `given_offsets` hold the number of tokens before each explained sentence, and of words before
     /// each given one. `affinities(given)` returns one value for each token of the sentences in its [`reach`].
-    pub fn new(band: &Band, token_offsets: &[usize], floors: &[f32], given_offsets: &[usize], mut affinities: impl FnMut(usize) -> Vec<f32>) -> Self {
+    pub fn new(
+        band: &Band,
+        token_offsets: &[usize],
+        floors: &[f32],
+        given_offsets: &[usize],
+        mut affinities: impl FnMut(usize) -> Vec<f32>,
+    ) -> Self {
         let (mut starts, mut ratios) = (Vec::new(), Vec::new());
         let (mut recent, mut sums) = (VecDeque::new(), Vec::new());
         for given in 0..band.rows.len() - 1 {
@@ -53,12 +59,22 @@ impl Evidence {
             sums.clear();
             sums.resize(tokens.len(), 0.0);
             for (extra, (first_token, values)) in recent.iter().enumerate() {
-                sums.iter_mut().zip(&values[tokens.start - first_token..]).for_each(|(sum, value)| *sum += value);
+                sums.iter_mut()
+                    .zip(&values[tokens.start - first_token..])
+                    .for_each(|(sum, value)| *sum += value);
                 let share = 1.0 / (given_offsets[given + 1] - given_offsets[given - extra]).max(1) as f32;
                 for (sentence, ratio) in sentences.clone().zip(&mut ratios[stored..]) {
                     let own = token_offsets[sentence]..token_offsets[sentence + 1];
-                    let blocks = floors[own.clone()].chunks(ODDS_PER_LOGARITHM).zip(sums[own.start - tokens.start..].chunks(ODDS_PER_LOGARITHM));
-                    let products = blocks.map(|(floors, sums)| floors.iter().zip(sums).map(|(floor, sum)| f64::from(floor + sum * share)).product::<f64>());
+                    let blocks = floors[own.clone()]
+                        .chunks(ODDS_PER_LOGARITHM)
+                        .zip(sums[own.start - tokens.start..].chunks(ODDS_PER_LOGARITHM));
+                    let products = blocks.map(|(floors, sums)| {
+                        floors
+                            .iter()
+                            .zip(sums)
+                            .map(|(floor, sum)| f64::from(floor + sum * share))
+                            .product::<f64>()
+                    });
                     ratio[extra] = products.map(f64::ln).sum::<f64>() as f32;
                 }
             }
@@ -70,7 +86,10 @@ impl Evidence {
     #[inline]
     pub fn ratio(&self, explained: Range<usize>, given: Range<usize>) -> f32 {
         let (first, stored) = self.starts[given.end - 1];
-        self.ratios[stored + explained.start - first..][..explained.len()].iter().map(|ratios| ratios[given.len() - 1]).sum()
+        self.ratios[stored + explained.start - first..][..explained.len()]
+            .iter()
+            .map(|ratios| ratios[given.len() - 1])
+            .sum()
     }
 }
 
@@ -83,6 +102,8 @@ pub struct Mutual {
 impl Mutual {
     #[inline]
     pub fn ratio(&self, [first, second]: &[Range<usize>; 2]) -> f32 {
-        self.weight * (self.directions[0].ratio(first.clone(), second.clone()) + self.directions[1].ratio(second.clone(), first.clone()))
+        self.weight
+            * (self.directions[0].ratio(first.clone(), second.clone())
+                + self.directions[1].ratio(second.clone(), first.clone()))
     }
 }

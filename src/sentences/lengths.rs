@@ -39,7 +39,11 @@ fn ln_gamma(x: f32) -> f32 {
 
 /// Fits a gamma distribution to the sentences' lengths by its moments. The shape is bounded, for tiny documents.
 fn background(documents: &[Document]) -> [f32; 2] {
-    let lengths = || documents.iter().flat_map(|document| document.offsets.array_windows().map(|[start, end]| f64::from(end - start)));
+    let lengths = || {
+        documents
+            .iter()
+            .flat_map(|document| document.offsets.array_windows().map(|[start, end]| f64::from(end - start)))
+    };
     let count = lengths().count() as f64;
     let mean = lengths().sum::<f64>() / count;
     let variance = lengths().map(|length| (length - mean).powi(2)).sum::<f64>() / count;
@@ -52,12 +56,17 @@ impl LengthModel {
     /// if the two are cut differently.
     pub fn candidates(sides: &[Vec<Document>; 2]) -> Vec<Self> {
         let backgrounds = sides.each_ref().map(|documents| background(documents));
-        let totals = sides.each_ref().map(|documents| documents.iter().map(|document| document.characters(0..document.len())).sum::<f32>());
+        let totals = sides.each_ref().map(|documents| {
+            documents.iter().map(|document| document.characters(0..document.len())).sum::<f32>()
+        });
         let means = backgrounds.map(|[shape, scale]| shape * scale);
         let mut ratios = vec![totals[1] / totals[0], means[1] / means[0]];
         ratios.dedup_by(|a, b| (*a / *b).ln().abs() < 0.1);
         // No two languages differ by more than Chinese and a long-winded alphabetic one.
-        ratios.into_iter().map(|ratio| Self { ratio: ratio.clamp(0.15, 6.0), spread: FIRST_SPREAD, backgrounds }).collect()
+        ratios
+            .into_iter()
+            .map(|ratio| Self { ratio: ratio.clamp(0.15, 6.0), spread: FIRST_SPREAD, backgrounds })
+            .collect()
     }
 
     /// |δ|. Both lengths are scaled to lie between the languages, so that their order is immaterial.
@@ -71,7 +80,8 @@ impl LengthModel {
     pub fn refitted(&self, pairs: &[[f32; 2]]) -> Self {
         let totals = [0, 1].map(|side| pairs.iter().map(|pair| f64::from(pair[side])).sum::<f64>() as f32);
         let ratio = (totals[1] + 100.0 * self.ratio) / (totals[0] + 100.0);
-        let differences: f64 = pairs.iter().map(|&pair| f64::from(Self { ratio, ..*self }.difference(pair))).sum();
+        let differences: f64 =
+            pairs.iter().map(|&pair| f64::from(Self { ratio, ..*self }.difference(pair))).sum();
         let spread = (differences as f32 + PRIOR_PAIRS * FIRST_SPREAD) / (pairs.len() as f32 + PRIOR_PAIRS);
         Self { ratio, spread, ..*self }
     }
@@ -81,8 +91,12 @@ impl LengthModel {
         let backgrounds = [0, 1].map(|side| {
             let [shape, scale] = self.backgrounds[side];
             let density = |end: usize, count: usize| {
-                let (length, shape) = ((offsets[side][end] - offsets[side][end.saturating_sub(count)]) as f32, shape * count as f32);
-                (shape - 0.5) * length.ln() - length / scale - shape * scale.ln() - ln_gamma(shape) + (2.0 * self.spread).ln()
+                let (length, shape) = (
+                    (offsets[side][end] - offsets[side][end.saturating_sub(count)]) as f32,
+                    shape * count as f32,
+                );
+                (shape - 0.5) * length.ln() - length / scale - shape * scale.ln() - ln_gamma(shape)
+                    + (2.0 * self.spread).ln()
             };
             (1..offsets[side].len()).map(|end| std::array::from_fn(|extra| density(end, extra + 1))).collect()
         });
@@ -93,7 +107,8 @@ impl LengthModel {
 impl LengthEvidence<'_> {
     #[inline]
     pub fn ratio(&self, runs: &[Range<usize>; 2]) -> f32 {
-        let length = |side: usize| (self.offsets[side][runs[side].end] - self.offsets[side][runs[side].start]) as f32;
+        let length =
+            |side: usize| (self.offsets[side][runs[side].end] - self.offsets[side][runs[side].start]) as f32;
         let background = |side: usize| self.backgrounds[side][runs[side].end - 1][runs[side].len() - 1];
         let difference = self.model.difference([length(0), length(1)]);
         // For speed, the density's normaliser is taken from the two lengths apart, and is part of `backgrounds`.

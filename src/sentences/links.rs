@@ -38,11 +38,24 @@ pub struct WordLinker {
 
 impl WordLinker {
     /// Visits each of `pairs` with its links, by an aligner that is fitted on them or else `saved`.
-    fn link(&self, pairs: &[WordPair<'_>], vocabulary: &Vocabulary, saved: Option<&Path>, mut visit: impl FnMut(WordPair<'_>, AlignedPair)) -> Result<()> {
+    fn link(
+        &self,
+        pairs: &[WordPair<'_>],
+        vocabulary: &Vocabulary,
+        saved: Option<&Path>,
+        mut visit: impl FnMut(WordPair<'_>, AlignedPair),
+    ) -> Result<()> {
         let mut corpus = Corpus::default();
-        let mut writer = corpus.writer(Part { name: "the documents".into(), languages: self.languages.to_vec(), pairs: vec![[0, 1]], ..Part::default() });
+        let mut writer = corpus.writer(Part {
+            name: "the documents".into(),
+            languages: self.languages.to_vec(),
+            pairs: vec![[0, 1]],
+            ..Part::default()
+        });
         for pair in pairs {
-            let texts = pair.map(|words| Vec::from_iter(words.iter().map(|&word| vocabulary.words[word as usize].as_str())).join(" "));
+            let texts = pair.map(|words| {
+                Vec::from_iter(words.iter().map(|&word| vocabulary.words[word as usize].as_str())).join(" ")
+            });
             writer.push_row(texts.into())?;
         }
         writer.finish()?;
@@ -80,25 +93,44 @@ impl LinkCounts {
     }
 
     /// Adds the links of an aligner that is fitted on `pairs`.
-    pub fn add_fitted(&mut self, pairs: &[WordPair<'_>], linker: &WordLinker, vocabulary: &Vocabulary) -> Result<()> {
+    pub fn add_fitted(
+        &mut self,
+        pairs: &[WordPair<'_>],
+        linker: &WordLinker,
+        vocabulary: &Vocabulary,
+    ) -> Result<()> {
         linker.link(pairs, vocabulary, None, |pair, aligned| {
-            aligned.links.iter().for_each(|link| self.add_link([pair[0][link.first], pair[1][link.second]], 1.0));
+            aligned
+                .links
+                .iter()
+                .for_each(|link| self.add_link([pair[0][link.first], pair[1][link.second]], 1.0));
             (0..2).for_each(|side| pair[side].iter().for_each(|&word| self.add_occurrence(side, word, 1)));
         })
     }
 
     /// Adds the links of a saved aligner in those of the `candidates` that it takes for translations. It was fitted on
     /// other text, so it cannot be confirming a pair by that pair itself.
-    pub fn add_saved(&mut self, candidates: &[WordPair<'_>], path: &Path, linker: &WordLinker, vocabulary: &Vocabulary) -> Result<()> {
+    pub fn add_saved(
+        &mut self,
+        candidates: &[WordPair<'_>],
+        path: &Path,
+        linker: &WordLinker,
+        vocabulary: &Vocabulary,
+    ) -> Result<()> {
         linker.link(candidates, vocabulary, Some(path), |pair, aligned| {
-            let sure = aligned.links.iter().filter(|link| link.confidence.min(aligned.score) >= LEAST_SAVED_SCORE);
+            let sure =
+                aligned.links.iter().filter(|link| link.confidence.min(aligned.score) >= LEAST_SAVED_SCORE);
             sure.for_each(|link| self.add_known([pair[0][link.first], pair[1][link.second]]));
         })
     }
 
     /// Adds the entries of a word list, in whichever order of its columns the documents have more of its words.
     pub fn add_list(&mut self, list: &PairList, vocabulary: &mut Vocabulary) {
-        let mut entries = Vec::from_iter(list.entries.iter().map(|entry| entry.words.each_ref().map(|text| vocabulary.uncounted_words(text))));
+        let mut entries = Vec::from_iter(
+            list.entries
+                .iter()
+                .map(|entry| entry.words.each_ref().map(|text| vocabulary.uncounted_words(text))),
+        );
         orient(&mut entries, vocabulary);
         for [first, second] in entries.iter().filter(|[first, second]| first.len() * second.len() <= 4) {
             first.iter().for_each(|&a| second.iter().for_each(|&b| self.add_known([a, b])));
@@ -108,7 +140,13 @@ impl LinkCounts {
 
 /// Swaps the sides of all `pairs` if the documents then have more of their words.
 pub fn orient(pairs: &mut [[Vec<u32>; 2]], vocabulary: &Vocabulary) {
-    let known = |column: usize, side: usize| pairs.iter().flat_map(|pair| &pair[column]).filter(|&&word| vocabulary.word_counts[side][word as usize] > 0).count();
+    let known = |column: usize, side: usize| {
+        pairs
+            .iter()
+            .flat_map(|pair| &pair[column])
+            .filter(|&&word| vocabulary.word_counts[side][word as usize] > 0)
+            .count()
+    };
     if known(0, 1) + known(1, 0) > known(0, 0) + known(1, 1) {
         pairs.iter_mut().for_each(|pair| pair.reverse());
     }

@@ -26,8 +26,12 @@ struct Faults {
 }
 
 fn is_article(row: &[String]) -> bool {
-    let is_long = |text: &String| text.len() > ARTICLE_CHARACTERS && text.chars().count() > ARTICLE_CHARACTERS;
-    row.iter().any(is_long) && row.iter().all(|text| text.lines().map(|line| split::sentences(line).len()).sum::<usize>() >= ARTICLE_SENTENCES)
+    let is_long =
+        |text: &String| text.len() > ARTICLE_CHARACTERS && text.chars().count() > ARTICLE_CHARACTERS;
+    row.iter().any(is_long)
+        && row.iter().all(|text| {
+            text.lines().map(|line| split::sentences(line).len()).sum::<usize>() >= ARTICLE_SENTENCES
+        })
 }
 
 fn faults(corpus: &Corpus, number: usize) -> Result<Faults> {
@@ -51,10 +55,16 @@ fn aligned(sides: [Vec<Document>; 2], known: &Corpus) -> Result<Vec<Vec<Vec<Stri
     let named = (0..sides[0].len()).map(|index| [index; 2]).collect();
     let mut pairs = vec![Vec::new(); sides[0].len()];
     let mut collection = Collection { sides, languages: [None, None], named, seeks_partners: false };
-    for alignment in collection.align(known, &Resources::default(), &Context::statistical(Progress::default()))? {
+    for alignment in
+        collection.align(known, &Resources::default(), &Context::statistical(Progress::default()))?
+    {
         let index = alignment.documents[0];
         let beads = alignment.beads.iter().filter(|bead| bead.confidence >= LEAST_CONFIDENCE);
-        pairs[index] = beads.map(|bead| (0..2).map(|side| collection.sides[side][index].text(bead.runs[side].clone())).collect()).collect();
+        pairs[index] = beads
+            .map(|bead| {
+                (0..2).map(|side| collection.sides[side][index].text(bead.runs[side].clone())).collect()
+            })
+            .collect();
     }
     Ok(pairs)
 }
@@ -73,10 +83,20 @@ struct Repairs {
 impl Repairs {
     fn realign(&mut self, rows: Vec<Vec<String>>) -> Result<Vec<Vec<String>>> {
         let sides = [0, 1].map(|side| {
-            let lines = rows.iter().filter(|row| has_text(&row[side])).map(|row| Paragraph::verbatim(row[side].clone()));
-            Some(Document::new(String::new(), lines.collect(), true)).into_iter().filter(|document| document.len() > 0).collect::<Vec<_>>()
+            let lines = rows
+                .iter()
+                .filter(|row| has_text(&row[side]))
+                .map(|row| Paragraph::verbatim(row[side].clone()));
+            Some(Document::new(String::new(), lines.collect(), true))
+                .into_iter()
+                .filter(|document| document.len() > 0)
+                .collect::<Vec<_>>()
         });
-        let realigned = if sides.iter().any(Vec::is_empty) { Vec::new() } else { aligned(sides, &Corpus::default())?.concat() };
+        let realigned = if sides.iter().any(Vec::is_empty) {
+            Vec::new()
+        } else {
+            aligned(sides, &Corpus::default())?.concat()
+        };
         let given = rustc_hash::FxHashSet::from_iter(&rows);
         self.rows += rows.len();
         self.realigned += realigned.len();
@@ -86,14 +106,25 @@ impl Repairs {
 
     fn cut_articles(&mut self, rows: Vec<Vec<String>>) -> Result<Vec<Vec<String>>> {
         let are_articles = Vec::from_iter(rows.iter().map(|row| is_article(row)));
-        let of_kind = |wanted: bool| rows.iter().zip(&are_articles).filter(move |(_, is_article)| **is_article == wanted).map(|(row, _)| row);
-        let document = |text: &str| Document::new(String::new(), text.lines().map(|line| Paragraph::new(line, 0)).collect(), false);
+        let of_kind = |wanted: bool| {
+            rows.iter()
+                .zip(&are_articles)
+                .filter(move |(_, is_article)| **is_article == wanted)
+                .map(|(row, _)| row)
+        };
+        let document = |text: &str| {
+            Document::new(String::new(), text.lines().map(|line| Paragraph::new(line, 0)).collect(), false)
+        };
         let sides = [0, 1].map(|side| of_kind(true).map(|row| document(&row[side])).collect());
         let cut = aligned(sides, &Corpus::from_pairs(of_kind(false).map(|row| (&row[0], &row[1])))?)?;
         self.articles += cut.len();
         self.sentence_pairs += cut.iter().map(Vec::len).sum::<usize>();
         let mut cut = cut.into_iter();
-        Ok(rows.into_iter().zip(are_articles).flat_map(|(row, is_article)| if is_article { cut.next().unwrap_or_default() } else { vec![row] }).collect())
+        Ok(rows
+            .into_iter()
+            .zip(are_articles)
+            .flat_map(|(row, is_article)| if is_article { cut.next().unwrap_or_default() } else { vec![row] })
+            .collect())
     }
 
     fn repair(&mut self, rows: Vec<Vec<String>>, faults: Faults) -> Result<Vec<Vec<String>>> {
@@ -111,7 +142,8 @@ pub fn mended(corpus: &Corpus, progress: &Progress) -> Result<Option<Corpus>> {
     let mut mended = corpus.emptied();
     for ((number, part), faults) in corpus.parts.iter().enumerate().zip(faults) {
         let step = progress.step(format!("checking {}", part.name), "rows", None);
-        let (mut writer, mut repairs, mut block, mut bytes) = (mended.writer(part.clone()), Repairs::default(), Vec::new(), 0);
+        let (mut writer, mut repairs, mut block, mut bytes) =
+            (mended.writer(part.clone()), Repairs::default(), Vec::new(), 0);
         let mut flush = |block: Vec<Vec<String>>| {
             step.advance(block.len() as u64)?;
             repairs.repair(block, faults)?.into_iter().try_for_each(|row| writer.push_row(row).map(drop))
@@ -129,10 +161,16 @@ pub fn mended(corpus: &Corpus, progress: &Progress) -> Result<Option<Corpus>> {
         writer.finish()?;
         let Repairs { rows, realigned, moved, articles, sentence_pairs } = repairs;
         if faults.has_slipped {
-            progress.note(format!("{}: its {rows} rows are realigned into {realigned} pairs, of which {moved} had slipped", part.name));
+            progress.note(format!(
+                "{}: its {rows} rows are realigned into {realigned} pairs, of which {moved} had slipped",
+                part.name
+            ));
         }
         if faults.has_articles {
-            progress.note(format!("{}: {articles} pairs of whole articles are cut into {sentence_pairs} sentence pairs", part.name));
+            progress.note(format!(
+                "{}: {articles} pairs of whole articles are cut into {sentence_pairs} sentence pairs",
+                part.name
+            ));
         }
     }
     Ok(Some(mended))

@@ -44,10 +44,6 @@ use rounds::Collection;
 
 pub use mend::mended;
 
-fn tune(name: &str, default: f32) -> f32 {
-    std::env::var(format!("T_{name}")).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}
-
 /// A pair whose posterior probability is lower is doubtful.
 const LEAST_CONFIDENCE: f32 = 0.5;
 /// Text is an untranslated copy if this share of its words in lower case is on both sides, and it has a few of those.
@@ -144,7 +140,8 @@ fn is_copy(first: &str, second: &str) -> bool {
     // Closely related languages share many words, but far fewer pairs of words.
     let known = FxHashSet::from_iter(first.array_windows::<2>());
     let shared = second.array_windows::<2>().filter(|bigram| known.contains(bigram)).count();
-    second.len() >= FEWEST_COPIED_WORDS && shared as f32 >= COPIED_SHARE * (first.len().max(second.len()) - 1) as f32
+    second.len() >= FEWEST_COPIED_WORDS
+        && shared as f32 >= COPIED_SHARE * (first.len().max(second.len()) - 1) as f32
 }
 
 impl TranslatedDocuments {
@@ -161,7 +158,10 @@ impl TranslatedDocuments {
     fn languages(&self) -> Result<[Option<String>; 2]> {
         match &self.languages[..] {
             [] => {
-                let found = self.paths.each_ref().map(|path| language::of_path(&path.components().collect::<PathBuf>().to_string_lossy()));
+                let found = self
+                    .paths
+                    .each_ref()
+                    .map(|path| language::of_path(&path.components().collect::<PathBuf>().to_string_lossy()));
                 Ok(if found[0] == found[1] || found.contains(&None) { [None, None] } else { found })
             }
             [first, second] => Ok([first, second].map(|name| Some(language::normalized(name)))),
@@ -169,10 +169,22 @@ impl TranslatedDocuments {
         }
     }
 
-    fn read_side(&self, path: &Path, report: &mut DocumentReport, progress: &Progress) -> Result<Vec<Document>> {
-        let read = |path: &PathBuf| Ok(Document::new(path.display().to_string(), read_paragraphs(path, self.encoding.as_deref(), self.lines)?, self.lines));
+    fn read_side(
+        &self,
+        path: &Path,
+        report: &mut DocumentReport,
+        progress: &Progress,
+    ) -> Result<Vec<Document>> {
+        let read = |path: &PathBuf| {
+            Ok(Document::new(
+                path.display().to_string(),
+                read_paragraphs(path, self.encoding.as_deref(), self.lines)?,
+                self.lines,
+            ))
+        };
         let (files, mut documents) = (document_files(path)?, Vec::new());
-        for (file, document) in files.iter().zip(Vec::<Result<_>>::from_par_iter(files.par_iter().map(read))) {
+        for (file, document) in files.iter().zip(Vec::<Result<_>>::from_par_iter(files.par_iter().map(read)))
+        {
             match document {
                 Ok(document) => documents.push(document),
                 Err(error @ Error::Config(_)) => return Err(error),
@@ -189,27 +201,49 @@ impl TranslatedDocuments {
 
     /// Reads the documents, and leaves out those that are copies of their partner by name.
     fn read(&self, report: &mut DocumentReport, progress: &Progress) -> Result<Collection> {
-        let mut sides = [self.read_side(&self.paths[0], report, progress)?, self.read_side(&self.paths[1], report, progress)?];
+        let mut sides = [
+            self.read_side(&self.paths[0], report, progress)?,
+            self.read_side(&self.paths[1], report, progress)?,
+        ];
         let name_pairs = |sides: &[Vec<Document>; 2], languages: &[Option<String>; 2]| {
-            let key = |side: usize, document: &Document| matching::name_key(&document.name, &self.paths[side], languages[side].as_deref());
-            if self.paths.iter().all(|path| !path.is_dir()) && sides.iter().all(|documents| documents.len() == 1) {
+            let key = |side: usize, document: &Document| {
+                matching::name_key(&document.name, &self.paths[side], languages[side].as_deref())
+            };
+            if self.paths.iter().all(|path| !path.is_dir())
+                && sides.iter().all(|documents| documents.len() == 1)
+            {
                 return vec![[0, 0]];
             }
-            matching::by_name(&[0, 1].map(|side| sides[side].iter().map(|document| key(side, document)).collect()))
+            matching::by_name(
+                &[0, 1].map(|side| sides[side].iter().map(|document| key(side, document)).collect()),
+            )
         };
         let whole = |document: &Document| document.text(0..document.len());
         let named = name_pairs(&sides, &report.languages).into_par_iter();
-        let mut copies: Vec<usize> = named.filter(|&[first, second]| is_copy(&whole(&sides[0][first]), &whole(&sides[1][second]))).map(|pair| pair[1]).collect();
+        let mut copies: Vec<usize> = named
+            .filter(|&[first, second]| is_copy(&whole(&sides[0][first]), &whole(&sides[1][second])))
+            .map(|pair| pair[1])
+            .collect();
         copies.sort_unstable();
         report.copies = copies.iter().map(|&index| sides[1][index].name.clone()).collect();
         copies.into_iter().rev().for_each(|index| drop(sides[1].remove(index)));
-        Ok(Collection { named: name_pairs(&sides, &report.languages), sides, languages: report.languages.clone(), seeks_partners: true })
+        Ok(Collection {
+            named: name_pairs(&sides, &report.languages),
+            sides,
+            languages: report.languages.clone(),
+            seeks_partners: true,
+        })
     }
 
     /// Finds the sentence pairs. The pairs of `known` and the `resources` help, and neither is needed.
     ///
     /// It is an error if there are no pairs at all.
-    pub fn align(&self, known: &Corpus, resources: &Resources, context: &Context) -> Result<(Vec<SentencePair>, DocumentReport)> {
+    pub fn align(
+        &self,
+        known: &Corpus,
+        resources: &Resources,
+        context: &Context,
+    ) -> Result<(Vec<SentencePair>, DocumentReport)> {
         let source = format!("{} and {}", self.paths[0].display(), self.paths[1].display());
         let mut report = DocumentReport { source, languages: self.languages()?, ..DocumentReport::default() };
         let mut collection = self.read(&mut report, &context.progress)?;
@@ -223,8 +257,21 @@ impl TranslatedDocuments {
             let mut found = Vec::from_par_iter(alignment.beads.par_iter().map(|bead| {
                 let [first, second] = [0, 1].map(|side| documents[side].text(bead.runs[side].clone()));
                 let lines = [0, 1].map(|side| documents[side].paragraph_of(bead.runs[side].start).line);
-                let (sentences, confidence) = (bead.runs.each_ref().map(|run| [run.start + 1, run.end]), (bead.confidence * 1e3).floor() / 1e3);
-                (is_copy(&first, &second), SentencePair { first, second, documents: documents.map(|document| document.name.clone()), lines, sentences, confidence })
+                let (sentences, confidence) = (
+                    bead.runs.each_ref().map(|run| [run.start + 1, run.end]),
+                    (bead.confidence * 1e3).floor() / 1e3,
+                );
+                (
+                    is_copy(&first, &second),
+                    SentencePair {
+                        first,
+                        second,
+                        documents: documents.map(|document| document.name.clone()),
+                        lines,
+                        sentences,
+                        confidence,
+                    },
+                )
             }));
             found.retain(|(is_copy, _)| !is_copy);
             let copied = alignment.beads.len() - found.len();
@@ -236,23 +283,40 @@ impl TranslatedDocuments {
             report.matched_by_content += usize::from(!named.contains(&alignment.documents));
             report.untranslated += copied;
             for (side, unpaired) in report.unpaired_sentences.iter_mut().enumerate() {
-                *unpaired += documents[side].len() - alignment.beads.iter().map(|bead| bead.runs[side].len()).sum::<usize>();
+                *unpaired += documents[side].len()
+                    - alignment.beads.iter().map(|bead| bead.runs[side].len()).sum::<usize>();
             }
-            let (kept, doubtful): (Vec<_>, Vec<_>) = found.into_iter().map(|(_, pair)| pair).partition(|pair| self.keep_doubtful || pair.confidence >= tune("CONF", LEAST_CONFIDENCE));
+            let (kept, doubtful): (Vec<_>, Vec<_>) = found
+                .into_iter()
+                .map(|(_, pair)| pair)
+                .partition(|pair| self.keep_doubtful || pair.confidence >= LEAST_CONFIDENCE);
             report.doubtful += doubtful.len();
             pairs.extend(kept);
         }
         let documents = collection.sides.iter().flatten().zip(is_matched.concat());
-        report.without_partner = documents.filter(|(_, is_matched)| !is_matched).map(|(document, _)| document.name.clone()).collect();
+        report.without_partner = documents
+            .filter(|(_, is_matched)| !is_matched)
+            .map(|(document, _)| document.name.clone())
+            .collect();
         report.pairs = pairs.len();
         report.announce(&context.progress)?;
         Ok((pairs, report))
     }
 
     /// Aligns the documents, and adds their pairs to `corpus`, whose own pairs help.
-    pub fn add_to(&self, corpus: &mut Corpus, resources: &Resources, context: &Context) -> Result<DocumentReport> {
+    pub fn add_to(
+        &self,
+        corpus: &mut Corpus,
+        resources: &Resources,
+        context: &Context,
+    ) -> Result<DocumentReport> {
         let (pairs, report) = self.align(corpus, resources, context)?;
-        let mut writer = corpus.writer(Part { name: report.source.clone(), languages: report.languages.to_vec(), pairs: vec![[0, 1]], ..Part::default() });
+        let mut writer = corpus.writer(Part {
+            name: report.source.clone(),
+            languages: report.languages.to_vec(),
+            pairs: vec![[0, 1]],
+            ..Part::default()
+        });
         pairs.iter().try_for_each(|pair| writer.push(&pair.first, &pair.second))?;
         writer.finish().map(|()| report)
     }
@@ -261,15 +325,43 @@ impl TranslatedDocuments {
 impl DocumentReport {
     /// Names the documents that gave no pairs, and sums up the rest.
     fn announce(&self, progress: &Progress) -> Result<()> {
-        let Self { source, documents, matched_by_content, pairs, doubtful, untranslated, unpaired_sentences: [first, second], .. } = self;
-        self.copies.iter().for_each(|name| progress.warn(format!("{name} is an untranslated copy, and gives no pairs")));
-        self.without_partner.iter().for_each(|name| progress.warn(format!("{name}: no translation of it was found")));
+        let Self {
+            source,
+            documents,
+            matched_by_content,
+            pairs,
+            doubtful,
+            untranslated,
+            unpaired_sentences: [first, second],
+            ..
+        } = self;
+        self.copies
+            .iter()
+            .for_each(|name| progress.warn(format!("{name} is an untranslated copy, and gives no pairs")));
+        self.without_partner
+            .iter()
+            .for_each(|name| progress.warn(format!("{name}: no translation of it was found")));
         if *pairs == 0 {
-            let cause = if self.copies.is_empty() { "are not translations of each other, as far as can be told" } else { "are copies of one text" };
-            fail!(Invalid, "{source} {cause}; check the two, or give `pairs` or a `dictionary` in their languages to help");
+            let cause = if self.copies.is_empty() {
+                "are not translations of each other, as far as can be told"
+            } else {
+                "are copies of one text"
+            };
+            fail!(
+                Invalid,
+                "{source} {cause}; check the two, or give `pairs` or a `dictionary` in their languages to help"
+            );
         }
-        let by_content = if *matched_by_content > 0 { format!(" ({matched_by_content} matched by content)") } else { String::new() };
-        let skipped = if self.skipped.is_empty() { String::new() } else { format!("; {} files skipped", self.skipped.len()) };
+        let by_content = if *matched_by_content > 0 {
+            format!(" ({matched_by_content} matched by content)")
+        } else {
+            String::new()
+        };
+        let skipped = if self.skipped.is_empty() {
+            String::new()
+        } else {
+            format!("; {} files skipped", self.skipped.len())
+        };
         progress.note(format!(
             "{source}: {pairs} pairs from {documents} pairs of documents{by_content}; left out: {doubtful} doubtful pairs, \
              {untranslated} untranslated ones, and {first} and {second} sentences without a translation{skipped}"

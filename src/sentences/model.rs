@@ -33,20 +33,37 @@ pub struct Alignment {
 
 impl Model<'_> {
     /// The best beads in `band` and their log odds. `earlier` are the last round's, and `neural` is further evidence.
-    pub fn search(&self, passages: &[Passage<'_>; 2], band: &Band, earlier: &[Bead], neural: &[Mutual]) -> (Vec<Bead>, f32) {
+    pub fn search(
+        &self,
+        passages: &[Passage<'_>; 2],
+        band: &Band,
+        earlier: &[Bead],
+        neural: &[Mutual],
+    ) -> (Vec<Bead>, f32) {
         let (lexical, topics) = self.lexicon.evidence(passages, band, self.vocabulary);
         let (lengths, times) = (self.lengths.evidence(passages), TimeEvidence::new(passages, earlier));
         let ratio = |runs: &[Range<usize>; 2]| {
-            let further = neural.iter().map(|evidence| evidence.ratio(runs)).chain(times.as_ref().map(|times| times.ratio(runs)));
+            let further = neural
+                .iter()
+                .map(|evidence| evidence.ratio(runs))
+                .chain(times.as_ref().map(|times| times.ratio(runs)));
             further.fold(lengths.ratio(runs) + lexical.ratio(runs), |sum, ratio| sum + ratio)
         };
         let (beads, odds) = best_path(band, &self.priors, ratio);
-        let topic: f32 = beads.iter().flat_map(|bead| (0..2).flat_map(|side| &topics[side][bead.runs[side].clone()])).sum();
+        let topic: f32 = beads
+            .iter()
+            .flat_map(|bead| (0..2).flat_map(|side| &topics[side][bead.runs[side].clone()]))
+            .sum();
         (beads, odds + topic)
     }
 
     /// Aligns the documents with these indices. `earlier` is the last round's result for the same two.
-    pub fn align(&self, sides: &[Vec<Document>; 2], documents: [usize; 2], earlier: Option<&Alignment>) -> Alignment {
+    pub fn align(
+        &self,
+        sides: &[Vec<Document>; 2],
+        documents: [usize; 2],
+        earlier: Option<&Alignment>,
+    ) -> Alignment {
         if let Some(earlier) = earlier.filter(|earlier| earlier.is_keyed) {
             return earlier.clone();
         }
@@ -56,7 +73,11 @@ impl Model<'_> {
         }
         let earlier = earlier.map_or(&[][..], |earlier| &earlier.beads);
         let end = passages.map(|passage| passage.len);
-        let chain = if end[0].min(end[1]) > RADIUS { anchors::chain(&passages, self.vocabulary, &self.lexicon, earlier) } else { Vec::new() };
+        let chain = if end[0].min(end[1]) > RADIUS {
+            anchors::chain(&passages, self.vocabulary, &self.lexicon, earlier)
+        } else {
+            Vec::new()
+        };
         let (beads, odds) = self.search(&passages, &Band::around(&chain, end), earlier, &[]);
         Alignment { documents, beads, odds, is_keyed: false }
     }

@@ -69,15 +69,24 @@ impl Priors {
         let mut counts = SHAPES.map(|(_, probability)| PRIOR_BEADS * probability);
         for beads in alignments {
             for (index, bead) in beads.iter().enumerate() {
-                let skips = |side: usize| usize::from(index > 0 && beads[index - 1].runs[side].end < bead.runs[side].start);
+                let skips = |side: usize| {
+                    usize::from(index > 0 && beads[index - 1].runs[side].end < bead.runs[side].start)
+                };
                 let shapes = [bead.runs.each_ref().map(Range::len), [skips(0), 0], [0, skips(1)]];
-                SHAPES.iter().zip(&mut counts).for_each(|((shape, _), count)| *count += f32::from(shapes.contains(shape)));
+                SHAPES
+                    .iter()
+                    .zip(&mut counts)
+                    .for_each(|((shape, _), count)| *count += f32::from(shapes.contains(shape)));
             }
         }
         let total: f32 = counts.iter().sum();
         Self(std::array::from_fn(|index| {
             let after_pair = counts[index] / total;
-            let after_gap = if is_gap(SHAPES[index].0) { GAP_CONTINUES } else { (1.0 - 2.0 * GAP_CONTINUES) * after_pair };
+            let after_gap = if is_gap(SHAPES[index].0) {
+                GAP_CONTINUES
+            } else {
+                (1.0 - 2.0 * GAP_CONTINUES) * after_pair
+            };
             [after_pair, after_gap].map(|probability| f64::from(probability).ln())
         }))
     }
@@ -134,7 +143,8 @@ fn viterbi(band: &Band, priors: &Priors, score: &impl Fn(Step) -> f64) -> (Vec<S
     let (mut point, mut state) = (band.end(), usize::from(last[1] > last[0]));
     let (mut path, mut odds) = (Vec::new(), last[state]);
     while point != [0, 0] {
-        let (number, earlier) = choices[band.index(point[0], point[1]).expect("the path is in the band")][state];
+        let (number, earlier) =
+            choices[band.index(point[0], point[1]).expect("the path is in the band")][state];
         let (number, earlier) = (usize::from(number), usize::from(earlier));
         odds -= if (state, earlier) == (1, 1) { priors.0[number][1] } else { 0.0 };
         path.push((number, point));
@@ -147,7 +157,8 @@ fn viterbi(band: &Band, priors: &Priors, score: &impl Fn(Step) -> f64) -> (Vec<S
 /// The pairs of `path`, each with its posterior among the paths in `band`.
 fn with_posteriors(path: &[Step], band: &Band, priors: &Priors, score: &impl Fn(Step) -> f64) -> Vec<Bead> {
     let (mut forward, mut backward) = (vec![[IMPOSSIBLE; 2]; band.len()], vec![[IMPOSSIBLE; 2]; band.len()]);
-    let entering = |sums: [f64; 2], number: usize| log_add(sums[0] + priors.0[number][0], sums[1] + priors.0[number][1]);
+    let entering =
+        |sums: [f64; 2], number: usize| log_add(sums[0] + priors.0[number][0], sums[1] + priors.0[number][1]);
     // For each point, the score of each shape that ends there.
     let mut scores = vec![[f32::MIN; SHAPES.len()]; band.len()];
     (forward[0][0], backward[band.len() - 1]) = (0.0, [0.0; 2]);
@@ -156,7 +167,8 @@ fn with_posteriors(path: &[Step], band: &Band, priors: &Priors, score: &impl Fn(
         let sum = entering(forward[from], number) + f64::from(scores[to][number]);
         forward[to][state_after(number)] = log_add(forward[to][state_after(number)], sum);
     });
-    let points = band.rows.iter().enumerate().rev().flat_map(|(j, rows)| rows.clone().rev().map(move |i| (i, j)));
+    let points =
+        band.rows.iter().enumerate().rev().flat_map(|(j, rows)| rows.clone().rev().map(move |i| (i, j)));
     for (to, (i, j)) in (0..band.len()).rev().zip(points) {
         for (number, (shape, _)) in SHAPES.iter().enumerate() {
             let Some(from) = band.index(i.wrapping_sub(shape[0]), j.wrapping_sub(shape[1])) else { continue };
@@ -167,8 +179,10 @@ fn with_posteriors(path: &[Step], band: &Band, priors: &Priors, score: &impl Fn(
         }
     }
     let pairs = path.iter().filter(|(number, _)| state_after(*number) == 0).map(|&step @ (number, end)| {
-        let [from, to] = [runs(step).map(|run| run.start), end].map(|[i, j]| band.index(i, j).expect("the path is in the band"));
-        let posterior = entering(forward[from], number) + f64::from(scores[to][number]) + backward[to][0] - backward[0][0];
+        let [from, to] = [runs(step).map(|run| run.start), end]
+            .map(|[i, j]| band.index(i, j).expect("the path is in the band"));
+        let posterior = entering(forward[from], number) + f64::from(scores[to][number]) + backward[to][0]
+            - backward[0][0];
         Bead { runs: runs(step), confidence: posterior.exp().min(1.0) as f32, ratio: scores[to][number] }
     });
     pairs.collect()
@@ -178,7 +192,11 @@ fn with_posteriors(path: &[Step], band: &Band, priors: &Priors, score: &impl Fn(
 ///
 /// It also returns the log odds of that alignment against two unrelated passages. A missing passage costs those odds
 /// only once, however long it is.
-pub fn best_path(band: &Band, priors: &Priors, ratio: impl Fn(&[Range<usize>; 2]) -> f32) -> (Vec<Bead>, f32) {
+pub fn best_path(
+    band: &Band,
+    priors: &Priors,
+    ratio: impl Fn(&[Range<usize>; 2]) -> f32,
+) -> (Vec<Bead>, f32) {
     let score = |step: Step| if state_after(step.0) == 1 { 0.0 } else { f64::from(ratio(&runs(step))) };
     let (path, odds) = viterbi(band, priors, &score);
     let near = band.near(path.iter().map(|&step| runs(step)), POSTERIOR_RADIUS);

@@ -33,7 +33,11 @@ fn is_missed_end(before: &str, after: &str) -> bool {
         (Some('፡'), Some('፡')) => true,
         (Some(':'), Some(':')) => !after.starts_with(|next: char| next.is_ascii_alphanumeric()),
         // Scraped text lacks the space after a stop, and often the line break after a heading or a list's item.
-        (Some('.' | ';' | ':'), Some(last)) => after.starts_with(char::is_uppercase) && (last.is_lowercase() || last.is_numeric()) && after.chars().nth(1).is_some_and(|next| next != '.'),
+        (Some('.' | ';' | ':'), Some(last)) => {
+            after.starts_with(char::is_uppercase)
+                && (last.is_lowercase() || last.is_numeric())
+                && after.chars().nth(1).is_some_and(|next| next != '.')
+        }
         (Some('།' | '။' | '។'), _) => after.starts_with(' '),
         _ => false,
     }
@@ -56,8 +60,12 @@ fn cut_long(text: &str, span: Range<usize>) -> Vec<Range<usize>> {
     let is_long = span.len() > LONG_PIECE;
     cut(text, span, |before, after| {
         let is_clause = before.len() >= SHORTEST_CLAUSE && after.starts_with(' ');
-        let is_thai_space = is_clause && before.ends_with(|last| ('\u{e00}'..'\u{f00}').contains(&last)) && after[1..].starts_with(is_unspaced);
-        is_thai_space || is_long && is_clause && before.ends_with(';') || before.len() >= LONGEST_PIECE - 200 * usize::from(after.starts_with(' '))
+        let is_thai_space = is_clause
+            && before.ends_with(|last| ('\u{e00}'..'\u{f00}').contains(&last))
+            && after[1..].starts_with(is_unspaced);
+        is_thai_space
+            || is_long && is_clause && before.ends_with(';')
+            || before.len() >= LONGEST_PIECE - 200 * usize::from(after.starts_with(' '))
     })
 }
 
@@ -68,11 +76,19 @@ pub fn sentences(text: &str) -> Vec<Range<usize>> {
     for piece in bounds.array_windows().flat_map(|&[start, end]| cut(text, start..end, is_missed_end)) {
         let has_words = |span: &Range<usize>| text[span.clone()].contains(char::is_alphanumeric);
         match pieces.last_mut() {
-            Some(last) if last.len() < LONGEST_PIECE && (ends_in_abbreviation(&text[last.clone()]) || !has_words(last) || !has_words(&piece)) => last.end = piece.end,
+            Some(last)
+                if last.len() < LONGEST_PIECE
+                    && (ends_in_abbreviation(&text[last.clone()])
+                        || !has_words(last)
+                        || !has_words(&piece)) =>
+            {
+                last.end = piece.end
+            }
             _ => pieces.push(piece),
         }
     }
-    let pieces = pieces.into_iter().flat_map(|piece| cut_long(text, piece)).map(|piece| trimmed(text, &piece));
+    let pieces =
+        pieces.into_iter().flat_map(|piece| cut_long(text, piece)).map(|piece| trimmed(text, &piece));
     pieces.filter(|piece| !piece.is_empty()).collect()
 }
 
@@ -88,7 +104,10 @@ mod tests {
 
     #[test]
     fn glued_sentences_and_other_stops_are_cut_and_abbreviations_are_not() {
-        assert_eq!(cut_up("Dr. J. Zuma spoke.We left;Then 3.5 came."), ["Dr. J. Zuma spoke.", "We left;", "Then 3.5 came."]);
+        assert_eq!(
+            cut_up("Dr. J. Zuma spoke.We left;Then 3.5 came."),
+            ["Dr. J. Zuma spoke.", "We left;", "Then 3.5 came."]
+        );
         assert_eq!(cut_up("ሰላም ነው፡፡ ደህና ነኝ። እሺ"), ["ሰላም ነው፡፡", "ደህና ነኝ።", "እሺ"]);
         assert_eq!(cut_up("你好。再见！"), ["你好。", "再见！"]);
     }

@@ -83,9 +83,15 @@ impl Vocabulary {
         push_plain(&written.to_lowercase(), is_accent, &mut word);
         let word = if word.is_empty() { written.to_owned() } else { kintok_base::text::composed(&word) };
         if !self.words.contains(&word) {
-            let affixes = [affix(word.chars(), PREFIXES[0]), affix(word.chars(), PREFIXES[1]), affix(word.chars().rev(), SUFFIX)];
+            let affixes = [
+                affix(word.chars(), PREFIXES[0]),
+                affix(word.chars(), PREFIXES[1]),
+                affix(word.chars().rev(), SUFFIX),
+            ];
             let mut views = 0..;
-            self.features_of.push(affixes.map(|affix| self.features.insert_full((views.next().unwrap_or(0), affix)).0 as u32));
+            self.features_of.push(
+                affixes.map(|affix| self.features.insert_full((views.next().unwrap_or(0), affix)).0 as u32),
+            );
             self.word_counts.iter_mut().for_each(|counts| counts.push(0));
         }
         let id = self.words.insert_full(word).0 as u32;

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use kintok_base::error::Result;
+use kintok_base::error::{Error, Result};
 use kintok_base::files;
 use kintok_vocab::{NewToken, Tokenizer};
 use rustc_hash::FxHashSet;
@@ -26,6 +26,15 @@ impl GroupedTokenizer {
         let file: NewTokensFile =
             serde_json::from_str(json).map_err(|cause| files::damaged(Path::new(NEW_TOKENS_FILE), cause))?;
         Ok(file.tokens)
+    }
+
+    /// Refuses a tokenizer that transformers would build differently from what kintok loaded.
+    pub(crate) fn check_extensible(&self) -> Result<()> {
+        let Some(class) = self.transformers.unknown_class() else { return Ok(()) };
+        let advice = "load it in transformers and call save_pretrained, which writes one if the class has a fast tokenizer";
+        Err(Error::Invalid(format!(
+            "the model has no tokenizer.json, and kintok does not know how {class} builds its tokenizer; {advice}"
+        )))
     }
 
     /// A copy that uses `tokenizer`, which is this one plus the `added` tokens. If a new token reuses an old id,

@@ -4,7 +4,7 @@
 use kintok_base::error::Result;
 use kintok_base::files;
 use kintok_base::folder::Folder;
-use kintok_vocab::Tokenizer;
+use kintok_vocab::{Tokenizer, TokenizerClass};
 use serde_json::{Map, Value, json};
 
 const DEFAULT_MAX_LENGTH: u64 = 131_072;
@@ -17,21 +17,9 @@ pub(super) const CARRIED_FILES: [&str; 4] =
     [ROLES_FILE, TEMPLATE_FILE, VOCABULARY_FILES[0], VOCABULARY_FILES[1]];
 const ROLES: [&str; 3] = ["pad_token", "bos_token", "eos_token"];
 
-/// The tokenizer class for each `model_type`. Older models name no class, and transformers then looks at
-/// `config.json`, which a tokenizer's folder lacks. The class determines the special tokens and the model's
-/// inputs.
-const CLASSES: [(&str, &[&str]); 10] = [
-    ("AlbertTokenizer", &["albert"]),
-    ("BertTokenizer", &["bert", "electra"]),
-    ("CamembertTokenizer", &["camembert"]),
-    ("DistilBertTokenizer", &["distilbert"]),
-    ("GPT2Tokenizer", &["gpt2", "gpt_neo", "gptj"]),
-    ("MBartTokenizer", &["mbart"]),
-    ("RobertaTokenizer", &["roberta", "bart", "longformer"]),
-    ("T5Tokenizer", &["t5", "mt5"]),
-    ("XLMRobertaTokenizer", &["xlm-roberta", "xlm-roberta-xl"]),
-    ("XLNetTokenizer", &["xlnet"]),
-];
+const NAMED_TEMPLATES: &str = "additional_chat_templates/";
+#[cfg(feature = "train")]
+const GENERIC_CLASSES: [&str; 3] = ["PreTrainedTokenizerFast", "PreTrainedTokenizer", "TokenizersBackend"];
 
 /// The conventional spellings of special tokens other than pad, bos and eos, for a tokenizer whose config names
 /// none.
@@ -46,6 +34,9 @@ const CUSTOMARY_ROLES: [(&str, &[&str]); 4] = [
 pub(super) struct TransformersFiles {
     config: Map<String, Value>,
     carried: Vec<(String, String)>,
+    /// Whether the tokenizer was converted from older files.
+    #[cfg_attr(not(feature = "train"), expect(dead_code))]
+    is_converted: bool,
 }
 
 /// Reads a special token, which the config gives as a string or as an `AddedToken` object.
@@ -53,14 +44,16 @@ fn content(token: &Value) -> Option<&str> {
     token.as_str().or(token["content"].as_str())
 }
 
-fn first_reserved<'a>(tokenizer: &Tokenizer, names: &[&'a str]) -> Option<&'a str> {
-    names.iter().copied().find(|name| tokenizer.token_to_id(name).is_some_and(|id| tokenizer.is_reserved(id)))
+/// The model's inputs. Without this setting, transformers 4 gives every model `token_type_ids`.
+fn input_names(has_type_ids: bool) -> Value {
+    ["input_ids", "token_type_ids", "attention_mask"]
+        .into_iter()
+        .filter(|name| has_type_ids || *name != "token_type_ids")
+        .collect()
 }
 
-fn class_of(model: &Value) -> Option<&str> {
-    let by_family =
-        CLASSES.iter().find(|(_, families)| families.iter().any(|family| model["model_type"] == *family));
-    model["tokenizer_class"].as_str().or(by_family.map(|(class, _)| *class))
+fn first_reserved<'a>(tokenizer: &Tokenizer, names: &[&'a str]) -> Option<&'a str> {
+    names.iter().copied().find(|name| tokenizer.token_to_id(name).is_some_and(|id| tokenizer.is_reserved(id)))
 }
 
 impl TransformersFiles {
@@ -89,12 +82,48 @@ impl TransformersFiles {
                 read.config.insert(role, listed.unwrap_or_else(|| json!(content(&tokens))));
             }
         }
+        // Older models name no class, and transformers then looks at `config.json`, which a tokenizer's folder lacks.
         if !read.config.contains_key("tokenizer_class")
-            && let Some(class) = class_of(&folder.json("config.json")?)
+            && let Some(class) = TokenizerClass::name_for(&Value::Null, &folder.json("config.json")?)
         {
             read.config.insert("tokenizer_class".into(), class.into());
         }
+        read.is_converted = folder.local("tokenizer.json").is_none();
+        read.gather_templates(folder)?;
         Ok(read)
+    }
+
+    /// Moves a folder's named chat templates into the config, which holds them as a list. transformers reads both forms.
+    fn gather_templates(&mut self, folder: &dyn Folder) -> Result<()> {
+        let Some(default) = self.carried(TEMPLATE_FILE) else { return Ok(()) };
+        let mut templates = vec![json!({"name": "default", "template": default})];
+        // Offline, the list of a Hub model's files may be missing, and then no named template was downloaded either.
+        for file in folder.list().unwrap_or_default() {
+            if let Some(name) =
+                file.strip_prefix(NAMED_TEMPLATES).and_then(|name| name.strip_suffix(".jinja"))
+            {
+                templates
+                    .push(json!({"name": name, "template": files::read_text(&folder.require(&[&file])?)?}));
+            }
+        }
+        if templates.len() > 1 {
+            self.carried.retain(|(name, _)| name != TEMPLATE_FILE);
+            self.config.insert("chat_template".into(), templates.into());
+        }
+        Ok(())
+    }
+
+    #[cfg(feature = "train")]
+    fn class_name(&self) -> Option<&str> {
+        self.config.get("tokenizer_class")?.as_str().filter(|name| !GENERIC_CLASSES.contains(name))
+    }
+
+    /// The name of the class, if that builds a tokenizer from the folder's older files in a way that kintok cannot.
+    #[cfg(feature = "train")]
+    pub fn unknown_class(&self) -> Option<&str> {
+        self.class_name().filter(|name| {
+            self.is_converted && !TokenizerClass::named(name).is_some_and(TokenizerClass::is_rebuilt)
+        })
     }
 
     fn carried(&self, name: &str) -> Option<&str> {
@@ -137,7 +166,11 @@ impl TransformersFiles {
     }
 
     pub fn chat_template(&self) -> Option<&str> {
-        self.carried(TEMPLATE_FILE).or_else(|| self.config.get("chat_template")?.as_str())
+        self.carried(TEMPLATE_FILE).or_else(|| {
+            let template = self.config.get("chat_template")?;
+            let default = template.as_array().into_iter().flatten().find(|named| named["name"] == "default");
+            default.map_or(template, |default| &default["template"]).as_str()
+        })
     }
 
     pub fn set_chat_template(&mut self, template: Option<&str>) {
@@ -161,15 +194,33 @@ impl TransformersFiles {
         self.carried.retain(|(name, _)| !VOCABULARY_FILES.contains(&name.as_str()));
     }
 
-    /// Switches to the generic tokenizer class, after the pre-tokenizer has changed. A model's own class would
-    /// rebuild the old pre-tokenizer whatever `tokenizer.json` says. The special tokens that the class implied
-    /// are written out.
+    /// Switches to the generic tokenizer class, after the normalizer or the pre-tokenizer has changed. A model's own
+    /// class would rebuild the old one whatever `tokenizer.json` says. What the class implied is written out.
     #[cfg(feature = "train")]
     pub fn drop_class(&mut self, tokenizer: &Tokenizer, special: &[String]) {
-        self.config.insert("tokenizer_class".into(), "PreTrainedTokenizerFast".into());
-        for (role, token) in self.customary_roles(tokenizer, special) {
-            self.config.entry(role).or_insert(token);
+        let Some(name) = self.class_name() else { return };
+        let class = TokenizerClass::named(name);
+        let mut implied = match class {
+            Some(class) => {
+                let present = class.roles.iter().filter(|(_, token)| tokenizer.token_to_id(token).is_some());
+                present.map(|(role, token)| (*role, json!(token))).collect()
+            }
+            None => self.customary_roles(tokenizer, special),
+        };
+        // Of the classes that kintok does not know, those of BERT's kind give the model type ids.
+        let has_type_ids = class.map_or(
+            tokenizer.template_ids().iter().all(|ids| !ids.is_empty())
+                && tokenizer.token_to_id("[CLS]").is_some(),
+            |class| class.has_type_ids,
+        );
+        implied.push(("model_input_names", input_names(has_type_ids)));
+        implied.extend(class.is_some_and(|class| class.pads_left).then(|| ("padding_side", json!("left"))));
+        for (key, value) in implied {
+            self.config.entry(key).or_insert(value);
         }
+        self.config.insert("tokenizer_class".into(), "PreTrainedTokenizerFast".into());
+        // The generic class would apply these to the new pipeline, which has them built in already.
+        self.config.retain(|key, _| !["add_prefix_space", "auto_map"].contains(&key.as_str()));
     }
 
     fn customary_roles(&self, tokenizer: &Tokenizer, special: &[String]) -> Vec<(&'static str, Value)> {
@@ -189,6 +240,7 @@ impl TransformersFiles {
         if !config.contains_key("tokenizer_class") {
             defaults.push(("tokenizer_class", json!("PreTrainedTokenizerFast")));
             defaults.push(("clean_up_tokenization_spaces", json!(false)));
+            defaults.push(("model_input_names", input_names(false)));
             defaults.push(("model_max_length", json!(DEFAULT_MAX_LENGTH)));
         }
         defaults.push(("added_tokens_decoder", tokenizer.added_tokens_json()));

@@ -29,6 +29,10 @@ pub use scoring::ScoreOptions;
 #[cfg(feature = "cli")]
 pub(crate) use view::unspaced_column;
 
+/// With fewer pairs than this, `min_score` may drop at most `MOST_DROPPED_OF_FEW` of them.
+const FEWEST_PAIRS_TO_SCORE: u64 = 1500;
+const MOST_DROPPED_OF_FEW: f32 = 0.08;
+
 /// Links the words of sentence pairs. [`jobs::align::run`](crate::jobs::align::run) makes one.
 #[derive(Clone)]
 pub struct WordAligner {
@@ -71,6 +75,30 @@ impl WordAligner {
         let view = WordView::new(corpus, self.scoring.words, &[])?;
         let sample = CorpusSample::new(corpus, &view, FIT_BYTES, dictionaries);
         self.fitted = Some(linkers.fit(&sample)?);
+        self.check_scores(corpus)
+    }
+
+    /// Refuses `min_score` if it would drop much of a small corpus. Most words of such a corpus occur only once, so a
+    /// low score there says that the aligner knows little, and not that the pair is wrong.
+    fn check_scores(&self, corpus: &Corpus) -> Result<()> {
+        if self.scoring.min_score.is_none() || corpus.rows() >= FEWEST_PAIRS_TO_SCORE {
+            return Ok(());
+        }
+        let (mut quiet, mut pairs, mut dropped) = (self.clone(), 0, 0);
+        quiet.context.progress = Default::default();
+        quiet.for_each(corpus, |pair| {
+            pairs += u64::from(pair.has_both_sides());
+            dropped += u64::from(pair.has_both_sides() && pair.is_dropped);
+            Result::<()>::Ok(())
+        })?;
+        if dropped as f32 > MOST_DROPPED_OF_FEW * pairs as f32 {
+            let advice = format!(
+                "give at least {FEWEST_PAIRS_TO_SCORE} pairs, or `load_aligner` with one that was fitted on more"
+            );
+            return Err(Error::Invalid(format!(
+                "`min_score` would drop {dropped} of {pairs} pairs, which are too few to tell good from bad; {advice}"
+            )));
+        }
         Ok(())
     }
 

@@ -13,6 +13,15 @@ pub fn is_apostrophe(mark: char) -> bool {
     matches!(mark, '\'' | '’' | '‘')
 }
 
+/// What a writer may put inside a word without changing it: Arabic's tatweel, Armenian's marks of emphasis and question,
+/// a soft hyphen, and invisible marks of direction.
+fn is_decoration(mark: char) -> bool {
+    matches!(
+        mark,
+        '\u{640}' | '\u{55b}' | '\u{55c}' | '\u{55e}' | '\u{ad}' | '\u{200e}' | '\u{200f}' | '\u{2060}'
+    )
+}
+
 pub fn is_in_word(character: char) -> bool {
     is_letter(character) || character.is_alphanumeric()
 }
@@ -38,7 +47,7 @@ impl Casing {
         if word.is_ascii() && !self.has_dotless_i {
             return word.to_ascii_lowercase();
         }
-        let plain = composed(word).replace(is_apostrophe, "'").replace('İ', "i");
+        let plain = composed(word).replace(is_apostrophe, "'").replace('İ', "i").replace(is_decoration, "");
         composed(&if self.has_dotless_i { plain.replace('I', "ı") } else { plain }.to_lowercase())
     }
 

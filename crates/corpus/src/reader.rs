@@ -12,6 +12,8 @@ use crate::store::column_pairs;
 use crate::{View, limits};
 
 const EMPTY_LINES_SHOWN: usize = 3;
+/// A source is refused if it has more skipped rows than pairs, and at least this many.
+const FEWEST_SUSPICIOUS: u64 = 20;
 
 /// Streams the rows of a source. A row has one text for each column, which is empty where it is missing. Rows
 /// without a pair are kept, so that row numbers match the file.
@@ -19,6 +21,10 @@ pub struct Reader {
     rows: Rows,
     pairs: Vec<[usize; 2]>,
     slip: SlipDetector,
+    /// Whether the two columns are read in the other order than the file's, to agree with an earlier source.
+    is_turned: bool,
+    /// The number of rows that have text but no pair.
+    one_sided: u64,
 }
 
 impl Reader {
@@ -33,7 +39,7 @@ impl Reader {
         }
         let pivot = options.pivot.as_deref().or(source.pivot.as_deref());
         let pairs = column_pairs(&rows.report.source, &rows.report.languages, pivot)?;
-        Ok(Self { rows, pairs, slip: SlipDetector::default() })
+        Ok(Self { rows, pairs, slip: SlipDetector::default(), is_turned: false, one_sided: 0 })
     }
 
     /// Passes each source's reader to `read`, with `options.limit` shared between them, and reports on each.
@@ -43,8 +49,22 @@ impl Reader {
         progress: &Progress,
         mut read: impl FnMut(&Source, &mut Self) -> Result<(), E>,
     ) -> Result<Vec<Report>, E> {
+        let mut earlier: Vec<Vec<Option<String>>> = Vec::new();
         in_turn(sources, options, progress, |source, options| {
             let mut reader = Self::open(source, options, progress)?;
+            let report = &mut reader.rows.report;
+            // An order that the user gave for this source stands.
+            if let [first @ Some(_), second @ Some(_)] = &report.languages[..]
+                && source.columns.is_empty()
+                && reader.pairs == [[0, 1]]
+                && first != second
+                && earlier.iter().any(|languages| languages.iter().eq([second, first]))
+            {
+                report.languages.reverse();
+                report.columns.reverse();
+                reader.is_turned = true;
+            }
+            earlier.push(report.languages.clone());
             read(source, &mut reader)?;
             Ok(reader.finish()?)
         })
@@ -89,7 +109,7 @@ impl Reader {
         {
             row = self.rows.broken(&cause)?;
         }
-        let texts = match row {
+        let mut texts = match row {
             Row::Texts(texts) => texts,
             Row::Line(_) => return Err(no_pairs(&self.rows.report)),
             Row::Skipped(reason) => {
@@ -97,7 +117,11 @@ impl Reader {
                 return Ok(Some(vec![String::new(); self.rows.report.columns.len()]));
             }
         };
+        if self.is_turned {
+            texts.reverse();
+        }
         let whole = self.whole_pairs(&texts).count();
+        self.one_sided += u64::from(whole == 0 && texts.iter().any(|text| has_text(text)));
         if whole < self.pairs.len() {
             self.rows.count_skipped("empty side", self.pairs.len() - whole);
             self.rows.report.empty_lines.push(self.rows.line);
@@ -109,9 +133,35 @@ impl Reader {
         Ok(Some(texts))
     }
 
+    /// Skipping most rows is the sign of a wrong format or wrong columns. Only a translation memory often lacks a side.
+    fn refuse_mostly_skipped(&self) -> Result<()> {
+        let Rows { report, skip_bad, .. } = &self.rows;
+        let is_most = |skipped: u64| skipped > report.rows && skipped >= FEWEST_SUSPICIOUS;
+        let broken = report.skipped.get("broken record").copied().unwrap_or(0) / self.pairs.len() as u64;
+        let (skipped, cause) = if is_most(broken) {
+            (broken, "are broken; check its `format`, `delimiter` and `encoding`")
+        } else if is_most(self.one_sided)
+            && !skip_bad
+            && !matches!(report.format, Format::Tmx | Format::Xliff | Format::Po)
+        {
+            (self.one_sided, "lack a side; check the `columns`, or set `skip_bad` if so few are translated")
+        } else {
+            return Ok(());
+        };
+        Err(Error::in_file(
+            &report.source,
+            format!(
+                "only {} rows have a pair of {}, and {skipped} {cause}",
+                report.rows,
+                report.columns.join(" and ")
+            ),
+        ))
+    }
+
     /// Makes the checks that need the whole source, and says what was read.
     pub fn finish(mut self) -> Result<Report> {
         self.rows.finish()?;
+        self.refuse_mostly_skipped()?;
         let Rows { report, progress, .. } = self.rows;
         if report.pairs == 0 && report.skipped.is_empty() {
             return Err(no_pairs(&report));

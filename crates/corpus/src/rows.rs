@@ -111,7 +111,7 @@ pub(super) struct Rows {
     shard: Shard,
     later_shards: VecDeque<Source>,
     view: View,
-    skip_bad: bool,
+    pub skip_bad: bool,
     /// The line on which the last row began.
     pub line: u64,
     /// Reading ends once the report counts this many rows.

@@ -103,8 +103,11 @@ impl Source {
         }
     }
 
-    /// The Moses file of `language`, if the path is the prefix of one.
+    /// The Moses file of `language`, if the path is the prefix of one or has `{}` for the language.
     pub(super) fn moses_file(&self, language: &str) -> Option<PathBuf> {
+        if self.path.contains("{}") {
+            return Some(PathBuf::from(self.path.replace("{}", language)));
+        }
         let prefix = self.path.strip_suffix('.').unwrap_or(&self.path);
         let mut names = ["", ".txt"]
             .iter()

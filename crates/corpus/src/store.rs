@@ -242,7 +242,8 @@ impl Corpus {
         for (number, part) in self.parts.iter().enumerate() {
             let mut writer = kept.writer(part.clone());
             self.for_each_row_of(number, |row| {
-                let mut kept_row = if part.has_pairs() { vec![String::new(); row.len()] } else { row.to_vec() };
+                let mut kept_row =
+                    if part.has_pairs() { vec![String::new(); row.len()] } else { row.to_vec() };
                 for pair in part.pairs.iter().filter(|_| verdicts.next() == Some(&true)) {
                     pair.iter().for_each(|&column| kept_row[column].clone_from(&row[column]));
                 }

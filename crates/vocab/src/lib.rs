@@ -22,9 +22,11 @@ mod learn;
 mod merging;
 mod notation;
 mod pretrained;
+mod subwords;
 mod table;
 mod tokenizer;
 mod training;
+mod word_cache;
 mod word_table;
 
 pub use algorithms::byte_bpe::RankFile;
@@ -34,6 +36,7 @@ pub use algorithms::wordpiece::{Score, vocab_txt_json};
 pub use extend::{ExtendOptions, ExtendTexts, NewToken, TargetPiece, TargetVocabulary, TokenFilter};
 pub use file::AddedToken;
 pub use learn::Learner;
+pub use pretrained::TokenizerClass;
 pub use table::{Algorithm, VocabOptions};
 pub use tokenizer::{
     Draw, NormalForm, Position, Recognise, Segmentation, Token, Tokenizer, parse_with_crate,

@@ -53,11 +53,11 @@ function keepInAddress(inputs, show) {
 
 /** A token's spaces are shown, and its marks such as </w> keep their own direction. */
 function token(text, colour = 0, extra = "") {
-  const parts = text.split(/(<\/w>|^##| )/).filter(Boolean).map((part) => {
+  const parts = text.split(/(<\/w>|<0x[0-9A-F]{2}>|^##| )/).filter(Boolean).map((part) => {
     if (part === " ") return element("span", { className: "space" }, part);
-    return part === "</w>" || part === "##" ? element("span", { dir: "ltr" }, part) : part;
+    return /^(<\/w>|<0x[0-9A-F]{2}>|##)$/.test(part) ? element("span", { dir: "ltr" }, part) : part;
   });
-  return coloured(element("bdi", { className: `token ${extra}`, dir: direction(text.replace("</w>", "")) }, parts), colour);
+  return coloured(element("bdi", { className: `token ${extra}`, dir: direction(text.replace(/<\/w>|<0x[0-9A-F]{2}>/g, "")) }, parts), colour);
 }
 
 const paragraph = (...children) => element("p", {}, children);

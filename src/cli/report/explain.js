@@ -1,5 +1,5 @@
 const last = data.merges.length + data.rounds.length;
-const slider = element("input", { type: "range", min: 0, max: last, value: 0, ariaLabel: "Step", oninput: () => show(0) });
+const slider = element("input", { type: "range", min: 0, max: last, value: 0, ariaLabel: "Step" });
 const place = element("span", { role: "status" });
 const view = element("div");
 const dir = direction(data.text);
@@ -68,20 +68,25 @@ function roundView(step) {
     table(["Piece", "Probability", "Likelihood lost without it", ""], rows, (at) => (isGone(pieces[at]) ? "gone" : "")))];
 }
 
-function show(move) {
-  slider.value = +slider.value + move;
+function move(steps) {
+  slider.value = +slider.value + steps;
+  update();
+}
+
+function show() {
   const step = +slider.value;
   place.textContent = `Step ${step} of ${last}${step === last ? `: ${data.stop}` : ""}`;
   view.replaceChildren(...(data.rounds.length ? roundView(step) : mergeView(step)));
 }
 
 main.append(element("p", {}, `${data.algorithm} on `, element("bdi", {}, data.text)),
-  controls(element("button", { onclick: () => show(-1) }, "Back"), element("button", { onclick: () => show(1) }, "Forward"), slider, place, faint("← and → also step")),
+  controls(element("button", { onclick: () => move(-1) }, "Back"), element("button", { onclick: () => move(1) }, "Forward"), slider, place, faint("← and → also step")),
   view, section("The text under the finished tokenizer", result(data.result)),
   data.split_first ? section("The same, if words are split first", result(data.split_first)) : "",
   data.replay ? section(["Encoding ", element("bdi", {}, data.replay.word)], table(["Step", "Tokens"], data.replay.steps.map(([rule, tokens]) => [rule, chips(tokens)])), result(data.replay.result)) : "");
 addEventListener("keydown", (event) => {
-  const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (move && event.target !== slider) show(move);
+  const steps = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  // With Alt, the arrows are the browser's Back and Forward.
+  if (steps && event.target !== slider && !event.altKey && !event.metaKey) move(steps);
 });
-show(0);
+const update = keepInAddress({ step: slider }, show);

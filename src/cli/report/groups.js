@@ -1,13 +1,15 @@
 const PAGE = 100;
 const everything = [...data.groups, ...data.alone];
 const languages = [...new Set(everything.flatMap((group) => group.members.map((member) => member.language)))].filter(Boolean);
-const search = element("input", { type: "search", dir: "auto", oninput: () => show(PAGE) });
-const language = element("select", { onchange: () => show(PAGE) }, options(["all", ...languages]));
+const search = element("input", { type: "search", dir: "auto" });
+const language = element("select", {}, options(["all", ...languages]));
 const count = element("span", { className: "faint", role: "status" });
 const list = element("div");
 
 const chip = (member) => token(member.text, Math.max(0, languages.indexOf(member.language)));
-const figures = (member) => [chip(member), member.language ?? "", String(member.links ?? ""), member.score?.toFixed(2) ?? ""];
+/** A score is rounded down, so that one just below a threshold never looks equal to it. */
+const shown = (score) => (Math.floor(score * 1000 + 1e-4) / 1000).toFixed(3);
+const figures = (member) => [chip(member), member.language ?? "", String(member.links ?? ""), member.score === null ? "" : shown(member.score)];
 
 const WAYS = { linked: "is linked to ", form: "is another case of ", own_links: "by its own links to ", host: "was joined by " };
 const joined = (member) => (member.joined ? [WAYS[member.joined[0]], token(member.joined[1])] : "");
@@ -19,7 +21,7 @@ function why(other, word) {
   const notes = [other.reason];
   for (const side of [word, other]) {
     const [match, score] = data.best[side.id] ?? [];
-    if (score > other.score + 1e-6) notes.push(element("div", {}, chip(side), " prefers ", token(match), ` (${score.toFixed(2)})`));
+    if (score > other.score + 1e-6) notes.push(element("div", {}, chip(side), " prefers ", token(match), ` (${shown(score)})`));
   }
   return notes;
 }
@@ -39,27 +41,33 @@ function entry(group, open) {
       isAlone && !isOwn && !leftOut.length ? paragraph(unlinked) : null));
 }
 
-/** 0 for the word inside a sentence, 1 for the very token, 2 for another form of it, 3 for a token that holds it. */
-function rank(group, typed) {
-  const word = typed.trim().toLowerCase();
-  return Math.min(...group.members.map(({ text }) => {
+/** 0 for the word inside a sentence, 1 for the very token, 2 for it in another case or with other accents, 3 for a token that holds it. */
+function rank(group, typed, word) {
+  return Math.min(...group.members.map((member) => {
+    member.key ??= searchable(member.text);
+    if (!member.key.includes(word)) return Infinity;
+    const text = member.text.normalize().replaceAll("’", "'");
     if (text === ` ${typed}`) return 0;
     if (text === typed) return 1;
-    if (text.trim().toLowerCase() === word) return 2;
-    return text.toLowerCase().includes(word) ? 3 : Infinity;
+    return member.key === word ? 2 : 3;
   }));
 }
 
 function show(most) {
-  const typed = search.value;
+  // A leading space is part of a token, while a trailing one is a slip.
+  const typed = search.value.normalize().replaceAll("’", "'").trimEnd();
+  const word = searchable(typed);
   const wanted = languages[language.value - 1];
+  // A word such as "don't" is several tokens under most pre-tokenizers, so its parts are looked up too.
+  const parts = typed.split(/(?=')|(?<=')|\s+/).filter(Boolean);
+  const partRank = (group) => (parts.length > 1 && [...parts, typed.match(/'.+/)?.[0]].some((part) => part && rank(group, part, searchable(part)) < 3) ? 4 : Infinity);
   const matches = (typed ? everything : data.groups)
-    .map((group) => ({ group, rank: typed ? rank(group, typed) : 3 }))
+    .map((group) => ({ group, rank: typed ? Math.min(rank(group, typed, word), partRank(group)) : 3 }))
     .filter(({ rank }) => rank < Infinity)
     .sort((first, second) => first.rank - second.rank);
   const found = matches.filter(({ group }) => !wanted || group.members.some((member) => member.language === wanted));
-  const isOneToken = found[0]?.rank < 2;
-  const absence = matches[0]?.rank < 2 ? `“${typed}” is filtered out: its group has no ${wanted}. ` : `“${typed}” is not one token. `;
+  const isOneToken = found[0]?.rank < 3;
+  const absence = matches[0]?.rank < 3 ? `“${typed}” is filtered out: its group has no ${wanted}. ` : `“${typed}” is not one token. `;
   count.textContent = typed ? `${isOneToken ? "" : absence}${number(found.length)} found` : `${number(found.length)} groups`;
   const more = button("Show more", () => {
     show(most + PAGE);
@@ -76,7 +84,8 @@ main.append(
   paragraph(`${number(data.vocab_size)} tokens, of which ${number(data.grouped_tokens)} share a group with another.`),
   table(["Members", "Groups"], sizes.map(([size, groups]) => [size, bar(groups / commonest, String(groups))])),
   paragraph("The score of two tokens is twice their links over the sum of their occurrences: 1 if each is always linked to the other. ",
-    rules ?? "", " In ", token(" word"), " the mark is the space before a word."),
+    rules ?? "", " In ", token(" word"), " the mark is the space before a word. ",
+    token("<0xD7>"), " is one byte of a character that the next token completes."),
   controls(labelled("Word", search), labelled("Language", language), count),
   list);
-show(PAGE);
+keepInAddress({ word: search, language }, () => show(PAGE));

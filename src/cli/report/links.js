@@ -7,8 +7,8 @@ let found = pairs;
 let first = 0;
 const list = element("div");
 const place = element("span", { role: "status" });
-const search = element("input", { type: "search", dir: "auto", oninput: filter });
-const target = element("input", { type: "number", min: 1, max: pairs.length, oninput: goTo });
+const search = element("input", { type: "search", dir: "auto" });
+const target = element("input", { type: "number", min: 1, max: pairs.length });
 
 function drawLine(svg, link, words) {
   const frame = svg.getBoundingClientRect();
@@ -31,9 +31,15 @@ function draw(pair) {
   const sides = words.map((side, at) => element("div", { className: "side", dir: direction(pair.words[at].join("")) }, side.map((word) => [word, " "])));
   list.append(element("div", { className: "pair", id: `pair-${pair.number}` }, faint(`Pair ${pair.number}`), element("span", { className: "faint" }, `, score ${pair.score.toFixed(2)}${pair.is_cut ? "; only its start is shown" : ""}`), sides, svg, detail));
   const ends = (link) => [words[0][link.first], words[1][link.second]];
+  // Words that are joined through any links share one colour, so that two words linked to one both show it.
+  const clusters = new Map(words.flat().map((word) => [word, { words: [word], colour: Infinity }]));
   for (const link of pair.links) {
-    for (const word of ends(link)) coloured(word, link.first).classList.add("run");
+    const [one, other] = ends(link).map((word) => clusters.get(word));
+    one.colour = Math.min(one.colour, other.colour, link.first);
+    if (one !== other) one.words.push(...other.words);
+    for (const word of other.words) clusters.set(word, one);
   }
+  for (const word of pair.links.flatMap(ends)) coloured(word, clusters.get(word).colour).classList.add("run");
 
   // If a side wraps or the sides run in opposite directions, drawing all the lines at once would be unreadable.
   const isPlain = sides[0].dir === sides[1].dir && words.every((side) => side[0]?.offsetTop === side.at(-1)?.offsetTop);
@@ -52,39 +58,37 @@ function draw(pair) {
   choose();
 }
 
-function show(step) {
-  if (first + step < found.length) first = Math.max(0, first + step);
+/** Shows the pairs that the search finds, from the one that "Go to pair" names. */
+function show() {
+  found = pairs.filter((pair) => pair.text.includes(unspaced(search.value)));
+  const next = found.findIndex((pair) => pair.number >= Math.floor(target.value));
+  first = next < 0 ? Math.max(0, found.length - 1) : next;
   place.textContent = found.length ? `${number(first + 1)} to ${number(Math.min(first + PAGE, found.length))} of ${number(found.length)}` : "No pair has that";
   list.replaceChildren();
   found.slice(first, first + PAGE).forEach(draw);
 }
 
-function filter() {
-  found = pairs.filter((pair) => pair.text.includes(unspaced(search.value)));
-  first = 0;
-  show(0);
-}
-
-function goTo() {
-  [search.value, found] = ["", pairs];
-  first = Math.max(0, Math.min(Math.floor(target.value), pairs.length) - 1);
-  show(0);
+function move(step) {
+  if (first + step < found.length) target.value = found[Math.max(0, first + step)]?.number ?? "";
+  update();
 }
 
 main.append(
   paragraph("Linked words share a colour. Touch a word, or reach it with Tab, to see its partners and the confidence. ",
     data.total > pairs.length ? `This page holds only the first ${number(pairs.length)} of ${number(data.total)} pairs.` : ""),
-  controls(labelled("Search", search), labelled("Go to pair", target), button("Earlier", () => show(-PAGE)), button("Later", () => show(PAGE)), place),
+  controls(labelled("Search", search), labelled("Go to pair", target), button("Earlier", () => move(-PAGE)), button("Later", () => move(PAGE)), place),
   list);
 // A phone's keyboard and address bar change only the height, and must not clear the chosen word.
 let width = innerWidth;
 addEventListener("resize", () => {
-  if (innerWidth !== width) show(0);
+  if (innerWidth !== width) show();
   width = innerWidth;
 });
-function followAddress() {
-  target.value = location.hash.match(/^#pair-(\d+)$/)?.[1] ?? "";
-  goTo();
-}
-addEventListener("hashchange", followAddress);
-followAddress();
+// A new search starts at its first pair, and a pair that is asked for by number is shown whatever was searched.
+search.addEventListener("input", () => (target.value = ""));
+target.addEventListener("input", () => (search.value = ""));
+// Each pair is also an anchor, so `#pair-7` leads to it.
+const followAnchor = () => history.replaceState(null, "", location.hash.replace(/^#pair-/, "#pair=") || "#");
+addEventListener("hashchange", followAnchor);
+followAnchor();
+const update = keepInAddress({ search, pair: target }, show);

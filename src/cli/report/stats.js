@@ -20,7 +20,7 @@ function chart(rows) {
     [named(row.tokenizer), rows.length > 1 && size(row, rows) === least(rows) ? faint(" best") : ""],
     element("span", { className: "figure" }, bar(size(row, rows) / largest(rows), label(row), index)),
   ];
-  return table([`${rows[0].language}${rows === costliest ? " (the costliest)" : ""}`, "Tokens"], rows.map(cells));
+  return table([`${rows[0].language}${rows === costliest ? " (the costliest, by its best tokenizer)" : ""}`, "Tokens"], rows.map(cells));
 }
 
 const figures = data.rows.map((row) => [
@@ -30,7 +30,7 @@ const figures = data.rows.map((row) => [
 ]);
 
 const lines = Math.max(0, ...data.samples.map((file) => file.length));
-const line = element("select", { onchange: showSentences }, options(Array.from({ length: lines }, (_, at) => String(at + 1))));
+const line = element("select", {}, options(Array.from({ length: lines }, (_, at) => String(at + 1))));
 const sentences = element("div", { className: "scroll" });
 
 function showSentences() {
@@ -47,4 +47,4 @@ main.append(section(`Tokens for ${haveCosts ? "the same meaning" : "each file"}:
   section("Sentences, coloured by token", controls(labelled("Line", line)), sentences),
   section("Figures", element("div", { className: "scroll" },
     table(["Language", "Tokenizer", "Tokens", "Bytes a token", "Tokens a word", isParallel ? `Against ${data.rows[0].language}` : "Against its translation", "Unknown", "Byte fragments", "Vocabulary used"], figures))));
-showSentences();
+keepInAddress({ line }, showSentences);

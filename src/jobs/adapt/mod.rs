@@ -193,6 +193,7 @@ pub fn run(
     let (name, progress) = (model, &context.progress);
     check(name, out, options, context)?;
     let model = Pretrained::open(name, progress)?;
+    model.tokenizer.check_extensible()?;
     let mended = mended(given.new, progress)?;
     let given = AdaptTexts { new: mended.as_ref().unwrap_or(given.new), ..given };
     let original = model.tokenizer.tokenizer().without_gate()?;

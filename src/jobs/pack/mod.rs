@@ -73,8 +73,8 @@ pub struct PackOptions {
     /// Code-switching: replace this share of the words that --lexicon lists with their translations
     #[arg(long, value_name = "RATE")]
     pub switch: Option<f64>,
-    /// Words and their translations, the best first, as `kintok lexicon` prints them; repeat it for more languages
-    #[arg(long, value_name = "FILE")]
+    /// Words and their translations, the best first, as `kintok lexicon` prints them; give one file for each pair of languages
+    #[arg(long, value_name = "FILE", num_args = 1..)]
     pub lexicon: Vec<Source>,
     /// Pack only this part of each source's documents
     #[arg(long, value_name = "I/N")]

@@ -1,6 +1,7 @@
 //! Annotation projection: transfers the labels of a CoNLL file to the translations of its sentences.
 
 mod conll;
+mod tags;
 
 use std::ops::Range;
 use std::path::Path;
@@ -67,12 +68,11 @@ impl Labels {
     /// Reads the CoNLL file at `path`, and checks it against `corpus`. A pair with an empty first side has no
     /// sentence in the file. Pairs after the file's last sentence are used only to train the aligner.
     pub fn read(path: &Path, corpus: &Corpus) -> Result<Self> {
-        let mut file = Conll::open(path)?;
-        let mut labels = Self { spans: Vec::new(), are_tokenized: true, separator: ' ' };
-        let Some(first) = file.next_sentence()? else {
-            return Err(Error::in_file(path, "has no sentence; give a token and its label on each line"));
-        };
-        let mut next = Some(first);
+        let (Conll { sentences, has_tabs }, name) = (Conll::read(path)?, path.display().to_string());
+        let mut labels =
+            Self { spans: Vec::new(), are_tokenized: true, separator: if has_tabs { '\t' } else { ' ' } };
+        let mut sentences = sentences.into_iter();
+        let mut next = sentences.next();
         for index in corpus.pair_chunks() {
             let chunk = corpus.chunk(index)?;
             let part = &corpus.parts[chunk.part as usize];
@@ -80,8 +80,8 @@ impl Labels {
             for text in rows.flat_map(|row| part.pairs.iter().map(|&[first, _]| &row[first])) {
                 match &next {
                     Some(sentence) if has_text(text) => {
-                        labels.add(sentence, text, &file.lines.name)?;
-                        next = file.next_sentence()?;
+                        labels.add(sentence, text, &name)?;
+                        next = sentences.next();
                     }
                     Some(_) => labels.spans.push(Vec::new()),
                     None => break,
@@ -90,9 +90,9 @@ impl Labels {
         }
         if let Some(sentence) = next {
             let message = "this sentence comes after the last pair; give a pair for each";
-            return Err(Error::at_line(&file.lines.name, sentence.tokens[0].1, message));
+            return Err(Error::at_line(&name, sentence.tokens[0].1, message));
         }
-        Ok(Self { separator: if file.has_tabs { '\t' } else { ' ' }, ..labels })
+        Ok(labels)
     }
 
     fn add(&mut self, sentence: &Labelled, text: &str, file: &str) -> Result<()> {
@@ -128,7 +128,7 @@ pub fn run<E: From<Error>>(
             spans.iter().map(|(bytes, label)| Span { words: words_at(&pair, bytes), label: label.clone() });
         let projection = pair.project(&Vec::from_iter(spans.filter(|span| !span.words.is_empty())))?;
         let [_, words] = pair.words();
-        let tags = conll::tags(&projection.spans, words.len());
+        let tags = tags::tags(&projection.spans, words.len());
         visit(Projected { pair: number, words, tags, projection })
     })
 }

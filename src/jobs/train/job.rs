@@ -110,7 +110,12 @@ impl Job {
     }
 
     /// `saved` is an aligner that helps to align the documents.
-    pub(crate) fn read_for(&self, context: &Context, saved: Option<&Path>, progress: &Progress) -> Result<Corpus> {
+    pub(crate) fn read_for(
+        &self,
+        context: &Context,
+        saved: Option<&Path>,
+        progress: &Progress,
+    ) -> Result<Corpus> {
         let mut text_options = self.options.clone();
         text_options.limit.take_if(|_| self.has_pairs());
         for source in self.sources.iter().filter(|source| source.can_be_reopened()) {
@@ -132,9 +137,10 @@ impl Job {
 
         let mut corpus = Corpus::read(&self.sources, &self.options, progress)?;
         if let Some(documents) = &self.documents {
-            let (linking, mut context) = (&self.config.linking, context.clone());
+            let mut context = context.clone();
             context.progress = progress.clone();
-            let resources = Resources { dictionary: linking.lists.dictionary.clone(), load_aligner: saved.map(PathBuf::from), aligner: linking.aligner() };
+            let resources =
+                Resources { load_aligner: saved.map(PathBuf::from), ..self.config.linking.resources() };
             documents.add_to(&mut corpus, &resources, &context)?;
         }
         corpus.add_text_sources(&self.texts, &text_options, progress)?;

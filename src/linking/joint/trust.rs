@@ -4,8 +4,12 @@
 //! external aligner finds f,
 //!
 //! ```text
-//! recall = (f + 5) / (n + 5)        trust = clamp((recall − 0.55) / (0.70 − 0.55), 0, 1)
+//! recall = (f + 5 p) / (n + 5)        trust = clamp((recall − 0.55) / (0.70 − 0.55), 0, 1)
 //! ```
+//!
+//! The prior p decides if the corpus is too small to have such items. For a model it rises from 0 to 1 with the share of
+//! words whose best match in their translation is closer than that in another sentence, from 55% to 70%. Random weights
+//! give 50%.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::damping::{Damping, Differences};
 use super::{AlignmentPrior, ExternalAligner, ExternalOutput, Probe, languages_of};
-use crate::linking::embedding::vectors;
+use crate::linking::embedding::vectors::{self, Vectors};
 use crate::linking::{LinkRule, StatisticalLinker};
 use crate::traits::{Batch, Link, Pair, Sentence};
 
@@ -31,6 +35,8 @@ const RECALL_FOR_NO_TRUST: f32 = 0.55;
 const RECALL_FOR_FULL_TRUST: f32 = 0.7;
 /// Pseudo-counts of correct answers, so that an aligner is trusted if the corpus is too small to test it.
 const PRIOR_CORRECT: f32 = 5.0;
+/// At most this many tokens of a sentence count towards the prior.
+const MOST_COMPARED: usize = 30;
 /// The confidence above which a link is used to fit the [`Damping`].
 const SURE_LINK: f32 = 0.7;
 
@@ -72,6 +78,8 @@ struct TrustEstimator {
     occurrences: [BTreeMap<String, f32>; 2],
     tallies: BTreeMap<[String; 2], Tally>,
     differences: Differences,
+    /// The number of words that were compared with another sentence, and how many preferred their translation.
+    preferences: [f32; 2],
 }
 
 /// Each token in lower case, without accents or punctuation. A token with no letter becomes an empty string.
@@ -111,6 +119,24 @@ impl TrustEstimator {
         }
     }
 
+    /// Compares each word of `sentence` with its `translation` and with an `other` sentence of that language.
+    fn add_preferences(
+        &mut self,
+        sentence: (&Vectors, usize),
+        translation: (&Vectors, usize),
+        other: (&Vectors, usize),
+    ) {
+        // The longer sentence is cut, since it would have the closer match by chance.
+        let spans = [0..sentence.1.min(MOST_COMPARED), 0..translation.1.min(other.1).min(MOST_COMPARED)];
+        let [own, others] =
+            [translation.0, other.0].map(|vectors| vectors::cosines(sentence.0, vectors, &spans));
+        let best = |cosines: &[f32]| cosines.iter().copied().fold(f32::MIN, f32::max);
+        for (own, others) in own.chunks(spans[1].len().max(1)).zip(others.chunks(spans[1].len().max(1))) {
+            self.preferences[0] += 1.0;
+            self.preferences[1] += f32::from(best(own) >= best(others));
+        }
+    }
+
     fn finish(self, languages: [usize; 2]) -> Calibration {
         let sure = self.tallies.iter().filter(|(words, tally)| {
             let occurrences = self.occurrences[0][&words[0]] + self.occurrences[1][&words[1]];
@@ -121,9 +147,11 @@ impl TrustEstimator {
         // Average over word pairs and not over links, or frequent words such as `and` would dominate.
         let shares = Vec::from_iter(sure.map(|(_, tally)| tally.found / tally.links));
         let (found, examined) = (shares.iter().fold(0.0, |sum, share| sum + share), shares.len());
-        let recall = (found + PRIOR_CORRECT) / (examined as f32 + PRIOR_CORRECT);
-        let trust =
-            ((recall - RECALL_FOR_NO_TRUST) / (RECALL_FOR_FULL_TRUST - RECALL_FOR_NO_TRUST)).clamp(0.0, 1.0);
+        let rising = |share: f32| {
+            ((share - RECALL_FOR_NO_TRUST) / (RECALL_FOR_FULL_TRUST - RECALL_FOR_NO_TRUST)).clamp(0.0, 1.0)
+        };
+        let prior = rising((self.preferences[1] + PRIOR_CORRECT) / (self.preferences[0] + PRIOR_CORRECT));
+        let trust = rising((found + PRIOR_CORRECT * prior) / (examined as f32 + PRIOR_CORRECT));
         let damping = if trust > 0.0 { self.differences.damping() } else { Damping::NONE };
         Calibration { languages, trust, examined, found: found / examined.max(1) as f32, damping }
     }
@@ -152,6 +180,18 @@ pub(crate) fn calibrate(
                 &by_corpus,
                 &by_external,
             );
+        }
+
+        if let ExternalOutput::Vectors(embedded) = &output {
+            let side = |side: usize| (embedded.of(side), batch.sentences[side].tokens.len());
+            for [pair, next] in batch
+                .pairs
+                .array_windows()
+                .filter(|[pair, next]| languages_of(batch, pair) == languages_of(batch, next))
+            {
+                let estimator = estimators.entry(languages_of(batch, pair)).or_default();
+                estimator.add_preferences(side(pair.sides[0]), side(pair.sides[1]), side(next.sides[1]));
+            }
         }
 
         // Damping is fitted only for word links. Groups sum many links, so it would not repay its time there.

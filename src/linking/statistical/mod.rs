@@ -24,12 +24,14 @@ use std::sync::Arc;
 
 use kintok_base::error::{Error, Result};
 use kintok_base::progress::Progress;
+use kintok_base::text::is_letter;
 use kintok_base::{files, output};
 use kintok_corpus::language;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::windows;
 use crate::aligners::config::Symmetrize;
@@ -86,23 +88,34 @@ impl Gathered {
         }
     }
 
-    fn of_batch(sample: &dyn Sample, index: usize, folds: bool) -> Result<Vec<Ordered<Vec<Word>>>> {
+    /// The pairs of one batch. With `folds`, each has a hash of its letters, by which its near copies are recognised.
+    fn of_batch(sample: &dyn Sample, index: usize, folds: bool) -> Result<Vec<(Ordered<Vec<Word>>, u64)>> {
         let mut pairs = Vec::new();
         sample.visit_batch(index, &mut |batch| {
             let words = words_of(&batch.sentences, folds);
             for pair in &batch.pairs {
                 let languages = batch.sides(pair).map(|sentence| sentence.language);
-                pairs.push(Ordered::new(languages, pair.sides.map(|side| words[side].clone())));
+                let texts = batch.sides(pair).map(|sentence| if folds { sentence.text } else { "" });
+                let letters = texts
+                    .iter()
+                    .flat_map(|text| text.chars())
+                    .filter(|&letter| is_letter(letter))
+                    .flat_map(char::to_lowercase);
+                let hash = xxh3_64(String::from_iter(letters).as_bytes());
+                pairs.push((Ordered::new(languages, pair.sides.map(|side| words[side].clone())), hash));
             }
         })?;
         Ok(pairs)
     }
 
     fn from(sample: &dyn Sample, options: LinkOptions) -> Result<Self> {
-        let mut gathered = Self::default();
+        let (mut gathered, mut seen) = (Self::default(), FxHashSet::default());
         for wave in Vec::from_iter(0..sample.batch_count()).chunks(WAVE) {
             let batches = wave.par_iter().map(|&index| Self::of_batch(sample, index, options.filters_pairs));
-            for pair in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+            for (pair, letters) in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+                if options.filters_pairs && !seen.insert(letters) {
+                    continue;
+                }
                 if options.whole_words {
                     let copies =
                         gathered.copies.entry(pair_key([&pair.sides[0], &pair.sides[1]])).or_default();

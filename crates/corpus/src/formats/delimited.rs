@@ -141,8 +141,8 @@ fn choose_delimiter(sample: &[&str], suffix: &str, source: &Source) -> Result<&'
         (None, None) if fit("|").is_some() => Ok("|"),
         (None, None) if tabs.max(bars) > 0 => Ok(if bars > tabs { BARS } else { "\t" }),
         (None, None) => {
-            Err("has one column, and pairs need two; for one file a language write PREFIX:en,fr, \
-             or set --format or --delimiter")
+            Err("has one column, and pairs need two; for one file a language write PREFIX:en,fr or \
+             news_{}.txt:en,fr; for text that is not parallel by line give `documents`; or set --format or --delimiter")
         }
         (comma, semicolon) if comma == semicolon => {
             Err("could be split at commas or at semicolons; settle it with `delimiter`")

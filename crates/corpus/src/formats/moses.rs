@@ -54,7 +54,12 @@ impl Records for Parallel {
         match others.iter().find(|(_, other)| other.number != first.number) {
             Some((_, other)) if self.0.iter().any(|(_, lines)| lines.last_filled > shortest) => {
                 let counts = format!("has {} lines but {} has {}", first.number, other.name, other.number);
-                Err(Error::in_file(&first.name, format!("{counts}; the files must be parallel line by line, or else give them as `documents`")))
+                Err(Error::in_file(
+                    &first.name,
+                    format!(
+                        "{counts}; the files must be parallel line by line, or else give them as `documents`"
+                    ),
+                ))
             }
             _ => Ok(()),
         }

@@ -17,26 +17,26 @@ const SIDE_LISTS: [(&str, &str); 3] = [("srcs", "src"), ("trgs", "trg"), ("tgts"
 pub struct Unrolled {
     records: Box<dyn Records>,
     waiting: VecDeque<Record>,
+    asked: Vec<String>,
 }
 
 impl Unrolled {
     pub fn around(records: Box<dyn Records>, source: &Source, view: View) -> Box<dyn Records> {
-        let names_lists = source
-            .columns
-            .iter()
-            .any(|name| name.contains('.') || SIDE_LISTS.iter().any(|(list, _)| list == name));
-        if view == View::Documents || names_lists {
-            records
-        } else {
-            Box::new(Self { records, waiting: VecDeque::new() })
+        if view == View::Documents || source.columns.iter().any(|name| name.contains('.')) {
+            return records;
         }
+        Box::new(Self { records, waiting: VecDeque::new(), asked: source.columns.clone() })
     }
 }
 
-fn unroll(fields: Vec<(String, Value)>) -> Vec<Fields> {
+/// A sentence's field has the name of its list if the user `asked` for that, and otherwise the singular.
+fn unroll(fields: Vec<(String, Value)>, asked: &[String]) -> Vec<Fields> {
     let side_of = |name: &str| {
         let (list, _) = name.split_once('.').filter(|(_, item)| item.parse::<u64>().is_ok())?;
-        SIDE_LISTS.iter().find(|(plural, _)| *plural == list).map(|(_, side)| *side)
+        SIDE_LISTS
+            .iter()
+            .find(|(plural, _)| *plural == list)
+            .map(|&(plural, side)| if asked.iter().any(|name| name == plural) { plural } else { side })
     };
     if fields.iter().all(|(name, _)| side_of(name).is_none()) {
         return vec![Fields::Named(fields)];
@@ -63,9 +63,9 @@ impl Records for Unrolled {
     fn next_record(&mut self) -> Result<Option<Record>> {
         if self.waiting.is_empty() {
             match self.records.next_record()? {
-                Some(Record { line, fields: Fields::Named(fields) }) => {
-                    self.waiting.extend(unroll(fields).into_iter().map(|fields| Record { line, fields }))
-                }
+                Some(Record { line, fields: Fields::Named(fields) }) => self
+                    .waiting
+                    .extend(unroll(fields, &self.asked).into_iter().map(|fields| Record { line, fields })),
                 other => return Ok(other),
             }
         }

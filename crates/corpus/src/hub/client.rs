@@ -130,12 +130,16 @@ fn save_body(response: Response, url: &str, path: &Path, name: &str, progress: &
     }
 }
 
-/// Links a blob into a snapshot, under its file name.
+/// Links a blob into a snapshot, under its file name. The name may exist already, as a symbolic link to this very blob,
+/// so it is never opened for writing and only replaced by a rename.
 fn publish(blob: &Path, path: &Path) -> io::Result<()> {
-    std::fs::create_dir_all(path.parent().expect("a snapshot has a folder"))?;
+    let folder = path.parent().expect("a snapshot has a folder");
+    std::fs::create_dir_all(folder)?;
     // `huggingface_hub` may keep a blob as a relative link, which would lead nowhere from another folder.
-    let blob = std::fs::canonicalize(blob)?;
-    std::fs::hard_link(&blob, path).or_else(|_| std::fs::copy(&blob, path).map(drop))
+    let (blob, staging) = (std::fs::canonicalize(blob)?, tempfile::tempdir_in(folder)?);
+    let staged = staging.path().join("file");
+    std::fs::hard_link(&blob, &staged).or_else(|_| std::fs::copy(&blob, &staged).map(drop))?;
+    std::fs::rename(staged, path)
 }
 
 fn next_page(response: &Response) -> Option<String> {

@@ -118,7 +118,9 @@ impl Repo {
         if let Some(path) = self.cached("snapshots", file) {
             return Ok(Some(path));
         }
-        if self.cached(".no_exist", file).is_some() {
+        let is_unlisted =
+            || self.listed_by_python().is_some_and(|paths| paths.iter().all(|path| path != file));
+        if self.cached(".no_exist", file).is_some() || is_unlisted() {
             return Ok(None);
         }
         let answer =
@@ -134,6 +136,17 @@ impl Repo {
         answer
     }
 
+    /// The paths of all files, as `huggingface_hub` records them when it downloads a snapshot.
+    fn listed_by_python(&self) -> Option<Vec<String>> {
+        let tree: serde_json::Value =
+            files::read_json(&self.folder().join("trees").join(format!("{}.json", self.commit()?))).ok()?;
+        let paths = tree["files"]
+            .as_object()?
+            .keys()
+            .filter(|path| path.split(['/', '\\']).all(|part| !matches!(part, "" | "..")));
+        Some(paths.cloned().collect())
+    }
+
     /// The paths of all files, at the commit that they are read from.
     pub fn list(&self) -> Result<Vec<String>> {
         let commit = if self.is_dataset { None } else { self.commit() };
@@ -143,7 +156,10 @@ impl Repo {
         // A model stays at the commit that is cached, and so does its list.
         let is_settled = !self.is_dataset && self.commit().is_some() && listing.exists();
         if is_offline() || is_settled {
-            return files::read_json(&listing).map_err(|_| self.not_cached("the list of files"));
+            return files::read_json(&listing)
+                .ok()
+                .or_else(|| self.listed_by_python())
+                .ok_or_else(|| self.not_cached("the list of files"));
         }
         let paths = client::list(self)?;
         // Only offline runs need this list, so a read-only cache is not an error.

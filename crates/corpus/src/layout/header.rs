@@ -120,15 +120,26 @@ pub fn take_header(
     } else {
         after_title.or(source.header.map(|_| first_full))?
     };
-    let mut header: Vec<String> = rows[place].1.iter().map(|cell| cell.trim().to_owned()).collect();
-    // R names all columns but the first, which numbers the rows.
-    if rows
-        .get(place + 1)
-        .is_some_and(|(_, row)| row.len() == header.len() + 1 && row[0].parse::<u64>().is_ok())
+    // A header may have a second row, such as the languages' codes under their names.
+    let has_second =
+        view == View::Pairs && rows.get(place + 1).is_some_and(|(_, row)| is_header(row, &source.columns));
+    let names_columns = |row: &[String]| match source.columns.is_empty() {
+        true => row.iter().any(|cell| language::known(cell).is_some()),
+        false => row.iter().any(|cell| is_asked(cell, &source.columns)),
+    };
+    let (last, is_second_used) =
+        (place + usize::from(has_second), has_second && !names_columns(rows[place].1));
+    let mut header: Vec<String> =
+        rows[place + usize::from(is_second_used)].1.iter().map(|cell| cell.trim().to_owned()).collect();
+    // R names all columns but the first, which numbers the rows. A row that merely ends in a separator has no more.
+    let has_more = |row: &[String]| row.len() == header.len() + 1 && row[0].parse::<u64>().is_ok();
+    let below = &rows[last + 1..];
+    if below.first().is_some_and(|(_, row)| has_more(row))
+        && below.iter().any(|(_, row)| has_more(row) && filled(&row[header.len()..]) > 0)
     {
         header.insert(0, String::new());
     }
-    let last_taken = rows[place].0;
+    let last_taken = rows[last].0;
     head.drain(..=last_taken);
     Some(header)
 }

@@ -18,7 +18,12 @@ pub(super) fn paragraphs(input: Input) -> Result<Vec<Paragraph>> {
     const MARKUP_FACTOR: u64 = 8;
 
     let name = input.name.clone();
-    let damaged = |cause: &dyn std::fmt::Display| Error::in_file(&name, format!("is not a readable .docx file ({cause}); save it as .docx or as plain text"));
+    let damaged = |cause: &dyn std::fmt::Display| {
+        Error::in_file(
+            &name,
+            format!("is not a readable .docx file ({cause}); save it as .docx or as plain text"),
+        )
+    };
     let mut archive = zip::ZipArchive::new(input.into_file()?).map_err(|error| damaged(&error))?;
     let body = archive.by_name("word/document.xml").map_err(|error| damaged(&error))?;
     let size = body.size();
@@ -26,7 +31,8 @@ pub(super) fn paragraphs(input: Input) -> Result<Vec<Paragraph>> {
         return Err(super::too_long(&name));
     }
     let mut reader = quick_xml::Reader::from_reader(std::io::BufReader::new(std::io::Read::take(body, size)));
-    let (mut paragraphs, mut open, mut buffer, mut number, mut is_text) = (Vec::new(), String::new(), Vec::new(), 1, false);
+    let (mut paragraphs, mut open, mut buffer, mut number, mut is_text) =
+        (Vec::new(), String::new(), Vec::new(), 1, false);
     loop {
         buffer.clear();
         match reader.read_event_into(&mut buffer).map_err(|error| damaged(&error))? {
@@ -38,7 +44,8 @@ pub(super) fn paragraphs(input: Input) -> Result<Vec<Paragraph>> {
             Event::End(element) => {
                 is_text = false;
                 if element.local_name().into_inner() == "p" {
-                    paragraphs.extend(std::mem::take(&mut open).lines().map(|line| Paragraph::new(line, number)));
+                    paragraphs
+                        .extend(std::mem::take(&mut open).lines().map(|line| Paragraph::new(line, number)));
                     number += 1;
                 }
             }

@@ -27,7 +27,8 @@ impl<'a> Collector<'a> {
 
     fn line_at(&mut self, offset: usize) -> u64 {
         let passed = self.source.as_bytes().get(self.place.0..offset).unwrap_or_default();
-        self.place = (self.place.0 + passed.len(), self.place.1 + memchr::memchr_iter(b'\n', passed).count() as u64);
+        self.place =
+            (self.place.0 + passed.len(), self.place.1 + memchr::memchr_iter(b'\n', passed).count() as u64);
         self.place.1
     }
 
@@ -64,10 +65,14 @@ pub(super) fn html(source: &str, first_line: u64) -> Vec<Paragraph> {
                 hidden.take_if(|(_, depth)| *depth == 0);
             }
             (_, Some(_)) => {}
-            (Token::StartTag(tag), None) if is_among(HIDDEN, &tag.name) && !tag.self_closing => hidden = Some((tag.name.to_vec(), 1)),
+            (Token::StartTag(tag), None) if is_among(HIDDEN, &tag.name) && !tag.self_closing => {
+                hidden = Some((tag.name.to_vec(), 1))
+            }
             (Token::StartTag(tag), None) if !is_among(INLINE, &tag.name) => collector.end_paragraph(),
             (Token::EndTag(tag), None) if !is_among(INLINE, &tag.name) => collector.end_paragraph(),
-            (Token::String(text), None) => collector.push(&String::from_utf8_lossy(&text.value), text.span.start),
+            (Token::String(text), None) => {
+                collector.push(&String::from_utf8_lossy(&text.value), text.span.start)
+            }
             _ => {}
         }
     }
@@ -97,7 +102,9 @@ pub(super) fn markdown(source: &str, by_lines: bool) -> Vec<Paragraph> {
             }
             Event::Text(text) | Event::Code(text) if !is_hidden => collector.push(&text, span.start),
             Event::SoftBreak if !by_lines => collector.push(" ", span.start),
-            Event::Start(_) | Event::End(_) | Event::SoftBreak | Event::HardBreak => collector.end_paragraph(),
+            Event::Start(_) | Event::End(_) | Event::SoftBreak | Event::HardBreak => {
+                collector.end_paragraph()
+            }
             _ => {}
         }
     }

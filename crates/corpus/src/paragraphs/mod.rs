@@ -50,17 +50,26 @@ pub fn document_files(path: &Path) -> Result<Vec<PathBuf>> {
         return Ok(vec![path.to_owned()]);
     }
     // Word keeps a lock file, `~$NAME.docx`, beside an open document.
-    let is_litter = |part: &str| part.starts_with(['.', '~']) || ["Thumbs.db", "desktop.ini", "__MACOSX"].contains(&part);
-    let names = files::under(path).into_iter().filter(|name| source::is_data(name) && !name.split('/').any(is_litter));
+    let is_litter =
+        |part: &str| part.starts_with(['.', '~']) || ["Thumbs.db", "desktop.ini", "__MACOSX"].contains(&part);
+    let names = files::under(path)
+        .into_iter()
+        .filter(|name| source::is_data(name) && !name.split('/').any(is_litter));
     let paths = Vec::from_iter(names.map(|name| path.join(name)));
     if paths.is_empty() {
-        return Err(Error::in_file(path, "has no documents; name a folder with text, Markdown, HTML, .docx, SRT or WebVTT files"));
+        return Err(Error::in_file(
+            path,
+            "has no documents; name a folder with text, Markdown, HTML, .docx, SRT or WebVTT files",
+        ));
     }
     Ok(paths)
 }
 
 fn too_long(name: &str) -> Error {
-    Error::in_file(name, format!("is over the limit of {} MiB for one document; split it", limits::DOCUMENT_BYTES >> 20))
+    Error::in_file(
+        name,
+        format!("is over the limit of {} MiB for one document; split it", limits::DOCUMENT_BYTES >> 20),
+    )
 }
 
 fn read_lines(input: Input, encoding: Option<&str>) -> Result<Vec<String>> {
@@ -82,21 +91,35 @@ pub fn read_paragraphs(path: &Path, encoding: Option<&str>, by_lines: bool) -> R
     let (name, suffix) = (input.name.clone(), input.suffix());
     let mut paragraphs = match &input.head[..] {
         [b'%', b'P', b'D', b'F', ..] => {
-            return Err(Error::in_file(name, "is a PDF; extract its text first, as with `pdftotext -nopgbrk FILE.pdf` from Poppler"));
+            return Err(Error::in_file(
+                name,
+                "is a PDF; extract its text first, as with `pdftotext -nopgbrk FILE.pdf` from Poppler",
+            ));
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] | [b'{', b'\\', b'r', b't', b'f', ..] => {
-            return Err(Error::in_file(name, "is an old Word or RTF file; save it as .docx or as plain text"));
+            return Err(Error::in_file(
+                name,
+                "is an old Word or RTF file; save it as .docx or as plain text",
+            ));
         }
         [b'P', b'K', 3, 4, ..] => docx::paragraphs(input)?,
-        _ if path.metadata().is_ok_and(|file| file.len() > limits::DOCUMENT_BYTES) => return Err(too_long(&name)),
+        _ if path.metadata().is_ok_and(|file| file.len() > limits::DOCUMENT_BYTES) => {
+            return Err(too_long(&name));
+        }
         _ => {
             let lines = read_lines(input, encoding)?;
-            let start = lines.iter().find(|line| has_text(line)).map_or(String::new(), |line| line.trim_start().to_lowercase());
+            let start = lines
+                .iter()
+                .find(|line| has_text(line))
+                .map_or(String::new(), |line| line.trim_start().to_lowercase());
             match suffix.as_str() {
-                _ if subtitles::are_subtitles(&lines) => subtitles::paragraphs(&lines, by_lines).map_err(|(line, cause)| Error::at_line(&name, line, cause))?,
+                _ if subtitles::are_subtitles(&lines) => subtitles::paragraphs(&lines, by_lines)
+                    .map_err(|(line, cause)| Error::at_line(&name, line, cause))?,
                 "srt" | "vtt" => Vec::new(),
                 "html" | "htm" | "xhtml" => markup::html(&lines.join("\n"), 1),
-                _ if start.starts_with("<!doctype html") || start.starts_with("<html") => markup::html(&lines.join("\n"), 1),
+                _ if start.starts_with("<!doctype html") || start.starts_with("<html") => {
+                    markup::html(&lines.join("\n"), 1)
+                }
                 "md" | "markdown" | "mdx" => markup::markdown(&lines.join("\n"), by_lines),
                 _ => plain::paragraphs(&lines, by_lines),
             }

@@ -19,15 +19,21 @@ fn split_key(line: &str) -> Option<(&str, &str)> {
     let has_digit = |text: &str| text.contains(|character: char| character.is_ascii_digit());
     let head = &line[..line.floor_char_boundary(LONGEST_KEY)];
     let separator = head.rfind(['\t', '|']).filter(|&at| has_digit(&head[..at]) || !head[..at].contains(' '));
-    let word_ends = || head.match_indices(' ').map(|(at, _)| at).chain((head == line).then_some(line.len())).take(5);
+    let word_ends =
+        || head.match_indices(' ').map(|(at, _)| at).chain((head == line).then_some(line.len())).take(5);
     let is_reference = |text: &str| {
         let last = text.trim_end_matches([']', ')', '.', ':']).rsplit_once([':', '.', ',']);
-        last.is_some_and(|(chapter, verse)| chapter.ends_with(|last: char| last.is_ascii_digit()) && verse.parse::<u32>().is_ok())
+        last.is_some_and(|(chapter, verse)| {
+            chapter.ends_with(|last: char| last.is_ascii_digit()) && verse.parse::<u32>().is_ok()
+        })
     };
     let end = separator
         .or_else(|| word_ends().find(|&end| is_reference(&line[..end])))
         .or_else(|| word_ends().next().filter(|&end| has_digit(&line[..end])))?;
-    Some((line[..end].trim_matches(['[', ']', '(', ')', ' ', '\t', '|']), line[end..].trim_start_matches(['\t', '|'])))
+    Some((
+        line[..end].trim_matches(['[', ']', '(', ')', ' ', '\t', '|']),
+        line[end..].trim_start_matches(['\t', '|']),
+    ))
 }
 
 fn keyed(lines: &[(u64, &str)]) -> Option<Vec<Paragraph>> {
@@ -47,13 +53,20 @@ fn wrapped_lines(lines: &[(u64, &str)]) -> Vec<bool> {
     lengths.sort_unstable();
     let width = lengths.get(lengths.len() * 9 / 10).copied().unwrap_or(0);
     let is_full = lines.array_windows().map(|&[(number, line), (next_number, next)]| {
-        let word = next.trim_start().chars().take_while(|&character| character != ' ' && !is_unspaced(character)).count();
+        let word = next
+            .trim_start()
+            .chars()
+            .take_while(|&character| character != ' ' && !is_unspaced(character))
+            .count();
         next_number == number + 1 && (length(line) + 1 + word) as f32 > FULL_SHARE * width as f32
     });
     let is_full = Vec::from_iter(is_full.chain([false]));
     // A wrapped line seldom ends in punctuation, while a line that is a whole sentence usually does.
-    let ends_in_word = |line: &str| line.trim_end().ends_with(|last: char| kintok_base::text::is_letter(last) || ",-".contains(last));
-    let open = lines.iter().zip(&is_full).filter(|((_, line), is_full)| **is_full && ends_in_word(line)).count();
+    let ends_in_word = |line: &str| {
+        line.trim_end().ends_with(|last: char| kintok_base::text::is_letter(last) || ",-".contains(last))
+    };
+    let open =
+        lines.iter().zip(&is_full).filter(|((_, line), is_full)| **is_full && ends_in_word(line)).count();
     let is_wrapped = width <= WIDEST_WRAP && 3 * open > lines.len();
     if is_wrapped { is_full } else { vec![false; lines.len()] }
 }
@@ -68,7 +81,8 @@ pub(super) fn continue_paragraph(paragraph: &mut String, line: &str) {
 }
 
 pub(super) fn paragraphs(lines: &[String], by_lines: bool) -> Vec<Paragraph> {
-    let lines = Vec::from_iter((1..).zip(lines.iter().map(String::as_str)).filter(|(_, line)| has_text(line)));
+    let lines =
+        Vec::from_iter((1..).zip(lines.iter().map(String::as_str)).filter(|(_, line)| has_text(line)));
     if let Some(paragraphs) = keyed(&lines) {
         return paragraphs;
     }

@@ -11,8 +11,14 @@ const LONGEST_PAUSE: f32 = 2.0;
 
 /// Parses `HH:MM:SS,mmm`, where the hours may be missing and the comma may be a full stop.
 fn seconds(time: &str) -> Option<f32> {
-    let parts = time.split(':').map(|part| part.replace(',', ".").parse::<f32>().ok().filter(|value| (0.0..1e4).contains(value)));
-    parts.collect::<Option<Vec<_>>>().filter(|parts| parts.len() >= 2)?.into_iter().reduce(|sum, part| 60.0 * sum + part)
+    let parts = time
+        .split(':')
+        .map(|part| part.replace(',', ".").parse::<f32>().ok().filter(|value| (0.0..1e4).contains(value)));
+    parts
+        .collect::<Option<Vec<_>>>()
+        .filter(|parts| parts.len() >= 2)?
+        .into_iter()
+        .reduce(|sum, part| 60.0 * sum + part)
 }
 
 fn timing(line: &str) -> Option<Range<f32>> {
@@ -31,7 +37,10 @@ fn spoken(line: &str) -> String {
     for (open, close) in [("<", '>'), ("{\\", '}')] {
         let mut parts = text.split(open);
         let before = parts.next().unwrap_or_default().to_owned();
-        text = parts.fold(before, |text, part| part.split_once(close).map_or_else(|| format!("{text}{open}{part}"), |(_, rest)| format!("{text}{rest}")));
+        text = parts.fold(before, |text, part| {
+            part.split_once(close)
+                .map_or_else(|| format!("{text}{open}{part}"), |(_, rest)| format!("{text}{rest}"))
+        });
     }
     markup::html(&text.replace('<', "&lt;"), 0).pop().unwrap_or_default().text
 }
@@ -40,12 +49,16 @@ fn spoken(line: &str) -> String {
 pub(super) fn paragraphs(lines: &[String], by_cues: bool) -> Result<Vec<Paragraph>, (u64, &'static str)> {
     let (mut cues, mut is_in_cue) = (Vec::<Paragraph>::new(), false);
     for (index, line) in lines.iter().enumerate() {
-        let is_counter = line.trim().parse::<u32>().is_ok() && lines.get(index + 1).is_some_and(|next| next.contains("-->"));
+        let is_counter = line.trim().parse::<u32>().is_ok()
+            && lines.get(index + 1).is_some_and(|next| next.contains("-->"));
         if let Some(time) = timing(line) {
             cues.push(Paragraph { time: Some(time), ..Paragraph::new("", index as u64 + 1) });
             is_in_cue = true;
         } else if line.contains("-->") && !is_in_cue {
-            return Err((index as u64 + 1, "this is not a cue's time; write it as 00:01:02,500 --> 00:01:04,000"));
+            return Err((
+                index as u64 + 1,
+                "this is not a cue's time; write it as 00:01:02,500 --> 00:01:04,000",
+            ));
         } else if !has_text(line) || is_counter {
             is_in_cue = false;
         } else if let Some(cue) = cues.last_mut().filter(|_| is_in_cue) {
@@ -53,7 +66,10 @@ pub(super) fn paragraphs(lines: &[String], by_cues: bool) -> Result<Vec<Paragrap
         }
     }
 
-    let is_open = |text: &str| text.trim_end().ends_with(|last: char| is_letter(last) || last.is_numeric() || ",،、，".contains(last));
+    let is_open = |text: &str| {
+        text.trim_end()
+            .ends_with(|last: char| is_letter(last) || last.is_numeric() || ",،、，".contains(last))
+    };
     // Without punctuation, nothing shows where a sentence ends, and the cues are the best guess.
     let joins = !by_cues && 4 * cues.iter().filter(|cue| !is_open(&cue.text)).count() > cues.len();
     let mut paragraphs: Vec<Paragraph> = Vec::new();
@@ -61,7 +77,10 @@ pub(super) fn paragraphs(lines: &[String], by_cues: bool) -> Result<Vec<Paragrap
         let (text, time) = (cue.text.trim(), cue.time.clone().unwrap_or_default());
         match paragraphs.last_mut() {
             Some(Paragraph { text: earlier, time: Some(shown), .. })
-                if joins && is_open(earlier) && !text.starts_with(char::is_uppercase) && time.start - shown.end < LONGEST_PAUSE =>
+                if joins
+                    && is_open(earlier)
+                    && !text.starts_with(char::is_uppercase)
+                    && time.start - shown.end < LONGEST_PAUSE =>
             {
                 plain::continue_paragraph(earlier, text);
                 shown.end = time.end;

@@ -8,7 +8,7 @@ use kintok_base::error::Result;
 use kintok_base::progress::Progress;
 use kintok_base::text::{CharClass, is_letter, kind};
 use kintok_base::texts::Texts;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::algorithms::byte_bpe::{Marks, Split};
 use crate::tokenizer::{Tokenizer, normalized};
@@ -48,11 +48,43 @@ fn as_ranges(marks: &BTreeSet<char>) -> Vec<RangeInclusive<char>> {
     runs.map(|run| run[0]..=run[run.len() - 1]).collect()
 }
 
-fn with_marks(tokenizer: &Tokenizer, split: &Split, marks: &BTreeSet<char>) -> Result<Tokenizer> {
-    let mut json: Value =
-        serde_json::from_str(tokenizer.to_json()).expect("it was parsed when it was loaded");
-    json["pre_tokenizer"] = Split { marks: Marks::Only(as_ranges(marks)), ..split.clone() }.to_json();
-    Tokenizer::from_json(format!("{json:#}"))
+/// A pre-tokenizer as the split that can be repaired, and the stages around it.
+struct Stages {
+    before: Vec<Value>,
+    split: Split,
+    after: Vec<Value>,
+}
+
+impl Stages {
+    fn of(pre_tokenizer: &Value) -> Option<Self> {
+        let mut stages =
+            pre_tokenizer["pretokenizers"].as_array().cloned().unwrap_or_else(|| vec![pre_tokenizer.clone()]);
+        let mut last = stages.iter().position(|stage| stage["type"] == "ByteLevel")?;
+        // After a separate split, `ByteLevel` would put a space before every word. This stage puts it before the text.
+        if stages[last]["add_prefix_space"] == true && stages[last]["use_regex"] != false {
+            stages[last]["add_prefix_space"] = false.into();
+            stages.insert(
+                last,
+                json!({"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": false}),
+            );
+            last += 1;
+        }
+        (0..=last).find_map(|first| {
+            let split =
+                Split::from_json(&json!({"type": "Sequence", "pretokenizers": stages[first..=last]}))?;
+            Some(Self { before: stages[..first].to_vec(), split, after: stages[last + 1..].to_vec() })
+        })
+    }
+
+    fn with_marks(&self, tokenizer: &Tokenizer, marks: &BTreeSet<char>) -> Result<Tokenizer> {
+        let mut file: Value =
+            serde_json::from_str(tokenizer.to_json()).expect("it was parsed when it was loaded");
+        let split = Split { marks: Marks::Only(as_ranges(marks)), ..self.split.clone() }.to_json();
+        let own = split["pretokenizers"].as_array().map_or(std::slice::from_ref(&split), Vec::as_slice);
+        file["pre_tokenizer"] =
+            json!({"type": "Sequence", "pretokenizers": ([&self.before, own, &self.after].concat())});
+        Tokenizer::from_json(format!("{file:#}"))
+    }
 }
 
 /// The marks in those texts of `keep` that the two tokenizers encode differently.
@@ -81,15 +113,15 @@ pub fn mended(
     keep: Option<&dyn Texts>,
     progress: &Progress,
 ) -> Result<Option<Tokenizer>> {
-    let Some(split) = Split::from_json(&tokenizer.file().pre_tokenizer) else { return Ok(None) };
-    let earlier: BTreeSet<char> = match &split.marks {
+    let Some(stages) = Stages::of(&tokenizer.file().pre_tokenizer) else { return Ok(None) };
+    let earlier: BTreeSet<char> = match &stages.split.marks {
         Marks::All => return Ok(None),
         Marks::None => BTreeSet::new(),
         Marks::Only(ranges) => ranges.iter().cloned().flatten().collect(),
     };
     let mut wanted = &marks_used(tokenizer, corpus, progress)? - &earlier;
     while !wanted.is_empty() {
-        let mended = with_marks(tokenizer, &split, &(&wanted | &earlier))?;
+        let mended = stages.with_marks(tokenizer, &(&wanted | &earlier))?;
         let in_the_way =
             keep.map(|keep| marks_that_matter(keep, [tokenizer, &mended], progress)).transpose()?;
         let in_the_way = &in_the_way.unwrap_or_default() & &wanted;

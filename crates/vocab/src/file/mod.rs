@@ -74,6 +74,8 @@ pub struct ModelFile<'a> {
     pub end_of_word_suffix: Option<String>,
     pub byte_fallback: bool,
     pub ignore_merges: bool,
+    pub fuse_unk: bool,
+    pub max_input_chars_per_word: usize,
     pub modifiers: Value,
 }
 

@@ -6,6 +6,7 @@ mod lattice;
 mod model;
 mod normal_form;
 mod position;
+mod quick;
 mod standard;
 
 use std::any::Any;

@@ -13,6 +13,7 @@ use super::Tokenizer;
 use super::bert_words::{BertWords, Found};
 use super::encode::Recognise;
 use super::model::{Saved, Token, TokenizerModel, Word};
+use super::quick::QuickEncoder;
 use crate::file::{self, Pipeline};
 use crate::notation::{spell_bytes, spell_marked, spell_wordpiece};
 
@@ -70,6 +71,7 @@ pub(crate) struct Standard {
     bert_words: Option<BertWords>,
     /// Whether the normalizer has a gate, which reads whole sentences.
     reads_sentences: bool,
+    pub(super) quick: QuickEncoder,
 }
 
 impl Standard {
@@ -80,7 +82,12 @@ impl Standard {
             inner,
             added_words: OnceLock::new(),
             reads_sentences: false,
+            quick: QuickEncoder::default(),
         })
+    }
+
+    pub(super) fn normalizer(&self) -> Option<&tokenizers::NormalizerWrapper> {
+        self.inner.get_normalizer()
     }
 
     /// A pipeline with no model, which only pre-tokenizes, for training.
@@ -295,6 +302,27 @@ impl TokenizerModel for Foreign {
         visit: &mut dyn FnMut(Token),
     ) -> Result<()> {
         self.standard.visit(tokenizer, text, recognise, visit)
+    }
+
+    fn encode(
+        &self,
+        tokenizer: &Tokenizer,
+        text: &str,
+        recognise: Recognise,
+        ids: &mut Vec<u32>,
+    ) -> Result<()> {
+        self.standard.encode_all(tokenizer, &[text], recognise, ids, &mut Vec::new())
+    }
+
+    fn encode_all(
+        &self,
+        tokenizer: &Tokenizer,
+        texts: &[&str],
+        recognise: Recognise,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.standard.encode_all(tokenizer, texts, recognise, ids, ends)
     }
 
     fn decode(&self, tokenizer: &Tokenizer, ids: &[u32]) -> Result<String> {

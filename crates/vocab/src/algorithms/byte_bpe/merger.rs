@@ -5,12 +5,12 @@ use std::ops::Range;
 use kintok_base::cpu::widest;
 use rustc_hash::FxHashSet;
 
-use super::cache::WordCache;
 use super::characters::{MetCharacters, Seams};
 use super::whole_words::{Spellings, tokens_that_merges_reach};
 use crate::file::{AddedToken, Tokens};
 use crate::merging::{Merge, Merges, Rule, SHORT, ShortWord};
 use crate::notation::to_token;
+use crate::word_cache::WordCache;
 use crate::word_table::WordTable;
 
 /// Marks a symbol that was merged away, or a byte that has no token.
@@ -74,7 +74,7 @@ impl Merger {
 
     /// Computes the ids of the words that are new to the cache.
     #[inline(never)]
-    pub fn learn(&self, cache: &mut WordCache, buffers: &mut Buffers) {
+    pub fn merge_new_words(&self, cache: &mut WordCache, buffers: &mut Buffers) {
         widest(
             #[inline(always)]
             || {

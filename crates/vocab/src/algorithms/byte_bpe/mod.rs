@@ -23,8 +23,6 @@
 //!
 //! This file has the settings and the trainer, and [`rank_file`] reads and writes tiktoken's format.
 
-mod block;
-mod cache;
 mod characters;
 mod encoder;
 mod merger;
@@ -50,11 +48,10 @@ use crate::training::trace::replay_merges;
 use crate::training::{
     CommonSettings, CountedWords, DEFAULT_BALANCE, Languages, Method, Reserved, Symbolic, Training, alphabet,
 };
-use encoder::Writer;
 use pattern::Pattern;
 use split::{Digits, Family};
 
-pub(crate) use encoder::WordEncoder;
+pub(crate) use encoder::{WordEncoder, Writer};
 pub use rank_file::RankFile;
 pub(crate) use rank_file::{is_rank_file, rank_file_json};
 pub(crate) use split::is_split;

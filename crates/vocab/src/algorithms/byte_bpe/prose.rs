@@ -3,7 +3,7 @@
 
 use wide::u8x16;
 
-use super::block::{Window, WordEnds, bits};
+use crate::word_cache::block::{Window, WordEnds, bits};
 
 /// Finds the word ends in `window`, which must start at a word boundary. With `cuts_at_capitals`, a capital
 /// inside a word ends the fast path.

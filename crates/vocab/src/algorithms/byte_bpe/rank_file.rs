@@ -130,7 +130,17 @@ pub fn rank_file_json(path: &Path) -> Result<String> {
     let mut ranks = read_ranks(path)?;
     let has_empty = ranks.remove(&[][..]).is_some();
     let lines = ranks.len() + usize::from(has_empty);
-    let published = PUBLISHED.iter().find(|file| file.lines == lines);
+    let published = PUBLISHED.iter().find(|file| {
+        // Another file may have as many lines by chance. Then it uses the special ids, or names another kind of split.
+        let is_named_alike = has_empty
+            || named_split(path)
+                .ok()
+                .zip(Split::named(file.split))
+                .is_none_or(|(named, known)| named.family == known.family);
+        file.lines == lines
+            && is_named_alike
+            && !ranks.values().any(|rank| file.special.iter().any(|(_, id)| id == rank))
+    });
     // Whisper's file is called `multilingual`, which does not mean our pre-tokenizer of that name.
     let known = published
         .map(|file| file.split)

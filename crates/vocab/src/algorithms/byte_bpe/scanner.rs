@@ -4,12 +4,10 @@
 use kintok_base::cpu::widest;
 use kintok_base::text::{CASES, Case, CharClass, KINDS};
 
-use super::block::{self, BLOCK, WordEnds};
 use super::split::{Digits, Family, Split};
 use super::{prose, scripts};
-
-/// Words are passed on in runs of at most this many.
-pub const RUN: usize = 256;
+use crate::word_cache::RUN;
+use crate::word_cache::block::{self, BLOCK, WordEnds};
 
 /// A 1 in each byte of a `u64`.
 const EACH: u64 = u64::MAX / 255;

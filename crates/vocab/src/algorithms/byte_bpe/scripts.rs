@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use kintok_base::text::{CASES, Case, CharClass, KINDS};
 use wide::u8x16;
 
-use super::block::{BLOCK, Window, WordEnds, bits};
 use super::split::{Family, Marks, Split};
+use crate::word_cache::block::{BLOCK, Window, WordEnds, bits};
 
 #[derive(Clone, Copy)]
 #[repr(u8)]

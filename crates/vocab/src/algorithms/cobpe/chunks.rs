@@ -15,8 +15,22 @@ pub enum Chunk {
 }
 
 /// The chunk that `text` starts with, and its length.
+#[inline]
 pub fn first_chunk(text: &str) -> Option<(Chunk, usize)> {
-    let run = |text: &str, belongs: fn(char) -> bool| text.len() - text.trim_start_matches(belongs).len();
+    // The two commonest cases: one space, and a word of ASCII letters.
+    let letters = text.bytes().take_while(u8::is_ascii_alphabetic).count();
+    match (letters, &text.as_bytes()[letters..]) {
+        (0, [b' ', b'!'..=b'~', ..]) => Some((Chunk::Spaces, 1)),
+        (1.., [b' ' | b',' | b'.', ..]) => Some((Chunk::Word, letters)),
+        _ => any_chunk(text),
+    }
+}
+
+fn any_chunk(text: &str) -> Option<(Chunk, usize)> {
+    #[inline(always)]
+    fn run(text: &str, belongs: impl Fn(char) -> bool) -> usize {
+        text.len() - text.trim_start_matches(belongs).len()
+    }
     Some(match kind(text.chars().next()?) {
         CharClass::Letter | CharClass::Mark => {
             let mut end = run(text, is_letter);

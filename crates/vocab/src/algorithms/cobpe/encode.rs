@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::chunks::{APOSTROPHES, Chunk, capitalised, first_chunk, lowered, starts_with_host};
 use super::modifiers::{Modifiers, Side, SlotKind};
 use super::trie::Trie;
-use crate::algorithms::byte_bpe::WordEncoder;
+use crate::algorithms::byte_bpe::{self, WordEncoder};
 use crate::file::Tokens;
 use crate::notation::to_token;
 use crate::tokenizer::{MAX_SLOTS, Position, Token};
@@ -102,22 +102,23 @@ impl Cobpe {
     }
 
     /// Appends the positions of `text` from `at` on.
-    pub(crate) fn encode(
-        &self,
-        text: &str,
-        mut at: usize,
-        spellings: &[Vec<u8>],
-        positions: &mut Vec<Position>,
-    ) {
-        let mut writer = Writer {
-            cobpe: self,
-            text,
-            spellings,
-            positions,
-            ids: Vec::new(),
-            start: at,
-            first: [0; MAX_SLOTS],
-        };
+    pub(crate) fn encode(&self, text: &str, at: usize, spellings: &[Vec<u8>], positions: &mut Vec<Position>) {
+        self.words.encode(&mut Vec::new(), &mut Vec::new(), |words| {
+            let writer = Writer {
+                cobpe: self,
+                words,
+                text,
+                spellings,
+                positions,
+                ids: Vec::with_capacity(64),
+                start: at,
+                first: [0; MAX_SLOTS],
+            };
+            self.parse(text, at, writer);
+        });
+    }
+
+    fn parse(&self, text: &str, mut at: usize, mut writer: Writer<'_, '_>) {
         while let Some((chunk, length)) = first_chunk(&text[at..]) {
             let end = at + length;
             if chunk == Chunk::Spaces {
@@ -153,6 +154,7 @@ impl Cobpe {
 
     /// The modifiers from `start` that reach the furthest host, if any do.
     fn longest_unit(&self, text: &str, start: usize, chunk_end: usize) -> Option<Unit> {
+        self.before.prefixes(&text[start..]).next()?;
         let mut best = None;
         self.search(text, start, MAX_SLOTS, [0; MAX_SLOTS], &mut { MAX_TRIES }, &mut best);
         best.filter(|unit: &Unit| unit.host.end >= chunk_end)
@@ -273,8 +275,9 @@ impl Cobpe {
     }
 }
 
-struct Writer<'a> {
+struct Writer<'a, 'w> {
     cobpe: &'a Cobpe,
+    words: &'a mut byte_bpe::Writer<'w>,
     text: &'a str,
     spellings: &'a [Vec<u8>],
     positions: &'a mut Vec<Position>,
@@ -284,18 +287,19 @@ struct Writer<'a> {
     first: Values,
 }
 
-impl Writer<'_> {
-    fn merge(&mut self, word: &str) {
+impl Writer<'_, '_> {
+    #[inline(always)]
+    fn merge(&mut self, text: &str, span: Range<usize>) {
         self.ids.clear();
-        self.cobpe.words.encode_word(word.as_bytes(), &mut self.ids);
+        self.words.look_up(text.as_bytes(), span, &mut self.ids);
     }
 
     /// Writes the merged pieces, which end at `end`.
     fn write(&mut self, end: usize) {
         let length = |&id: &u32| self.spellings[id as usize].len();
-        let mut after_first: usize = self.ids.iter().map(length).sum();
-        for id in &self.ids {
-            after_first -= length(id);
+        let mut after_first: usize = self.ids.iter().skip(1).map(length).sum();
+        for (index, id) in self.ids.iter().enumerate() {
+            after_first -= if index > 0 { length(id) } else { 0 };
             let piece_end = end.saturating_sub(after_first);
             let span = std::mem::replace(&mut self.start, piece_end)..piece_end;
             let slots = self.cobpe.spelled.len() as u8;
@@ -305,7 +309,7 @@ impl Writer<'_> {
 
     fn plain(&mut self, span: Range<usize>) {
         if !span.is_empty() {
-            self.merge(&self.text[span.clone()]);
+            self.merge(self.text, span.clone());
             self.write(span.end);
         }
     }
@@ -316,12 +320,12 @@ impl Writer<'_> {
         self.first.iter_mut().zip(values).for_each(|(first, value)| *first |= value);
         let capital = cobpe.base_capital.and_then(|slot| {
             let lower = lowered(word)?;
-            self.merge(&lower);
+            self.merge(&lower, 0..lower.len());
             (self.spellings[self.ids[0] as usize].len() >= lower.ceil_char_boundary(1)).then_some(slot)
         });
         match capital {
             Some(slot) => self.first[slot] = 1,
-            None => self.merge(word),
+            None => self.merge(self.text, host.clone()),
         }
         let clitic = match self.ids[..] {
             [_, .., last] => cobpe.clitics.get(&last),

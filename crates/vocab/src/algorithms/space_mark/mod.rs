@@ -13,7 +13,7 @@ use crate::notation::{SPACE_MARK, UNKNOWN, fallback_token, spell_marked};
 use crate::tokenizer::{Recognise, Saved, Standard, Token, Tokenizer, TokenizerModel, Word, stretches};
 use crate::training::{CountedWords, Reserved, Symbolic, Training};
 
-pub use model_file::{Numbering, from_model_file};
+pub use model_file::{Reading, from_model_file};
 
 /// The default limit on a piece's length, in characters.
 pub const MAX_PIECE_LENGTH: usize = 16;
@@ -127,6 +127,27 @@ impl TokenizerModel for Exact {
             tokenizer.visit_in_place(&ids, stretch, visit);
         }
         Ok(())
+    }
+
+    fn encode(
+        &self,
+        tokenizer: &Tokenizer,
+        text: &str,
+        recognise: Recognise,
+        ids: &mut Vec<u32>,
+    ) -> Result<()> {
+        self.standard.encode_all(tokenizer, &[text], recognise, ids, &mut Vec::new())
+    }
+
+    fn encode_all(
+        &self,
+        tokenizer: &Tokenizer,
+        texts: &[&str],
+        recognise: Recognise,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.standard.encode_all(tokenizer, texts, recognise, ids, ends)
     }
 
     fn visit_words(&self, text: &str, visit: &mut dyn FnMut(Word<'_>)) -> Result<()> {

@@ -59,13 +59,15 @@ struct NormalizerSpec {
     remove_extra_whitespaces: bool,
 }
 
-/// Which ids a `.model`'s pieces get.
+/// Whose behaviour a `.model` is converted to.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Numbering {
-    /// Each piece's id is its index in the file.
-    Own,
-    /// As fairseq trained XLM-R: `<s>`, `<pad>`, `</s>` and `<unk>` come first, and `<mask>` last.
-    XlmRoberta,
+pub enum Reading {
+    /// That of `sentencepiece`, which matches a user-defined piece in the normalised text.
+    Alone,
+    /// That of transformers, which cuts the text at such a piece first.
+    InFolder,
+    /// The same, with the ids that fairseq trained XLM-R on: `<s>`, `<pad>`, `</s>` and `<unk>` come first, and `<mask>` last.
+    AsXlmRoberta,
 }
 
 impl Piece {
@@ -102,10 +104,10 @@ pub fn to_model_file(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
 }
 
 /// The `tokenizer.json` that encodes as the `.model` does.
-pub fn from_model_file(bytes: &[u8], numbering: Numbering) -> anyhow::Result<String> {
+pub fn from_model_file(bytes: &[u8], reading: Reading) -> anyhow::Result<String> {
     let ModelProto { mut pieces, trainer, normalizer } = ModelProto::decode(bytes)?;
     ensure!(!trainer.space_is_suffix, "spaces as suffixes are not supported");
-    if numbering == Numbering::XlmRoberta {
+    if reading == Reading::AsXlmRoberta {
         ensure!(pieces.len() > 3, "it has too few pieces");
         let unknown = Piece { kind: UNKNOWN, ..Piece::control("<unk>") };
         pieces.splice(..3, ["<s>", "<pad>", "</s>"].map(Piece::control).into_iter().chain([unknown]));
@@ -121,16 +123,33 @@ pub fn from_model_file(bytes: &[u8], numbering: Numbering) -> anyhow::Result<Str
     };
     model["byte_fallback"] = trainer.byte_fallback.into();
 
+    let mut steps = normalizer_steps(&normalizer)?;
+    let user_defined = Vec::from_iter(
+        pieces
+            .iter()
+            .filter(|piece| piece.kind == USER_DEFINED)
+            .map(|piece| regex_syntax::escape(&piece.text)),
+    );
+    let is_normalized = reading == Reading::Alone && !steps.is_empty();
+    if is_normalized && normalizer.add_dummy_prefix && !user_defined.is_empty() {
+        // An added token's own text is normalised too, and with a prefix it would match only at the start of a word.
+        steps.push(file::replace(&format!(r"\A▁(?=(?:{})\z)", user_defined.join("|")), ""));
+    }
     let mut added = Vec::new();
     for (id, piece) in (0..).zip(&pieces) {
         match piece.kind {
             CONTROL => added.push(AddedToken::new(id, &piece.text, true)),
-            USER_DEFINED => added.push(AddedToken::new(id, &piece.text, false)),
+            USER_DEFINED => added
+                .push(AddedToken { normalized: is_normalized, ..AddedToken::new(id, &piece.text, false) }),
             _ => {}
         }
     }
     let pipeline = Pipeline {
-        normalizer: normalizer_json(&normalizer)?,
+        normalizer: if steps.is_empty() {
+            super::exact_normalizer()
+        } else {
+            json!({"type": "Sequence", "normalizers": steps})
+        },
         pre_tokenizer: Value::Null,
         decoder: super::decoder(normalizer.add_dummy_prefix),
     };
@@ -173,7 +192,8 @@ fn merges(pieces: &[Piece]) -> Vec<Merge> {
     merges
 }
 
-fn normalizer_json(spec: &NormalizerSpec) -> anyhow::Result<Value> {
+/// The normalizers, or none if spaces are only to be marked.
+fn normalizer_steps(spec: &NormalizerSpec) -> anyhow::Result<Vec<Value>> {
     let mut steps = Vec::new();
     if let Some(trie_size) = spec.charsmap.first_chunk().map(|size| u32::from_le_bytes(*size) as usize) {
         ensure!(trie_size <= spec.charsmap.len(), "its normalisation table is cut short");
@@ -185,9 +205,6 @@ fn normalizer_json(spec: &NormalizerSpec) -> anyhow::Result<Value> {
     if spec.add_dummy_prefix {
         steps.push(json!({"type": "Prepend", "prepend": "▁"}));
     }
-    if steps.is_empty() {
-        return Ok(super::exact_normalizer());
-    }
-    steps.push(file::replace(" ", "▁"));
-    Ok(json!({"type": "Sequence", "normalizers": steps}))
+    steps.extend((!steps.is_empty()).then(|| file::replace(" ", "▁")));
+    Ok(steps)
 }

@@ -21,8 +21,8 @@ pub fn vocab_txt_json(path: &Path, folder: &dyn Folder) -> Result<String> {
     let settings = folder.json("tokenizer_config.json")?;
     let mut pipeline = pipeline();
     // BERT's own files say how to normalise. For any others the text is left as it is.
-    if tokens.iter().any(|token| token == "[CLS]") && settings["tokenizer_class"] != "PreTrainedTokenizerFast"
-    {
+    let is_bert = settings["tokenizer_class"].is_string() || tokens.iter().any(|token| token == "[CLS]");
+    if is_bert && settings["tokenizer_class"] != "PreTrainedTokenizerFast" {
         pipeline.normalizer = bert_normalizer(&tokens, &settings);
     }
     let mut added = Vec::new();

@@ -55,6 +55,19 @@ impl WordCache {
         *self.words.value_mut(slot) = entry;
     }
 
+    /// Appends the ids of the word in `slot`.
+    #[inline(always)]
+    pub fn append_one(&self, slot: usize, ids: &mut Vec<u32>) {
+        let entry = self.words.value(slot);
+        match (entry[INLINE_IDS - 1] >> ID_BITS) as usize {
+            count @ ..=INLINE_IDS => {
+                ids.extend(entry.map(|id| id & ((1 << ID_BITS) - 1)));
+                ids.truncate(ids.len() - INLINE_IDS + count);
+            }
+            _ => ids.extend_from_slice(&self.spilled[entry[0] as usize..][..entry[1] as usize]),
+        }
+    }
+
     /// Appends the ids of these `words`.
     #[inline(always)]
     pub fn append(&self, words: &[Lookup], ids: &mut Vec<u32>) {
