@@ -44,7 +44,7 @@ def write_texts(folder):
     files |= {"web.en.txt": texts["en"][:99], "news.zu.txt": texts["zu"][:60]}
     files |= {name: texts["en"] for name in ("english.txt", "text.txt", "docs.txt")}
     files |= {"new.tsv": ["\t".join(pair) for pair in PAIRS[:9]], "never.txt": ["king\troi"]}
-    files["crawl.tsv"] = ["en\tyo", *("\t".join(pair) for pair in PAIRS)]
+    files["crawl.tsv"] = ["en\tyo", *("\t".join(pair) for pair in PAIRS * 3)]
     files |= {"wiki.multi.en.vec": ["1 2", "king 1 0"], "wiki.multi.fr.vec": ["1 2", "roi 1 0"]}
     files["web.en.jsonl.gz"] = [json.dumps({"text": text}) for text in texts["en"]]
     unit = '<tu><tuv xml:lang="en"><seg>a king</seg></tuv><tuv xml:lang="fr"><seg>un roi</seg></tuv></tu>'

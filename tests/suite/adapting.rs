@@ -10,6 +10,9 @@ use crate::support::*;
 
 const WIDTH: usize = 48;
 const TABLE: &str = "embeddings.word_embeddings.weight";
+/// The starts of sentences that are surely in their language.
+const FRENCH: &str = "Nous aimons le vieux";
+const GERMAN: &str = "Wo wohnt der alte";
 const ADAPT: &str = "adapt model --pairs sample.tsv:en,fr --out out";
 
 fn save(scratch: &Scratch, file: &str, tensors: &[(&str, Dtype, &[usize])]) {
@@ -59,27 +62,29 @@ fn tensors(scratch: &Scratch, file: &str) -> BTreeMap<String, (Vec<usize>, Vec<u
     all.into_iter().map(|(name, view)| (name, (view.shape().to_vec(), view.data().to_vec()))).collect()
 }
 
-fn row(scratch: &Scratch, word: &str) -> Vec<f32> {
-    let id = load(scratch.path("out")).unwrap().find(word).unwrap() as usize;
+/// The embedding of the token that ends with `word` when that stands at the end of `sentence`.
+fn row(scratch: &Scratch, sentence: &str, word: &str) -> Vec<f32> {
+    let tokenizer = load(scratch.path("out")).unwrap();
+    let ids = tokenizer.encode(&format!("{sentence} {word}")).unwrap();
+    let id = *ids.last().unwrap() as usize;
     let (_, bytes) = &tensors(scratch, "out/model.safetensors")[TABLE];
     bytes.as_chunks().0[id * WIDTH..][..WIDTH].iter().map(|bytes| f32::from_le_bytes(*bytes)).collect()
 }
 
 #[test]
-fn a_new_token_gets_the_row_of_its_translation() {
+fn a_new_token_gets_the_embedding_of_its_translation() {
     for algorithm in ["wordpiece", "byte-bpe", "unigram"] {
         let (scratch, _) = with_model(algorithm);
         let report = scratch.json(ADAPT);
-        assert!(cosine(&row(&scratch, " roi"), &row(&scratch, " king")) > 0.9, "{algorithm}");
-        assert_has(scratch.ok("inspect out --word roi"), &["initialised from: ' king'"]);
-        let held_back = &report["held_back"];
-        assert!(held_back["found_after"].as_f64() > held_back["found_before"].as_f64(), "{report}");
+        assert!(cosine(&row(&scratch, FRENCH, "roi"), &row(&scratch, "The", "king")) > 0.9, "{algorithm}");
+        assert_has(scratch.ok("inspect out --word roi"), &["' king'"]);
+        let held_out = &report["targets"][0]["held_out"];
+        assert!(held_out["after"].as_f64() > held_out["before"].as_f64(), "{report}");
 
         let [old, new] = ["model", "out"].map(|name| load(scratch.path(name)).unwrap());
-        let changed = sample_rows()
-            .into_iter()
-            .filter(|row| old.encode(&row[0]).unwrap() != new.encode(&row[0]).unwrap());
-        assert!(changed.count() as u64 <= held_back["pairs"].as_u64().unwrap());
+        for text in sample_rows().iter().map(|row| row[0].as_str()).chain(["main menu", "pain", "x = 2.5;"]) {
+            assert_eq!(old.encode(text).unwrap(), new.encode(text).unwrap(), "{algorithm}: {text}");
+        }
     }
 }
 
@@ -87,8 +92,8 @@ fn a_new_token_gets_the_row_of_its_translation() {
 fn an_accent_means_the_same_however_it_is_typed() {
     let (scratch, _) = with_model("wordpiece");
     scratch.warns("adapt model --pairs sample.tsv:en,de --out out", &["518 pairs are too few"]);
-    for word in [" König", " Ko\u{308}nig"] {
-        assert!(cosine(&row(&scratch, word), &row(&scratch, " king")) > 0.9, "{word}");
+    for word in ["König", "Ko\u{308}nig"] {
+        assert!(cosine(&row(&scratch, GERMAN, word), &row(&scratch, "The", "king")) > 0.9, "{word}");
     }
     let counts = kintok::LinkCounts::load(scratch.path("out/link-counts.json")).unwrap();
     assert_eq!(counts.pairs(), 518);
@@ -108,11 +113,11 @@ fn several_languages_text_and_a_dictionary_all_teach() {
     scratch.write("words", "inkosi\tking\ninja\tdog\n");
     scratch.write("text", "zzqy zzqy zzqy zzqy\n".repeat(5));
     scratch.ok("adapt model --pairs sample.tsv:de,en,fr --dictionary words --text text --out out");
-    for word in [" roi", " König"] {
-        assert!(cosine(&row(&scratch, word), &row(&scratch, " king")) > 0.9, "{word}");
+    for (start, word) in [(FRENCH, "roi"), (GERMAN, "König")] {
+        assert!(cosine(&row(&scratch, start, word), &row(&scratch, "The", "king")) > 0.9, "{word}");
     }
-    assert_has(scratch.ok("inspect out --word zzqy"), &["new, and spelled"]);
-    scratch.ok("adapt model --dictionary words --add 5 --out out");
+    assert_has(scratch.ok("inspect out --word zzqy"), &["no meaning was learned"]);
+    scratch.ok("adapt model --dictionary words --keep-split --add 5 --out out");
     let taught: Value = serde_json::from_str(&scratch.read("out/new-tokens.json")).unwrap();
     assert!(taught["tokens"].as_array().unwrap().iter().any(|token| token["taught"].is_array()));
     scratch.warns("adapt model --text sample.tsv:fr --out out", &["teaches no meaning"]);
@@ -140,13 +145,30 @@ fn all_but_the_tables_stay_byte_for_byte() {
         "model/model.safetensors.index.json",
         json!({"metadata": {"total_size": 0}, "weight_map": files}).to_string(),
     );
-    let kept = ["README.md", "2_Dense/pytorch_model.bin", ".gitattributes", "modeling.py"];
-    for name in kept.iter().chain(&["onnx/model.onnx", "pytorch_model.bin"]) {
+    let kept = ["LICENSE", ".gitattributes", "modeling.py"];
+    for name in kept.iter().chain(&[
+        "onnx/model.onnx",
+        "pytorch_model.bin",
+        ".env",
+        "checkpoint-500/x.json",
+        "tekken.json",
+        "model_quantized.safetensors",
+    ]) {
         scratch.write(&format!("model/{name}"), name);
     }
 
-    let report = scratch.json(&format!("{ADAPT} --add 100"));
-    assert_eq!(report["left_out"], json!(["onnx/model.onnx", "pytorch_model.bin"]));
+    let report = scratch.json(&format!("{ADAPT} --keep-split --add 100"));
+    assert_eq!(
+        report["left_out"],
+        json!([
+            ".env",
+            "checkpoint-500/x.json",
+            "model_quantized.safetensors",
+            "onnx/model.onnx",
+            "pytorch_model.bin",
+            "tekken.json"
+        ])
+    );
     let grown = (size + 100).next_multiple_of(64);
     assert_eq!(
         scratch.read("out/config.json"),
@@ -215,4 +237,82 @@ fn bad_input_is_refused_and_nothing_is_lost() {
 
     assert!(tensors(&scratch, "out/model.safetensors") == before);
     assert_eq!(std::fs::read_dir(scratch.path("")).unwrap().count(), 3);
+}
+
+fn write_pairs(scratch: &Scratch, pairs: impl Iterator<Item = [String; 2]>) {
+    scratch.write(
+        "pairs.tsv",
+        String::from_iter(["en\tfr\n".into()].into_iter().chain(pairs.map(|pair| pair.join("\t") + "\n"))),
+    );
+}
+
+#[test]
+fn a_run_that_learns_nothing_is_refused_and_swapped_pairs_are_turned() {
+    let ((scratch, _), rows) = (with_model("wordpiece"), sample_rows());
+    let (adapt, mut random) =
+        ("adapt model --pairs pairs.tsv --out out", kintok_base::random::Random::new(1));
+    let mut shuffled = rows.clone();
+    shuffled.sort_by_cached_key(|_| random.bits());
+    for column in [1, 0] {
+        write_pairs(
+            &scratch,
+            rows.iter().zip(&shuffled).map(|(row, other)| [row[0].clone(), other[column].clone()]),
+        );
+        assert_eq!(scratch.run(adapt).code, Some(1));
+        assert!(!scratch.path("out").exists());
+    }
+
+    write_pairs(
+        &scratch,
+        (0..)
+            .zip(&rows)
+            .map(|(index, row)| if index < 468 { [0, 1] } else { [1, 0] }.map(|column| row[column].clone())),
+    );
+    assert!((48..=50).contains(&scratch.json(adapt)["turned"].as_u64().unwrap()));
+    write_pairs(&scratch, rows[..50].iter().cycle().take(2000).map(|row| [row[0].clone(), row[1].clone()]));
+    assert!(!scratch.warns(adapt, &["50 pairs", "too few"]).contains("100.0%"));
+}
+
+#[test]
+fn words_that_differ_only_in_their_marks_stay_apart_under_an_uncased_model() {
+    let (scratch, _) = with_model("wordpiece");
+    let mut file: Value = serde_json::from_str(&scratch.read("model/tokenizer.json")).unwrap();
+    file["normalizer"] = json!({"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": true, "lowercase": true});
+    scratch.write("model/tokenizer.json", file.to_string());
+    for words in [&["ma", "má", "mà", "mả", "mã", "mạ"][..], &["कल", "कुल"], &["ป่า", "ป้า"], &["かぎ", "かき"]]
+    {
+        let entries = words.iter().zip(["king", "dog", "horse", "house", "cat", "water"]);
+        scratch
+            .write("words", String::from_iter(entries.map(|(word, meaning)| format!("{meaning}\t{word}\n"))));
+        scratch.ok("adapt model --dictionary words:en,xx --out out");
+        let tokenizer = load(scratch.path("out")).unwrap();
+        let encodings = words.iter().map(|word| tokenizer.encode(word).unwrap());
+        assert_eq!(std::collections::BTreeSet::from_iter(encodings).len(), words.len(), "{words:?}");
+    }
+}
+
+#[test]
+fn a_folder_that_would_be_misjudged_is_refused_by_name() {
+    let (scratch, size) = with_model("wordpiece");
+    for (module, cause) in
+        [("Router", "Router"), ("StaticEmbedding", "StaticEmbedding"), ("SpladePooling", "SPLADE")]
+    {
+        scratch.write("model/modules.json", json!([{"idx": 0, "name": "0", "path": "", "type": format!("sentence_transformers.models.{module}")}]).to_string());
+        scratch.fails(ADAPT, 1, &[cause]);
+    }
+    std::fs::remove_file(scratch.path("model/modules.json")).unwrap();
+    configure(&scratch, json!({"model_type": "clip", "architectures": ["CLIPModel"]}));
+    scratch.fails(ADAPT, 1, &["largest"]);
+
+    configure(&scratch, json!({"vocab_size": size}));
+    scratch.ok(ADAPT);
+    scratch.write("out/model.safetensors", "trained since");
+    scratch.fails(ADAPT, 1, &["model.safetensors", "changed"]);
+    assert_eq!(scratch.read("out/model.safetensors"), "trained since");
+
+    let mut weights = std::fs::read(scratch.path("model/model.safetensors")).unwrap();
+    let middle = weights.len() / 8 * 4;
+    weights[middle..middle + 4].copy_from_slice(&f32::NAN.to_le_bytes());
+    scratch.write("model/model.safetensors", weights);
+    scratch.fails("adapt model --pairs sample.tsv:en,fr --out other", 1, &["NaN"]);
 }

@@ -77,3 +77,19 @@ fn a_split_that_transformers_would_replace_is_refused() {
         &["no built-in pattern called", "multilingual"],
     );
 }
+
+#[test]
+fn a_rank_file_with_as_many_lines_as_gpt2s_is_not_taken_for_it() {
+    use base64::prelude::*;
+
+    let tokens =
+        (0..=255).map(|byte| vec![byte]).chain((0..50_000_u16).map(|pair| pair.to_be_bytes().to_vec()));
+    let scratch = Scratch::new();
+    scratch.write(
+        "own.gpt2.tiktoken",
+        String::from_iter(
+            tokens.zip(3..).map(|(token, id)| format!("{} {id}\n", BASE64_STANDARD.encode(token))),
+        ),
+    );
+    assert_eq!(load(scratch.path("own.gpt2.tiktoken")).unwrap().token_to_id("<|endoftext|>"), None);
+}

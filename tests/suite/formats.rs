@@ -209,3 +209,33 @@ fn input_just_inside_the_limits_is_read() {
     scratch.write("deep.jsonl", nested(129));
     scratch.fails("pairs deep.jsonl", 1, &["limit of 128"]);
 }
+
+#[test]
+fn a_guess_is_checked_against_what_it_gives() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "damaged.tsv",
+        [&b"It costs \xa35\t5\n"[..], "the king\tкороль\n".repeat(50).as_bytes()].concat(),
+    );
+    scratch.fails("pairs damaged.tsv", 1, &["line 1", "not valid UTF-8"]);
+
+    let pair = "[\"we eat\", \"nous mangeons\"]\n";
+    let files = [
+        ("turned.tsv", "fr\ten\nnous mangeons\twe eat\n", "first.tsv turned.tsv", 2),
+        ("index.csv", ",english,french\n0,we eat,nous mangeons,\n1,we eat,nous mangeons,\n", "index.csv", 2),
+        ("twice.tsv", "English\tFrench\nen\tfr\nwe eat\tnous mangeons\n", "twice.tsv", 1),
+        ("lists.jsonl", r#"{"srcs": ["we eat"], "trgs": ["nous mangeons"]}"#, "lists.jsonl:srcs,trgs", 1),
+        ("news_fra.txt", "nous mangeons\n", "news_{}.txt:eng,fra", 1),
+    ];
+    scratch.write("first.tsv", "en\tfr\nwe eat\tnous mangeons\n");
+    scratch.write("news_eng.txt", "we eat\n");
+    for (name, content, sources, count) in files {
+        scratch.write(name, content);
+        assert_eq!(scratch.ok(&format!("pairs {sources}")), pair.repeat(count), "{name}");
+    }
+    scratch.fails("pairs news_eng.txt news_fra.txt", 1, &["news_{}.txt:en,fr"]);
+
+    scratch.write("sparse.tsv", format!("en\tfr\nwe eat\tnous mangeons\n{}", "we drink\t\n".repeat(30)));
+    scratch.fails("pairs sparse.tsv", 1, &["only 1 rows", "30 lack a side", "--skip-bad"]);
+    assert_eq!(scratch.ok("pairs sparse.tsv --skip-bad"), pair);
+}

@@ -294,3 +294,38 @@ fn a_blob_that_is_a_relative_link_serves_a_new_commit() {
     });
     assert_eq!(run_at(&scratch, &endpoint, "encode own/tok ~roi", &[]).out, scratch.ok("encode tok ~roi"));
 }
+
+#[test]
+#[cfg(unix)]
+fn a_snapshots_dangling_link_is_replaced_and_its_blob_stays_whole() {
+    let scratch = Scratch::trained();
+    let (folder, whole) = (scratch.path("tok"), scratch.read("tok/tokenizer.json"));
+    scratch.write("hf/hub/models--own--tok/refs/main", "c1");
+    let snapshot = scratch.path("hf/hub/models--own--tok/snapshots/c1");
+    std::fs::create_dir_all(&snapshot).unwrap();
+    std::os::unix::fs::symlink("../../blobs/e1", snapshot.join("tokenizer.json")).unwrap();
+    let endpoint = scripted(move |request| match request.contains("/tokenizer.json") {
+        true => reply(200, "X-Repo-Commit: c1\r\nETag: \"e1\"\r\n", whole.as_bytes()),
+        false => from_folder(&folder, request),
+    });
+    assert_eq!(run_at(&scratch, &endpoint, "encode own/tok ~roi", &[]).out, scratch.ok("encode tok ~roi"));
+    assert_eq!(scratch.read("hf/hub/models--own--tok/blobs/e1"), scratch.read("tok/tokenizer.json"));
+}
+
+#[test]
+fn a_snapshot_that_python_downloaded_loads_offline() {
+    let scratch = Scratch::trained();
+    scratch.write("hf/hub/models--own--tok/refs/main", "c1");
+    scratch.write(
+        "hf/hub/models--own--tok/trees/c1.json",
+        r#"{"format_version": 1, "files": {"tokenizer.json": {}}}"#,
+    );
+    scratch.write("hf/hub/models--own--tok/snapshots/c1/tokenizer.json", scratch.read("tok/tokenizer.json"));
+    let ran = run_at(
+        &scratch,
+        &scripted(|_| reply(500, "", b"")),
+        "encode own/tok --ids ~roi",
+        &[("HF_HUB_OFFLINE", "1")],
+    );
+    assert_eq!(ran.out, scratch.ok("encode tok --ids ~roi"), "{}", ran.err);
+}

@@ -24,6 +24,7 @@ mod plugins;
 mod projecting;
 mod reference;
 mod release;
+mod sentences;
 mod spelling;
 mod splits;
 mod structure;

@@ -78,7 +78,7 @@ fn switching_swaps_whole_words_and_counts_them() {
     scratch.write("text.en", "The king likes kingdoms.\n".repeat(400));
     scratch.write("words.tsv", "king\troi\n");
     let switch = |rate: f64| {
-        let flags = format!("--layout megatron --out p --lexicon words.tsv --switch {rate}");
+        let flags = format!("--layout megatron --out p --lexicon words.tsv words.tsv --switch {rate}");
         let packed = scratch.json(&format!("pack tok text.en {flags}"));
         let swapped = scratch.documents("p").iter().filter(|text| *text == "The roi likes kingdoms.").count();
         assert_eq!(packed["sources"][0]["swapped_words"], swapped);

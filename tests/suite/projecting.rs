@@ -25,6 +25,16 @@ fn labels_reach_the_translation_however_they_are_saved() {
         LABELS.replace("B-", "I-"),
         LABELS.replace("I-X", "E-X").replace("B-LOC", "S-LOC"),
         LABELS.replace("B-", "").replace("I-", ""),
+        LABELS.replace("B-", "B_").replace("I-", "M_").replace(" O", " 0"),
+        LABELS.replace("B-X", "X-B").replace("I-X", "X-I").replace("B-LOC", "LOC-B").replace(" O", " -"),
+        LABELS.trim_end().replace('\n', " 0.99\n") + " 1.0",
+        String::from_iter(
+            (1..).zip(LABELS.trim_end().lines()).map(|(number, row)| format!("{number} {row} - -\n")),
+        ),
+        format!(
+            "# text = He sent an e-mail\n{}",
+            String::from_iter(LABELS.trim_end().lines().map(|row| format!("en:{row}\n")))
+        ),
         format!("\u{feff}-DOCSTART- -X- O\n\n\n# text = The king\n{}", LABELS.replace(' ', " NN ")),
     ] {
         assert_eq!(with_labels(&labels).ok(PROJECT), PROJECTED, "{labels}");
@@ -83,5 +93,26 @@ proptest! {
             let carries = |link: &Link| spans[*label].words.contains(&link.first) && words.contains(&link.second);
             prop_assert!(links.iter().any(|link| link.confidence >= 0.5 && carries(link)));
         }
+    }
+}
+
+#[test]
+fn bare_marks_and_conll_u_are_read_and_what_is_no_tag_is_refused() {
+    let unnamed = LABELS.replace("-X", "").replace("-LOC", "");
+    assert_eq!(with_labels(&unnamed).ok(PROJECT), PROJECTED.replace("LOC", "X"));
+    let rows = (1..).zip(LABELS.trim_end().lines()).map(|(number, row)| {
+        let (word, tag) = row.split_once(' ').unwrap();
+        format!("{number}\t{word}\t{word}\tNOUN\t_\t_\t0\troot\t_\tSpaceAfter=No|NER={tag}\n")
+    });
+    assert_eq!(with_labels(&String::from_iter(rows)).ok(PROJECT), PROJECTED.replace(' ', "\t"));
+    for tags in
+        [["1", "2", "0"], ["LABEL_1", "LABEL_2", "LABEL_0"], ["0.5", "0.2", "0.9"], ["le", "roi", "est"]]
+    {
+        let labels = LABELS
+            .replace("B-X", tags[0])
+            .replace("I-X", tags[1])
+            .replace("B-LOC", tags[0])
+            .replace('O', tags[2]);
+        with_labels(&labels).fails(PROJECT, 1, &["labels", "line 1", "is not a tag"]);
     }
 }

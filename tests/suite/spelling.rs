@@ -4,7 +4,7 @@ use kintok::corpus::PairList;
 use kintok::{Progress, Source};
 use proptest::prelude::*;
 
-use crate::support::{Scratch, seeded};
+use crate::support::{Scratch, assert_has, seeded};
 
 /// The lexicon's words for each of `translations`, which are those of `word0`, `word1` and so on.
 fn lexicon(language: &str, translations: &[&str], between: &str) -> Vec<String> {
@@ -111,4 +111,13 @@ proptest! {
         prop_assert!(entries.iter().all(|entry| entry.shares == Some([0.8, 1.0])));
         prop_assert_eq!(Vec::from_iter(entries.into_iter().map(|entry| entry.words)), words);
     }
+}
+
+#[test]
+fn marks_that_only_decorate_a_word_give_no_entry_of_their_own() {
+    let scratch = Scratch::new();
+    scratch.write("pairs.tsv", "جميل\tlovely\nجمـــيل\tlovely\nինչու\twhy\nինչո՞ւ\twhy\n".repeat(5));
+    let lexicon = scratch.ok("lexicon --pairs pairs.tsv");
+    assert_eq!(lexicon.lines().count(), 3, "{lexicon}");
+    assert_has(lexicon, &["جميل\tlovely\t10", "ինչու\twhy\t10"]);
 }

@@ -138,3 +138,25 @@ fn the_checks_find_a_linker_that_does_not_say_what_it_learned() {
     let failed = checks.iter().filter(|check| check.failure.is_some()).map(|check| check.name);
     assert_eq!(Vec::from_iter(failed), ["the same links after loading"]);
 }
+
+/// Gives each word a vector of noise that depends on its sentence, as a model with random weights does.
+struct Noise;
+
+impl kintok::Aligner for Noise {
+    fn encode(&self, texts: &[&str]) -> kintok::anyhow::Result<kintok::Encoding> {
+        let rows = texts.iter().map(|text| {
+            let mut random = kintok_base::random::Random::new(xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
+            let words = kintok::char_spans(text, kintok_base::text::word_spans(text)).into_iter();
+            words.map(move |span| (span, [(); 32].map(|()| random.unit() as f32 - 0.5)))
+        });
+        Ok(kintok::Encoding::from_pieces(texts, 32, rows)?)
+    }
+}
+
+#[test]
+fn a_model_with_random_weights_gets_no_trust_from_a_few_pairs() {
+    let corpus = Corpus::from_pairs(sample_rows().iter().step_by(50).map(|row| (&row[0], &row[1]))).unwrap();
+    let (_, notes) =
+        aligned(&corpus, &AlignOptions::default(), |own| own.aligner = Some(Arc::new(Noise))).unwrap();
+    assert_has(notes, &[": 0.00"]);
+}

@@ -16,8 +16,8 @@ use super::sides::{source_column, source_column_of_list, turn_swapped};
 use super::state::AdaptationState;
 use crate::linking::{MAX_LINKED_BYTES, check_pairs};
 
-/// A larger corpus is sampled down to this many bytes, beyond which the embeddings hardly change.
-const MOST_BYTES: f64 = (64 << 20) as f64;
+/// A source with more bytes for one target language is sampled down to these, beyond which the results hardly change.
+const MOST_BYTES: f64 = (16 << 20) as f64;
 /// This share of a language's pairs is held out, within these bounds, and never more than a tenth.
 const HELD_OUT_SHARE: f64 = 0.05;
 const HELD_OUT_BOUNDS: [f64; 2] = [50.0, 200.0];
@@ -74,13 +74,6 @@ impl ParallelData {
     ) -> Result<Self> {
         check_pairs(corpus, &Progress::default())?;
         let mut data = Self { languages: earlier.languages.clone(), ..Self::default() };
-        let bytes: u64 =
-            corpus.parts.iter().filter(|part| part.has_pairs()).flat_map(|part| &part.bytes).sum();
-        let taken = (MOST_BYTES / bytes as f64).min(1.0);
-        if taken < 1.0 {
-            progress.note(format!("learning from {:.0}% of the pairs, drawn at random", 100.0 * taken));
-        }
-
         let (mut too_long, mut known) = (0, 0);
         for (number, part) in corpus.parts.iter().enumerate().filter(|(_, part)| part.rows > 0) {
             let named = options.source_language.as_deref();
@@ -97,6 +90,14 @@ impl ParallelData {
                 let languages = names.map(|(column, unnamed)| {
                     data.language(part.languages[column].clone().unwrap_or(unnamed))
                 });
+                let taken = (MOST_BYTES / (part.bytes[source] + part.bytes[column]) as f64).min(1.0);
+                if taken < 1.0 {
+                    progress.note(format!(
+                        "{}: learning from {:.0}% of the pairs, drawn at random",
+                        part.name,
+                        100.0 * taken
+                    ));
+                }
                 let (mut pairs, mut random) = (Vec::new(), Random::new(0));
                 for index in
                     corpus.pair_chunks().into_iter().filter(|&index| corpus.chunk_parts[index] == number)

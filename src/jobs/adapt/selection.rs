@@ -18,9 +18,9 @@ use super::init::ngram_weight;
 use super::ngrams::{NgramTable, for_each_ngram, length};
 use super::words::{Folding, bounded, lower_case, unbounded};
 
-/// The most words and pieces for each language.
-const MOST_WORDS: usize = 24_000;
-const MOST_PIECES: usize = 16_000;
+/// The most words for each language. It may have two pieces for every three of those, or `PIECES_ALLOWED` if that is more.
+const MOST_WORDS: usize = 40_000;
+const PIECES_ALLOWED: usize = 16_000;
 const MOST_AFFIXES: usize = 600;
 /// A piece must have this length, and source tokens with this agreement.
 const SHORTEST_PIECE: f32 = 4.0;
@@ -78,7 +78,7 @@ fn letter_spellings(gate: &Gate, folding: Folding) -> Vec<String> {
 fn informative_pieces<'a>(
     ngrams: &NgramTable<'a>,
     word_languages: &[usize],
-    languages: usize,
+    word_counts: &[usize],
 ) -> Vec<Vec<(&'a str, f32)>> {
     let mut candidates = Vec::from_iter(ngrams.ngrams.iter().filter(|(ngram, alignment)| {
         let is_long = length(unbounded(ngram)) >= SHORTEST_PIECE;
@@ -90,10 +90,11 @@ fn informative_pieces<'a>(
     candidates.sort_by_cached_key(|(_, alignment)| {
         Reverse((alignment.words as f32 * alignment.agreement.powi(4)).to_bits())
     });
-    let mut pieces = vec![Vec::new(); languages];
+    let mut pieces = vec![Vec::new(); word_counts.len()];
     for (ngram, alignment) in candidates {
-        let chosen = &mut pieces[word_languages[alignment.example as usize]];
-        if chosen.len() < MOST_PIECES {
+        let language = word_languages[alignment.example as usize];
+        let chosen = &mut pieces[language];
+        if chosen.len() < PIECES_ALLOWED.max(2 * word_counts[language] / 3) {
             chosen.push((*ngram, ngram_weight(ngram, alignment)));
         }
     }
@@ -168,9 +169,10 @@ impl Selection {
         }
 
         // Each list gets the same share of any prefix of the result, so that `add` can cut it anywhere.
+        let word_counts = Vec::from_iter(by_language.iter().map(Vec::len));
         let mut lists = by_language;
         for (language, pieces) in
-            informative_pieces(ngrams, &word_languages, languages).into_iter().enumerate()
+            informative_pieces(ngrams, &word_languages, &word_counts).into_iter().enumerate()
         {
             let keys = counts.words.keys().zip(&word_languages).filter(|(_, other)| **other == language);
             let affixes = affixes(&Vec::from_iter(keys.map(|(key, _)| key)), &pieces);

@@ -22,6 +22,8 @@ const MANY_WORDS: usize = 1_000_000;
 /// The numbers of Model 1 and HMM iterations for a small corpus. `LARGE_CORPUS_ITERATIONS` has those for a large one.
 const SMALL_CORPUS_ITERATIONS: [usize; 2] = [2, 3];
 const LARGE_CORPUS_ITERATIONS: [usize; 2] = [0, 2];
+/// Those for a small corpus of short subwords, each of which is frequent, so that EM converges at once.
+const SUBWORD_ITERATIONS: [usize; 2] = [1, 1];
 const NEGLIGIBLE: f32 = 1e-3;
 /// The jump distribution is estimated from about this many pairs.
 const JUMP_PAIRS: usize = 2000;
@@ -65,20 +67,28 @@ impl Examples {
         self.length >= MANY_WORDS
     }
 
-    pub fn iterations(&self) -> Vec<Iteration> {
-        let [alone, in_order] =
-            if self.is_large() { LARGE_CORPUS_ITERATIONS } else { SMALL_CORPUS_ITERATIONS };
+    pub fn iterations(&self, has_short_subwords: bool) -> Vec<Iteration> {
+        let [alone, in_order] = match (self.is_large(), has_short_subwords) {
+            (true, _) => LARGE_CORPUS_ITERATIONS,
+            (false, true) => SUBWORD_ITERATIONS,
+            (false, false) => SMALL_CORPUS_ITERATIONS,
+        };
         repeat_n(Iteration::Model1, alone).chain(repeat_n(Iteration::Hmm, in_order)).collect()
     }
 }
 
 /// Fits one table for each of the first `views` views. The views are mixed to infer the links, and each table is
 /// then estimated from those same links.
-pub fn fit(examples: &Examples, views: usize, step: &Step<'_>) -> Result<Vec<TranslationTable>> {
+pub fn fit(
+    examples: &Examples,
+    views: usize,
+    iterations: Vec<Iteration>,
+    step: &Step<'_>,
+) -> Result<Vec<TranslationTable>> {
     let mut tables: Vec<TranslationTable> =
         (0..views).into_par_iter().map(|view| TranslationTable::new(initial_table(examples, view))).collect();
     let mut previous_links = vec![PreviousLinks::new(); examples.pairs.len()];
-    for iteration in examples.iterations() {
+    for iteration in iterations {
         let model = AlignmentModel { stems: &tables[0], pieces: &tables[1..] };
         let indexed =
             [0, 1].map(|side| examples.words[side].keys().map(|&word| model.index(side, word)).collect());

@@ -220,7 +220,9 @@ impl StatisticalLinker {
         let Gathered { examples: gathered, copies } = Gathered::from(sample, self.options)?;
         let total = gathered
             .values()
-            .map(|examples| (examples.pairs.len() * examples.iterations().len()) as u64)
+            .map(|examples| {
+                (examples.pairs.len() * examples.iterations(self.options.stems_only).len()) as u64
+            })
             .sum();
         let step = progress.step("fitting the aligner", "pairs", Some(total));
         let mut learned = SavedTables {
@@ -234,7 +236,7 @@ impl StatisticalLinker {
             // In a large corpus of subword tokens each is frequent enough without its prefix and suffix.
             let has_pieces = !self.options.stems_only && (self.options.whole_words || !examples.is_large());
             let views = if has_pieces { VIEWS } else { 1 };
-            let mut tables = fit::fit(&examples, views, &step)?;
+            let mut tables = fit::fit(&examples, views, examples.iterations(self.options.stems_only), &step)?;
             learned.tables.push((languages, tables.remove(0)));
             learned.pieces.push(tables);
         }

@@ -13,16 +13,19 @@ distribution for a classifier, and cross-entropy with the teacher's projected ta
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import random
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from .encoder import BATCH_TOKENS, Encoder, Output, batches
+from .deltas import EmbeddingDeltas
+from .encoder import Encoder, Output, batches
 from .examples import Example, TokenDropout, unpack
 from .labels import LabelProjector
 from .tasks import Array, DistillTask, Watch, to_array
@@ -30,107 +33,63 @@ from .tasks import Array, DistillTask, Watch, to_array
 STEP_TOKENS = 1024
 # The sentences of this many steps are sorted by length together, to minimise padding. They are also the negatives.
 STEPS_SORTED = 16
-# Adam's learning rates, relative to the root mean square of the embeddings.
-TOKEN_RATE = 0.03
-NGRAM_RATE = 0.01
-LINEAR_RATE = 0.002
 WARM_UP_STEPS = 5
 INFO_NCE_WEIGHT = 0.1
 # The inverse temperature of InfoNCE.
 SCALE = 20.0
+CACHE_BYTES = 512 << 20
 
 
-class EmbeddingDeltas(nn.Module):
-    """The trainable change of each target embedding:
+class Taught(NamedTuple):
+    """The teacher's output for one source sentence."""
 
-        delta(t) = token[t] + mean(ngram[g] for g in t) + W e(t) + b
-
-    The n-gram and linear terms carry what is learned to the tokens that training never sees.
-    """
-
-    def __init__(self, matrix: Tensor, ids: list[int], ngrams: list[list[int]]) -> None:
-        super().__init__()
-        self.ids = torch.tensor(ids, device=matrix.device)
-        self.initial = matrix[self.ids].float()
-        self.scale = self.initial.square().mean().sqrt()
-        # For each token id, its index among the trained tokens, or -1.
-        self.indices = self.ids.new_full((len(matrix),), -1).index_copy(
-            0, self.ids, torch.arange(len(ids)).to(self.ids)
-        )
-        # The n-grams are numbered from 1 here, since 0 is padding.
-        numbered = [torch.tensor([0, *(ngram + 1 for ngram in token)]) for token in ngrams]
-        self.ngram_ids = nn.utils.rnn.pad_sequence(numbered, True).to(self.ids)
-
-        width = matrix.shape[1]
-        self.token = nn.Embedding.from_pretrained(torch.zeros_like(self.initial), freeze=False, sparse=True)
-        zeros = self.initial.new_zeros(int(self.ngram_ids.max()) + 1, width)
-        self.ngram = nn.Embedding.from_pretrained(zeros, freeze=False, padding_idx=0, sparse=True)
-        self.linear = nn.Parameter(self.initial.new_zeros(width, width))
-        self.bias = nn.Parameter(self.initial.new_zeros(width))
-
-    def forward(self, indices: Tensor) -> Tensor:
-        ngrams = self.ngram_ids[indices]
-        by_ngrams = self.ngram(ngrams).sum(1) / (ngrams > 0).sum(1, keepdim=True).clamp(min=1)
-        mapped = F.linear(self.initial[indices], self.linear) / math.sqrt(len(self.linear))
-        return (self.token(indices) + by_ngrams + self.bias) * self.scale + mapped
-
-    def add_to_embeddings(self, layer: Any, inputs: tuple[Tensor, ...], embedded: Tensor) -> Tensor:
-        """A forward hook for the model's input embedding layer."""
-        indices = self.indices[inputs[0]]
-        deltas = self(indices[indices >= 0]) * getattr(layer, "embed_scale", 1.0)
-        return embedded.index_put((indices >= 0,), deltas.to(embedded.dtype), accumulate=True)
-
-    def optimizers(self) -> list[Any]:
-        rates = [
-            {"params": [self.token.weight], "lr": TOKEN_RATE},
-            {"params": [self.ngram.weight], "lr": NGRAM_RATE},
-        ]
-        return [
-            torch.optim.SparseAdam(rates, betas=(0.5, 0.99)),
-            torch.optim.Adam([self.linear, self.bias], LINEAR_RATE),
-        ]
-
-    @torch.no_grad()
-    def trained(self) -> Tensor:
-        return torch.cat(
-            [self.initial[part] + self(part) for part in torch.arange(len(self.ids)).to(self.ids).split(1024)]
-        )
+    embedding: Tensor
+    states: Tensor
+    logits: Tensor | None
 
 
 class Teacher:
-    """The original model's outputs for source sentences, each computed once."""
+    """The original model's outputs for source sentences. It caches the first that it sees, up to `CACHE_BYTES`."""
 
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
-        self.cache: dict[tuple[int, ...], Output] = {}
+        self.cache: dict[tuple[int, ...], Taught] = {}
+        self.cached_bytes = 0
 
     @torch.no_grad()
-    def __call__(self, examples: list[Example]) -> list[Output]:
-        missing = sorted(
-            {example.source for example in examples} - self.cache.keys(), key=lambda ids: (len(ids), ids)
-        )
-        for batch in batches(missing, BATCH_TOKENS, len):
-            for ids, output in zip(batch, self.encoder(batch), strict=True):
-                self.cache[ids] = output._replace(states=output.states.to("cpu", torch.bfloat16))
-        return [self.cache[example.source] for example in examples]
+    def __call__(self, examples: list[Example]) -> list[Taught]:
+        missing = sorted({example.source for example in examples} - self.cache.keys(), key=lambda ids: (len(ids), ids))
+        computed: dict[tuple[int, ...], Taught] = {}
+        for batch in batches(missing, STEP_TOKENS, len):
+            output = self.encoder(batch)
+            states = output.states.to("cpu", torch.bfloat16)
+            logits = output.logits or [None] * len(batch)
+            taught = dict(zip(batch, map(Taught, output.embeddings, states.split(output.lengths), logits), strict=True))
+            computed.update(taught)
+            if self.cached_bytes < CACHE_BYTES:
+                self.cache.update(taught)
+                self.cached_bytes += states.nbytes + output.embeddings.nbytes
+        return [computed.get(example.source) or self.cache[example.source] for example in examples]
 
 
 def _target_length(example: Example) -> int:
     return len(example.target)
 
 
-def _steps(
-    examples: list[Example], dropout: TokenDropout, teacher: Teacher
-) -> Iterator[tuple[list[Example], Tensor]]:
-    """Each step's examples, with the teacher's embeddings of the negatives."""
+def _steps(examples: list[Example], dropout: TokenDropout, teacher: Teacher, count: int) -> Iterator[tuple[list[Example], list[Taught], Tensor]]:
+    """Each step's examples, with the teacher's outputs for them and its embeddings of the negatives."""
     chance = random.Random(0)
+    # The pools have equal sizes, so that the teacher runs on no sentence that `count` steps do not reach.
+    pool_steps = math.ceil(count / math.ceil(count / STEPS_SORTED))
     while True:
-        epoch = [dropout(example, chance) for example in chance.sample(examples, len(examples))]
-        for pool in batches(epoch, STEP_TOKENS * STEPS_SORTED, _target_length):
-            negatives = torch.stack([output.embedding for output in teacher(pool)])
-            steps = list(batches(sorted(pool, key=_target_length), STEP_TOKENS, _target_length))
+        epoch = (dropout(example, chance) for example in chance.sample(examples, len(examples)))
+        for pool in batches(epoch, (STEP_TOKENS + STEP_TOKENS // 32) * pool_steps, _target_length):
+            pool.sort(key=_target_length)
+            taught = teacher(pool)
+            negatives = torch.stack([output.embedding for output in taught])
+            steps = list(batches(range(len(pool)), STEP_TOKENS, [*map(_target_length, pool)].__getitem__))
             for step in chance.sample(steps, len(steps)):
-                yield step, negatives
+                yield [pool[index] for index in step], [taught[index] for index in step], negatives
 
 
 class Loss:
@@ -151,58 +110,54 @@ class Loss:
             return F.smooth_l1_loss(student, teacher)
         return F.cross_entropy(student, teacher.softmax(-1))
 
-    def __call__(self, example: Example, student: Output, teacher: Output, negatives: Tensor) -> Tensor:
-        cosine = student.embedding @ teacher.embedding
-        loss = 1 - cosine
+    def _link_losses(self, examples: list[Example], student: Output, taught: list[Taught]) -> Tensor:
+        """For each pair, the mean over its links of 1 - cos(h_i, h'_j), weighted by their confidence."""
+        lengths = [[len(output.states) for output in taught], student.lengths]
+        source_starts, target_starts = ([0, *itertools.accumulate(side)] for side in lengths)
         links = [
-            link for link in example.links if link[0] < len(teacher.states) and link[1] < len(student.states)
+            (pair, source_starts[pair] + source, target_starts[pair] + target, confidence)
+            for pair, example in enumerate(examples)
+            for source, target, confidence in example.links
+            if source < lengths[0][pair] and target < lengths[1][pair]
         ]
-        if links:
-            sources, targets, confidences = (list(part) for part in zip(*links, strict=True))
-            cosines = F.cosine_similarity(student.states[targets], teacher.states[sources].to(student.states))
-            loss = loss + (1 - cosines) @ cosines.new_tensor(confidences) / sum(confidences)
-        if student.logits is None or teacher.logits is None:
-            return loss + INFO_NCE_WEIGHT * (
-                (SCALE * negatives @ student.embedding).logsumexp(0) - SCALE * cosine
-            )
-        return loss + self._task_loss(example, student.logits, teacher.logits)
+        table = student.states.new_tensor(links).view(-1, 4)
+        (pairs, sources, targets), confidences = table[:, :3].long().T, table[:, 3]
+        teacher_states = torch.cat([output.states for output in taught]).to(student.states)
+        cosines = torch.linalg.vecdot(F.normalize(student.states)[targets], F.normalize(teacher_states)[sources])
+        zeros = confidences.new_zeros(len(examples))
+        sums = zeros.index_add(0, pairs, (1 - cosines) * confidences)
+        return sums / zeros.index_add(0, pairs, confidences).clamp(min=1e-6)
+
+    def __call__(self, examples: list[Example], student: Output, taught: list[Taught], negatives: Tensor) -> Tensor:
+        """The loss of each pair."""
+        cosines = torch.linalg.vecdot(student.embeddings, torch.stack([output.embedding for output in taught]))
+        losses = 1 - cosines + self._link_losses(examples, student, taught)
+        if student.logits is None:
+            return losses + INFO_NCE_WEIGHT * ((SCALE * student.embeddings @ negatives.T).logsumexp(1) - SCALE * cosines)
+        teacher_logits = [output.logits for output in taught if output.logits is not None]
+        return losses + torch.stack([*map(self._task_loss, examples, student.logits, teacher_logits)])
 
 
 def distill(task: DistillTask, watch: Watch) -> Array:
     """Trains for the task's steps, and returns the embeddings of its tokens."""
-    teacher, student = Teacher(Encoder(task.teacher)), Encoder(task.student)
-    examples = unpack(task.pairs)
-    layer = student.model.get_input_embeddings()
-    deltas = EmbeddingDeltas(layer.weight, task.ids, task.ngrams.lists())
-    steps = _steps(
-        examples, TokenDropout(dict(zip(task.ids, task.pieces.lists(), strict=True)), examples), teacher
-    )
-    pair_loss = Loss(student)
+    teacher, student = Teacher(Encoder(task.teacher, is_training=True)), Encoder(task.student, is_training=True)
+    examples, pair_losses = unpack(task.pairs), Loss(student)
+    deltas = EmbeddingDeltas(student.embeddings[task.ids].float(), task.ids, task.ngrams.lists())
+    dropout = TokenDropout(dict(zip(task.ids, task.pieces.lists(), strict=True)), examples)
+    steps = _steps(examples, dropout, teacher, task.steps)
 
-    optimizers = deltas.optimizers()
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / WARM_UP_STEPS, 1 - step / task.steps)
-        )
-        for optimizer in optimizers
-    ]
-    with layer.register_forward_hook(deltas.add_to_embeddings), torch.enable_grad():
-        for _ in watch.over(range(task.steps), "distilling", "step"):
-            batch, negatives = next(steps)
-            outputs = zip(batch, student([example.target for example in batch]), teacher(batch), strict=True)
+    with contextlib.ExitStack() as hooks, torch.enable_grad():
+        for layer in student.embedding_layers():
+            hooks.enter_context(layer.register_forward_hook(deltas.add_to_embeddings))
+        for step in watch.over(range(task.steps), "distilling", "step"):
+            batch, taught, negatives = next(steps)
+            targets = [example.target for example in batch]
+            deltas.prepare(targets)
+            losses = pair_losses(batch, student(targets), taught, negatives)
             # A long sentence carries more information than a dictionary entry, so it gets more weight.
-            losses = [
-                pair_loss(example, student_output, teacher_output, negatives) * math.sqrt(len(example.target))
-                for example, student_output, teacher_output in outputs
-            ]
-            loss = torch.stack(losses).sum()
+            loss = losses @ losses.new_tensor([math.sqrt(len(target)) for target in targets])
             if not torch.isfinite(loss):
-                raise ValueError(
-                    "the loss overflowed; convert the model to bfloat16 or float32, and run again"
-                )
-            deltas.zero_grad()
+                raise ValueError("the loss overflowed; convert the model to bfloat16 or float32, and run again")
             loss.backward()
-            for optimizer, schedule in zip(optimizers, schedules, strict=True):
-                optimizer.step()
-                schedule.step()
+            deltas.step(min((step + 1) / WARM_UP_STEPS, 1 - step / task.steps))
     return to_array(deltas.trained())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,31 +19,38 @@ BATCH_TOKENS = 512
 LONGEST = 128
 
 
-def _weighted_mean(states: Tensor) -> Tensor:
-    weights = torch.arange(1, len(states) + 1).to(states)
-    return weights @ states / weights.sum()
+def _mean(states: Tensor, weights: Tensor) -> Tensor:
+    return (weights[:, None] @ states)[:, 0] / weights.sum(1, keepdim=True)
 
 
-POOLING: dict[str, Callable[[Tensor], Tensor]] = {
-    "cls": lambda states: states[0],
-    "max": lambda states: states.amax(0),
-    "mean": lambda states: states.mean(0),
-    "mean_sqrt_len_tokens": lambda states: states.sum(0) / math.sqrt(len(states)),
-    "weightedmean": _weighted_mean,
-    "lasttoken": lambda states: states[-1],
+# Each takes the padded states of a batch, and a mask with 1 for each token and 0 for padding.
+POOLING: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cls": lambda states, mask: states[:, 0],
+    "max": lambda states, mask: states.masked_fill(mask[..., None] == 0, -math.inf).amax(1),
+    "mean": _mean,
+    "mean_sqrt_len_tokens": lambda states, mask: _mean(states, mask) * mask.sum(1, keepdim=True).sqrt(),
+    "weightedmean": lambda states, mask: _mean(states, mask * mask.cumsum(1)),
+    "lasttoken": lambda states, mask: states[torch.arange(len(states)), mask.sum(1).long() - 1],
 }
 ACTIVATIONS = {"Identity": nn.Identity, "Tanh": nn.Tanh, "Relu": nn.ReLU}
 
 
 class Output(NamedTuple):
-    """An encoder's output for one sentence."""
+    """An encoder's output for a batch of sentences."""
 
-    embedding: Tensor
-    """The sentence embedding, with unit length."""
+    embeddings: Tensor
+    """The sentence embeddings, with unit length."""
     states: Tensor
-    """The last hidden state of each token, without the special tokens."""
-    logits: Tensor | None
-    """A classifier's logits, or a tagger's for each token."""
+    """The last hidden states of all sentences' tokens in one matrix, without special tokens and padding."""
+    lengths: list[int]
+    """Each sentence's number of rows in `states`."""
+    logits: Sequence[Tensor] | None
+    """For each sentence, a classifier's logits, or a tagger's for each token."""
+
+
+def _cpu_has_bf16() -> bool:
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 class _Normalize(nn.Module):
@@ -62,11 +69,13 @@ def _linear(dense: Dense) -> nn.Module:
 class Encoder:
     """A frozen model that takes token ids, and adds its tokenizer's special tokens around them."""
 
-    def __init__(self, checkpoint: Checkpoint, longest: int = LONGEST) -> None:
+    def __init__(self, checkpoint: Checkpoint, longest: int = LONGEST, is_training: bool = False) -> None:
         self.model, self.kind, self.pooling = checkpoint.model(), checkpoint.kind, checkpoint.pooling
+        self.embeddings = self.model.get_input_embeddings().weight.data
+        """The input embeddings as they are stored, whatever precision the model runs in."""
         if self.model.device.type == "cpu":
-            # Most CPUs multiply 16-bit numbers many times slower.
-            self.model.float()
+            # A CPU without instructions for 16-bit numbers multiplies them many times slower.
+            self.model.to(torch.bfloat16 if is_training and _cpu_has_bf16() else torch.float32)
         layers = [_linear(layer) if isinstance(layer, Dense) else _Normalize() for layer in checkpoint.layers]
         self.after_pooling = nn.Sequential(*layers, _Normalize()).to(self.model.device).requires_grad_(False)
 
@@ -87,7 +96,7 @@ class Encoder:
         layers = (layer for layer in self.model.modules() if isinstance(layer, nn.Embedding))
         return [layer for layer in layers if layer.weight is matrix]
 
-    def __call__(self, sentences: Sequence[Sequence[int]]) -> list[Output]:
+    def __call__(self, sentences: Sequence[Sequence[int]]) -> Output:
         rows = [torch.tensor([*self.prefix, *ids[: self.longest], *self.suffix]) for ids in sentences]
         ids = nn.utils.rnn.pad_sequence(rows, True, self.pad_id).to(self.model.device)
         mask = nn.utils.rnn.pad_sequence([torch.ones_like(row) for row in rows], True).to(ids.device)
@@ -97,18 +106,19 @@ class Encoder:
         else:
             last = (output.get("hidden_states") or output.decoder_hidden_states)[-1]
 
-        outputs = []
-        for index, (row, states) in enumerate(zip(rows, last.float().unbind(), strict=True)):
-            pooled = torch.cat([POOLING[mode](states[: len(row)]) for mode in self.pooling])
-            words = slice(len(self.prefix), len(row) - len(self.suffix))
-            logits = None if self.kind == "embedder" else output.logits[index].float()
-            if logits is not None and self.kind == "tagger":
-                logits = logits[words]
-            outputs.append(Output(self.after_pooling(pooled), states[words], logits))
-        return outputs
+        last, weights = last.float(), mask.float()
+        embeddings = self.after_pooling(torch.cat([POOLING[mode](last, weights) for mode in self.pooling], 1))
+        positions = torch.arange(ids.shape[1], device=ids.device)
+        is_word = (positions >= len(self.prefix)) & (positions < mask.sum(1, keepdim=True) - len(self.suffix))
+        lengths = [len(row) - len(self.prefix) - len(self.suffix) for row in rows]
+        logits = None
+        if self.kind != "embedder":
+            logits = output.logits.float()
+            logits = logits[is_word].split(lengths) if self.kind == "tagger" else logits.unbind()
+        return Output(embeddings, last[is_word], lengths, logits)
 
 
-def batches(items: Sequence[Item], tokens: int, length: Callable[[Item], int]) -> Iterator[list[Item]]:
+def batches(items: Iterable[Item], tokens: int, length: Callable[[Item], int]) -> Iterator[list[Item]]:
     """Splits `items` into consecutive batches of about `tokens` tokens."""
     batch: list[Item] = []
     held = 0
@@ -132,15 +142,14 @@ def _outputs(task: EmbedTask, watch: Watch, field: str) -> Array:
         grown[task.ids] = torch.tensor(np.asarray(task.embeddings)).view(len(task.ids), -1).to(grown)
         matrix.data = grown
     by_length = sorted(range(len(sentences)), key=lambda index: len(sentences[index]))
-    values = {}
+    values: dict[int, Tensor] = {}
     for batch in watch.over(list(batches(by_length, BATCH_TOKENS, lambda at: len(sentences[at]))), "running"):
-        for index, output in zip(batch, encoder([sentences[index] for index in batch]), strict=True):
-            values[index] = getattr(output, field)
+        values.update(zip(batch, getattr(encoder([sentences[index] for index in batch]), field), strict=True))
     return to_array(torch.stack([values[index] for index in range(len(sentences))]))
 
 
 def embed(task: EmbedTask, watch: Watch) -> Array:
-    return _outputs(task, watch, "embedding")
+    return _outputs(task, watch, "embeddings")
 
 
 def classify(task: EmbedTask, watch: Watch) -> Array:
