@@ -26,7 +26,9 @@ Pair = Sequence[str]
 
 
 def f1(gold: Iterable[Pair], found: Iterable[Pair]) -> float:
-    expected, given = (Counter(tuple("".join(text.split()) for text in pair) for pair in pairs) for pairs in (gold, found))
+    expected, given = (
+        Counter(tuple("".join(text.split()) for text in pair) for pair in pairs) for pairs in (gold, found)
+    )
     return 200 * (expected & given).total() / (expected.total() + given.total())
 
 
@@ -66,7 +68,9 @@ def by_lengths(name: str) -> list[Pair]:
 
 
 def joined(first: list[str], second: list[str], rows: Iterable[int], columns: Iterable[int]) -> Pair:
-    return " ".join(first[row] for row in sorted(rows)), " ".join(second[column] for column in sorted(columns))
+    return " ".join(first[row] for row in sorted(rows)), " ".join(
+        second[column] for column in sorted(columns)
+    )
 
 
 def quality(_: Path) -> None:
@@ -90,7 +94,9 @@ def peer(_: Path) -> None:
             beads = sentalign(first, second, encoder=encoder, alignment_max_size=5).alignments
             pairs += [joined(first, second, bead.src_indices, bead.tgt_indices) for bead in beads]
     seconds = time.perf_counter() - started
-    print(f"textberg: Vecalign with LaBSE, F1 {f1(gold('textberg'), filter(all, pairs)):.1f} in {seconds:.0f} s")
+    print(
+        f"textberg: Vecalign with LaBSE, F1 {f1(gold('textberg'), filter(all, pairs)):.1f} in {seconds:.0f} s"
+    )
 
 
 def matching(scratch: Path) -> None:
@@ -107,21 +113,33 @@ def matching(scratch: Path) -> None:
         matched = {tuple(Path(path).name for path in pair["documents"]) for pair in found}
         right = sum(true_names[new] == old for old, new in matched)
         score = f1(gold(name), [(pair["first"], pair["second"]) for pair in found])
-        print(f"{name}: {right} of {len(names)} matched, {len(matched) - right} wrongly; F1 {score:.1f} in {run.seconds:.1f} s")
+        print(
+            f"{name}: {right} of {len(names)} matched, {len(matched) - right} wrongly; F1 {score:.1f} in {run.seconds:.1f} s"
+        )
 
 
 def scale(scratch: Path) -> None:
     """A Bible as two files, each without 1% of its lines."""
-    for stem, language, copies in [("bible/bible", "fr", 1), ("bible/bible", "fr", 10), ("distant/bible-he", "he", 1)]:
+    for stem, language, copies in [
+        ("bible/bible", "fr", 1),
+        ("bible/bible", "fr", 10),
+        ("distant/bible-he", "he", 1),
+    ]:
         sides = [lines_of(data_folder() / f"{stem}.{code}") * copies for code in ("en", language)]
         draw = random.Random(0)
         kept = [[draw.random() >= 0.01 for _ in side] for side in sides]
         paths = [scratch / "first.txt", scratch / "second.txt"]
         for path, side, keeps in zip(paths, sides, kept, strict=True):
-            path.write_text("".join(f"{line}\n" for line, keep in zip(side, keeps, strict=True) if keep), encoding="utf-8")
-        expected = [(first, second) for first, second, *keeps in zip(*sides, *kept, strict=True) if all(keeps)]
+            path.write_text(
+                "".join(f"{line}\n" for line, keep in zip(side, keeps, strict=True) if keep), encoding="utf-8"
+            )
+        expected = [
+            (first, second) for first, second, *keeps in zip(*sides, *kept, strict=True) if all(keeps)
+        ]
         run = measure(kintok(), "-q", "pairs", "--documents", *paths, "--lines")
-        print(f"{copies} Bible(s), en and {language}: F1 {f1(expected, parsed(run.output)):.1f} in {run.seconds:.1f} s and {run.megabytes:.0f} MB")
+        print(
+            f"{copies} Bible(s), en and {language}: F1 {f1(expected, parsed(run.output)):.1f} in {run.seconds:.1f} s and {run.megabytes:.0f} MB"
+        )
 
 
 def adapt(scratch: Path) -> None:
@@ -135,14 +153,21 @@ def adapt(scratch: Path) -> None:
         shutil.copy(tasks / language / "flores.txt", scratch / f"flores.{language}")
     pairs = ["--pairs", f"{tasks}/zu/pairs:en,zu"]
     runs: dict[str, list[object]] = {
-        "the articles' gold pairs": ["--pairs", data_folder() / "documents/news-zu/gold.jsonl", "--languages", "en,zu"],
+        "the articles' gold pairs": [
+            "--pairs",
+            data_folder() / "documents/news-zu/gold.jsonl",
+            "--languages",
+            "en,zu",
+        ],
         "the articles as running text": ["--documents", scratch / "en", scratch / "zu"],
         "the Zulu pairs": [*pairs],
         "those and the raw speeches": [*pairs, "--documents", speeches / "en", speeches / "zu"],
     }
     for label, flags in runs.items():
         measure(kintok(), "-q", "adapt", MINILM, *flags, "--no-eval", "--out", scratch / "model")
-        run = measure(kintok(), "-q", "--json", "eval", "model", scratch / "model", "--pairs", f"{scratch}/flores:en,zu")
+        run = measure(
+            kintok(), "-q", "--json", "eval", "model", scratch / "model", "--pairs", f"{scratch}/flores:en,zu"
+        )
         print(f"{label}: search {json.loads(run.output)['languages'][0]['accuracy']:.1f}")
 
 

@@ -55,12 +55,16 @@ def load(name: str, folder: Path, threads: int) -> Library:
         import nanotoken
 
         nano = nanotoken.Tokenizer(file)
-        return lambda lines: nano.encode_batch(lines, add_special_tokens=False, parallel=threads > 1), lambda rows: rows.to_list()
+        return lambda lines: nano.encode_batch(
+            lines, add_special_tokens=False, parallel=threads > 1
+        ), lambda rows: rows.to_list()
     if name == "snaptokens":
         import numpy as np
         import snaptokens
 
-        return snaptokens.Tokenizer.from_file(file).encode_batch_flat, lambda flat: split(np.frombuffer(flat[0], np.uint32), np.frombuffer(flat[1], np.uint64))
+        return snaptokens.Tokenizer.from_file(file).encode_batch_flat, lambda flat: split(
+            np.frombuffer(flat[0], np.uint32), np.frombuffer(flat[1], np.uint64)
+        )
     if name == "gigatoken":
         import gigatoken
 
@@ -71,7 +75,9 @@ def load(name: str, folder: Path, threads: int) -> Library:
     processor = sentencepiece.SentencePieceProcessor(str(next(folder.glob("*.model"))))
     # XLM-R's ids are SentencePiece's plus one, apart from that of the unknown token.
     renumbered = (lambda id: id + 1 if id else 3) if folder.name == "xlm-r" else int
-    return lambda lines: processor.encode(lines, num_threads=threads), lambda rows: [[*map(renumbered, row)] for row in rows]
+    return lambda lines: processor.encode(lines, num_threads=threads), lambda rows: [
+        [*map(renumbered, row)] for row in rows
+    ]
 
 
 def run_child(name: str, folder: str, threads: str, result: str, *paths: str) -> None:
@@ -101,11 +107,34 @@ def prepare(name: str, folder: Path) -> None:
         from kintok import GroupedTokenizer
 
         folder.mkdir()
-        settings = {"byte_fallback": True, "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
-        sentencepiece.SentencePieceTrainer.train(input=[*map(str, texts)], model_prefix=str(folder / "own"), model_type="bpe", vocab_size=32000, minloglevel=2, **settings)
+        settings = {
+            "byte_fallback": True,
+            "normalization_rule_name": "identity",
+            "remove_extra_whitespaces": False,
+        }
+        sentencepiece.SentencePieceTrainer.train(
+            input=[*map(str, texts)],
+            model_prefix=str(folder / "own"),
+            model_type="bpe",
+            vocab_size=32000,
+            minloglevel=2,
+            **settings,
+        )
         GroupedTokenizer.from_pretrained(folder / "own.model", require_groups=False).save_pretrained(folder)
     else:
-        measure(kintok(), "-q", "train", "--text", *texts, "--algorithm", name, "--vocab-size", 32000, "--out", folder)
+        measure(
+            kintok(),
+            "-q",
+            "train",
+            "--text",
+            *texts,
+            "--algorithm",
+            name,
+            "--vocab-size",
+            32000,
+            "--out",
+            folder,
+        )
 
 
 def compare(folder: Path, peers: list[str], rounds: int) -> None:
@@ -115,14 +144,25 @@ def compare(folder: Path, peers: list[str], rounds: int) -> None:
         seconds: dict[str, float] = {}
         rows = {}
         for name in ["kintok", *peers] * rounds:
-            measure(sys.executable, __file__, "--child", name, folder, threads, result, *(data_folder() / file for file in files))
+            measure(
+                sys.executable,
+                __file__,
+                "--child",
+                name,
+                folder,
+                threads,
+                result,
+                *(data_folder() / file for file in files),
+            )
             taken, rows[name] = pickle.loads(result.read_bytes())
             if taken is not None:
                 seconds[name] = min(taken, seconds.get(name, taken))
         cells = [f"kintok {1000 * seconds['kintok']:.0f} ms"]
         for name in peers:
             if name in seconds:
-                same = sum(ours == theirs for ours, theirs in zip(rows["kintok"], rows[name], strict=True)) / len(rows[name])
+                same = sum(
+                    ours == theirs for ours, theirs in zip(rows["kintok"], rows[name], strict=True)
+                ) / len(rows[name])
                 cells.append(f"{name} {seconds[name] / seconds['kintok']:.2f}x ({same:.2%})")
             else:
                 cells.append(f"{name} refuses it")
@@ -144,4 +184,6 @@ if __name__ == "__main__":
             vocabulary = Path(arguments.keep_in or temporary) / chosen
             if not vocabulary.exists():
                 prepare(chosen, vocabulary)
-            compare(vocabulary, PUBLISHED[chosen][1] if chosen in PUBLISHED else TRAINED[chosen], arguments.rounds)
+            compare(
+                vocabulary, PUBLISHED[chosen][1] if chosen in PUBLISHED else TRAINED[chosen], arguments.rounds
+            )

@@ -28,7 +28,12 @@ class InMemory:
         return names
 
 
-Pairs = Iterable[Sequence[str | None] | Mapping[str, Any] | Source | InMemory | Documents] | Source | InMemory | Documents
+Pairs = (
+    Iterable[Sequence[str | None] | Mapping[str, Any] | Source | InMemory | Documents]
+    | Source
+    | InMemory
+    | Documents
+)
 Texts = Iterable[str | Source | os.PathLike[str] | InMemory] | Source | os.PathLike[str] | InMemory
 
 
@@ -113,7 +118,9 @@ def _rows(pairs: Any) -> Any:
     return (dict(zip(names, row, strict=True)) for row in rows) if is_named else rows
 
 
-def read(pairs: Pairs, texts: Texts, progress: bool, resources: str = "{}", adapter: object = None) -> _native.Corpus:
+def read(
+    pairs: Pairs, texts: Texts, progress: bool, resources: str = "{}", adapter: object = None
+) -> _native.Corpus:
     """`resources`, as JSON, and the `adapter` of the caller's aligner help to align any `Documents`."""
     if isinstance(pairs, str | bytes | os.PathLike | Mapping):
         raise TypeError(
@@ -126,7 +133,9 @@ def read(pairs: Pairs, texts: Texts, progress: bool, resources: str = "{}", adap
     corpus = _native.Corpus(progress)
     items: Iterable[Any] = [pairs] if isinstance(pairs, Source | InMemory | Documents) else _rows(pairs)
     documents = []
-    for is_whole, run in itertools.groupby(items, lambda item: isinstance(item, Source | InMemory | Documents)):
+    for is_whole, run in itertools.groupby(
+        items, lambda item: isinstance(item, Source | InMemory | Documents)
+    ):
         if is_whole:
             for source in run:
                 if isinstance(source, Documents):

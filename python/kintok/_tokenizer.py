@@ -77,7 +77,11 @@ class _Tokenizer:
         run = settings(config, tokenizer)
         _native.check_config(run)
         lent = None if aligner is None else Adapter(aligner)
-        return cls._wrap(_native.train(_corpus.read(pairs, text, progress, _native.resources_of(run), lent), run, lent, None))
+        return cls._wrap(
+            _native.train(
+                _corpus.read(pairs, text, progress, _native.resources_of(run), lent), run, lent, None
+            )
+        )
 
     @classmethod
     def from_pretrained(cls: type[T], path: PathLike, *, require_groups: bool = True) -> T:

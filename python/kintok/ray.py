@@ -150,7 +150,9 @@ def train(
     resources = {"num_gpus": gpus_per_worker, **_resources(cpus_per_worker, remote_args)}
     cluster = _Cluster(_with_one_precision(run, gpus_per_worker > 0), aligner, workers, resources)
     lent = None if aligner is None else Adapter(aligner)
-    native = _native.train(_corpus.read(pairs, text, progress, _native.resources_of(run), lent), run, lent, cluster)
+    native = _native.train(
+        _corpus.read(pairs, text, progress, _native.resources_of(run), lent), run, lent, cluster
+    )
     is_cobpe = json.loads(native.facts())["slots"] is not None
     return CoBPETokenizer._wrap(native) if is_cobpe else GroupedTokenizer._wrap(native)
 

@@ -95,7 +95,9 @@ def test_training_lowers_the_loss_and_is_repeatable(tmp_path):
 def test_fitting_the_head_lowers_the_held_out_loss(tmp_path, monkeypatch):
     # A head can be fitted only to hidden states that mean something, so this model is trained a little first.
     model = save_tiny(tmp_path, "llama-untied")
-    ids = torch.tensor(GroupedTokenizer.from_pretrained(tmp_path).encode(" ".join(ENGLISH))[:4096]).view(-1, 32)
+    ids = torch.tensor(GroupedTokenizer.from_pretrained(tmp_path).encode(" ".join(ENGLISH))[:4096]).view(
+        -1, 32
+    )
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
     for batch in ids.split(16) * 8:
         optimizer.zero_grad()

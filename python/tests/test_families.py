@@ -28,16 +28,56 @@ FAMILIES = {
     "gpt2": ("GPT2", "vocab.json", ["<|endoftext|>"]),
     "qwen2": ("Qwen2", "vocab.json", ["<|endoftext|>"]),
     "xlm-roberta": ("XLMRoberta", "sentencepiece.bpe.model", {}),
-    "deberta-v2": ("DebertaV2", "spm.model", {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3, "pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"}),
-    "albert": ("Albert", "spiece.model", {"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1, "control_symbols": BERT[2:]}),
+    "deberta-v2": (
+        "DebertaV2",
+        "spm.model",
+        {
+            "pad_id": 0,
+            "bos_id": 1,
+            "eos_id": 2,
+            "unk_id": 3,
+            "pad_piece": "[PAD]",
+            "bos_piece": "[CLS]",
+            "eos_piece": "[SEP]",
+            "unk_piece": "[UNK]",
+        },
+    ),
+    "albert": (
+        "Albert",
+        "spiece.model",
+        {"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1, "control_symbols": BERT[2:]},
+    ),
     "t5": ("T5", "spiece.model", {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}),
     "llama": ("Llama", "tokenizer.model", {"model_type": "bpe", "byte_fallback": True}),
-    "gemma": ("Gemma", "tokenizer.model", {"model_type": "bpe", "byte_fallback": True, "add_dummy_prefix": False, "pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3, "eos_piece": "<eos>", "bos_piece": "<bos>"}),
+    "gemma": (
+        "Gemma",
+        "tokenizer.model",
+        {
+            "model_type": "bpe",
+            "byte_fallback": True,
+            "add_dummy_prefix": False,
+            "pad_id": 0,
+            "eos_id": 1,
+            "bos_id": 2,
+            "unk_id": 3,
+            "eos_piece": "<eos>",
+            "bos_piece": "<bos>",
+        },
+    ),
     # ModernBERT was published with a `tokenizer.json` alone.
     "modernbert": (None, "vocab.json", BERT),
 }
 DECODERS = ("gpt2", "qwen2", "llama", "gemma")
-SEQ2SEQ = {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_layers": 1, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+SEQ2SEQ = {
+    "d_model": 32,
+    "d_ff": 32,
+    "d_kv": 8,
+    "num_layers": 1,
+    "encoder_layers": 1,
+    "decoder_layers": 1,
+    "encoder_ffn_dim": 32,
+    "decoder_ffn_dim": 32,
+}
 TEXTS = [["The king is old."], ["Where does the king live?", "His horse is tired."]]
 # It runs under both versions of transformers. Given `save`, it first adds the `tokenizer.json` that each class makes.
 ENCODE = """
@@ -65,7 +105,15 @@ def write_vocabulary(folder, file, special):
         model, is_bpe = io.BytesIO(), "byte_fallback" in special
         plain = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False} if is_bpe else {}
         lines = iter(ENGLISH + [line.lower() for line in ENGLISH])
-        sentencepiece.SentencePieceTrainer.train(sentence_iterator=lines, model_writer=model, vocab_size=800 if is_bpe else 450, character_coverage=1.0, minloglevel=2, **plain, **special)
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=lines,
+            model_writer=model,
+            vocab_size=800 if is_bpe else 450,
+            character_coverage=1.0,
+            minloglevel=2,
+            **plain,
+            **special,
+        )
         return (folder / file).write_bytes(model.getvalue())
     tokenizer.save_model(str(folder))
     return tokenizer
@@ -78,7 +126,9 @@ def encoded(command, folders, version):
         assert packages.is_dir(), f"install it: pip install --target {packages} 'transformers==4.57.*'"
         environment.update(PYTHONPATH=str(packages), USE_TORCH="0")
     arguments = [command, json.dumps(TEXTS), FRENCH[0], *map(str, folders)]
-    done = subprocess.run([sys.executable, "-c", ENCODE, *arguments], env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", ENCODE, *arguments], env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr[-3000:]
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -95,19 +145,32 @@ def models(tmp_path_factory):
         if not name:
             vocabulary.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
             vocabulary.save(str(folder / "tokenizer.json"))
-            settings = {"tokenizer_class": "PreTrainedTokenizerFast", "model_input_names": ["input_ids", "attention_mask"], "pad_token": "[PAD]"}
+            settings = {
+                "tokenizer_class": "PreTrainedTokenizerFast",
+                "model_input_names": ["input_ids", "attention_mask"],
+                "pad_token": "[PAD]",
+            }
         (folder / "tokenizer_config.json").write_text(json.dumps(settings))
         sizes = SEQ2SEQ if family in ("t5", "bart") else {**SIZES, "head_dim": 8}
         config = transformers.AutoConfig.for_model(family, vocab_size=832, pad_token_id=0, **sizes)
         loader = transformers.AutoModelForCausalLM if family in DECODERS else transformers.AutoModel
-        (transformers.T5EncoderModel(config) if family == "t5" else loader.from_config(config)).save_pretrained(folder)
+        (
+            transformers.T5EncoderModel(config) if family == "t5" else loader.from_config(config)
+        ).save_pretrained(folder)
         if name:
             shutil.copytree(folder, root / f"{family}-json")
     encoded("save", root.glob("*-older"), 4)
     originals = sorted(root.iterdir())
     for folder in originals:
         few_tokens = {"fit_tokens": 300} if folder.name.startswith(DECODERS) else {}
-        kintok.adapt(folder, kintok.InMemory(PAIRS, ("en", "fr")), f"{folder}-fr", no_eval=True, progress=False, **few_tokens)
+        kintok.adapt(
+            folder,
+            kintok.InMemory(PAIRS, ("en", "fr")),
+            f"{folder}-fr",
+            no_eval=True,
+            progress=False,
+            **few_tokens,
+        )
     return originals
 
 
@@ -126,8 +189,12 @@ def test_english_keeps_its_inputs_and_the_target_gets_kintoks_ids(models, versio
 def test_plain_tokenizers_agrees(models):
     for folder in models:
         saved = folder.with_name(folder.name.replace("-older", "-json")) / "tokenizer.json"
-        old, new = (tokenizers.Tokenizer.from_file(str(file)) for file in (saved, f"{folder}-fr/tokenizer.json"))
-        assert [new.encode(*text).ids for text in TEXTS] == [old.encode(*text).ids for text in TEXTS], folder.name
+        old, new = (
+            tokenizers.Tokenizer.from_file(str(file)) for file in (saved, f"{folder}-fr/tokenizer.json")
+        )
+        assert [new.encode(*text).ids for text in TEXTS] == [old.encode(*text).ids for text in TEXTS], (
+            folder.name
+        )
         ours = kintok.GroupedTokenizer.from_pretrained(f"{folder}-fr").encode(FRENCH[0])
         assert new.encode(FRENCH[0], add_special_tokens=False).ids == ours, folder.name
 
@@ -153,18 +220,29 @@ def test_settings_added_tokens_and_named_templates_are_kept(models, tmp_path):
     (folder / "additional_chat_templates/tool_use.jinja").write_text("with tools")
     (folder / "chat_template.jinja").write_text("plain")
     extended = extend(folder, "tiếng việt")
-    assert extended.tokenize("tiếng [e1]") == ["tiếng", "[e1]"] and extended.convert_tokens_to_ids("[e1]") == size
+    assert (
+        extended.tokenize("tiếng [e1]") == ["tiếng", "[e1]"]
+        and extended.convert_tokens_to_ids("[e1]") == size
+    )
     assert extended.chat_template == {"default": "plain", "tool_use": "with tools"}
 
 
 @pytest.mark.parametrize("has_prefix", [False, True])
 def test_marks_join_their_letters_wherever_the_byte_level_split_stands(models, tmp_path, has_prefix):
     folder = copied(models, "modernbert-json", tmp_path)
-    tokenizer, splits = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")), tokenizers.pre_tokenizers
-    tokenizer.pre_tokenizer = splits.Sequence([splits.Punctuation("contiguous"), splits.ByteLevel(has_prefix), splits.Digits()])
+    tokenizer, splits = (
+        tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")),
+        tokenizers.pre_tokenizers,
+    )
+    tokenizer.pre_tokenizer = splits.Sequence(
+        [splits.Punctuation("contiguous"), splits.ByteLevel(has_prefix), splits.Digits()]
+    )
     tokenizer.save(str(folder / "tokenizer.json"))
     extended = extend(folder, "किताब")
-    assert len(extended.tokenize("किताब")) == 1 and extended.encode(ENGLISH[0]) == tokenizer.encode(ENGLISH[0]).ids
+    assert (
+        len(extended.tokenize("किताब")) == 1
+        and extended.encode(ENGLISH[0]) == tokenizer.encode(ENGLISH[0]).ids
+    )
 
 
 def test_a_class_that_kintok_cannot_rebuild_is_refused(models, tmp_path):

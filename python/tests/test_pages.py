@@ -151,8 +151,12 @@ def test_several_sets_of_pairs_share_one_scale(show, tok, tmp_path):
     tok.save_pretrained(tmp_path / "t")
     cli("train", "--text", f"{SAMPLE}:en", "--vocab-size", 300, "--out", tmp_path / "small")
     page = show("stats", tmp_path / "t", tmp_path / "small", "--pairs", f"{SAMPLE}:en,fr", f"{SAMPLE}:en,de")
-    assert page.locator(".columns th:first-child").all_inner_texts() == ["en", "fr", "de (the costliest)"]
-    assert page.get_by_text("best").count() == 3
+    assert page.locator(".columns th:first-child").all_inner_texts() == [
+        "en",
+        "fr",
+        "de (the costliest, by its best tokenizer)",
+    ]
+    assert page.locator("td").get_by_text("best").count() == 3
 
 
 def test_unigram_shows_the_pieces_of_the_text(show):
@@ -202,3 +206,35 @@ def test_explain_steps_forward_and_back(show):
     page.locator(".history button").last.click()
     assert page.locator("[aria-pressed=true] .token").all_inner_texts() == ["t", "h"]
     expect(page.locator(".tree").first).to_be_in_viewport()
+
+
+def test_the_address_holds_the_place_and_a_search_is_forgiving(show, tok, tmp_path):
+    tok.save_pretrained(tmp_path / "t")
+    page = show("inspect", tmp_path / "t")
+    for typed in ("king ", "KING", "e\u0301cole", "l'eau"):
+        page.get_by_label("Word").fill(typed)
+        status = page.get_by_role("status").inner_text()
+        assert not status.endswith(" 0 found") and ("'" in typed or "not one token" not in status), status
+    page.get_by_label("Word").fill("king")
+    page.get_by_label("Language").select_option(label="fr")
+    before = page.inner_text("main")
+    page.reload()
+    assert page.get_by_label("Word").input_value() == "king" and page.inner_text("main") == before
+
+    page = show("explain", "low lower lowest")
+    page.keyboard.press("ArrowRight")
+    page.reload()
+    assert "Step 1 of" in page.inner_text("main") and page.get_by_label("Step").input_value() == "1"
+    assert page.evaluate(
+        "getComputedStyle(document.querySelector('.token.chosen')).color == getComputedStyle(document.body).color"
+    )
+
+
+def test_an_adaptation_is_searched_in_both_directions(show, tmp_path):
+    (tmp_path / "words.tsv").write_text(f"en\tfr\n{HOSTILE}\tzzqy\n")
+    model = ["sentence-transformers/all-MiniLM-L6-v2", "--no-eval", "--glossary", tmp_path / "words.tsv"]
+    cli("adapt", *model, "--pairs", f"{SAMPLE}:en,fr", "--out", tmp_path / "model")
+    page = show("inspect", tmp_path / "model")
+    for typed, expected in (("horse", "cheval"), ("cheval", "horse"), (HOSTILE, HOSTILE)):
+        page.get_by_role("searchbox").fill(typed)
+        assert expected in page.locator("section").nth(1).inner_text()

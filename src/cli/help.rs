@@ -29,7 +29,7 @@ const SHORT_HELP: &[ShortHelp] = &[
     },
     ShortHelp {
         command: "train",
-        flags: "pairs documents text out vocab_size algorithm tokenizer model dictionary max_group_size min_score languages config",
+        flags: "pairs documents text out vocab_size algorithm tokenizer model dictionary max_group_size languages config",
         example: "kintok train --pairs corpus:en,fr --vocab-size 32000 --out tok",
     },
     ShortHelp { command: "inspect", flags: "", example: r#"kintok inspect tok --word " king""# },

@@ -27,6 +27,8 @@ const LEAST_PROBABILITY: f32 = 0.005;
 const SURE_PROBABILITY: f32 = 0.15;
 /// In a passage's background probabilities, the whole corpus counts as this many words.
 const CORPUS_WORDS: f32 = 100.0;
+/// Added to the corpus's size, since a word that a tiny text has once is far rarer than its share there.
+const UNSEEN_WORDS: f32 = 200.0;
 
 /// The table for explaining one language's features by the other's.
 struct Table {
@@ -54,7 +56,7 @@ impl Table {
         vocabulary: &Vocabulary,
     ) -> Self {
         let totals = counts.map(|counts| {
-            (counts.iter().map(|&count| f64::from(count)).sum::<f64>() as f32 / VIEWS as f32).max(1.0)
+            (counts.iter().map(|&count| f64::from(count)).sum::<f64>() as f32 / VIEWS as f32) + UNSEEN_WORDS
         });
         let mut entries = vec![Vec::new(); vocabulary.feature_count()];
         for ([feature, given], count) in links {

@@ -127,7 +127,7 @@ pub fn align_all(
         .filter(|alignment| named.contains(&alignment.documents) && alignment.odds > 0.0)
         .count() as f32;
     let name_odds =
-        ((2.0 * right_names + 2.0) / (named.len() as f32 - right_names + 1.0)).ln().min(MOST_NAME_ODDS);
+        ((2.0 * right_names + 6.0) / (named.len() as f32 - right_names + 1.0)).ln().min(MOST_NAME_ODDS);
     let stranger_odds = -(sides[0].len().max(sides[1].len()) as f32).ln() - STRANGER_COST;
     let odds = |alignment: &Alignment| {
         alignment.odds + if named.contains(&alignment.documents) { name_odds } else { stranger_odds }

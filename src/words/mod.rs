@@ -29,9 +29,11 @@ pub use scoring::ScoreOptions;
 #[cfg(feature = "cli")]
 pub(crate) use view::unspaced_column;
 
-/// With fewer pairs than this, `min_score` may drop at most `MOST_DROPPED_OF_FEW` of them.
+/// With fewer pairs than this, `min_score` may drop at most `MOST_DROPPED_OF_FEW` of them on weak evidence, which is a
+/// score over `SURELY_WRONG`.
 const FEWEST_PAIRS_TO_SCORE: u64 = 1500;
-const MOST_DROPPED_OF_FEW: f32 = 0.08;
+const MOST_DROPPED_OF_FEW: f32 = 0.06;
+const SURELY_WRONG: f32 = 0.2;
 
 /// Links the words of sentence pairs. [`jobs::align::run`](crate::jobs::align::run) makes one.
 #[derive(Clone)]
@@ -88,7 +90,7 @@ impl WordAligner {
         quiet.context.progress = Default::default();
         quiet.for_each(corpus, |pair| {
             pairs += u64::from(pair.has_both_sides());
-            dropped += u64::from(pair.has_both_sides() && pair.is_dropped);
+            dropped += u64::from(pair.is_dropped && pair.score > SURELY_WRONG);
             Result::<()>::Ok(())
         })?;
         if dropped as f32 > MOST_DROPPED_OF_FEW * pairs as f32 {
@@ -96,7 +98,7 @@ impl WordAligner {
                 "give at least {FEWEST_PAIRS_TO_SCORE} pairs, or `load_aligner` with one that was fitted on more"
             );
             return Err(Error::Invalid(format!(
-                "`min_score` would drop {dropped} of {pairs} pairs, which are too few to tell good from bad; {advice}"
+                "`min_score` would drop {dropped} of {pairs} pairs on weak evidence; they are too few to tell good from bad; {advice}"
             )));
         }
         Ok(())

@@ -79,7 +79,7 @@ fn a_new_token_gets_the_embedding_of_its_translation() {
         assert!(cosine(&row(&scratch, FRENCH, "roi"), &row(&scratch, "The", "king")) > 0.9, "{algorithm}");
         assert_has(scratch.ok("inspect out --word roi"), &["' king'"]);
         let held_out = &report["targets"][0]["held_out"];
-        assert!(held_out["after"].as_f64() > held_out["before"].as_f64(), "{report}");
+        assert!(held_out["found_after"].as_f64() > held_out["found_before"].as_f64(), "{report}");
 
         let [old, new] = ["model", "out"].map(|name| load(scratch.path(name)).unwrap());
         for text in sample_rows().iter().map(|row| row[0].as_str()).chain(["main menu", "pain", "x = 2.5;"]) {
@@ -91,7 +91,7 @@ fn a_new_token_gets_the_embedding_of_its_translation() {
 #[test]
 fn an_accent_means_the_same_however_it_is_typed() {
     let (scratch, _) = with_model("wordpiece");
-    scratch.warns("adapt model --pairs sample.tsv:en,de --out out", &["518 pairs are too few"]);
+    scratch.warns("adapt model --pairs sample.tsv:en,de --out out", &["518 distinct pairs are too few"]);
     for word in ["König", "Ko\u{308}nig"] {
         assert!(cosine(&row(&scratch, GERMAN, word), &row(&scratch, "The", "king")) > 0.9, "{word}");
     }
@@ -102,7 +102,7 @@ fn an_accent_means_the_same_however_it_is_typed() {
 #[test]
 fn neither_the_order_of_the_columns_nor_the_threads_matter() {
     let (scratch, _) = with_model("wordpiece");
-    scratch.warns(ADAPT, &["518 pairs are too few"]);
+    scratch.warns(ADAPT, &["518 distinct pairs are too few"]);
     scratch.ok("adapt model --pairs sample.tsv:fr,en --threads 1 --out other");
     assert!(tensors(&scratch, "out/model.safetensors") == tensors(&scratch, "other/model.safetensors"));
 }
@@ -116,7 +116,7 @@ fn several_languages_text_and_a_dictionary_all_teach() {
     for (start, word) in [(FRENCH, "roi"), (GERMAN, "König")] {
         assert!(cosine(&row(&scratch, start, word), &row(&scratch, "The", "king")) > 0.9, "{word}");
     }
-    assert_has(scratch.ok("inspect out --word zzqy"), &["no meaning was learned"]);
+    assert_has(scratch.ok("inspect out --word zzqy"), &["confidence: 0.00"]);
     scratch.ok("adapt model --dictionary words --keep-split --add 5 --out out");
     let taught: Value = serde_json::from_str(&scratch.read("out/new-tokens.json")).unwrap();
     assert!(taught["tokens"].as_array().unwrap().iter().any(|token| token["taught"].is_array()));
@@ -161,12 +161,12 @@ fn all_but_the_tables_stay_byte_for_byte() {
     assert_eq!(
         report["left_out"],
         json!([
-            ".env",
-            "checkpoint-500/x.json",
+            "checkpoint-500/",
             "model_quantized.safetensors",
-            "onnx/model.onnx",
+            "onnx/",
             "pytorch_model.bin",
-            "tekken.json"
+            "tekken.json",
+            ".env"
         ])
     );
     let grown = (size + 100).next_multiple_of(64);
@@ -270,7 +270,7 @@ fn a_run_that_learns_nothing_is_refused_and_swapped_pairs_are_turned() {
     );
     assert!((48..=50).contains(&scratch.json(adapt)["turned"].as_u64().unwrap()));
     write_pairs(&scratch, rows[..50].iter().cycle().take(2000).map(|row| [row[0].clone(), row[1].clone()]));
-    assert!(!scratch.warns(adapt, &["50 pairs", "too few"]).contains("100.0%"));
+    assert!(!scratch.warns(adapt, &["50 distinct pairs", "too few"]).contains("100.0%"));
 }
 
 #[test]
@@ -294,9 +294,7 @@ fn words_that_differ_only_in_their_marks_stay_apart_under_an_uncased_model() {
 #[test]
 fn a_folder_that_would_be_misjudged_is_refused_by_name() {
     let (scratch, size) = with_model("wordpiece");
-    for (module, cause) in
-        [("Router", "Router"), ("StaticEmbedding", "StaticEmbedding"), ("SpladePooling", "SPLADE")]
-    {
+    for (module, cause) in [("Router", "Router"), ("SpladePooling", "sparse encoder")] {
         scratch.write("model/modules.json", json!([{"idx": 0, "name": "0", "path": "", "type": format!("sentence_transformers.models.{module}")}]).to_string());
         scratch.fails(ADAPT, 1, &[cause]);
     }

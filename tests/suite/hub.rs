@@ -122,7 +122,7 @@ fn datasets_and_models_download_and_failures_say_why() {
     assert_eq!(run(&align("gated"), &[]).code, Some(0));
     assert!(scratch.path("hf/hub/models--own--gated/snapshots/abc123/config.json").exists());
     assert_has(
-        run("adapt own/gated --pairs sample.tsv --out adapted", &[]).err,
+        run("adapt own/gated --pairs sample.tsv --out adapted", &[("HF_TOKEN", "secret")]).err,
         &["no longer lists the cached commit", "abc123"],
     );
 }

@@ -145,19 +145,11 @@ fn replay_third_release(scratch: &Scratch, with_plugin: bool) -> usize {
     answers.retain(|line, _| line.contains("PLUGIN") == with_plugin);
     for (line, expected) in &answers {
         let found = scratch.ok(&line.replace("../", "").replace("PLUGIN", "libdiagonal.so"));
-        // The wording for people may change, but not the tokens and the figures.
-        let facts = |text: &str| {
-            text.replace(|character: char| character.is_alphabetic() || " ,:".contains(character), "")
-        };
-        if line.starts_with("inspect") && !line.contains("--json") {
-            assert_eq!(facts(&found), facts(expected), "{line}");
-            assert!(
-                expected.split('\'').skip(1).step_by(2).eq(found.split('\'').skip(1).step_by(2)),
-                "{line}"
-            );
-        } else {
-            assert_eq!(&found, expected, "{line}");
-        }
+        // The wording for people has changed, but not the tokens and the figures.
+        let reworded = expected
+            .replace("taught a meaning", "initialised from aligned source tokens")
+            .replace("taught: ", "initialised from: ");
+        assert_eq!(found, reworded, "{line}");
     }
     answers.len()
 }

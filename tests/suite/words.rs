@@ -123,7 +123,15 @@ fn two_models_are_joined_with_the_corpus() {
     let scratch = Scratch::new();
     write_tiny_model(scratch.path("a"), Family::Bert).unwrap();
     write_tiny_model(scratch.path("b"), Family::XlmRoberta).unwrap();
-    let align = "align --pairs sample.tsv:en,fr --limit 50 --backend candle --aligner";
+    // Random weights earn trust only where a translation has the same words.
+    let reversed = |text: &str| Vec::from_iter(text.rsplit(' ')).join(" ");
+    scratch.write(
+        "pairs.tsv",
+        String::from_iter(
+            sample_rows().iter().step_by(10).map(|row| format!("{0} {0}\t{1}\n", row[0], reversed(&row[0]))),
+        ),
+    );
+    let align = "align --pairs pairs.tsv --backend candle --aligner";
     let [one, twice, both] = ["a", "a,a", "a,b"].map(|models| scratch.ok(&format!("{align} {models}")));
     assert!(one == twice && one != both && one != scratch.ok(&format!("{align} a --link-rule cosine")));
     assert_eq!(scratch.ok(&format!("{align} a,b --threads 1 --save-aligner s.json")), both);
@@ -162,6 +170,11 @@ fn copies_do_not_vouch_for_a_pair_and_swapped_sides_are_dropped() {
         assert!(!kept.contains("Subscribe") && kept.lines().count() > rows.len() * 3 / 4, "{copies}{flags}");
         assert!(rows.iter().filter(is_kept).count() < rows.len() / 100, "{copies}{flags}");
     }
+    let numbered = String::from_iter((1..=6).map(|number| odd.replace('\n', &format!(" {number} .\n"))));
+    scratch.write("numbered.tsv", clean + &numbered);
+    assert!(!scratch.ok("pairs numbered.tsv --min-score 0.5 --unique").contains("Subscribe"));
+    scratch.write("few.tsv", String::from_iter(rows.iter().step_by(5).map(|row| line(&row[0], &row[1]))));
+    scratch.fails("pairs few.tsv --min-score 0.5", 1, &["too few", "--load-aligner"]);
     assert_eq!(scratch.warns("pairs crawl.tsv --unique", &["39 copies"]).matches("Subscribe").count(), 1);
 }
 

@@ -48,7 +48,7 @@ pub(super) fn by_label(label: &str) -> Result<&'static Encoding> {
 fn guess(head: &[u8]) -> &'static Encoding {
     // The detector gives UTF-8 up at the first bad byte, and a damaged file would then be misread from end to end.
     let lines = head.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_ascii());
-    if lines.map(|line| if str::from_utf8(line).is_ok() { 1 } else { -1 }).sum::<i64>() > 0 {
+    if lines.map(|line| if str::from_utf8(line).is_ok() { 2 } else { -1 }).sum::<i64>() > 0 {
         return UTF_8;
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);

@@ -22,6 +22,8 @@ use crate::traits::runtime::EmbeddingOverrides;
 const FEWEST_TESTED: usize = 10;
 /// With fewer than this, a run that learned nothing cannot be told from one that learned little.
 const FEWEST_JUDGED: usize = 30;
+/// Shuffled pairs exceed this t-value in about one run of 200.
+const LEAST_T_VALUE: f32 = 2.6;
 /// The a of the smooth inverse frequency: a token of this relative frequency gets half weight.
 const COMMON: f32 = 1e-3;
 const WORST_SHOWN: usize = 3;
@@ -37,8 +39,8 @@ fn by_language<'a>(aligned: &'a AlignedData<'a>) -> Vec<Vec<&'a AlignedTokens<'a
     pairs.chunk_by(|a, b| a.languages[1] == b.languages[1]).map(<[_]>::to_vec).collect()
 }
 
-/// Refuses a run whose training pairs say nothing about the held-out ones. It is a sign test: two held-out pairs must
-/// match by their words' translations better than they do with their source sentences exchanged.
+/// Refuses a run whose training pairs say nothing about the held-out ones. It is a t-test: a held-out sentence's words
+/// must have more of their translations in its own source sentence than in the others.
 pub fn check_learned(
     aligned: &AlignedData<'_>,
     counts: &AlignmentCounts,
@@ -62,17 +64,14 @@ pub fn check_learned(
                 .filter(|&&id| pairs[source].source.iter().any(|token| token.id == id))
                 .count()
         };
-        let [mut wins, mut losses] = [0, 0];
-        for (first, second) in (0..pairs.len()).map(|index| (index, (index + pairs.len() / 3) % pairs.len()))
-        {
-            let (as_given, exchanged) = (
-                matches(first, first) + matches(second, second),
-                matches(first, second) + matches(second, first),
-            );
-            wins += usize::from(as_given > exchanged);
-            losses += usize::from(as_given < exchanged);
-        }
-        if wins <= 2 * losses + 2 {
+        let count = pairs.len() as f32;
+        let excess = Vec::from_iter((0..pairs.len()).map(|target| {
+            matches(target, target) as f32
+                - (0..pairs.len()).map(|source| matches(target, source)).sum::<usize>() as f32 / count
+        }));
+        let mean = excess.iter().sum::<f32>() / count;
+        let variance = excess.iter().map(|value| (value - mean).powi(2)).sum::<f32>() / (count - 1.0);
+        if mean <= LEAST_T_VALUE * (variance / count).sqrt() {
             let language = language_name(&languages[pairs[0].languages[1]]);
             fail!(
                 Invalid,

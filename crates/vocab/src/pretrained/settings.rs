@@ -178,7 +178,7 @@ impl Settings {
                 (json!({"type": "NFC"}), Split::named("qwen").expect("it is built in").to_json());
         }
         let first = self.first_normalizers();
-        if let Some(steps) = file["normalizer"]["normalizers"].as_array_mut() {
+        if let Some(steps) = file.pointer_mut("/normalizer/normalizers").and_then(Value::as_array_mut) {
             steps.splice(..0, first);
         }
         Ok(file.to_string())

@@ -44,7 +44,9 @@ class SparseTable:
         self.mean.index_copy_(0, self.indices, mean)
         self.square.index_copy_(0, self.indices, square)
         rate = schedule * self.rate * math.sqrt(1 - BETAS[1] ** self.steps) / (1 - BETAS[0] ** self.steps)
-        self.values.index_copy_(0, self.indices, self.used.addcdiv(mean, square.sqrt_().add_(1e-8), value=-rate))
+        self.values.index_copy_(
+            0, self.indices, self.used.addcdiv(mean, square.sqrt_().add_(1e-8), value=-rate)
+        )
 
 
 class EmbeddingDeltas:
@@ -63,7 +65,10 @@ class EmbeddingDeltas:
         self.token = SparseTable(len(ids), initial, TOKEN_RATE)
         self.ngram = SparseTable(1 + max(itertools.chain([0], *ngrams)), initial, NGRAM_RATE)
         width = initial.shape[1]
-        self.linear, self.bias = nn.Parameter(initial.new_zeros(width, width)), nn.Parameter(initial.new_zeros(width))
+        self.linear, self.bias = (
+            nn.Parameter(initial.new_zeros(width, width)),
+            nn.Parameter(initial.new_zeros(width)),
+        )
         self.optimizer = torch.optim.Adam([self.linear, self.bias], LINEAR_RATE)
 
     def _deltas(self, listed: list[int]) -> Tensor:

@@ -58,13 +58,17 @@ class Teacher:
 
     @torch.no_grad()
     def __call__(self, examples: list[Example]) -> list[Taught]:
-        missing = sorted({example.source for example in examples} - self.cache.keys(), key=lambda ids: (len(ids), ids))
+        missing = sorted(
+            {example.source for example in examples} - self.cache.keys(), key=lambda ids: (len(ids), ids)
+        )
         computed: dict[tuple[int, ...], Taught] = {}
         for batch in batches(missing, STEP_TOKENS, len):
             output = self.encoder(batch)
             states = output.states.to("cpu", torch.bfloat16)
             logits = output.logits or [None] * len(batch)
-            taught = dict(zip(batch, map(Taught, output.embeddings, states.split(output.lengths), logits), strict=True))
+            taught = dict(
+                zip(batch, map(Taught, output.embeddings, states.split(output.lengths), logits), strict=True)
+            )
             computed.update(taught)
             if self.cached_bytes < CACHE_BYTES:
                 self.cache.update(taught)
@@ -76,7 +80,9 @@ def _target_length(example: Example) -> int:
     return len(example.target)
 
 
-def _steps(examples: list[Example], dropout: TokenDropout, teacher: Teacher, count: int) -> Iterator[tuple[list[Example], list[Taught], Tensor]]:
+def _steps(
+    examples: list[Example], dropout: TokenDropout, teacher: Teacher, count: int
+) -> Iterator[tuple[list[Example], list[Taught], Tensor]]:
     """Each step's examples, with the teacher's outputs for them and its embeddings of the negatives."""
     chance = random.Random(0)
     # The pools have equal sizes, so that the teacher runs on no sentence that `count` steps do not reach.
@@ -123,24 +129,35 @@ class Loss:
         table = student.states.new_tensor(links).view(-1, 4)
         (pairs, sources, targets), confidences = table[:, :3].long().T, table[:, 3]
         teacher_states = torch.cat([output.states for output in taught]).to(student.states)
-        cosines = torch.linalg.vecdot(F.normalize(student.states)[targets], F.normalize(teacher_states)[sources])
+        cosines = torch.linalg.vecdot(
+            F.normalize(student.states)[targets], F.normalize(teacher_states)[sources]
+        )
         zeros = confidences.new_zeros(len(examples))
         sums = zeros.index_add(0, pairs, (1 - cosines) * confidences)
         return sums / zeros.index_add(0, pairs, confidences).clamp(min=1e-6)
 
-    def __call__(self, examples: list[Example], student: Output, taught: list[Taught], negatives: Tensor) -> Tensor:
+    def __call__(
+        self, examples: list[Example], student: Output, taught: list[Taught], negatives: Tensor
+    ) -> Tensor:
         """The loss of each pair."""
-        cosines = torch.linalg.vecdot(student.embeddings, torch.stack([output.embedding for output in taught]))
+        cosines = torch.linalg.vecdot(
+            student.embeddings, torch.stack([output.embedding for output in taught])
+        )
         losses = 1 - cosines + self._link_losses(examples, student, taught)
         if student.logits is None:
-            return losses + INFO_NCE_WEIGHT * ((SCALE * student.embeddings @ negatives.T).logsumexp(1) - SCALE * cosines)
+            return losses + INFO_NCE_WEIGHT * (
+                (SCALE * student.embeddings @ negatives.T).logsumexp(1) - SCALE * cosines
+            )
         teacher_logits = [output.logits for output in taught if output.logits is not None]
         return losses + torch.stack([*map(self._task_loss, examples, student.logits, teacher_logits)])
 
 
 def distill(task: DistillTask, watch: Watch) -> Array:
     """Trains for the task's steps, and returns the embeddings of its tokens."""
-    teacher, student = Teacher(Encoder(task.teacher, is_training=True)), Encoder(task.student, is_training=True)
+    teacher, student = (
+        Teacher(Encoder(task.teacher, is_training=True)),
+        Encoder(task.student, is_training=True),
+    )
     examples, pair_losses = unpack(task.pairs), Loss(student)
     deltas = EmbeddingDeltas(student.embeddings[task.ids].float(), task.ids, task.ngrams.lists())
     dropout = TokenDropout(dict(zip(task.ids, task.pieces.lists(), strict=True)), examples)
@@ -157,7 +174,9 @@ def distill(task: DistillTask, watch: Watch) -> Array:
             # A long sentence carries more information than a dictionary entry, so it gets more weight.
             loss = losses @ losses.new_tensor([math.sqrt(len(target)) for target in targets])
             if not torch.isfinite(loss):
-                raise ValueError("the loss overflowed; convert the model to bfloat16 or float32, and run again")
+                raise ValueError(
+                    "the loss overflowed; convert the model to bfloat16 or float32, and run again"
+                )
             loss.backward()
             deltas.step(min((step + 1) / WARM_UP_STEPS, 1 - step / task.steps))
     return to_array(deltas.trained())
