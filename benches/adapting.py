@@ -10,7 +10,6 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
-import random
 import re
 import tempfile
 import time
@@ -26,7 +25,7 @@ MODELS = {
     "reading": "HuggingFaceTB/SmolLM2-135M",
 }
 METHODS = {
-    "vectors": ("untouched", "word_by_word", "subword_mean", "shuffled", "trans_tokenization", "kintok"),
+    "vectors": ("untouched", "word_by_word", "subword_mean", "trans_tokenization", "keep_split", "kintok"),
     "names": ("untouched", "kintok"),
     "reading": ("untouched", "text_alone", "kintok"),
 }
@@ -89,20 +88,31 @@ class Comparison:
             scores["bits"] = bits_per_byte(model, lines_of(self.scored / "flores.txt")[:SENTENCES_FOR_BITS])
         return scores
 
-    def adapt(self, english: list[str], steps: int) -> float:
-        from kintok import InMemory, adapt
+    def adapt(self, steps: int = 0, keep_split: bool = False) -> float:
+        from kintok import InMemory, Source, adapt
 
         started = time.perf_counter()
-        pairs = InMemory(list(zip(english, self.target, strict=True)), ("en", self.language))
+        pairs = [
+            InMemory(list(zip(self.english, self.target, strict=True)), ("en", self.language)),
+            *map(Source, self.flags.also),
+        ]
         word_lists = list(self.tasks.glob("words.tsv")) if self.flags.dictionary else []
-        adapt(self.model, pairs, self.out, steps=steps, dictionary=word_lists, progress=False)
+        adapt(
+            self.model,
+            pairs,
+            self.out,
+            steps=steps,
+            keep_split=keep_split,
+            dictionary=word_lists,
+            progress=False,
+        )
         return time.perf_counter() - started
 
     def untouched(self) -> dict[str, float]:
         return self.score(self.model)
 
     def kintok(self) -> dict[str, float]:
-        seconds = self.adapt(self.english, self.flags.steps)
+        seconds = self.adapt(self.flags.steps)
         return {**self.score(self.out), "seconds": seconds}
 
     def text_alone(self) -> dict[str, float]:
@@ -113,14 +123,14 @@ class Comparison:
         adapt(self.model, out=self.out, text=text, progress=False)
         return self.score(self.out)
 
-    def shuffled(self) -> dict[str, float]:
-        """Each sentence is paired with another's translation, so that the links mean nothing."""
-        self.adapt(random.Random(0).sample(self.english, len(self.english)), 0)
+    def keep_split(self) -> dict[str, float]:
+        """One vocabulary for both languages, without the gate."""
+        self.adapt(keep_split=True)
         return self.score(self.out)
 
     def subword_mean(self) -> dict[str, float]:
         """kintok's tokens, each initialised as the mean of the source tokens that spell it."""
-        self.adapt(self.english, 0)
+        self.adapt(keep_split=True)
         set_embeddings(self.out, self.model, subword_weights(self.out))
         return self.score(self.out)
 
@@ -136,7 +146,7 @@ class Comparison:
         to each and half in order. The tokens and the word links are kintok's."""
         import transformers
 
-        self.adapt(self.english, 0)
+        self.adapt(keep_split=True)
         new, old = (transformers.AutoTokenizer.from_pretrained(name) for name in (self.out, self.model))
         linked: SourceWeights = defaultdict(Counter)
         for word, translation, count, *_ in self.lexicon():
@@ -203,6 +213,9 @@ if __name__ == "__main__":
     parser.add_argument("--score-on", help="another language, to see what adapting costs it")
     parser.add_argument("--methods", nargs="+", choices=sorted({*itertools.chain(*METHODS.values())}))
     parser.add_argument("--dictionary", action="store_true", help="also learn from a language's words.tsv")
+    parser.add_argument(
+        "--also", nargs="+", default=[], help="files of pairs in further languages for the same run"
+    )
     parser.add_argument("--steps", type=int, default=0)
     arguments = parser.parse_args()
     use_peers(f"{ROOT}[torch]", "sentence-transformers")

@@ -62,6 +62,15 @@ def english_embeddings(english: Path, original: str) -> dict[str, Tensor]:
     return {"search": embed(lines_of(english / "flores.txt")), **tasks}
 
 
+def intent_accuracy(folder: Path, model: str, original: str) -> float:
+    english = (folder.parent / "en").resolve()
+    texts, labels = labelled(folder / "intents.jsonl")
+    train = english_embeddings(english, original)["intents"]
+    return percent_equal(
+        linear_probe(train, labelled(english / "intents.jsonl")[1], embedder(model)(texts)), labels
+    )
+
+
 def vectors(folder: Path, model: str, original: str) -> Scores:
     """Top-1 retrieval of each FLORES sentence's English translation, and linear probes for topics and intents."""
     english = (folder.parent / "en").resolve()
@@ -80,9 +89,7 @@ def vectors(folder: Path, model: str, original: str) -> Scores:
     scores["topics"] = percent_equal(predicted, labels)
 
     if (folder / "intents.jsonl").exists():
-        texts, labels = labelled(folder / "intents.jsonl")
-        predicted = linear_probe(index["intents"], labelled(english / "intents.jsonl")[1], embed(texts))
-        scores["intents"] = percent_equal(predicted, labels)
+        scores["intents"] = intent_accuracy(folder, model, original)
     return scores
 
 

@@ -11,8 +11,10 @@ from __future__ import annotations
 import argparse
 import gc
 import itertools
+import json
 import os
 import pickle
+import re
 import shutil
 import sys
 import tempfile
@@ -44,7 +46,7 @@ TRAINED = {
 
 
 def load(name: str, folder: Path, threads: int) -> Library:
-    file = str(folder / "tokenizer.json")
+    file = str(folder / "for-peers.json")
     if name == "kintok":
         import kintok
 
@@ -137,8 +139,19 @@ def prepare(name: str, folder: Path) -> None:
         )
 
 
+def simplify(folder: Path) -> None:
+    """Not every peer reads a decoder, a regex for one space, or a file that leaves its kind of model unsaid."""
+    text = re.sub(
+        r'"Regex":\s*"( |\\\\x20)"', '"String": " "', (folder / "tokenizer.json").read_text("utf-8")
+    )
+    saved = {**json.loads(text), "decoder": None}
+    saved["model"].setdefault("type", "Unigram" if "unk_id" in saved["model"] else "WordPiece")
+    (folder / "for-peers.json").write_text(json.dumps(saved))
+
+
 def compare(folder: Path, peers: list[str], rounds: int) -> None:
     result = folder / "result"
+    simplify(folder)
     for (title, files), threads in itertools.product(TEXTS.items(), (1, 2)):
         os.environ.update(RAYON_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS="1")
         seconds: dict[str, float] = {}

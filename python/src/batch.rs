@@ -5,7 +5,6 @@ use std::sync::Mutex;
 
 use kintok::{EncodeOptions, GroupedTokenizer};
 use pyo3::prelude::*;
-use rayon::prelude::*;
 
 use crate::calls::{OrRaise, pool};
 
@@ -22,27 +21,89 @@ pub struct Flat {
     pub ends: Vec<usize>,
 }
 
+/// The encodings of consecutive texts.
+trait Encodings: Send + Sized {
+    /// An empty one, with room for about this many bytes of text.
+    fn for_task(bytes: usize) -> Self;
+
+    fn append(&mut self, later: Self);
+}
+
+impl Encodings for Flat {
+    fn for_task(bytes: usize) -> Self {
+        Self { ids: Vec::with_capacity(bytes / 2), ends: Vec::new() }
+    }
+
+    fn append(&mut self, later: Self) {
+        self.ends.extend(later.ends.iter().map(|end| end + self.ids.len()));
+        self.ids.extend(later.ids);
+    }
+}
+
+impl Encodings for FlatPositions {
+    fn for_task(bytes: usize) -> Self {
+        Self { flat: Flat::for_task(bytes), modifiers: Vec::with_capacity(3 * bytes) }
+    }
+
+    fn append(&mut self, later: Self) {
+        self.flat.append(later.flat);
+        self.modifiers.extend(later.modifiers);
+    }
+}
+
 /// Collects the tasks' results in any order, and appends them in the order of the input.
-struct Joiner<'a> {
-    flat: &'a mut Flat,
+struct Joiner<'a, Output> {
+    output: &'a mut Output,
     next: usize,
-    waiting: BTreeMap<usize, kintok::Result<Flat>>,
+    waiting: BTreeMap<usize, kintok::Result<Output>>,
     outcome: kintok::Result<()>,
 }
 
-impl Joiner<'_> {
-    fn take(&mut self, number: usize, part: kintok::Result<Flat>) {
+impl<Output: Encodings> Joiner<'_, Output> {
+    fn take(&mut self, number: usize, part: kintok::Result<Output>) {
         self.waiting.insert(number, part);
         while self.outcome.is_ok()
             && let Some(part) = self.waiting.remove(&self.next)
         {
             self.next += 1;
-            self.outcome = part.map(|part| {
-                self.flat.ends.extend(part.ends.iter().map(|end| end + self.flat.ids.len()));
-                self.flat.ids.extend(part.ids);
-            });
+            self.outcome = part.map(|part| self.output.append(part));
         }
     }
+}
+
+/// Appends to `output` what `encode` makes of `texts`, on all cores and without the GIL.
+fn encode_in_parallel<Output: Encodings>(
+    py: Python<'_>,
+    texts: &[&str],
+    output: &mut Output,
+    encode: impl Fn(&[&str], &mut Output) -> kintok::Result<()> + Sync,
+) -> PyResult<()> {
+    let pool = pool(py)?;
+    let bytes: usize = texts.iter().map(|text| text.len()).sum();
+    let task_bytes = (bytes / pool.current_num_threads()).clamp(1 << 10, TASK_BYTES);
+    let mut tasks = parts(texts, task_bytes);
+    if pool.current_num_threads() == 1 || bytes <= task_bytes {
+        return py.detach(|| tasks.try_for_each(|texts| encode(texts, output))).or_raise();
+    }
+
+    let tasks = Mutex::new(tasks.enumerate());
+    let joiner = Mutex::new(Joiner { output, next: 0, waiting: BTreeMap::new(), outcome: Ok(()) });
+    let next_task = || tasks.lock().expect("taking a task cannot panic").next();
+    let work = || {
+        while let Some((number, texts)) = next_task() {
+            let mut part = Output::for_task(task_bytes);
+            let encoded = encode(texts, &mut part).map(|()| part);
+            joiner.lock().expect("joining cannot panic").take(number, encoded);
+        }
+    };
+    // The calling thread takes tasks too, since the texts are already in its CPU cache.
+    py.detach(|| {
+        pool.in_place_scope(|scope| {
+            (1..pool.current_num_threads()).for_each(|_| scope.spawn(|_| work()));
+            work();
+        })
+    });
+    joiner.into_inner().expect("joining cannot panic").outcome.or_raise()
 }
 
 impl Flat {
@@ -60,35 +121,9 @@ impl Flat {
         texts: &[&str],
         options: EncodeOptions,
     ) -> PyResult<()> {
-        let pool = pool(py)?;
-        let encode = |texts: &[&str], flat: &mut Self| {
+        encode_in_parallel(py, texts, self, |texts, flat| {
             tokenizer.encode_all_into(texts, options, &mut flat.ids, &mut flat.ends)
-        };
-        let bytes: usize = texts.iter().map(|text| text.len()).sum();
-        let task_bytes = (bytes / pool.current_num_threads()).clamp(1 << 10, TASK_BYTES);
-        let mut tasks = parts(texts, task_bytes);
-        if pool.current_num_threads() == 1 || bytes <= task_bytes {
-            return py.detach(|| tasks.try_for_each(|texts| encode(texts, self))).or_raise();
-        }
-
-        let tasks = Mutex::new(tasks.enumerate());
-        let joiner = Mutex::new(Joiner { flat: self, next: 0, waiting: BTreeMap::new(), outcome: Ok(()) });
-        let next_task = || tasks.lock().expect("taking a task cannot panic").next();
-        let work = || {
-            while let Some((number, texts)) = next_task() {
-                let mut part = Self { ids: Vec::with_capacity(task_bytes / 2), ends: Vec::new() };
-                let encoded = encode(texts, &mut part).map(|()| part);
-                joiner.lock().expect("joining cannot panic").take(number, encoded);
-            }
-        };
-        // The calling thread takes tasks too, since the texts are already in its CPU cache.
-        py.detach(|| {
-            pool.in_place_scope(|scope| {
-                (1..pool.current_num_threads()).for_each(|_| scope.spawn(|_| work()));
-                work();
-            })
-        });
-        joiner.into_inner().expect("joining cannot panic").outcome.or_raise()
+        })
     }
 
     /// The start offset of each text's ids, followed by the total number of ids.
@@ -122,35 +157,17 @@ impl FlatPositions {
         texts: &[&str],
         options: EncodeOptions,
     ) -> PyResult<()> {
-        let pool = pool(py)?;
-        let encode = |texts: &&[&str]| {
-            let bytes: usize = texts.iter().map(|text| text.len()).sum();
-            let mut part = Self {
-                flat: Flat::default(),
-                modifiers: Vec::with_capacity(bytes / 4 * tokenizer.tokenizer().slot_count()),
-            };
-            for text in *texts {
+        let encode = |texts: &[&str], part: &mut Self| {
+            for text in texts {
                 for position in &tokenizer.encode_positions(text, options)? {
                     part.flat.ids.push(position.base);
                     part.modifiers.extend_from_slice(position.modifiers());
                 }
                 part.flat.ends.push(part.flat.ids.len());
             }
-            Ok(part)
+            Ok(())
         };
-        // A few tasks at a time, so that their results are still in the CPU's cache when they are joined.
-        let tasks = Vec::from_iter(parts(texts, TASK_BYTES));
-        let join = || {
-            for tasks in tasks.chunks(4 * pool.current_num_threads()) {
-                for part in tasks.par_iter().map(encode).collect::<kintok::Result<Vec<_>>>()? {
-                    self.flat.ends.extend(part.flat.ends.iter().map(|end| end + self.flat.ids.len()));
-                    self.flat.ids.extend(part.flat.ids);
-                    self.modifiers.extend(part.modifiers);
-                }
-            }
-            kintok::Result::Ok(())
-        };
-        py.detach(|| pool.install(join)).or_raise()
+        encode_in_parallel(py, texts, self, encode)
     }
 }
 

@@ -143,7 +143,7 @@ def test_distillation_brings_unseen_translations_closer(tmp_path, pooling):
     original = sentence_model(tmp_path, pooling)
     training = kintok.InMemory([pair for index, pair in enumerate(PAIRS) if index % 5], ("en", "fr"))
     cosines = []
-    for steps in (0, 30):
+    for steps in (0, 60):
         kintok.adapt(tmp_path / "old", training, tmp_path / "new", steps=steps, progress=False)
         adapted = SentenceTransformer(str(tmp_path / "new"), device="cpu")
         cosines.append(

@@ -170,3 +170,13 @@ def test_a_source_skips_only_its_own_bad_records(tmp_path):
         GroupedTokenizer.train(
             [Source(tmp_path / "a", skip_bad=True), Source(tmp_path / "b")], progress=False
         )
+
+
+def test_cobpes_flat_arrays_hold_its_positions():
+    cobpe = CoBPETokenizer.train(PAIRS, TokenizerConfig(1500, modifiers="en,fr"), progress=False)
+    texts = ["", *(text for pair in PAIRS for text in pair)] * 3
+    bases, modifiers, bounds = cobpe.encode_batch(texts, flat=True)
+    positions = list(zip(bases.tolist(), map(tuple, modifiers.tolist()), strict=True))
+    assert [
+        positions[start:end] for start, end in zip(bounds, bounds[1:], strict=False)
+    ] == cobpe.encode_batch(texts)

@@ -142,6 +142,7 @@ def models(tmp_path_factory):
         folder.mkdir()
         vocabulary = write_vocabulary(folder, file, special)
         settings = {"tokenizer_class": f"{name}Tokenizer", "legacy": True}
+        settings |= {"add_bos_token": True} if name in ("Llama", "Gemma") else {}
         if not name:
             vocabulary.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
             vocabulary.save(str(folder / "tokenizer.json"))

@@ -2,17 +2,20 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
+import unicodedata
 
 import pytest
 import sentencepiece
+import tokenizers
 import torch
 import transformers
 from conftest import PAIRS, SAMPLE, cli
 from huggingface_hub import hf_hub_download
-from kintok import AlignerConfig, GroupedTokenizer, HFAligner
+from kintok import AlignerConfig, GroupedTokenizer, HFAligner, TokenizerConfig
 
 TEXTS = [
     "The king's  house ?",
@@ -136,3 +139,52 @@ def test_the_oldest_onnx_runtime_that_the_docs_allow(tmp_path):
             "--onnx-runtime",
             os.fspath(tmp_path / "onnxruntime/capi"),
         )
+
+
+def random_texts():
+    """Short texts in a mix of scripts, with combining marks, odd spaces and control characters."""
+    draw = random.Random(1)
+    starts = [0x20, 0x20, 0x60, 0x60, 0xA0, 0x2F0, 0x3A0, 0x410, 0x5B0, 0x620, 0x915, 0xE10, 0x1100, 0x1200]
+    starts += [0x1EA0, 0x2000, 0x3040, 0x4E00, 0xAC00, 0xFB00, 0xFF60, 0x1F3F0, 0x0]
+    texts = []
+    for _ in range(3000):
+        scripts = draw.sample(starts, 2)
+        words = (
+            "".join(chr(draw.choice(scripts) + draw.randrange(64)) for _ in range(draw.randrange(6)))
+            for _ in range(6)
+        )
+        texts.append(" ".join(words) + draw.choice(["", " the king, ", draw.choice(PAIRS)[1]]))
+    # The two libraries may know different versions of Unicode, so the newest characters are left out.
+    return [
+        "".join(letter for letter in text if letter != "\0" and unicodedata.category(letter) != "Cn")
+        for text in texts
+    ]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google-bert/bert-base-uncased",
+        "google-bert/bert-base-multilingual-cased",
+        XLM_R,
+        "google-t5/t5-small",
+    ],
+)
+def test_random_text_gets_the_ids_and_offsets_of_tokenizers(name):
+    file, texts = hf_hub_download(name, "tokenizer.json"), random_texts()
+    ours = GroupedTokenizer.from_pretrained(file, require_groups=False)
+    theirs = tokenizers.Tokenizer.from_file(file).encode_batch(texts, add_special_tokens=False)
+    assert ours.encode_batch(texts, special=True) == [encoding.ids for encoding in theirs]
+    assert [ours.offsets(text, special=True) for text in texts] == [encoding.offsets for encoding in theirs]
+
+
+@pytest.mark.parametrize("algorithm", ["sp-bpe", "sp-unigram"])
+def test_random_text_gets_the_ids_of_sentencepiece(algorithm, tmp_path):
+    texts = random_texts()
+    ours = GroupedTokenizer.train(
+        (), TokenizerConfig(4000, algorithm=algorithm), text=texts[::2], progress=False
+    )
+    ours.save_pretrained(tmp_path)
+    assert ours.encode_batch(texts) == sentencepiece.SentencePieceProcessor(
+        str(tmp_path / "tokenizer.model")
+    ).encode(texts)

@@ -135,7 +135,7 @@ def test_any_pair_is_reached_at_once(show, tmp_path):
     assert page.locator(".pair small").all_inner_texts() == ["Pair 1234"]
     page.get_by_label("Go to pair").fill("1500")
     assert "n1500" in page.locator(".pair").first.inner_text()
-    page.goto(f"{page.url}#pair-700")
+    page.goto(f"{page.url.partition('#')[0]}#pair-700")
     expect(page.locator(".pair").first).to_contain_text("n700")
 
 
@@ -216,7 +216,7 @@ def test_the_address_holds_the_place_and_a_search_is_forgiving(show, tok, tmp_pa
         status = page.get_by_role("status").inner_text()
         assert not status.endswith(" 0 found") and ("'" in typed or "not one token" not in status), status
     page.get_by_label("Word").fill("king")
-    page.get_by_label("Language").select_option(label="fr")
+    page.get_by_label("Language").select_option(index=1)
     before = page.inner_text("main")
     page.reload()
     assert page.get_by_label("Word").input_value() == "king" and page.inner_text("main") == before

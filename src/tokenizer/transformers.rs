@@ -208,12 +208,16 @@ impl TransformersFiles {
             None => self.customary_roles(tokenizer, special),
         };
         // Of the classes that kintok does not know, those of BERT's kind give the model type ids.
-        let has_type_ids = class.map_or(
-            tokenizer.template_ids().iter().all(|ids| !ids.is_empty())
-                && tokenizer.token_to_id("[CLS]").is_some(),
-            |class| class.has_type_ids,
-        );
-        implied.push(("model_input_names", input_names(has_type_ids)));
+        let is_like_bert =
+            || tokenizer.start_id().is_some_and(|id| tokenizer.token_to_id("[CLS]") == Some(id));
+        let has_type_ids = class.map_or_else(|| Some(is_like_bert()), |class| class.has_type_ids);
+        implied.extend(has_type_ids.map(|has_type_ids| ("model_input_names", input_names(has_type_ids))));
+        let sentinels = (0..)
+            .map(|number| format!("<extra_id_{number}>"))
+            .take_while(|token| tokenizer.token_to_id(token).is_some());
+        let sentinels = Some(Vec::from_iter(sentinels))
+            .filter(|tokens| !tokens.is_empty() && !self.config.contains_key("extra_special_tokens"));
+        implied.extend(sentinels.map(|tokens| ("additional_special_tokens", json!(tokens))));
         implied.extend(class.is_some_and(|class| class.pads_left).then(|| ("padding_side", json!("left"))));
         for (key, value) in implied {
             self.config.entry(key).or_insert(value);

@@ -21,7 +21,7 @@ function tree(text, done) {
 }
 
 /** The merges so far. Choosing one draws its tree, and marks it. */
-function history(done, inventory, drawn) {
+function mergeHistory(done, inventory, drawn) {
   const items = done.map((merge) => element("li", { className: inventory.has(merge.token) ? "" : "gone" },
     button(chips([merge.left, merge.right]), (event) => {
       choose(merge, event.currentTarget);
@@ -52,7 +52,7 @@ function mergeView(step) {
   return [section("The text after this merge", cut), columns(
     section("Pairs before it", table(["Pair", "Count", "Score"], pairs, (at) => (at ? "" : "chosen")),
       element("p", {}, merge.tied > 1 ? `${merge.tied} pairs tie, and ${merge.tie_rule}.` : "There is no tie.")),
-    section("History, the latest first", history(done, inventory, drawn)),
+    section("History, the latest first", mergeHistory(done, inventory, drawn)),
     section("Merge tree", drawn)),
   section("Inventory", chips([...inventory], merge.token))];
 }

@@ -69,6 +69,12 @@ impl Stages {
             );
             last += 1;
         }
+        // After `ByteLevel`, `Digits` also cuts at the bytes that are written `¼` or `²`, which many letters have. No old
+        // merge lies across such a cut, so leaving it out changes no old token.
+        for stage in stages[last..].iter_mut().filter(|stage| stage["type"] == "Digits") {
+            *stage =
+                crate::file::isolate(if stage["individual_digits"] == true { "[0-9]" } else { "[0-9]+" });
+        }
         (0..=last).find_map(|first| {
             let split =
                 Split::from_json(&json!({"type": "Sequence", "pretokenizers": stages[first..=last]}))?;

@@ -16,8 +16,9 @@ pub struct TokenizerClass {
     /// Each role with its default token, in the order in which transformers adds the missing ones.
     pub roles: &'static [(&'static str, &'static str)],
     pub(super) template: Template,
-    /// Whether the model is given `token_type_ids`.
-    pub has_type_ids: bool,
+    /// Whether the model is given `token_type_ids`. It is `None` if transformers 4 gives them and 5 does not, as the
+    /// generic class does too.
+    pub has_type_ids: Option<bool>,
     /// Whether a batch is padded on the left.
     pub pads_left: bool,
 }
@@ -111,7 +112,7 @@ const fn class(
         model_types,
         roles,
         template,
-        has_type_ids: matches!(template, Template::Bert),
+        has_type_ids: Some(matches!(template, Template::Bert)),
         pads_left: false,
     }
 }
@@ -123,16 +124,20 @@ static CLASSES: [TokenizerClass; 17] = [
         BERT,
         Template::Bert,
     ),
-    TokenizerClass { has_type_ids: false, ..class("DistilBert", "distilbert", BERT, Template::Bert) },
+    TokenizerClass { has_type_ids: Some(false), ..class("DistilBert", "distilbert", BERT, Template::Bert) },
     class("MPNet", "mpnet", MPNET, Template::Roberta),
-    class("Albert", "albert", ALBERT, Template::Bert),
+    TokenizerClass { has_type_ids: None, ..class("Albert", "albert", ALBERT, Template::Bert) },
     class("DebertaV2", "deberta-v2", DEBERTA, Template::Bert),
     class("Deberta", "deberta", DEBERTA, Template::Bert),
     class("Roberta Bart Longformer LED", "roberta bart longformer led", ROBERTA, Template::Roberta),
     class("XLMRoberta", "xlm-roberta xlm-roberta-xl", ROBERTA, Template::Roberta),
     class("Camembert", "camembert", ROBERTA, Template::Other),
     class("MBart", "mbart", ROBERTA, Template::Other),
-    TokenizerClass { has_type_ids: true, pads_left: true, ..class("XLNet", "xlnet", XLNET, Template::Other) },
+    TokenizerClass {
+        has_type_ids: Some(true),
+        pads_left: true,
+        ..class("XLNet", "xlnet", XLNET, Template::Other)
+    },
     class("T5 MT5", "t5 mt5", T5, Template::T5),
     class("GPT2", "gpt2 gpt_neo gptj", GPT2, Template::Ends { adds_bos: false }),
     class("GPTNeoX", "gpt_neox", GPT2, Template::Ends { adds_bos: false }),

@@ -122,7 +122,7 @@ impl Bpe {
                 .filter(|&(token, id)| is_used(token, id))
                 .filter_map(|(token, id)| Some((spaced(token)?, id))),
         );
-        let trie = Trie::new(listed.iter().map(|(token, id)| (&**token, *id, 0.0)))?;
+        let trie = Trie::new(listed.iter().map(|(token, id)| (&**token, *id)))?;
         trie.longest(Cursor::ROOT, &[' '])?;
         for (token, id) in listed.iter().take(formations.len()) {
             let characters = Vec::from_iter(token.chars());
@@ -150,7 +150,9 @@ impl Bpe {
         if self.formations.is_empty() {
             tokens.extend((0..text.len()).map_while(longest));
             let length = tokens.len();
-            self.merges.apply(tokens);
+            if length > 1 {
+                self.merges.apply(tokens);
+            }
             return length;
         }
         is_dead_end.clear();

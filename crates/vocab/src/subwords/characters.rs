@@ -104,10 +104,9 @@ impl CharacterMap {
             }
             _ => CONTEXTUAL,
         };
-        // Marks, joiners, the vowel am of Thai and Lao, and half-width voicing marks. Other symbols do no harm here.
-        let is_joining_letter = matches!(character, '\u{e33}' | '\u{eb3}' | '\u{ff9e}' | '\u{ff9f}' | '\n');
-        let may_join = is_joining_letter
-            || !character.is_ascii() && matches!(kind(character), CharClass::Mark | CharClass::Symbol);
+        // Besides marks: joiners, the vowel am of Thai and Lao, half-width voicing marks, skin tones, tags and LF after CR.
+        let may_join = kind(character) == CharClass::Mark
+            || matches!(character, '\u{200c}' | '\u{200d}' | '\u{e33}' | '\u{eb3}' | '\u{ff9e}' | '\u{ff9f}' | '\u{1f3fb}'..='\u{1f3ff}' | '\u{e0020}'..='\u{e007f}' | '\n');
         table.entries[character as usize] =
             entry | if may_join && self.precompiled().is_some() { MAY_JOIN } else { 0 };
         table.entries[character as usize]
@@ -125,7 +124,15 @@ impl CharacterMap {
             RefCell::new(Table { entries: vec![UNSEEN; char::MAX as usize + 1], ..Table::default() })
         });
         let (table, mut result, mut copied) = (&mut *table.borrow_mut(), String::new(), 0);
-        for (at, character) in text.char_indices() {
+        let mut characters = text.chars();
+        loop {
+            // Most of a mostly English line needs no table.
+            let rest = characters.as_str();
+            let plain =
+                rest.bytes().take_while(|byte| self.keeps_ascii && (b' '..=b'~').contains(byte)).count();
+            characters = rest[plain..].chars();
+            let at = text.len() - characters.as_str().len();
+            let Some(character) = characters.next() else { break };
             let entry = match table.entries[character as usize] {
                 UNCHANGED => continue,
                 UNSEEN => self.learn(character, table),

@@ -64,7 +64,12 @@ impl Model {
     fn encode(&self, text: &str, buffers: &mut Buffers, ids: &mut Vec<u32>) {
         self.splitter.for_each_pre_token(text, |word| {
             buffers.characters.clear();
-            buffers.characters.extend(word.chars());
+            if word.is_ascii() {
+                buffers.characters.extend(word.bytes().map(char::from));
+            } else {
+                buffers.characters.reserve(word.len());
+                word.chars().for_each(|character| buffers.characters.push(character));
+            }
             match &self.algorithm {
                 Algorithm::WordPiece(model) => model.encode(&buffers.characters, ids),
                 Algorithm::Unigram(model) => model.encode(&buffers.characters, &mut buffers.paths, ids),

@@ -3,8 +3,9 @@
 //! A node's slot follows from the hash of its whole prefix, and not from its parent's slot. So the processor can load
 //! the nodes along a word at the same time, where a usual trie would wait for each in turn.
 
-use kintok_base::memory::HugeArray;
+use kintok_base::memory::{self, HugeArray};
 
+const PREFETCHED: usize = 4;
 const FIELD_BITS: u32 = 21;
 const NO_TOKEN: u64 = (1 << FIELD_BITS) - 1;
 /// A parent's slot has one bit more than the other two fields.
@@ -14,7 +15,20 @@ const MOST_SLOTS: usize = 1 << (FIELD_BITS + 1);
 struct Node {
     /// The parent's slot, the character plus one, and the token's id. It is 0 in a free slot.
     fields: u64,
-    score: f64,
+    /// A Bloom filter of its children's characters. Every walk ends with a child that is missing, and looking that up
+    /// would be the one access that the CPU's cache seldom has.
+    children: u64,
+}
+
+#[inline(always)]
+fn filter_bit(character: char) -> u64 {
+    1 << (u32::from(character) % 64)
+}
+
+/// The hash of a prefix with one more character.
+#[inline(always)]
+fn extended(hash: u64, character: char) -> u64 {
+    (hash.rotate_left(29) ^ u64::from(character)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 pub struct Trie {
@@ -35,16 +49,17 @@ impl Cursor {
 }
 
 impl Trie {
-    /// Builds the trie of `tokens`, each with its id and score. Returns `None` if there are too many.
-    pub fn new<'a>(tokens: impl Iterator<Item = (&'a str, u32, f64)> + Clone) -> Option<Self> {
+    /// Builds the trie of `tokens`, each with its id. Returns `None` if there are too many.
+    pub fn new<'a>(tokens: impl Iterator<Item = (&'a str, u32)> + Clone) -> Option<Self> {
         // Few vocabularies have more than three nodes for each token.
         let mut size = (4 * tokens.clone().count()).max(64).next_power_of_two();
         'attempt: while size <= MOST_SLOTS {
             let mut trie = Self { nodes: HugeArray::filled(Node::default(), size), shift: 64 - size.ilog2() };
             let mut filled = 0;
-            for (token, id, score) in tokens.clone() {
+            for (token, id) in tokens.clone() {
                 let mut cursor = Cursor::ROOT;
                 for character in token.chars() {
+                    trie.nodes[cursor.slot].children |= filter_bit(character);
                     cursor = trie.find(cursor, character).unwrap_or_else(|free| {
                         trie.nodes[free.slot].fields = Self::key(cursor, character) << FIELD_BITS | NO_TOKEN;
                         filled += 1;
@@ -56,10 +71,7 @@ impl Trie {
                     }
                 }
                 let node = &mut trie.nodes[cursor.slot];
-                *node = Node {
-                    fields: node.fields & !NO_TOKEN | Some(u64::from(id)).filter(|&id| id < NO_TOKEN)?,
-                    score,
-                };
+                node.fields = node.fields & !NO_TOKEN | Some(u64::from(id)).filter(|&id| id < NO_TOKEN)?;
             }
             return Some(trie);
         }
@@ -74,7 +86,7 @@ impl Trie {
     /// The child of `parent`, or as an error the free slot that it would get.
     #[inline(always)]
     fn find(&self, parent: Cursor, character: char) -> Result<Cursor, Cursor> {
-        let hash = (parent.hash.rotate_left(29) ^ u64::from(character)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let hash = extended(parent.hash, character);
         let mut slot = ((hash >> self.shift) as usize).max(1);
         loop {
             match self.nodes[slot].fields >> FIELD_BITS {
@@ -87,14 +99,24 @@ impl Trie {
 
     #[inline(always)]
     pub fn child(&self, parent: Cursor, character: char) -> Option<Cursor> {
-        self.find(parent, character).ok()
+        (self.nodes[parent.slot].children & filter_bit(character) != 0)
+            .then(|| self.find(parent, character).ok())?
     }
 
-    /// The id and score of the token that this prefix is, if it is one.
+    /// The id of the token that this prefix is, if it is one.
     #[inline(always)]
-    pub fn token(&self, cursor: Cursor) -> Option<(u32, f64)> {
-        let Node { fields, score } = self.nodes[cursor.slot];
-        (fields & NO_TOKEN != NO_TOKEN).then_some(((fields & NO_TOKEN) as u32, score))
+    pub fn token(&self, cursor: Cursor) -> Option<u32> {
+        Some(self.nodes[cursor.slot].fields & NO_TOKEN).filter(|&id| id != NO_TOKEN).map(|id| id as u32)
+    }
+
+    /// Starts to load the nodes of the first few prefixes of `characters`.
+    #[inline(always)]
+    pub fn prefetch(&self, characters: &[char]) {
+        let mut hash = Cursor::ROOT.hash;
+        for &character in characters.iter().take(PREFETCHED) {
+            hash = extended(hash, character);
+            memory::prefetch(&self.nodes[(hash >> self.shift) as usize]);
+        }
     }
 
     /// The longest token that continues `from` with the start of `characters`, and how many of those it takes.
@@ -104,7 +126,7 @@ impl Trie {
         for (length, &character) in (1..).zip(characters) {
             let Some(child) = self.child(cursor, character) else { break };
             cursor = child;
-            longest = self.token(cursor).map(|(id, _)| (id, length)).or(longest);
+            longest = self.token(cursor).map(|id| (id, length)).or(longest);
         }
         longest
     }

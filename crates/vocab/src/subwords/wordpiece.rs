@@ -13,9 +13,7 @@ pub struct WordPiece {
 
 impl WordPiece {
     pub fn new(file: &File<'_>, tokens: &Tokens) -> Option<Self> {
-        let listed = Vec::from_iter(
-            tokens.iter().zip(0..).filter(|(token, _)| !token.is_empty()).map(|(token, id)| (token, id, 0.0)),
-        );
+        let listed = Vec::from_iter(tokens.iter().zip(0..).filter(|(token, _)| !token.is_empty()));
         let trie = Trie::new(listed.into_iter())?;
         let prefix = file.model.continuing_subword_prefix.as_deref()?;
         let continuation =

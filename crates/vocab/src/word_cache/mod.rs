@@ -108,6 +108,19 @@ impl<Model: WordModel> Writer<'_, Model> {
         (self.ids, &mut self.workspace.buffers)
     }
 
+    /// Brings the words at `spans` into the cache, and into the CPU's, in one batch. `look_up` then waits for neither.
+    pub fn preload(&mut self, text: &[u8], spans: impl Iterator<Item = std::ops::Range<usize>>) {
+        let Workspace { cache, run, buffers, .. } = &mut *self.workspace;
+        cache.make_room(ENOUGH_WORDS + 1);
+        let written = run.len();
+        run.extend(spans.take(ENOUGH_WORDS).map(|span| cache.words.start(text, span)));
+        cache.words.finish(&mut run[written..]);
+        run.truncate(written);
+        if !cache.words.new.is_empty() {
+            self.model.learn(cache, buffers);
+        }
+    }
+
     /// The ids of the one word at `span`, for a caller that needs them before it can go on. They are not written.
     #[inline(always)]
     pub fn look_up(&mut self, text: &[u8], span: std::ops::Range<usize>, ids: &mut Vec<u32>) {

@@ -14,11 +14,35 @@ use crate::algorithms::byte_bpe::{self, WordEncoder};
 use crate::file::Tokens;
 use crate::notation::to_token;
 use crate::tokenizer::{MAX_SLOTS, Position, Token};
+use crate::word_cache::block::{BLOCK, bits, window};
+use wide::u8x16;
 
 type Values = [u16; MAX_SLOTS];
 
 /// Bounds the search for one position's modifiers, which only a contrived list could make long.
 const MAX_TRIES: usize = 256;
+
+/// The words in this many bytes at a text's start are looked up together beforehand.
+const PRELOADED_BYTES: usize = 8 << 10;
+
+/// The runs of lower-case ASCII letters and of other characters than ASCII, which are mostly the words that are looked up.
+fn letter_runs(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let (mut start, mut in_run) = (0, 0);
+    let edges = (0..=text.len()).step_by(BLOCK).flat_map(move |at| {
+        let is_letter = |bytes: u8x16| {
+            bytes.max(u8x16::splat(b'a')).simd_eq(bytes)
+                & !bytes.max(u8x16::splat(b'{')).min(u8x16::splat(0x7f)).simd_eq(bytes)
+        };
+        let letters = bits(window(&text[at..], &mut [0; BLOCK + 2]), is_letter);
+        let mut edges = letters ^ (letters << 1 | std::mem::replace(&mut in_run, letters >> 63));
+        std::iter::from_fn(move || {
+            let edge = (edges != 0).then(|| edges.trailing_zeros() as usize)?;
+            edges &= edges - 1;
+            Some((at + edge, letters >> edge & 1 == 1))
+        })
+    });
+    edges.filter_map(move |(at, is_start)| Some(std::mem::replace(&mut start, at)..at).filter(|_| !is_start))
+}
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -104,6 +128,8 @@ impl Cobpe {
     /// Appends the positions of `text` from `at` on.
     pub(crate) fn encode(&self, text: &str, at: usize, spellings: &[Vec<u8>], positions: &mut Vec<Position>) {
         self.words.encode(&mut Vec::new(), &mut Vec::new(), |words| {
+            let likely = text.as_bytes()[at..text.len().min(at + PRELOADED_BYTES)].to_ascii_lowercase();
+            words.preload(&likely, letter_runs(&likely));
             let writer = Writer {
                 cobpe: self,
                 words,

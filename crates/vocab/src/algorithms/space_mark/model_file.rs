@@ -83,6 +83,10 @@ pub fn to_model_file(tokenizer: &Tokenizer) -> Option<Vec<u8>> {
     if !file.pre_tokenizer.is_null() && file.pre_tokenizer != file::isolate(digits_pattern(1)) {
         return None;
     }
+    // SentencePiece refuses a piece with a NUL character.
+    if tokenizer.0.tokens.iter().any(|token| token.contains('\0')) {
+        return None;
+    }
     let (scores, mut pieces) = (tokenizer.scores(), Vec::new());
     for (id, text) in (0..).zip(tokenizer.0.tokens.iter()) {
         // For BPE the score is only a rank.
