@@ -49,7 +49,20 @@ def write_texts(folder):
     files["web.en.jsonl.gz"] = [json.dumps({"text": text}) for text in texts["en"]]
     unit = '<tu><tuv xml:lang="en"><seg>a king</seg></tuv><tuv xml:lang="fr"><seg>un roi</seg></tuv></tu>'
     files["corpus.tmx"] = [f"<tmx><body>{unit}</body></tmx>"]
+    files |= {f"{language}/book.txt": [" ".join(texts[language])] for language in ("en", "zu")}
+    files |= {
+        "faq.txt": texts["en"][::20],
+        "filled.csv": ["source (en),target (zu)", "interest,inzalo", "alarm,"],
+    }
+    files |= {"more.en": ["The interest is high."], "more.zu": ["Die Zinsen sind hoch."]}
+    for language in ("en", "zu"):
+        questions = zip(texts[language][::20], texts["en"][::20], strict=True)
+        files[f"questions.{language}.csv"] = [
+            "query,answer",
+            *(f'"So: {query}","{answer}"' for query, answer in questions),
+        ]
     for name, lines in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-//! The evidence of lengths, after Gale and Church (1993): a long sentence has a long translation.
+//! The evidence of lengths, as in the Gale–Church method: a long sentence has a long translation.
 //!
 //! With a and b characters on the two sides and the languages' ratio r, the difference δ = (b − r·a) / √((b + r·a) / 2)
 //! has a Laplace distribution. The log-likelihood ratio compares that with the length of as many unrelated sentences,

@@ -1,4 +1,4 @@
-//! Alternates between aligning the documents and learning from their sure pairs, as Moore (2002) does.
+//! Alternates between aligning the documents and learning from their sure pairs. This is self-training.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -314,3 +314,12 @@ fn a_folder_that_would_be_misjudged_is_refused_by_name() {
     scratch.write("model/model.safetensors", weights);
     scratch.fails("adapt model --pairs sample.tsv:en,fr --out other", 1, &["NaN"]);
 }
+
+#[test]
+fn a_latin_language_in_which_every_word_has_an_accent_gets_its_tokens() {
+    let (scratch, _) = with_model("wordpiece");
+    let accented = |text: &str| Vec::from_iter(text.split(' ').map(|word| format!("ọ{word}"))).join(" ");
+    write_pairs(&scratch, sample_rows().iter().map(|row| [row[0].clone(), accented(&row[1])]));
+    scratch.ok("adapt model --pairs pairs.tsv --out out");
+    assert!(cosine(&row(&scratch, &accented(FRENCH), "ọroi"), &row(&scratch, "The", "king")) > 0.9);
+}

@@ -98,7 +98,9 @@ impl Extender<'_> {
         let (initializer, gate) = rayon::join(
             || EmbeddingInitializer::new(counts, &sources, self.reader.folding, &stems),
             || {
-                let learner = || GateLearner::new(counts, self.lexicon, self.reader, 0);
+                let learner = || {
+                    GateLearner::new(counts, self.lexicon, self.reader, self.model.kind == ModelKind::Tagger)
+                };
                 self.plain
                     .is_none()
                     .then(|| learner().learn(counts.totals.len().saturating_sub(1), source_side))
@@ -118,7 +120,6 @@ impl Extender<'_> {
             }
             (None, gate) => {
                 let mut gate = gate.unwrap_or_default();
-                gate.is_for_tagger = self.model.kind == ModelKind::Tagger;
                 unobeyed = self.glossary.add_to_gate(&mut gate, counts, self.lexicon, self.reader.folding);
                 let mut selection =
                     Selection::new(counts, &initializer.ngrams, &gate, self.reader.folding, recipe);

@@ -96,6 +96,7 @@ pub struct GateLearner<'a> {
     reader: WordReader<'a>,
     source_total: f64,
     words: Map<TargetWord>,
+    is_for_tagger: bool,
 }
 
 impl<'a> GateLearner<'a> {
@@ -103,7 +104,7 @@ impl<'a> GateLearner<'a> {
         counts: &'a AlignmentCounts,
         lexicon: &'a SourceLexicon,
         reader: WordReader<'a>,
-        source: usize,
+        is_for_tagger: bool,
     ) -> Self {
         let mut words = Map::<TargetWord>::default();
         for (text, form) in &counts.forms {
@@ -115,8 +116,8 @@ impl<'a> GateLearner<'a> {
             word.language = form.language;
         }
         words.sort_by_cached_key(|_, word| (Reverse(word.is_listed), Reverse(word.count)));
-        let source_total = counts.totals.get(source).map_or(1.0, |&total| total.max(1) as f64);
-        Self { counts, lexicon, reader, source_total, words }
+        let source_total = counts.totals.first().map_or(1.0, |&total| total.max(1) as f64);
+        Self { counts, lexicon, reader, source_total, words, is_for_tagger }
     }
 
     fn source_count(&self, word: &str) -> u32 {
@@ -146,9 +147,10 @@ impl<'a> GateLearner<'a> {
 
         let letters: BTreeSet<char> = self.own_words().flat_map(|(text, _)| text.chars()).collect();
         // A few Latin words in a text of another script are foreign, even where the source sentence lacks them.
-        let latin_words = self.own_words().filter(|(text, _)| text.is_ascii()).count();
+        let has_ascii = |text: &str| text.contains(|letter: char| letter.is_ascii());
+        let latin_words = self.own_words().filter(|(text, _)| has_ascii(text)).count();
         let has_latin = ODDS * latin_words as f64 >= target_total
-            || self.own_words().any(|(text, word)| text.is_ascii() && word.is_listed);
+            || self.own_words().any(|(text, word)| has_ascii(text) && word.is_listed);
         for letter in letters.into_iter().filter(|letter| has_latin || !letter.is_ascii()) {
             let capital =
                 Some(letter.to_uppercase()).filter(|capital| capital.len() == 1).into_iter().flatten();
@@ -214,6 +216,8 @@ impl<'a> GateLearner<'a> {
         let is_often_seen = word.count >= SEEN_OFTEN && in_source == 0;
         match self.lexicon.rank(text) {
             Some(..=COMMON_RANK) => WordClass::Shared,
+            // A tagger may get each word alone, where a telltale would be taken for the target's.
+            Some(_) if self.is_for_tagger => WordClass::Hint,
             Some(rank)
                 if is_often_seen && rank as f64 > (1.0 - RAREST_SHARE) * self.lexicon.words.len() as f64 =>
             {
@@ -319,6 +323,7 @@ impl<'a> GateLearner<'a> {
     /// Learns the gate of so many target `languages`. The lines of `source_side` keep their ids under it.
     pub fn learn(&self, languages: usize, source_side: &[&String]) -> Gate {
         let mut gate = Gate::default();
+        gate.is_for_tagger = self.is_for_tagger;
         let source_ngrams = self.learn_spelling(&mut gate, languages);
         self.list_words(&mut gate, &source_ngrams);
         self.protect(&mut gate, source_side);

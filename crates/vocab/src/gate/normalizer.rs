@@ -12,9 +12,10 @@
 
 use std::collections::BTreeSet;
 
-use kintok_base::text::is_unspaced;
+use kintok_base::text::{is_accent, is_unspaced};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
+use unicode_normalization_alignments::UnicodeNormalization;
 
 use super::trie::{any_letter, any_word};
 use super::{Gate, TSHEG, WORD_END, WORD_START, WordClass, is_joiner, is_optional_mark};
@@ -230,7 +231,7 @@ impl<'a> Compiler<'a> {
         }
         passes.push(put(&format!("{lower_case}(?={})", self.has_ngram(&gate.telltale_ngrams)), TELLTALE));
         let may_be_name = if gate.is_for_tagger {
-            format!(r"[{HINT}{TELLTALE}](?=\p{{Lu}})")
+            format!(r"{HINT}(?=\p{{Lu}})|{inside_sentence}{TELLTALE}(?=\p{{Lu}})|{TELLTALE}(?=\p{{Lu}}{{2}})")
         } else {
             format!(r"{inside_sentence}[{HINT}{TELLTALE}](?=\p{{Lu}})|[{HINT}{TELLTALE}](?=\p{{Lu}}{{2}})")
         };
@@ -320,6 +321,20 @@ fn substitutes(gate: &Gate) -> Vec<(char, char)> {
     letters.filter(|&&letter| !is_joiner(letter) && letter != TSHEG).filter_map(code).collect()
 }
 
+/// For a tagger, passes that take the accents off the Latin letters that `vocab` lacks. A name keeps the source's tokens,
+/// and with one such letter all of it would be `[UNK]`. No word that had tokens is changed.
+fn accent_fallbacks(gate: &Gate, vocab: &Value) -> Vec<Value> {
+    let letters =
+        gate.alphabet.iter().filter(|_| gate.alphabet.len() <= MOST_SUBSTITUTES).map(char::to_string);
+    let unknown =
+        letters.filter(|letter| vocab.get(letter).is_none() && vocab.get(format!("##{letter}")).is_none());
+    let fallbacks = unknown.filter_map(|letter| {
+        let plain = String::from_iter(letter.nfd().map(|(part, _)| part).filter(|&part| !is_accent(part)));
+        (plain.is_ascii() && plain != letter).then(|| substitute(&letter, &plain))
+    });
+    fallbacks.collect()
+}
+
 impl Gate {
     /// Adds the gate to the content of a `tokenizer.json`, in place of any that it has.
     pub(crate) fn add_to(&self, file: &mut Value, is_wordpiece: bool) {
@@ -357,6 +372,7 @@ impl Gate {
                 decoders.push(substitute(&other.to_string(), &letter.to_string()));
             }
             last_passes.push(substitute(&INNER.to_string(), ""));
+            last_passes.extend(accent_fallbacks(self, &file["model"]["vocab"]));
         }
         decoders.extend([INNER, LAST].map(|marker| substitute(&marker.to_string(), "")));
 

@@ -1,7 +1,7 @@
 //! BPE over characters, for a pre-token of any length in linear time.
 //!
 //! A sequence of tokens is BPE's encoding of its text exactly if each two neighbours, on their own, would be encoded
-//! as those two (Berglund and van der Merwe, 2023). So the encoder takes the longest token that is compatible with the
+//! as those two. So the encoder takes the longest token that is compatible with the
 //! one before, and backtracks where there is none. That needs each merge to rank after those that form its two parts.
 //! A vocabulary for which this does not hold is merged pair by pair.
 

@@ -76,6 +76,9 @@ class Encoder:
         if self.model.device.type == "cpu":
             # A CPU without instructions for 16-bit numbers multiplies them many times slower.
             self.model.to(torch.bfloat16 if is_training and _cpu_has_bf16() else torch.float32)
+            if is_training:
+                # On short sentences, the fused attention's backward pass would take as long as all the rest.
+                self.model.set_attn_implementation("eager")
         layers = [_linear(layer) if isinstance(layer, Dense) else _Normalize() for layer in checkpoint.layers]
         self.after_pooling = nn.Sequential(*layers, _Normalize()).to(self.model.device).requires_grad_(False)
 
