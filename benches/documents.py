@@ -137,8 +137,9 @@ def scale(scratch: Path) -> None:
             (first, second) for first, second, *keeps in zip(*sides, *kept, strict=True) if all(keeps)
         ]
         run = measure(kintok(), "-q", "pairs", "--documents", *paths, "--lines")
+        score = f1(expected, parsed(run.output))
         print(
-            f"{copies} Bible(s), en and {language}: F1 {f1(expected, parsed(run.output)):.1f} in {run.seconds:.1f} s and {run.megabytes:.0f} MB"
+            f"{copies} Bible(s), en and {language}: F1 {score:.1f} in {run.seconds:.1f} s and {run.megabytes:.0f} MB"
         )
 
 

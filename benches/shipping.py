@@ -24,7 +24,8 @@ PEER = """
 import sys
 from sentence_transformers import SentenceTransformer
 model = SentenceTransformer(sys.argv[1], device="cpu")
-english, zulu = (model.encode(open(path, encoding="utf-8").read().splitlines(), normalize_embeddings=True) for path in sys.argv[2:])
+sides = (open(path, encoding="utf-8").read().splitlines() for path in sys.argv[2:])
+english, zulu = (model.encode(side, normalize_embeddings=True) for side in sides)
 print(100 * ((zulu @ english.T).argmax(1) == range(len(zulu))).mean())
 """
 

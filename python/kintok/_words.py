@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, overload
 
 from . import _corpus, _native
-from ._aligner import Adapter, Aligner, HFAligner, Linker, resolve_aligner
+from ._aligner import Aligner, Linker, resolve_aligner
 from ._config import AlignerConfig, PathLike, to_json
 
 

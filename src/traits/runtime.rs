@@ -121,7 +121,7 @@ pub struct FitHeadTask<'a> {
     pub target_text: Vec<String>,
     /// Documents in the source language.
     pub source_text: Vec<String>,
-    /// What the report calls those documents.
+    /// The name of `source_text` in the report.
     pub source_name: &'static str,
     /// The number of target tokens whose hidden states the head is fitted on.
     pub fit_tokens: usize,

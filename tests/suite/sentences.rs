@@ -215,13 +215,26 @@ fn documents_are_matched_by_name_or_content_and_the_rest_are_named() {
 #[test]
 fn other_pairs_a_dictionary_or_a_saved_aligner_help() {
     let scratch = Scratch::new();
-    scratch.write("a", "The king sleeps.\nThe horse eats.\nThe dog drinks.\n");
-    scratch.write("b", "Le roi dort ici.\nLe chien boit.\n");
-    scratch.write("words", "roi\tking\nchien\tdog\ncheval\thorse\nboit\tdrinks\n");
+    let english = [
+        "The old king lives in a big castle.",
+        "My sister buys bread and milk in the morning.",
+        "The black dog drinks cold water.",
+    ];
+    let french =
+        ["Le vieux roi vit dans un grand château.", "Le chien noir boit toujours de l’eau froide le soir."];
+    scratch.write("a", english.join("\n"));
+    scratch.write("b", french.join("\n"));
+    let words = "roi king,chien dog,vieux old,boit drinks,noir black,eau water,froide cold,château castle,\
+        sœur sister,pain bread,lait milk,matin morning,grand big";
+    scratch.write("words", words.replace(' ', "\t").replace(',', "\n"));
     scratch.ok("align --pairs sample.tsv:en,fr --save-aligner saved.json");
-    for help in ["--pairs sample.tsv:fr,en", "--dictionary words", "--load-aligner saved.json"] {
-        let printed = scratch.ok(&format!("pairs --documents a b --languages en,fr --lines {help}"));
-        assert_eq!(side(&parsed(&printed), 0), ["The king sleeps.", "The dog drinks."], "{help}");
+
+    let pairs = "pairs --documents a b --languages en,fr --lines";
+    assert_eq!(scratch.run(pairs).code, Some(1), "two sentences alone do not show a translation");
+    assert_eq!(side(&parsed(&scratch.ok(&format!("{pairs} --pairs sample.tsv:fr,en"))), 1), french);
+    for help in ["--dictionary words", "--load-aligner saved.json"] {
+        let printed = scratch.ok(&format!("{pairs} {help}"));
+        assert_eq!(side(&parsed(&printed), 0), [english[0], english[2]], "{help}");
     }
 }
 

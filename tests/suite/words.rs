@@ -123,19 +123,21 @@ fn two_models_are_joined_with_the_corpus() {
     let scratch = Scratch::new();
     write_tiny_model(scratch.path("a"), Family::Bert).unwrap();
     write_tiny_model(scratch.path("b"), Family::XlmRoberta).unwrap();
-    // Random weights earn trust only where a translation has the same words.
-    let reversed = |text: &str| Vec::from_iter(text.rsplit(' ')).join(" ");
-    scratch.write(
-        "pairs.tsv",
-        String::from_iter(
-            sample_rows().iter().step_by(10).map(|row| format!("{0} {0}\t{1}\n", row[0], reversed(&row[0]))),
-        ),
-    );
-    let align = "align --pairs pairs.tsv --backend candle --aligner";
-    let [one, twice, both] = ["a", "a,a", "a,b"].map(|models| scratch.ok(&format!("{align} {models}")));
-    assert!(one == twice && one != both && one != scratch.ok(&format!("{align} a --link-rule cosine")));
+    let align = "align --pairs sample.tsv:en,fr --limit 50 --backend candle --aligner";
+    let both = scratch.ok(&format!("{align} a,b"));
+    assert_eq!(both, scratch.ok("align --pairs sample.tsv:en,fr --limit 50"), "random weights get no trust");
+    assert_ne!(both, scratch.ok(&format!("{align} a --link-rule cosine")));
     assert_eq!(scratch.ok(&format!("{align} a,b --threads 1 --save-aligner s.json")), both);
     assert_eq!(scratch.ok(&format!("{align} a,b --load-aligner s.json")), both);
+
+    // Once they are trusted, each model has its effect.
+    let [one, twice, both] = ["a", "a,a", "a,b"].map(|models| {
+        scratch.ok(&format!("{align} {models} --save-aligner s.json"));
+        scratch.write("s.json", scratch.read("s.json").replace("\"trust\":0.0", "\"trust\":1.0"));
+        scratch.ok(&format!("{align} {models} --load-aligner s.json"))
+    });
+    assert_eq!(one, twice);
+    assert_ne!(one, both);
     scratch.fails(&format!("{align} a,b --classic"), 2, &["--link-rule joint"]);
 }
 

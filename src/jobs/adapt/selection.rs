@@ -18,9 +18,10 @@ use super::init::ngram_weight;
 use super::ngrams::{NgramTable, for_each_ngram, length};
 use super::words::{Folding, bounded, lower_case, unbounded};
 
-/// The most words for each language. It may have two pieces for every three of those, or `PIECES_ALLOWED` if that is more.
+/// The most whole-word tokens for each language.
 const MOST_WORDS: usize = 40_000;
-const PIECES_ALLOWED: usize = 16_000;
+/// A language may have one piece for every two of its distinct words, within these bounds.
+const PIECES_ALLOWED: [usize; 2] = [12_000, 26_000];
 const MOST_AFFIXES: usize = 600;
 /// A piece must have this length, and source tokens with this agreement.
 const SHORTEST_PIECE: f32 = 4.0;
@@ -94,7 +95,7 @@ fn informative_pieces<'a>(
     for (ngram, alignment) in candidates {
         let language = word_languages[alignment.example as usize];
         let chosen = &mut pieces[language];
-        if chosen.len() < PIECES_ALLOWED.max(2 * word_counts[language] / 3) {
+        if chosen.len() < (word_counts[language] / 2).clamp(PIECES_ALLOWED[0], PIECES_ALLOWED[1]) {
             chosen.push((*ngram, ngram_weight(ngram, alignment)));
         }
     }
@@ -169,7 +170,8 @@ impl Selection {
         }
 
         // Each list gets the same share of any prefix of the result, so that `add` can cut it anywhere.
-        let word_counts = Vec::from_iter(by_language.iter().map(Vec::len));
+        let mut word_counts = vec![0; languages];
+        candidates.values().for_each(|candidate| word_counts[candidate.language] += 1);
         let mut lists = by_language;
         for (language, pieces) in
             informative_pieces(ngrams, &word_languages, &word_counts).into_iter().enumerate()

@@ -22,7 +22,7 @@ const TEXTS_CHECKED: usize = 300;
 const ENGLISH_SHARE: f64 = 0.4;
 
 /// A pair is turned if the log-odds, in nats, that each side is in the other's language are at least this.
-const SWAPPED_LOG_ODDS: f32 = 8.0;
+const SWAPPED_LOG_ODDS: f32 = 5.0;
 const TRIGRAM_BUCKETS: usize = 1 << 16;
 const BYTES_JUDGED: usize = 160;
 
@@ -138,12 +138,15 @@ pub fn turn_swapped(pairs: &mut [[String; 2]]) -> usize {
             totals[side] += 1.0;
         }
     }
-    let log_odds = Vec::from_iter(
-        counts.iter().map(|[source, target]| (source / totals[0] / (target / totals[1])).ln()),
-    );
-    let for_source = |text: &str| trigrams(text).map(|bucket| log_odds[bucket]).sum::<f32>();
+    // A text's own trigrams are subtracted from its column's counts, or rare words would vouch for their column.
+    let log_odds = [[1.0, 0.0], [0.0, 1.0]].map(|own| {
+        let share = |counts: &[f32; 2], side: usize| (counts[side] - own[side]).max(0.5) / totals[side];
+        Vec::from_iter(counts.iter().map(|counts| (share(counts, 0) / share(counts, 1)).ln()))
+    });
+    let for_source =
+        |text: &str, side: usize| trigrams(text).map(|bucket| log_odds[side][bucket]).sum::<f32>();
     let swapped = pairs.par_iter_mut().filter(|[source, target]| {
-        for_source(source) < -SWAPPED_LOG_ODDS && for_source(target) > SWAPPED_LOG_ODDS
+        for_source(source, 0) < -SWAPPED_LOG_ODDS && for_source(target, 1) > SWAPPED_LOG_ODDS
     });
     swapped.map(|pair| pair.swap(0, 1)).count()
 }

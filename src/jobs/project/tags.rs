@@ -62,7 +62,7 @@ pub fn tag_column(columns: &[Vec<&str>]) -> Result<usize, [usize; 2]> {
         )
     };
 
-    // Entities follow any chunks, and a score or an annotator's name may follow them.
+    // The entity column comes after any column of chunk tags. A score or an annotator's name may come after it.
     let has_scheme = |column: &usize| {
         count(*column, is_marked) > count(*column, is_unmarked)
             || columns[*column].iter().all(|&cell| cell == "O")
