@@ -92,7 +92,7 @@ class Comparison:
         from kintok import InMemory, Source, adapt
 
         started = time.perf_counter()
-        pairs = [
+        pairs: list[InMemory | Source] = [
             InMemory(list(zip(self.english, self.target, strict=True)), ("en", self.language)),
             *map(Source, self.flags.also),
         ]

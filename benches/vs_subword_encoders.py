@@ -144,7 +144,7 @@ def simplify(folder: Path) -> None:
     text = re.sub(
         r'"Regex":\s*"( |\\\\x20)"', '"String": " "', (folder / "tokenizer.json").read_text("utf-8")
     )
-    saved = {**json.loads(text), "decoder": None}
+    saved: dict[str, Any] = {**json.loads(text), "decoder": None}
     saved["model"].setdefault("type", "Unigram" if "unk_id" in saved["model"] else "WordPiece")
     (folder / "for-peers.json").write_text(json.dumps(saved))
 

@@ -91,7 +91,7 @@ class Encoder:
         # RoBERTa reserves two position ids.
         positions = getattr(self.model.config, "max_position_embeddings", math.inf) - 2
         specials = len(self.prefix) + len(self.suffix)
-        self.longest = min(longest, positions - specials, tokenizer.model_max_length - specials)
+        self.longest = int(min(longest, positions - specials, tokenizer.model_max_length - specials))
 
     def embedding_layers(self) -> list[nn.Embedding]:
         """Every layer that looks up word embeddings. BART has one in its encoder and one in its decoder."""
