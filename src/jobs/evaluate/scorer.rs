@@ -128,3 +128,38 @@ impl<'a> Scorer<'a> {
         Ok(choices.collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    const ORACLE: &str = "import json, sys; from sentence_transformers import SentenceTransformer as Model; \
+        print(json.dumps(Model(sys.argv[1], device='cpu').encode(sys.argv[2:], normalize_embeddings=True).tolist()))";
+
+    /// `KINTOK_EMBEDDERS` may name other models to check, with commas between them.
+    #[test]
+    #[ignore = "downloads a model, and needs sentence-transformers"]
+    fn embeddings_are_those_of_sentence_transformers() {
+        let long = "The king crosses the bridge. ".repeat(120);
+        let texts =
+            ["Where is my card?", "Ngifuna ukuvula i-akhawunti.", "Café  au lait, 東京 2024!", "a", &long];
+        let names =
+            std::env::var("KINTOK_EMBEDDERS").unwrap_or("sentence-transformers/all-MiniLM-L6-v2".into());
+        let context = Context::default();
+        for name in names.split(',') {
+            let printed = Command::new("python3").args(["-c", ORACLE, name]).args(texts).output().unwrap();
+            assert!(printed.status.success(), "{}", String::from_utf8_lossy(&printed.stderr));
+            let expected: Vec<Vec<f32>> = serde_json::from_slice(&printed.stdout).unwrap();
+
+            let model = Pretrained::open(name.as_ref(), &context.progress).unwrap();
+            let mut scorer = Scorer::new(&model, None, &context).unwrap();
+            let found = scorer.outputs(model.tokenizer.tokenizer(), &[], &texts).unwrap();
+            for (index, expected) in expected.iter().enumerate() {
+                let cosine = dot(&found[index], expected);
+                assert!(cosine >= 0.9999, "{name}, text {index}: {cosine}");
+            }
+        }
+    }
+}
