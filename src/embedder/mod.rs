@@ -20,7 +20,7 @@ use crate::traits::runtime::{Checkpoint, EmbeddingOverrides, ModelRuntime};
 const BATCH_TOKENS: usize = 512;
 
 enum Engine<'a> {
-    Native(NativeEncoder),
+    Native(Box<NativeEncoder>),
     Runtime(&'a dyn ModelRuntime),
 }
 
@@ -74,7 +74,7 @@ impl<'a> Embedder<'a> {
         let (engine, positions) = match (NativeEncoder::load(model.folder), runtime) {
             (Ok(encoder), _) => {
                 let positions = encoder.longest();
-                (Engine::Native(encoder), positions)
+                (Engine::Native(Box::new(encoder)), positions)
             }
             (Err(_), Some(runtime)) if runtime.is_available() => (Engine::Runtime(runtime), usize::MAX),
             (Err(cause), _) => {

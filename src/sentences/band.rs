@@ -49,11 +49,12 @@ impl Band {
             let to = points[(index + ANCHORS_SPANNED).min(points.len() - 1)];
             let [height, width] = [to[0] - from[0], to[1] - from[1]];
             let radius = RADIUS * height.div_ceil(width.max(1)).max(1);
-            for j in from[1].saturating_sub(MARGIN)..=(to[1] + MARGIN).min(end[1]) {
+            let [first, last] = [from[1].saturating_sub(MARGIN), (to[1] + MARGIN).min(end[1])];
+            for (j, row) in (first..).zip(&mut rows[first..=last]) {
                 let middle = from[0] + height * j.saturating_sub(from[1]).min(width) / width.max(1);
                 let low = middle.saturating_sub(radius).max(from[0]).saturating_sub(MARGIN);
                 let high = ((middle + radius).min(to[0]) + MARGIN).min(end[0]);
-                rows[j] = rows[j].start.min(low)..rows[j].end.max(high + 1);
+                *row = row.start.min(low)..row.end.max(high + 1);
             }
         }
         for j in 1..rows.len() {

@@ -35,7 +35,6 @@ pub(super) struct TransformersFiles {
     config: Map<String, Value>,
     carried: Vec<(String, String)>,
     /// Whether the tokenizer was converted from older files.
-    #[cfg_attr(not(feature = "train"), expect(dead_code))]
     is_converted: bool,
 }
 

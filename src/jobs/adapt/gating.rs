@@ -322,8 +322,7 @@ impl<'a> GateLearner<'a> {
 
     /// Learns the gate of so many target `languages`. The lines of `source_side` keep their ids under it.
     pub fn learn(&self, languages: usize, source_side: &[&String]) -> Gate {
-        let mut gate = Gate::default();
-        gate.is_for_tagger = self.is_for_tagger;
+        let mut gate = Gate { is_for_tagger: self.is_for_tagger, ..Gate::default() };
         let source_ngrams = self.learn_spelling(&mut gate, languages);
         self.list_words(&mut gate, &source_ngrams);
         self.protect(&mut gate, source_side);

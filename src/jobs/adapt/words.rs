@@ -211,7 +211,7 @@ mod tests {
 
     #[test]
     fn names_scripts_and_syllables_are_set_apart() {
-        let texts = vec!["ཨ་པ་འདི་ ཨ་པ་ལུ་ ཨ་པ་གི་".to_owned()];
+        let texts = ["ཨ་པ་འདི་ ཨ་པ་ལུ་ ཨ་པ་གི་".to_owned()];
         let splitter = WordSplitter::learn(texts.iter(), [].iter());
         let words =
             |text: &'static str| Vec::from_iter(splitter.spans(text).into_iter().map(|span| &text[span]));

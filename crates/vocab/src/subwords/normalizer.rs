@@ -13,7 +13,7 @@ use super::splitter::{Splitter, Words};
 use crate::notation::SPACE_MARK;
 
 enum Step {
-    Characters(CharacterMap),
+    Characters(Box<CharacterMap>),
     /// A Unicode normal form: whether it composes, and whether it replaces compatibility characters.
     Form {
         composes: bool,
@@ -140,7 +140,7 @@ impl Normalizer {
         let end_map = |steps: &mut Vec<Step>, normalizers: Vec<Kind>| {
             steps.extend(
                 (!normalizers.is_empty())
-                    .then(|| Step::Characters(CharacterMap::new(normalizers, Words::None))),
+                    .then(|| Step::Characters(CharacterMap::new(normalizers, Words::None).into())),
             );
         };
         let (mut marks_spaces, mut has_marks) = (splitter.metaspace.is_some(), false);
@@ -167,7 +167,7 @@ impl Normalizer {
             }
         }
         if matches!(splitter.words, Words::Bert | Words::AtWhiteSpace) {
-            steps.push(Step::Characters(CharacterMap::new(by_character, splitter.words)));
+            steps.push(Step::Characters(CharacterMap::new(by_character, splitter.words).into()));
             return (!has_marks).then_some(Self(steps));
         }
         end_map(&mut steps, by_character);
