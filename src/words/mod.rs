@@ -105,7 +105,8 @@ impl WordAligner {
     }
 
     pub(crate) fn load(&mut self, path: &Path, corpus: &Corpus) -> Result<()> {
-        if !self.linkers(corpus)?.needs_fitting() {
+        // From Python, a saved aligner is loaded before any pairs are given.
+        if corpus.rows() > 0 && !self.linkers(corpus)?.needs_fitting() {
             return Err(needs_statistics("load_aligner"));
         }
         self.fitted = Some(Fitted::load(path)?);

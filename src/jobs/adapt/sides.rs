@@ -18,6 +18,7 @@ const LEAST_FAMILIARITY: f64 = 0.25;
 /// Shorter words are not counted, since a vocabulary has nearly every short string of its own script.
 const LONG_WORD: usize = 4;
 const TEXTS_CHECKED: usize = 300;
+const FEW_TEXTS: usize = 60;
 /// A text is English if the built-in English has this share of its words.
 const ENGLISH_SHARE: f64 = 0.4;
 
@@ -91,6 +92,11 @@ pub fn source_column(
     let (column, familiarity) =
         best_column(tokenizer, &Vec::from_iter(texts.iter().map(String::as_str)), languages)?;
     if familiarity < LEAST_FAMILIARITY {
+        // A few sentences say little, above all those that were chosen for their rare words. So their names decide.
+        let english = languages.iter().position(|language| language.as_deref() == Some("en"));
+        if let Some(column) = english.filter(|_| texts.len() <= FEW_TEXTS) {
+            return Ok(column);
+        }
         let sign = format!("at most {:.0}% of a side's long words are tokens of it", 100.0 * familiarity);
         let advice = "give pairs with its own language, or name that with `source_language`";
         return Err(Error::in_file(name, format!("no side is in a language of the model: {sign}; {advice}")));
