@@ -51,6 +51,12 @@ def test_a_grouped_tokenizer_behaves_as_the_original(name, tmp_path):
     assert ours.decode(ours(TEXTS[1]).input_ids) == theirs.decode(theirs(TEXTS[1]).input_ids)
 
 
+def test_roberta_with_french_still_takes_add_prefix_space(tmp_path):
+    cli("extend", ROBERTA, "--text", f"{SAMPLE}:fr", "--add", 200, "--out", tmp_path / "out")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "out", add_prefix_space=True)
+    assert tokenizer.tokenize("The king") == ["ĠThe", "Ġking"]
+
+
 def test_an_extended_tokenizer_still_masks(tmp_path):
     cli("extend", ROBERTA, "--text", f"{SAMPLE}:de", "--add", 50, "--out", tmp_path)
     ours, theirs = assert_alike(tmp_path, ROBERTA)
